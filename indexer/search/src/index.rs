@@ -1,0 +1,211 @@
+//! The index: its changes, and the steps of a query.
+
+use std::{
+    borrow::Borrow,
+    path::Path,
+    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+};
+
+use toolbooth_protocol::ToolDefinition;
+
+use crate::{
+    Attributes, Facets, Filter, Hit, Page, Query, SearchError, Sort,
+    error::text_error,
+    facets, limits,
+    order::{self, Cursor},
+    semantic::{Meaning, Semantic},
+    table::{Labels, Table},
+    text::{Plan, Snapshot, Text},
+};
+
+/// Every tool, by its registration position, which counts up from zero or one with no wide gaps.
+///
+/// An index starts empty and lives in memory: feed it every tool after [`Index::open`], in batches
+/// of a few thousand, then each change. A tool is found once it has both text and attributes. All
+/// methods block, so async callers use `spawn_blocking`; queries run while the index is written.
+pub struct Index {
+    table: RwLock<Table>,
+    text: Text,
+    semantic: Option<Semantic>,
+}
+
+impl Index {
+    /// Opens an empty index. `embedding_model` is a folder or a Hugging Face name, which is
+    /// downloaded if need be.
+    ///
+    /// `cache` keeps vectors across restarts, and is untouched without a model. It may be shared
+    /// between processes, and deleted at any time.
+    pub fn open(
+        cache: impl AsRef<Path>,
+        embedding_model: Option<&str>,
+    ) -> Result<Self, SearchError> {
+        let semantic = embedding_model.map(|model| Semantic::open(cache.as_ref(), model));
+        Ok(Self {
+            table: RwLock::default(),
+            text: Text::new().map_err(text_error)?,
+            semantic: semantic.transpose()?,
+        })
+    }
+
+    /// Sets each tool's name, description, category, capabilities, type, DID, gateway and
+    /// functions, or with `None` removes the tool from all results. Other fields are not read.
+    ///
+    /// The change is searchable on return; vectors follow in the background. A call costs a few
+    /// milliseconds however few tools it has, unless it has none.
+    pub fn set_text<T: Borrow<ToolDefinition>>(
+        &self,
+        tools: impl IntoIterator<Item = (u32, Option<T>)>,
+    ) -> Result<(), SearchError> {
+        let mut change = self.text.change();
+        let mut labels = Vec::new();
+        for (position, tool) in tools {
+            let tool = tool.as_ref().map(Borrow::borrow);
+            change.set(position, tool).map_err(text_error)?;
+            labels.push((position, tool.map(Labels::new)));
+            if let Some(semantic) = &self.semantic {
+                semantic.set(position, tool);
+            }
+        }
+        if labels.is_empty() {
+            return Ok(());
+        }
+        change.commit().map_err(text_error)?;
+
+        let mut table = self.table_mut();
+        change.publish().map_err(text_error)?;
+        labels.into_iter().for_each(|(position, labels)| table.set_labels(position, labels));
+        Ok(())
+    }
+
+    /// Sets each tool's attributes, before or after its text. Nothing is indexed again.
+    pub fn set_attributes(&self, tools: impl IntoIterator<Item = (u32, Attributes)>) {
+        let mut table = self.table_mut();
+        tools.into_iter().for_each(|(position, new)| table.set_attributes(position, new));
+    }
+
+    /// One page of the tools that match.
+    pub fn search(&self, query: &Query) -> Result<Page, SearchError> {
+        if !(1..=limits::PAGE).contains(&query.limit) {
+            return Err(SearchError::InvalidLimit(query.limit));
+        }
+        let cursor = Cursor::read(query)?;
+        let matches = self.matches(query, cursor.as_ref())?;
+        let filter = in_lower_case(&query.filter);
+
+        // Starting at the end where the winners are spares the heap.
+        let mut scored = matches.scored();
+        let backwards = query.sort == Sort::Newest;
+        let mut keys = order::first(
+            query.limit + 1,
+            query.sort,
+            cursor.as_ref().map(|cursor| &cursor.last),
+            std::iter::from_fn(|| if backwards { scored.next_back() } else { scored.next() }),
+            |position| matches.table.row(position),
+            |row| row.passes(&filter, query.clock),
+        );
+        let more = keys.len() > query.limit;
+        keys.truncate(query.limit);
+
+        let hits = matches.hits(&Vec::from_iter(keys.iter().map(|key| key.position)))?;
+        let rarities = matches.text.as_ref().map(|text| text.plan.rarities()).unwrap_or_default();
+        let last = keys.pop().filter(|_| more);
+        Ok(Page { hits, next_cursor: last.map(|last| Cursor::write(query, rarities, last)) })
+    }
+
+    /// Counts all the tools that match, whatever the query's sort, limit and cursor.
+    pub fn facets(&self, query: &Query) -> Result<Facets, SearchError> {
+        let matches = self.matches(query, None)?;
+        let filter = in_lower_case(&query.filter);
+        let rows = matches.scored().filter_map(|(position, _)| matches.table.row(position));
+        Ok(facets::count(rows.filter(|row| row.passes(&filter, query.clock)), query.clock))
+    }
+
+    /// How many tools still wait for their vectors. `None` without a model.
+    pub fn pending_vectors(&self) -> Option<usize> {
+        self.semantic.as_ref().map(Semantic::pending)
+    }
+
+    fn matches(&self, query: &Query, cursor: Option<&Cursor>) -> Result<Matches<'_>, SearchError> {
+        if query.text.len() > limits::QUERY_BYTES {
+            return Err(SearchError::QueryTooLong(query.text.len()));
+        }
+        let words = query.text.trim();
+        if words.is_empty() {
+            return Ok(Matches { table: self.table(), text: None });
+        }
+        // The model is the slow step, so it runs before the table is locked.
+        let meaning = self.semantic.as_ref().map(|model| model.meaning(words)).transpose()?;
+        let table = self.table();
+        let snapshot = self.text.snapshot();
+
+        let mut plan = snapshot.plan(words).map_err(text_error)?;
+        if let Some(cursor) = cursor {
+            plan.restore(&cursor.rarities);
+        }
+        let mut scores = snapshot.scores(&plan, table.end()).map_err(text_error)?;
+        if let Some(meaning) = &meaning {
+            meaning.blend_tools(&mut scores, plan.total_weight());
+        }
+        Ok(Matches { table, text: Some(TextMatches { snapshot, plan, meaning, scores }) })
+    }
+
+    // Each write to the table is one assignment, so a panic elsewhere leaves it sound.
+    fn table(&self) -> RwLockReadGuard<'_, Table> {
+        self.table.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn table_mut(&self) -> RwLockWriteGuard<'_, Table> {
+        self.table.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn in_lower_case(filter: &Filter) -> Filter {
+    Filter {
+        category: filter.category.as_deref().map(str::to_lowercase),
+        capability: filter.capability.as_deref().map(str::to_lowercase),
+        ..filter.clone()
+    }
+}
+
+/// The tools that match a query's text, before any filter.
+struct Matches<'a> {
+    table: RwLockReadGuard<'a, Table>,
+    /// `None` when there is no text, and every tool matches.
+    text: Option<TextMatches<'a>>,
+}
+
+struct TextMatches<'a> {
+    snapshot: Snapshot,
+    plan: Plan,
+    meaning: Option<Meaning<'a>>,
+    scores: Vec<f32>,
+}
+
+impl Matches<'_> {
+    fn scored(&self) -> impl DoubleEndedIterator<Item = (u32, f32)> {
+        let scores = self.text.as_ref().map(|text| &text.scores[..]);
+        (0..self.table.end()).filter_map(move |position| match scores {
+            Some(scores) => Some((position, scores[position as usize])).filter(|hit| hit.1 > 0.0),
+            None => Some((position, 0.0)),
+        })
+    }
+
+    fn hits(&self, positions: &[u32]) -> Result<Vec<Hit>, SearchError> {
+        let Some(TextMatches { snapshot, plan, meaning, scores }) = &self.text else {
+            let listed = |&position| Hit { position, score: 0.0, function: None };
+            return Ok(positions.iter().map(listed).collect());
+        };
+        let functions = snapshot.function_scores(plan, positions).map_err(text_error)?;
+        let hits = positions.iter().zip(functions).map(|(&position, mut functions)| {
+            if let Some(meaning) = meaning {
+                meaning.blend_functions(position, &mut functions);
+            }
+            let matching = functions.iter().enumerate().filter(|(_, score)| **score > 0.0);
+            let best = matching.min_by(|(_, a), (_, b)| b.total_cmp(a));
+            let name = |(index, _)| self.table.row(position)?.labels.functions.iter().nth(index);
+            let function = best.and_then(name).map(String::from);
+            Hit { position, score: scores[position as usize], function }
+        });
+        Ok(hits.collect())
+    }
+}

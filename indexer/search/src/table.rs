@@ -1,0 +1,154 @@
+//! What filters and sorts read: one row for each tool, by position.
+
+use toolbooth_protocol::{Address, Amount, Status, ToolDefinition, ToolStatus, ToolType};
+
+use crate::{Clock, Filter, limits};
+
+/// What changes with a payment, a heartbeat or a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attributes {
+    /// The status last recorded on chain.
+    pub status: Status,
+    /// Its last heartbeat, resumption or registration, in Unix seconds.
+    pub last_seen_at: u64,
+    /// The price of one call.
+    pub price: Amount,
+    /// Its owner.
+    pub owner: Address,
+    /// The sum of all payments for it.
+    pub volume: Amount,
+    /// How many accounts have paid for it.
+    pub payers: u32,
+}
+
+impl Attributes {
+    /// A tool that nobody has paid for.
+    pub fn new(status: Status, last_seen_at: u64, price: Amount, owner: Address) -> Self {
+        Self { status, last_seen_at, price, owner, volume: Amount::ZERO, payers: 0 }
+    }
+
+    /// The same, with money received and distinct payers.
+    pub fn with_earnings(self, volume: Amount, payers: u32) -> Self {
+        Self { volume, payers, ..self }
+    }
+}
+
+/// What changes only with a tool's text.
+pub(crate) struct Labels {
+    /// In lower case, as are `category` and `capabilities`.
+    pub(crate) name: Box<str>,
+    pub(crate) category: Box<str>,
+    pub(crate) capabilities: Names,
+    pub(crate) functions: Names,
+    pub(crate) tool_type: ToolType,
+    creator_did: Option<Box<str>>,
+    has_gateway: bool,
+}
+
+impl Labels {
+    pub(crate) fn new(tool: &ToolDefinition) -> Self {
+        let mut capabilities: Vec<_> = tool.capabilities.iter().map(|c| c.to_lowercase()).collect();
+        capabilities.sort_unstable();
+        capabilities.dedup();
+        Self {
+            name: tool.name.to_lowercase().into(),
+            category: tool.category.to_lowercase().into(),
+            capabilities: Names::new(capabilities.iter().map(String::as_str)),
+            functions: Names::new(tool.functions.iter().take(limits::FUNCTIONS).map(|f| f.name())),
+            tool_type: tool.tool_type,
+            creator_did: tool.creator_did.as_deref().map(Into::into),
+            has_gateway: tool.gateway.is_some(),
+        }
+    }
+}
+
+/// A list of short strings in one allocation. Each ends in NUL, which no valid record holds.
+pub(crate) struct Names(Box<str>);
+
+impl Names {
+    fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+        Self(names.flat_map(|name| name.split('\0').chain(["\0"])).collect())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.split_terminator('\0')
+    }
+}
+
+/// Two columns, since most rows are turned down on their attributes alone.
+#[derive(Default)]
+pub(crate) struct Table {
+    attributes: Vec<Option<Attributes>>,
+    labels: Vec<Option<Labels>>,
+}
+
+/// A tool that has both text and attributes.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    pub(crate) position: u32,
+    pub(crate) attributes: &'a Attributes,
+    pub(crate) labels: &'a Labels,
+}
+
+impl Table {
+    /// One more than the highest position that has had text.
+    pub(crate) fn end(&self) -> u32 {
+        self.labels.len() as u32
+    }
+
+    pub(crate) fn row(&self, position: u32) -> Option<Row<'_>> {
+        let attributes = self.attributes.get(position as usize)?.as_ref()?;
+        let labels = self.labels.get(position as usize)?.as_ref()?;
+        Some(Row { position, attributes, labels })
+    }
+
+    pub(crate) fn set_attributes(&mut self, position: u32, attributes: Attributes) {
+        *slot(&mut self.attributes, position) = Some(attributes);
+    }
+
+    pub(crate) fn set_labels(&mut self, position: u32, labels: Option<Labels>) {
+        *slot(&mut self.labels, position) = labels;
+    }
+}
+
+/// The entry at `position`, for which the column grows if it must.
+pub(crate) fn slot<T: Default>(column: &mut Vec<T>, position: u32) -> &mut T {
+    let position = position as usize;
+    if column.len() <= position {
+        column.resize_with(position + 1, T::default);
+    }
+    &mut column[position]
+}
+
+impl Row<'_> {
+    /// The same rule as the contract's `ToolState::status_at`.
+    pub(crate) fn status(self, clock: Clock) -> ToolStatus {
+        let quiet_for = clock.now.saturating_sub(self.attributes.last_seen_at);
+        match self.attributes.status {
+            Status::Active if quiet_for > clock.liveness_ttl.into() => ToolStatus::Inactive,
+            recorded => recorded.in_record().0,
+        }
+    }
+
+    /// Whether the tool passes `filter`, whose category and capability are in lower case.
+    pub(crate) fn passes(self, filter: &Filter, clock: Clock) -> bool {
+        let Self { attributes, labels, .. } = self;
+        let status = self.status(clock);
+        let callable =
+            || status == ToolStatus::Active && (attributes.price.is_zero() || labels.has_gateway);
+        let has = |wanted| labels.capabilities.iter().any(|capability| capability == wanted);
+
+        filter.status.is_none_or(|wanted| wanted == status)
+            && filter.max_price.is_none_or(|most| attributes.price <= most)
+            && filter.owner.is_none_or(|wanted| wanted == attributes.owner)
+            && filter.callable.is_none_or(|wanted| wanted == callable())
+            && filter.tool_type.is_none_or(|wanted| wanted == labels.tool_type)
+            && filter.category.as_deref().is_none_or(|wanted| wanted == &*labels.category)
+            && filter
+                .creator_did
+                .as_deref()
+                .is_none_or(|d| labels.creator_did.as_deref() == Some(d))
+            && filter.capability.as_deref().is_none_or(has)
+    }
+}

@@ -1,0 +1,141 @@
+//! The text index: tantivy keeps the postings, in memory, and `plan` and `score` rank with them.
+//!
+//! Tantivy's own BM25 counts deleted documents until a merge, so two replicas with the same tools
+//! would rank them differently. Here a score depends on the live tools only.
+
+mod document;
+mod plan;
+mod prepared;
+mod score;
+mod vocabulary;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tantivy::{
+    Directory, IndexReader, IndexWriter, ReloadPolicy, Result, Searcher, Term,
+    directory::{WatchCallback, WatchHandle},
+    merge_policy::LogMergePolicy,
+    schema::{FAST, Field, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
+};
+use toolbooth_protocol::ToolDefinition;
+
+pub(crate) use self::plan::Plan;
+use self::{document::Documents, prepared::Prepared};
+
+const WRITER_BYTES: usize = 16_000_000;
+const POSITION: &str = "position";
+
+/// Each tool is one document.
+#[derive(Clone, Copy)]
+struct Fields {
+    position: Field,
+    /// The name's key, for exact matches.
+    name: Field,
+    /// Stems. A stem's frequency is its impact on the tool's score.
+    stems: Field,
+    /// Words as they are spelt, to look prefixes and typos up in.
+    spellings: Field,
+    /// The stems of functions. A position tells the function, and the stem's impact on it.
+    functions: Field,
+}
+
+pub(crate) struct Text {
+    fields: Fields,
+    reader: IndexReader,
+    writer: Mutex<IndexWriter>,
+    /// Held during a change, so that the reader never runs ahead of the table.
+    gate: Arc<Mutex<()>>,
+    _merge_watch: WatchHandle,
+}
+
+impl Text {
+    pub(crate) fn new() -> Result<Self> {
+        let text = |tokenizer, record| {
+            let indexing = TextFieldIndexing::default().set_fieldnorms(false);
+            let indexing = indexing.set_tokenizer(tokenizer).set_index_option(record);
+            TextOptions::default().set_indexing_options(indexing)
+        };
+        let with_positions = IndexRecordOption::WithFreqsAndPositions;
+        let mut schema = Schema::builder();
+        let fields = Fields {
+            position: schema.add_u64_field(POSITION, INDEXED | FAST),
+            name: schema.add_text_field("name", text("raw", IndexRecordOption::Basic)),
+            stems: schema.add_text_field("stems", text("counts", IndexRecordOption::WithFreqs)),
+            spellings: schema
+                .add_text_field("spellings", text("whitespace", IndexRecordOption::Basic)),
+            functions: schema.add_text_field("functions", text("positions", with_positions)),
+        };
+        let index = tantivy::Index::create_in_ram(schema.build());
+        index.tokenizers().register("counts", Prepared::Counts);
+        index.tokenizers().register("positions", Prepared::Positions);
+
+        // Every block makes a tiny segment, and every segment costs each query a few look-ups.
+        let mut merges = LogMergePolicy::default();
+        merges.set_min_num_segments(3);
+        merges.set_min_layer_size(64);
+        merges.set_level_log_size(2.0);
+        merges.set_del_docs_ratio_before_merge(0.25);
+        let writer = index.writer_with_num_threads(1, WRITER_BYTES)?;
+        writer.set_merge_policy(Box::new(merges));
+
+        let reader: IndexReader =
+            index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
+        let gate = Arc::new(Mutex::new(()));
+        let take_up_merges = WatchCallback::new({
+            let (reader, gate) = (reader.clone(), gate.clone());
+            move || {
+                let _between_changes = gate.lock();
+                // On failure the old segments stay in use, and they hold the same tools.
+                reader.reload().ok();
+            }
+        });
+        let _merge_watch = index.directory().watch(take_up_merges)?;
+        Ok(Self { fields, reader, writer: Mutex::new(writer), gate, _merge_watch })
+    }
+
+    /// Starts a change, once any other has ended.
+    pub(crate) fn change(&self) -> Change<'_> {
+        Change {
+            text: self,
+            writer: self.writer.lock().unwrap_or_else(PoisonError::into_inner),
+            _gate: self.gate.lock().unwrap_or_else(PoisonError::into_inner),
+            documents: Documents::new(self.fields),
+        }
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        Snapshot { fields: self.fields, searcher: self.reader.searcher() }
+    }
+}
+
+/// Edits that queries see only after `commit` and `publish`.
+pub(crate) struct Change<'a> {
+    text: &'a Text,
+    writer: MutexGuard<'a, IndexWriter>,
+    _gate: MutexGuard<'a, ()>,
+    documents: Documents,
+}
+
+impl Change<'_> {
+    pub(crate) fn set(&mut self, position: u32, tool: Option<&ToolDefinition>) -> Result<()> {
+        self.writer.delete_term(Term::from_field_u64(self.text.fields.position, position.into()));
+        if let Some(tool) = tool {
+            self.writer.add_document(self.documents.of(position, tool))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        self.writer.commit().map(drop)
+    }
+
+    pub(crate) fn publish(&self) -> Result<()> {
+        self.text.reader.reload()
+    }
+}
+
+/// The text index at one moment.
+pub(crate) struct Snapshot {
+    fields: Fields,
+    searcher: Searcher,
+}

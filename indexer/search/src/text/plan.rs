@@ -1,0 +1,131 @@
+//! Turns a query's text into weighted stems, with completions of prefixes and repairs of typos.
+
+use tantivy::Result;
+
+use super::Snapshot;
+use crate::{
+    limits,
+    words::{self, Kind, Stems, Word},
+};
+
+/// What a completed prefix and a repaired typo are worth, against the word itself.
+const COMPLETION: f32 = 0.5;
+const REPAIR: f32 = 0.4;
+/// The emphasis of a word that only frames the request, or is a piece of another.
+const WEAK: f32 = 0.4;
+/// The emphasis of a word that the query repeats.
+const REPEATED: f32 = 1.5;
+
+/// A query this short is keywords, where even a known word may be the start of another.
+const KEYWORD_QUERY: usize = 4;
+/// A word in no more tools than this may be a typo, since registrants make them too.
+const RARE: u32 = 3;
+/// Words of one query that are completed or repaired, which bounds its work.
+const EXPANDED_WORDS: usize = 8;
+
+/// Rarities are whole sixteenths, so that each takes one byte of a cursor.
+const RARITY_STEPS: f32 = 16.0;
+
+/// What to look for.
+pub(crate) struct Plan {
+    pub(super) name_key: String,
+    pub(super) clauses: Vec<Clause>,
+}
+
+/// One word of the query. A tool scores for the best of its stems.
+pub(super) struct Clause {
+    /// Each with its worth.
+    pub(super) stems: Vec<(String, f32)>,
+    emphasis: f32,
+    rarity: u8,
+}
+
+impl Clause {
+    pub(super) fn weight(&self) -> f32 {
+        self.emphasis * f32::from(self.rarity) / RARITY_STEPS
+    }
+}
+
+impl Plan {
+    /// The part of the weights that shifts as tools come and go.
+    pub(crate) fn rarities(&self) -> Vec<u8> {
+        self.clauses.iter().map(|clause| clause.rarity).collect()
+    }
+
+    /// Weighs words as an earlier page did, so that the order of tools holds.
+    pub(crate) fn restore(&mut self, rarities: &[u8]) {
+        self.clauses.iter_mut().zip(rarities).for_each(|(clause, old)| clause.rarity = *old);
+    }
+
+    /// A bound on the score that the words alone can give.
+    pub(crate) fn total_weight(&self) -> f32 {
+        self.clauses.iter().map(Clause::weight).sum()
+    }
+}
+
+/// The distinct words that count, each with its stem and emphasis.
+fn significant(text: &str, stemmer: &mut Stems) -> Vec<(Word, String, f32)> {
+    let mut all = words::split(text);
+    all.retain(|word| word.kind != Kind::Single);
+    if all.iter().any(|word| !words::is_stop_word(&word.text)) {
+        all.retain(|word| !words::is_stop_word(&word.text));
+    }
+    let mut distinct: Vec<(Word, String, f32)> = Vec::new();
+    for word in all {
+        let stem = stemmer.of(&word.text);
+        let weak = word.kind == Kind::Piece || words::is_request_stem(&stem);
+        let emphasis = if weak { WEAK } else { 1.0 };
+        match distinct.iter().position(|(_, known, _)| *known == stem) {
+            Some(first) => distinct[first].2 = distinct[first].2.max(emphasis * REPEATED),
+            None if distinct.len() < limits::QUERY_WORDS => distinct.push((word, stem, emphasis)),
+            None => break,
+        }
+    }
+    distinct
+}
+
+impl Snapshot {
+    pub(crate) fn plan(&self, text: &str) -> Result<Plan> {
+        let mut stemmer = Stems::new();
+        let words = significant(text, &mut stemmer);
+        let keywords = words.len() <= KEYWORD_QUERY;
+        let mut expansions = 0;
+        let mut clauses = Vec::new();
+        for (word, stem, emphasis) in words {
+            let own = self.tools_with(self.fields.stems, &stem)?;
+            let mut stems = vec![(stem, 1.0)];
+            let mut commonest = own;
+            if word.kind == Kind::Whole && (keywords || own <= RARE) && expansions < EXPANDED_WORDS
+            {
+                expansions += 1;
+                let mut others = Vec::new();
+                if keywords || own == 0 {
+                    let completions = self.completions(&word.text, own)?;
+                    others.push((self.likeliest(completions, &mut stemmer)?, COMPLETION));
+                }
+                if own <= RARE {
+                    let mut repairs = self.likeliest(self.repairs(&word.text)?, &mut stemmer)?;
+                    repairs.retain(|(_, tools)| *tools > own * RARE);
+                    others.push((repairs, REPAIR));
+                }
+                for (found, worth) in others {
+                    for (stem, tools) in found {
+                        if stems.iter().all(|(known, _)| *known != stem) {
+                            stems.push((stem, worth));
+                            // A word that tools use keeps its own rarity, whatever begins with it.
+                            commonest = if own == 0 { commonest.max(tools) } else { own };
+                        }
+                    }
+                }
+            }
+            clauses.push(Clause { stems, emphasis, rarity: self.rarity(commonest) });
+        }
+        Ok(Plan { name_key: words::name_key(text), clauses })
+    }
+
+    /// BM25's inverse document frequency.
+    fn rarity(&self, tools: u32) -> u8 {
+        let idf = ((self.searcher.num_docs() as f32 + 1.0) / (tools as f32 + 0.5)).ln();
+        ((idf * RARITY_STEPS).round() as u8).max(1)
+    }
+}

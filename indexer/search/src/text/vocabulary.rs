@@ -1,0 +1,117 @@
+//! Looks words up among those that tools use: exactly, by prefix, or a few edits away.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use tantivy::{
+    Result, Term,
+    query::FuzzyTermQuery,
+    schema::{Field, IndexRecordOption},
+};
+
+use super::Snapshot;
+use crate::words::Stems;
+
+/// Bounds on the work for one word: spellings read in each segment, then counted exactly, and the
+/// stems kept of those.
+const SPELLINGS_READ: usize = 1_024;
+const SPELLINGS_COUNTED: usize = 24;
+const STEMS_KEPT: usize = 8;
+
+impl Snapshot {
+    /// The number of live tools that have `term`.
+    pub(super) fn tools_with(&self, field: Field, term: &str) -> Result<u32> {
+        let term = Term::from_field_text(field, term);
+        let mut tools = 0;
+        for segment in self.searcher.segment_readers() {
+            let index = segment.inverted_index(field)?;
+            tools += match segment.alive_bitset() {
+                None => index.doc_freq(&term)?,
+                Some(alive) => index
+                    .read_postings(&term, IndexRecordOption::Basic)?
+                    .map_or(0, |postings| postings.doc_freq_given_deletes(alive)),
+            };
+        }
+        Ok(tools)
+    }
+
+    /// Spellings that begin with `word`, which `tools` tools use as it is.
+    pub(super) fn completions(&self, word: &str, tools: u32) -> Result<Spellings> {
+        let mut found = Spellings::new();
+        if word.chars().count() < if tools == 0 { 2 } else { 4 } {
+            return Ok(found);
+        }
+        for segment in self.searcher.segment_readers() {
+            let index = segment.inverted_index(self.fields.spellings)?;
+            let range = index.terms().range().gt(word).lt(past(word));
+            let mut stream = range.into_stream()?;
+            gather(&mut found, || stream.next().map(|(key, info)| (key.into(), info.doc_freq)));
+        }
+        Ok(found)
+    }
+
+    /// Spellings one edit from a word of five letters or more; failing that, two edits from one
+    /// of nine or more, with its first letter. Numbers are never typos.
+    pub(super) fn repairs(&self, word: &str) -> Result<Spellings> {
+        let mut found = Spellings::new();
+        let length = word.chars().count();
+        let first_letter = &word[..word.ceil_char_boundary(1)];
+        for (edits, shortest, start) in [(1, 5, ""), (2, 9, first_letter)] {
+            if length < shortest || word.contains(char::is_numeric) {
+                break;
+            }
+            let term = Term::from_field_text(self.fields.spellings, word);
+            let automaton = FuzzyTermQuery::new(term, edits, true).automaton()?;
+            for segment in self.searcher.segment_readers() {
+                let index = segment.inverted_index(self.fields.spellings)?;
+                let search = index.terms().search(&automaton).ge(start).lt(past(start));
+                let mut stream = search.into_stream()?;
+                gather(&mut found, || stream.next().map(|(key, info)| (key.into(), info.doc_freq)));
+            }
+            found.remove(word.as_bytes());
+            for spelling in found.keys() {
+                if self.tools_with(self.fields.spellings, &String::from_utf8_lossy(spelling))? > 0 {
+                    return Ok(found);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// The stems of the commonest live spellings, each with its number of tools.
+    pub(super) fn likeliest(
+        &self,
+        spellings: Spellings,
+        stemmer: &mut Stems,
+    ) -> Result<Vec<(String, u32)>> {
+        let mut spellings = Vec::from_iter(spellings);
+        spellings.sort_by_key(|(_, tools)| Reverse(*tools));
+        let mut stems = BTreeMap::new();
+        for (spelling, _) in spellings.iter().take(SPELLINGS_COUNTED) {
+            let spelling = String::from_utf8_lossy(spelling);
+            let stem = stemmer.of(&spelling);
+            if !stems.contains_key(&stem) && self.tools_with(self.fields.spellings, &spelling)? > 0
+            {
+                let tools = self.tools_with(self.fields.stems, &stem)?;
+                stems.insert(stem, tools);
+            }
+        }
+        let mut stems = Vec::from_iter(stems);
+        stems.sort_by_key(|(_, tools)| Reverse(*tools));
+        stems.truncate(STEMS_KEPT);
+        Ok(stems)
+    }
+}
+
+/// Each with its number of documents, deleted ones included.
+pub(super) type Spellings = BTreeMap<Vec<u8>, u32>;
+
+fn gather(found: &mut Spellings, next: impl FnMut() -> Option<(Vec<u8>, u32)>) {
+    for (spelling, documents) in std::iter::from_fn(next).take(SPELLINGS_READ) {
+        *found.entry(spelling).or_default() += documents;
+    }
+}
+
+/// A key above all that start with `prefix`: no UTF-8 holds this byte.
+fn past(prefix: &str) -> Vec<u8> {
+    [prefix.as_bytes(), &[0xff]].concat()
+}

@@ -1,0 +1,9 @@
+//! The search stage, through its public interface.
+
+mod filters;
+mod history;
+mod matching;
+mod paging;
+mod ranking;
+mod semantic;
+mod support;

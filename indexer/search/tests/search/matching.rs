@@ -1,0 +1,144 @@
+//! Which tools a text finds.
+
+use proptest::prelude::*;
+use toolbooth_search::{Index, SearchError, limits};
+
+use crate::support::{found, hits, index_of, query, tool, with_functions};
+
+fn registry() -> Index {
+    let mut tagged = tool("lens", "Reads pictures");
+    tagged.capabilities = vec!["optical-recognition".into()];
+    tagged.category = "Vision".into();
+    index_of(&[
+        tool("SkyCast", "Hourly weather forecasts for any city"),
+        tool("parseHTMLFile2", "Translation of documents at the Café Müller"),
+        tagged,
+        with_functions(
+            tool("@acme/forge", "Connects to GitHub and PostgreSQL"),
+            &[
+                ("list_issues", "Lists the open issues of a repository"),
+                ("create_issue", "Opens a ticket in a repository"),
+                ("mergePullRequest", "Lands a branch"),
+            ],
+        ),
+        tool("高德地图", "查询城市天气和路线规划，支持API调用"),
+        tool("天空", "空气质量"),
+        tool("The Who", "Band trivia"),
+        tool("🎲", "Rolls dice"),
+    ])
+}
+
+#[test]
+fn every_field_is_searched() {
+    let index = registry();
+    for (text, position) in
+        [("skycast", 0), ("hourly", 0), ("optical", 2), ("vision", 2), ("merge", 3), ("ticket", 3)]
+    {
+        assert_eq!(found(&index, text), [position], "{text}");
+    }
+    assert_eq!(found(&index, "submarine"), [0; 0]);
+}
+
+#[test]
+fn names_split_at_case_changes_digits_and_punctuation() {
+    let index = registry();
+    for (text, position) in [("cast", 0), ("html", 1), ("file", 1), ("acme", 3), ("github", 3)] {
+        assert_eq!(found(&index, text), [position], "{text}");
+    }
+}
+
+#[test]
+fn case_accents_width_and_endings_do_not_matter() {
+    let index = registry();
+    for (text, position) in
+        [("WEATHER", 0), ("ｗｅａｔｈｅｒ", 0), ("cities", 0), ("cafe", 1), ("translating", 1)]
+    {
+        assert_eq!(found(&index, text), [position], "{text}");
+    }
+}
+
+#[test]
+fn prefixes_are_completed_even_past_the_stem() {
+    let index = registry();
+    for (text, position) in [("wea", 0), ("translati", 1), ("postgres", 3), ("repo", 3)] {
+        assert_eq!(found(&index, text), [position], "{text}");
+    }
+}
+
+#[test]
+fn typos_are_repaired_in_long_enough_words() {
+    let index = registry();
+    for (text, position) in [("wether", 0), ("waether", 0), ("veather", 0), ("repozitorry", 3)] {
+        assert_eq!(found(&index, text), [position], "{text}");
+    }
+    assert_eq!(found(&index, "dize"), [0; 0]);
+}
+
+#[test]
+fn chinese_matches_by_pairs_of_characters() {
+    let index = registry();
+    assert_eq!(found(&index, "天气"), [4]);
+    assert_eq!(found(&index, "帮我规划一下路线"), [4]);
+    assert_eq!(found(&index, "api"), [4]);
+    assert_eq!(found(&index, "天"), [5, 4]);
+}
+
+#[test]
+fn a_name_of_stop_words_or_symbols_can_be_found() {
+    let index = registry();
+    assert_eq!(found(&index, "the who"), [6]);
+    assert_eq!(found(&index, "🎲"), [7]);
+    assert_eq!(found(&index, "the weather"), [0]);
+}
+
+#[test]
+fn a_hit_names_the_function_that_matches_best() {
+    let index = registry();
+    let function = |text| hits(&index, text).remove(0).function;
+    assert_eq!(function("create an issue").as_deref(), Some("create_issue"));
+    assert_eq!(function("list issues").as_deref(), Some("list_issues"));
+    assert_eq!(function("pull reqest").as_deref(), Some("mergePullRequest"));
+    assert_eq!(function("postgresql"), None);
+}
+
+#[test]
+fn a_query_is_never_syntax() {
+    let index = registry();
+    for text in ["-weather", "name:weather", "\"weather", "(weather*", "NOT weather", "weather\0"] {
+        assert_eq!(found(&index, text), [0], "{text}");
+    }
+    assert_eq!(found(&index, "*"), [0; 0]);
+    assert_eq!(found(&index, " \t").len(), 8);
+}
+
+#[test]
+fn an_oversized_query_is_refused() {
+    let index = registry();
+    assert!(index.search(&query(&"a".repeat(limits::QUERY_BYTES))).is_ok());
+    let error = index.search(&query(&"a".repeat(limits::QUERY_BYTES + 1))).unwrap_err();
+    assert!(matches!(error, SearchError::QueryTooLong(_)) && error.is_bad_query());
+}
+
+#[test]
+fn a_word_of_any_length_is_found() {
+    let word = "é".repeat(900);
+    let index = index_of(&[tool("long", &word)]);
+    assert_eq!(found(&index, &word), [0]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(16))]
+
+    #[test]
+    fn any_name_finds_its_tool_among_the_best(names in prop::collection::vec("\\PC{0,30}[a-z]", 8)) {
+        let tools = Vec::from_iter(names.iter().map(|name| {
+            with_functions(tool(name, &names.join("\0")), &[(&names[0], &names[1])])
+        }));
+        let index = index_of(&tools);
+        for (position, name) in (0..).zip(&names) {
+            let hits = hits(&index, name);
+            let own = hits.iter().find(|hit| hit.position == position).expect("a hit");
+            prop_assert!(own.score > hits[0].score / 2.0, "{name}: {hits:?}");
+        }
+    }
+}
