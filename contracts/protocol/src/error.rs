@@ -1,0 +1,63 @@
+//! Why the contract refuses a message.
+
+use parity_scale_codec::{Decode, Encode};
+use scale_info::TypeInfo;
+
+use crate::{Address, Amount, Revision, ToolId};
+
+/// A refusal by the contract. Nothing changed, and any value sent went back.
+///
+/// A variant's position is its encoding, so new ones go last.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+#[cfg_attr(feature = "std", derive(strum::IntoStaticStr))]
+#[non_exhaustive]
+pub enum ToolError {
+    /// The tool has a price, or had a wallet, and is given no wallet or the zero wallet.
+    MissingCreatorWallet,
+    /// This address cannot take money: it is zero, a precompile or the registry itself.
+    UnusableAddress(Address),
+    /// No tool has this id.
+    UnknownTool(ToolId),
+    /// A tool already has this id.
+    DuplicateId(ToolId),
+    /// The owner already has a tool of that name: this one.
+    DuplicateName(ToolId),
+    /// The name is empty or too long.
+    InvalidName,
+    /// The definition is too long.
+    DefinitionTooLarge,
+    /// A part of the functions is too long, or there are too many parts.
+    FunctionsTooLarge,
+    /// The message names too many tools.
+    BatchTooLarge,
+    /// The caller does not own this tool.
+    NotOwner(ToolId),
+    /// The caller neither owns nor operates this tool.
+    NotOperator(ToolId),
+    /// The caller is not the treasury.
+    NotTreasury,
+    /// The caller has not been offered what it tries to accept.
+    NotOffered,
+    /// The tool has changed, and is now at this revision.
+    StaleRevision(Revision),
+    /// This tool's owner has paused it.
+    Paused(ToolId),
+    /// This tool has sent no heartbeat within the TTL.
+    Silent(ToolId),
+    /// This tool is deprecated for good.
+    Deprecated(ToolId),
+    /// This tool is not paused.
+    NotPaused(ToolId),
+    /// This tool is free.
+    FreeTool(ToolId),
+    /// The value sent is below this price.
+    Underpaid(Amount),
+    /// The caller has no credit.
+    NothingToWithdraw,
+    /// This address refused the withdrawal.
+    WithdrawalRefused(Address),
+    /// The liveness TTL is zero, or the close delay is below its floor.
+    PeriodTooShort,
+    /// An amount or counter does not fit its type.
+    Overflow,
+}

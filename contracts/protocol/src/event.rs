@@ -1,0 +1,134 @@
+//! The contract's event log, from which an indexer can rebuild all of its state.
+
+use alloc::vec::Vec;
+
+use parity_scale_codec::{Decode, Encode};
+use scale_info::TypeInfo;
+
+use crate::{Address, Amount, Beat, Change, Hash, Registration, Revision, Status, ToolId};
+
+/// An event with its place in the log: the data of every `ContractEmitted` from the registry.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+pub struct SequencedEvent {
+    /// Counts up from 1, so that a gap shows.
+    pub sequence: u64,
+    /// The last earlier block that holds an event, or 0, so that a backfill can skip the rest.
+    pub previous_block: u32,
+    /// The block's time, in Unix seconds.
+    pub timestamp: u64,
+    /// What happened.
+    pub event: Event,
+}
+
+/// One change to the contract's state.
+///
+/// A variant's position is its encoding, so new ones go last.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+#[cfg_attr(feature = "std", derive(strum::IntoStaticStr), strum(serialize_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Event {
+    /// The treasury was set: by the deployment, or by accepting an offer, which ends it.
+    TreasuryChanged {
+        /// Who receives the commission from now on.
+        treasury: Address,
+    },
+    /// The treasury offered its role, or took the offer back.
+    TreasuryOffered {
+        /// Who may accept.
+        to: Option<Address>,
+    },
+    /// A part of some compressed functions. It counts once a manifest points to it.
+    FunctionsPart {
+        /// The part's bytes.
+        data: Vec<u8>,
+    },
+    /// A tool was registered, at the first revision, created and last seen now.
+    Registered {
+        /// Who signed.
+        owner: Address,
+        /// What they sent.
+        registration: Registration,
+    },
+    /// A tool was edited.
+    Updated {
+        /// The tool.
+        tool: ToolId,
+        /// Its new revision.
+        revision: Revision,
+        /// What changed.
+        change: Change,
+    },
+    /// A tool's operator was named or removed.
+    OperatorChanged {
+        /// The tool.
+        tool: ToolId,
+        /// Its operator from now on.
+        operator: Option<Address>,
+    },
+    /// An owner offered a tool, or took the offer back.
+    OwnershipOffered {
+        /// The tool.
+        tool: ToolId,
+        /// Who may accept.
+        to: Option<Address>,
+    },
+    /// An offer was accepted, which ends it and removes the operator.
+    OwnershipTransferred {
+        /// The tool.
+        tool: ToolId,
+        /// Its new revision.
+        revision: Revision,
+        /// Its new owner.
+        owner: Address,
+        /// Its new wallet.
+        wallet: Option<Address>,
+    },
+    /// A tool was paused, swept, deprecated or resumed. A resumed tool counts as seen now.
+    StatusChanged {
+        /// The tool.
+        tool: ToolId,
+        /// Its new status.
+        status: Status,
+    },
+    /// A tool was seen now, and its free calls were counted. If it was silent, it is active.
+    Heartbeat(Beat),
+    /// A call was paid for, and counted.
+    Paid(Payment),
+    /// A payout failed, and waits in the contract.
+    Credited {
+        /// Who may withdraw it.
+        recipient: Address,
+        /// What was added to their credit.
+        amount: Amount,
+    },
+    /// A recipient took all of their credit.
+    Withdrawn {
+        /// Whose credit it was.
+        recipient: Address,
+        /// Where it went.
+        to: Address,
+        /// How much it was.
+        amount: Amount,
+    },
+}
+
+/// One direct payment.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+pub struct Payment {
+    /// The tool.
+    pub tool: ToolId,
+    /// The revision that was paid for.
+    pub revision: Revision,
+    /// Who paid.
+    pub payer: Address,
+    /// Where the creator's share went.
+    pub wallet: Address,
+    /// The price. Anything sent above it went back to the payer.
+    pub amount: Amount,
+    /// The treasury's part of `amount`.
+    pub treasury_share: Amount,
+    /// The rest of `amount`.
+    pub creator_share: Amount,
+    /// The hash of a secret that the payer keeps, to prove later that the payment is theirs.
+    pub memo: Hash,
+}

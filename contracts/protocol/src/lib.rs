@@ -1,0 +1,38 @@
+#![doc = include_str!("../README.md")]
+#![cfg_attr(not(feature = "std"), no_std)]
+
+extern crate alloc;
+
+mod amount;
+mod error;
+mod event;
+mod ids;
+pub mod limits;
+#[doc(hidden)]
+pub mod rules;
+mod state;
+
+#[cfg(feature = "std")]
+mod record;
+#[cfg(feature = "std")]
+mod text;
+
+pub use amount::{Amount, MARKETPLACE_COMMISSION_BPS, Split};
+pub use error::ToolError;
+pub use event::{Event, Payment, SequencedEvent};
+pub use ids::{Address, Hash, Revision, ToolId};
+#[cfg(feature = "std")]
+pub use record::{
+    Draft, FileFormat, Function, InactiveReason, Overrides, PackedFunctions, Problem, RecordError,
+    SpawnSpec, ToolDefinition, ToolStatus, ToolType, UpstreamAuth, pack_functions, read_records,
+    unpack_functions,
+};
+pub use state::{
+    Beat, Change, Config, Info, Listing, Log, Manifest, PartRef, Registration, Status, Tool,
+    ToolState, Totals,
+};
+#[cfg(feature = "std")]
+pub use text::{Account, ParseError};
+
+/// What the contract's `version` message returns.
+pub const CONTRACT_VERSION: u32 = 1;

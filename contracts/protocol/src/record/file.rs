@@ -1,0 +1,152 @@
+//! Files of records: JSON, JSON Lines and TOML.
+
+use std::{collections::HashMap, fmt, path::Path};
+
+use serde_json::value::RawValue;
+
+use super::{Draft, Overrides, RecordError, fields::RawFields};
+
+/// How a file of records is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// Records or arrays of records, one after another: JSON and JSON Lines alike.
+    Json,
+    /// One record, or one `[[tools]]` table for each.
+    Toml,
+}
+
+impl FileFormat {
+    /// TOML for a `.toml` file, and JSON for any other.
+    pub fn of(path: &Path) -> Self {
+        match path.extension() {
+            Some(extension) if extension.eq_ignore_ascii_case("toml") => Self::Toml,
+            _ => Self::Json,
+        }
+    }
+}
+
+/// Something wrong in a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Problem {
+    /// Where it is, such as `record 3 "weather" (line 7)`.
+    pub place: String,
+    /// The field and the cause.
+    pub error: RecordError,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.error)
+    }
+}
+
+impl Draft {
+    /// Places `error` at this record.
+    pub fn problem(&self, error: RecordError) -> Problem {
+        Problem { place: self.place.clone(), error }
+    }
+}
+
+/// Reads every record in `text`, or reports the first problem of each record that has one.
+///
+/// The wallet rule is left to [`validate_for_registration`](super::ToolDefinition::validate_for_registration).
+pub fn read_records(
+    text: &str,
+    format: FileFormat,
+    overrides: &Overrides,
+) -> Result<Vec<Draft>, Vec<Problem>> {
+    let text = text.trim_start_matches('\u{feff}');
+    let converted;
+    let records = match format {
+        FileFormat::Json => split_json(text),
+        FileFormat::Toml => {
+            converted = toml_to_json(text).map_err(|problem| vec![problem])?;
+            Ok(converted.iter().map(|json| (json.as_str(), None)).collect())
+        }
+    };
+
+    let (mut drafts, mut problems) = (Vec::new(), Vec::new());
+    for (index, (json, line)) in records.map_err(|problem| vec![problem])?.into_iter().enumerate() {
+        match read_record(json, index + 1, line, overrides) {
+            Ok(draft) => drafts.push(draft),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    problems.extend(repeats(&drafts, "name", |draft| draft.definition.name.clone()));
+    problems.extend(repeats(&drafts, "tool_id", |draft| draft.definition.tool_id.to_string()));
+    if drafts.is_empty() && problems.is_empty() {
+        problems.push(file_problem("file", "it holds no record"));
+    }
+    if problems.is_empty() { Ok(drafts) } else { Err(problems) }
+}
+
+fn read_record(
+    json: &str,
+    number: usize,
+    line: Option<usize>,
+    overrides: &Overrides,
+) -> Result<Draft, Problem> {
+    let fields = serde_json::from_str::<RawFields<'_>>(json).ok();
+    let name = fields.as_ref().and_then(RawFields::name);
+    let place = format!(
+        "record {number}{}{}",
+        name.map(|name| format!(" \"{}\"", name.chars().take(80).collect::<String>())).unwrap_or_default(),
+        line.map(|line| format!(" (line {line})")).unwrap_or_default(),
+    );
+    fields
+        .ok_or_else(|| RecordError::field("record", "expected an object with name and tool_type"))
+        .and_then(|fields| fields.read(overrides, place.clone()))
+        .map_err(|error| Problem { place, error })
+}
+
+fn repeats(drafts: &[Draft], field: &str, value: impl Fn(&Draft) -> String) -> Vec<Problem> {
+    let mut first = HashMap::new();
+    let repeat = |draft: &Draft| {
+        let earlier = first.insert(value(draft), draft.place.clone())?;
+        Some(draft.problem(RecordError::field(field, format!("repeats that of {earlier}"))))
+    };
+    drafts.iter().filter_map(repeat).collect()
+}
+
+fn file_problem(field: &str, reason: impl ToString) -> Problem {
+    Problem { place: "the file".into(), error: RecordError::field(field, reason) }
+}
+
+/// Each record's text, with the line on which it starts.
+fn split_json(text: &str) -> Result<Vec<(&str, Option<usize>)>, Problem> {
+    let (mut records, mut line, mut counted) = (Vec::new(), 1, 0);
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let value = value.map_err(|error| Problem {
+            place: format!("record {} (line {})", records.len() + 1, error.line()),
+            error: RecordError::field("invalid JSON", error),
+        })?;
+        let items: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
+        for json in items.into_iter().map(RawValue::get) {
+            let offset = json.as_ptr().addr() - text.as_ptr().addr();
+            line += text[counted..offset].matches('\n').count();
+            counted = offset;
+            records.push((json, Some(line)));
+        }
+    }
+    Ok(records)
+}
+
+fn toml_to_json(text: &str) -> Result<Vec<String>, Problem> {
+    // Multi-line strings would otherwise keep the file's line endings.
+    let text = text.replace("\r\n", "\n");
+    // The error's own display quotes the line, which may hold a secret.
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        file_problem("invalid TOML", format!("{} at line {line}", error.message()))
+    })?;
+    let records = match table.get("tools").or(table.get("tool")) {
+        Some(toml::Value::Array(tools)) if table.len() == 1 => tools.clone(),
+        _ if table.is_empty() => Vec::new(),
+        _ => vec![table.into()],
+    };
+    let to_json = |record| serde_json::to_string(record).map_err(|e| file_problem("invalid TOML", e));
+    records.iter().map(to_json).collect()
+}
