@@ -109,5 +109,7 @@ fn keep_definition(fields: &mut Map<String, Value>) -> Result<(), RecordError> {
     if let Some(Value::Object(spec)) = fields.get_mut("spawn_spec") {
         spec.retain(|_, value| !value.is_null());
     }
-    fields.iter().try_for_each(|(key, value)| ensure(!holds_nul(value), key, "holds a NUL character"))
+    fields
+        .iter()
+        .try_for_each(|(key, value)| ensure(!holds_nul(value), key, "holds a NUL character"))
 }

@@ -9,8 +9,16 @@ use crate::{Address, ToolError, limits, rules};
 
 /// Query parameters whose value is taken for a credential, without `-` and `_`.
 const CREDENTIAL_PARAMETERS: [&str; 10] = [
-    "accesskey", "accesstoken", "apikey", "apitoken", "auth", "authtoken", "key", "password",
-    "secret", "token",
+    "accesskey",
+    "accesstoken",
+    "apikey",
+    "apitoken",
+    "auth",
+    "authtoken",
+    "key",
+    "password",
+    "secret",
+    "token",
 ];
 
 /// The longest `spawn_spec.timeout_secs`: a day.
@@ -105,13 +113,20 @@ impl ToolDefinition {
         let required = |field| RecordError::field(field, format!("is required for an {kind} tool"));
         let over_http = matches!(kind, ToolType::Mcp | ToolType::McpSse | ToolType::Api);
         if over_http {
-            check_http_url("endpoint", self.endpoint.as_ref().ok_or_else(|| required("endpoint"))?)?;
+            check_http_url(
+                "endpoint",
+                self.endpoint.as_ref().ok_or_else(|| required("endpoint"))?,
+            )?;
         }
         if kind == ToolType::McpStdio {
             let spec = self.spawn_spec.as_ref().ok_or_else(|| required("spawn_spec"))?;
             ensure(!spec.command.trim().is_empty(), "spawn_spec.command", "is blank")?;
             let in_range = (1..=MAX_TIMEOUT_SECS).contains(&spec.timeout_secs);
-            ensure(in_range, "spawn_spec.timeout_secs", &format!("expected 1 to {MAX_TIMEOUT_SECS}"))?;
+            ensure(
+                in_range,
+                "spawn_spec.timeout_secs",
+                &format!("expected 1 to {MAX_TIMEOUT_SECS}"),
+            )?;
         }
         let fits = match self.upstream_auth {
             None => true,

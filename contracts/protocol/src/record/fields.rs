@@ -96,7 +96,8 @@ impl RawFields<'_> {
     pub(super) fn read(&self, overrides: &Overrides, place: String) -> Result<Draft, RecordError> {
         let mut fields = self.parse()?;
         // A blank price stays, and is refused: it must not make a tool free.
-        let is_none = |key: &str, value: &Value| value.is_null() || *value == "" && key != "price_per_call";
+        let is_none =
+            |key: &str, value: &Value| value.is_null() || *value == "" && key != "price_per_call";
         let mut given: BTreeSet<_> = fields.keys().cloned().collect();
         fields.retain(|key, value| !is_none(key, value));
         given.retain(|key| !NEVER_RESET.contains(&key.as_str()));
@@ -173,7 +174,10 @@ fn check_keys(fields: &Map<String, Value>, path: &str, example: Value) -> Result
 }
 
 /// Reads the account under `key` in any of its forms, and leaves its `0x` address there.
-fn take_account(fields: &mut Map<String, Value>, key: &str) -> Result<Option<Account>, RecordError> {
+fn take_account(
+    fields: &mut Map<String, Value>,
+    key: &str,
+) -> Result<Option<Account>, RecordError> {
     let account = match fields.remove(key) {
         None => return Ok(None),
         Some(Value::String(text)) => text.parse(),

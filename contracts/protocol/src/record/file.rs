@@ -92,7 +92,8 @@ fn read_record(
     let name = fields.as_ref().and_then(RawFields::name);
     let place = format!(
         "record {number}{}{}",
-        name.map(|name| format!(" \"{}\"", name.chars().take(80).collect::<String>())).unwrap_or_default(),
+        name.map(|name| format!(" \"{}\"", name.chars().take(80).collect::<String>()))
+            .unwrap_or_default(),
         line.map(|line| format!(" (line {line})")).unwrap_or_default(),
     );
     fields
@@ -122,7 +123,8 @@ fn split_json(text: &str) -> Result<Vec<(&str, Option<usize>)>, Problem> {
             place: format!("record {} (line {})", records.len() + 1, error.line()),
             error: RecordError::field("invalid JSON", error),
         })?;
-        let items: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
+        let items: Vec<&RawValue> =
+            serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
         for json in items.into_iter().map(RawValue::get) {
             let offset = json.as_ptr().addr() - text.as_ptr().addr();
             line += text[counted..offset].matches('\n').count();
@@ -147,6 +149,7 @@ fn toml_to_json(text: &str) -> Result<Vec<String>, Problem> {
         _ if table.is_empty() => Vec::new(),
         _ => vec![table.into()],
     };
-    let to_json = |record| serde_json::to_string(record).map_err(|e| file_problem("invalid TOML", e));
+    let to_json =
+        |record| serde_json::to_string(record).map_err(|e| file_problem("invalid TOML", e));
     records.iter().map(to_json).collect()
 }

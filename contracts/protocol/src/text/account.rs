@@ -64,7 +64,9 @@ impl FromStr for Account {
             return text.parse().map(Self::Address);
         }
         AccountId32::from_str(text.trim()).map(|id| Self::Native(id.0)).map_err(|_| {
-            ParseError::new("not an address: expected SS58, or 0x and 40 hex digits; look for a typing error")
+            ParseError::new(
+                "not an address: expected SS58, or 0x and 40 hex digits; look for a typing error",
+            )
         })
     }
 }
