@@ -1,0 +1,167 @@
+//! A pallet-revive chain, with no knowledge of Toolbooth's contract.
+
+mod contracts;
+mod node;
+mod runtime;
+mod transaction;
+mod wallet;
+
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use toolbooth_protocol::{Amount, Hash};
+
+pub use self::{
+    contracts::{DryRun, Weight},
+    transaction::{Pending, Receipt},
+    wallet::Balance,
+};
+pub(crate) use self::{
+    node::Node,
+    runtime::{Emitted, Runtime},
+    transaction::{Journal, NO_JOURNAL, Outcome},
+};
+use crate::{Error, error::Result};
+
+/// A connection to one node. Clones share it, and with it the order of each signer's transactions.
+///
+/// A request that finds the connection lost fails, and the next one connects again.
+#[derive(Clone)]
+pub struct Chain(Arc<Shared>);
+
+struct Shared {
+    node: Node,
+    options: Options,
+    token: Token,
+    is_dev: bool,
+    /// Atto-tokens in one native unit.
+    ratio: u128,
+    runtimes: tokio::sync::Mutex<HashMap<u32, Runtime>>,
+    signers: Mutex<HashMap<[u8; 32], Arc<tokio::sync::Mutex<()>>>>,
+    bodies: transaction::Bodies,
+}
+
+/// Bounds on what a [`Chain`] spends and how long it waits.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The most storage deposit that one transaction may lock. The default is 100 tokens.
+    pub max_deposit: Amount,
+    /// How long to wait for a sent transaction's outcome. The default is five minutes.
+    pub patience: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { max_deposit: Amount(100 * Amount::TOKEN.0), patience: Duration::from_secs(300) }
+    }
+}
+
+/// A block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockRef {
+    /// Its height.
+    pub number: u32,
+    /// Its hash.
+    pub hash: Hash,
+}
+
+/// The chain's own token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Token {
+    /// Its symbol, as the node reports it.
+    pub symbol: String,
+    /// Decimal places of its native unit. Contracts, and Toolbooth, always count 18.
+    pub decimals: u8,
+}
+
+impl Chain {
+    /// Connects to a `ws://` or `wss://` URL.
+    pub async fn connect(url: &str) -> Result<Self> {
+        Self::connect_with(url, Options::default()).await
+    }
+
+    /// Connects, with other than the default options.
+    pub async fn connect_with(url: &str, options: Options) -> Result<Self> {
+        let node = Node::connect(url).await?;
+        let head = node.finalized().await?;
+        let (runtime, properties, chain_type) = tokio::try_join!(
+            node.load_runtime(head),
+            node.request::<Value>("system_properties", json!([])),
+            node.request::<Value>("system_chainType", json!([])),
+        )?;
+
+        let ratio: u32 = runtime.constant("Revive", "NativeToEthRatio")?;
+        let shift = ratio.checked_ilog10().ok_or_else(|| Error::unsupported("its unit is zero"))?;
+        let symbol = &properties["tokenSymbol"];
+        let symbol = symbol.as_str().or(symbol[0].as_str()).unwrap_or("UNIT").to_owned();
+        Ok(Self(Arc::new(Shared {
+            node,
+            options,
+            token: Token { symbol, decimals: 18 - shift as u8 },
+            is_dev: matches!(chain_type.as_str(), Some("Development" | "Local")),
+            ratio: ratio.into(),
+            runtimes: HashMap::from([(runtime.spec_version(), runtime)]).into(),
+            signers: Mutex::default(),
+            bodies: Default::default(),
+        })))
+    }
+
+    /// The hash that identifies this chain.
+    pub fn genesis(&self) -> Hash {
+        self.node().genesis()
+    }
+
+    /// The chain's own token.
+    pub fn token(&self) -> &Token {
+        &self.0.token
+    }
+
+    /// Whether the node calls this a development or local chain, where well-known keys may sign.
+    pub fn is_dev(&self) -> bool {
+        self.0.is_dev
+    }
+
+    /// The latest finalized block.
+    pub async fn finalized(&self) -> Result<BlockRef> {
+        self.node().finalized().await
+    }
+
+    /// The block at a finalized height.
+    pub async fn block(&self, number: u32) -> Result<BlockRef> {
+        self.node().block(number).await
+    }
+
+    pub(crate) fn node(&self) -> &Node {
+        &self.0.node
+    }
+
+    /// The runtime in the state after `block`, which is the one that executes its children.
+    pub(crate) async fn runtime_after(&self, block: BlockRef) -> Result<Runtime> {
+        let version = self.node().spec_version(block.hash).await?;
+        let mut runtimes = self.0.runtimes.lock().await;
+        if let Some(runtime) = runtimes.get(&version) {
+            return Ok(runtime.clone());
+        }
+        let runtime = self.node().load_runtime(block).await?;
+        Ok(runtimes.entry(version).insert_entry(runtime).get().clone())
+    }
+
+    /// The runtime that wrote the events of the block at height `number`. In the block that enacts
+    /// an upgrade, that is still the old one.
+    pub(crate) async fn runtime_of(&self, number: u32) -> Result<Runtime> {
+        self.runtime_after(self.block(number.saturating_sub(1)).await?).await
+    }
+}
+
+impl fmt::Debug for Chain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Chain").field("genesis", &self.genesis()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,174 @@
+//! Everything that is encoded or decoded through one runtime version's metadata.
+
+use std::collections::HashMap;
+
+use parity_scale_codec::Decode;
+use sp_crypto_hashing::twox_128;
+use subxt::{
+    OnlineClientAtBlock, SubstrateConfig,
+    config::DefaultExtrinsicParamsBuilder,
+    error::DispatchError,
+    events::Phase,
+    ext::{
+        scale_decode::visitor::{IgnoreVisitor, decode_with_visitor},
+        scale_value::Composite,
+    },
+    tx::DynamicPayload,
+    utils::H256,
+};
+use toolbooth_protocol::Address;
+
+use super::{BlockRef, Chain};
+use crate::{Error, Signer, error::Result};
+
+/// A call to any pallet. Its arguments go by position, since their names differ between releases.
+pub(super) type Call = DynamicPayload<Composite<()>>;
+
+#[derive(Clone)]
+pub(crate) struct Runtime(OnlineClientAtBlock<SubstrateConfig>);
+
+/// What one block's events say about its transactions and contracts.
+#[derive(Default)]
+pub(crate) struct BlockEvents {
+    pub(crate) emitted: Vec<Emitted>,
+    /// Why each failed transaction failed, by its index.
+    pub(super) failures: HashMap<u32, String>,
+    /// The fee of each signed transaction in native units, by its index.
+    pub(super) fees: HashMap<u32, u128>,
+}
+
+/// An event that a contract emitted.
+#[derive(Clone)]
+pub(crate) struct Emitted {
+    /// The index of its transaction, unless the runtime called the contract by itself.
+    pub(crate) transaction: Option<u32>,
+    pub(crate) contract: Address,
+    pub(crate) data: Vec<u8>,
+}
+
+impl Runtime {
+    pub(super) fn new(client: OnlineClientAtBlock<SubstrateConfig>) -> Self {
+        Self(client)
+    }
+
+    pub(crate) fn spec_version(&self) -> u32 {
+        self.0.spec_version()
+    }
+
+    pub(super) fn constant<T: Decode>(&self, pallet: &str, name: &str) -> Result<T> {
+        let constant =
+            self.0.metadata_ref().pallet_by_name(pallet).and_then(|p| p.constant_by_name(name));
+        decode(
+            constant
+                .ok_or_else(|| Error::unsupported(format!("it has no {pallet}.{name}")))?
+                .value(),
+        )
+    }
+
+    /// Signs `call`, to be valid for `lifetime` blocks from `birth`.
+    pub(super) fn sign(
+        &self,
+        call: &Call,
+        signer: &Signer,
+        nonce: u64,
+        birth: BlockRef,
+        lifetime: u32,
+    ) -> Result<Vec<u8>> {
+        let params = DefaultExtrinsicParamsBuilder::new()
+            .mortal_from_unchecked(lifetime.into(), birth.number.into(), H256(birth.hash.0))
+            .nonce(nonce)
+            .build();
+        let transactions = self.0.transactions();
+        let mut signable =
+            transactions.create_signable_offline(call, params).map_err(Error::unsupported)?;
+        Ok(signable.sign(&signer.keypair).map_err(Error::unsupported)?.into_encoded())
+    }
+
+    /// Cuts the struct that a `ReviveApi` method returned into its fields, by name.
+    pub(super) fn output_fields<'a>(
+        &self,
+        method: &str,
+        mut bytes: &'a [u8],
+    ) -> Result<HashMap<&str, &'a [u8]>> {
+        let metadata = self.0.metadata_ref();
+        let output = metadata
+            .runtime_api_trait_by_name("ReviveApi")
+            .and_then(|api| api.method_by_name(method))
+            .and_then(|method| metadata.types().resolve(method.output_ty()));
+        let Some(scale_info::TypeDef::Composite(output)) = output.map(|ty| &ty.type_def) else {
+            return Err(Error::unsupported(format!("it has no ReviveApi.{method}")));
+        };
+
+        let mut fields = HashMap::new();
+        for field in &output.fields {
+            let start = bytes;
+            decode_with_visitor(&mut bytes, field.ty.id, metadata.types(), IgnoreVisitor::new())
+                .map_err(Error::unsupported)?;
+            fields.insert(
+                field.name.as_deref().unwrap_or_default(),
+                &start[..start.len() - bytes.len()],
+            );
+        }
+        Ok(fields)
+    }
+
+    /// Names an encoded `DispatchError`, as `Pallet::Error` where a pallet raised it.
+    pub(super) fn dispatch_error(&self, bytes: &[u8]) -> String {
+        match DispatchError::decode_from(bytes, self.0.metadata()) {
+            Ok(DispatchError::Module(error)) => error.details_string(),
+            Ok(other) => other.to_string(),
+            Err(error) => format!("an error that cannot be decoded ({error})"),
+        }
+    }
+
+    /// Decodes every event of a block. One that fails hides all after it, so it fails them all.
+    fn events(
+        &self,
+        bytes: Vec<u8>,
+    ) -> std::result::Result<BlockEvents, Box<dyn std::error::Error>> {
+        let mut block = BlockEvents::default();
+        for event in self.0.events().from_bytes(bytes).iter() {
+            let event = event?;
+            let mut fields = event.field_bytes();
+            let transaction = match event.phase() {
+                Phase::ApplyExtrinsic(index) => Some(index),
+                _ => None,
+            };
+            match (event.pallet_name(), event.event_name(), transaction) {
+                ("Revive", "ContractEmitted", _) => {
+                    let (contract, data) = Decode::decode(&mut fields)?;
+                    block.emitted.push(Emitted { transaction, contract, data });
+                }
+                ("System", "ExtrinsicFailed", Some(index)) => {
+                    block.failures.insert(index, self.dispatch_error(fields));
+                }
+                ("TransactionPayment", "TransactionFeePaid", Some(index)) => {
+                    let (_payer, fee): ([u8; 32], u128) = Decode::decode(&mut fields)?;
+                    block.fees.insert(index, fee);
+                }
+                _ => {}
+            }
+        }
+        Ok(block)
+    }
+}
+
+impl Chain {
+    /// The events of `block`, which `runtime` wrote.
+    pub(crate) async fn events(&self, block: BlockRef, runtime: &Runtime) -> Result<BlockEvents> {
+        let bytes = self.node().storage(storage_key("System", "Events", &[]), block.hash).await?;
+        runtime.events(bytes.map_or_else(|| vec![0], Vec::from)).map_err(|error| {
+            Error::UndecodableEvent { block: block.number, reason: error.to_string() }
+        })
+    }
+}
+
+/// The key of a storage entry. `suffix` is a map's key, already hashed.
+pub(super) fn storage_key(pallet: &str, entry: &str, suffix: &[u8]) -> Vec<u8> {
+    [&twox_128(pallet.as_bytes()), &twox_128(entry.as_bytes()), suffix].concat()
+}
+
+/// Decodes the start of `bytes`, whose shape is the same on every pallet-revive chain.
+pub(super) fn decode<T: Decode>(mut bytes: &[u8]) -> Result<T> {
+    T::decode(&mut bytes).map_err(Error::unsupported)
+}

@@ -1,0 +1,183 @@
+//! The contract's finalized events, in order and without a gap.
+//!
+//! The chain is cut into windows. Contract state at a window's end names the last event, and each
+//! event names the previous block that had one, so only blocks with events are downloaded. The
+//! sequence numbers found must then be exactly those that state counted.
+
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future, stream};
+use toolbooth_protocol::{Event, Hash, Info, SequencedEvent};
+
+use super::Registry;
+use crate::{BlockRef, Error, chain::Runtime, error::Result};
+
+/// The events that a window is sized to hold.
+const WINDOW_EVENTS: u64 = 1024;
+/// A window with more events than this is cut down, unless it is a single block.
+const MAX_WINDOW_EVENTS: u64 = 4 * WINDOW_EVENTS;
+/// Windows downloaded at once, ahead of the reader.
+const PREFETCH: usize = 4;
+
+/// How far a reader has come. The default is the very start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor {
+    /// The last block that it has read.
+    pub block: u32,
+    /// The last event up to the end of that block.
+    pub sequence: u64,
+}
+
+/// An event, and where the chain has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoggedEvent {
+    /// The block that holds it.
+    pub block: u32,
+    /// For a payment, the transaction that made it.
+    pub transaction: Option<Hash>,
+    /// The event.
+    pub entry: SequencedEvent,
+}
+
+impl LoggedEvent {
+    /// Puts the fields together.
+    pub fn new(block: u32, transaction: Option<Hash>, entry: SequencedEvent) -> Self {
+        Self { block, transaction, entry }
+    }
+}
+
+/// All events from the end of the previous batch to the end of a finalized block.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The events, in order. There may be none.
+    pub events: Vec<LoggedEvent>,
+    /// The last block covered.
+    pub through: BlockRef,
+    /// That block's time, in Unix seconds.
+    pub now: u64,
+    /// The latest finalized block that the node had reported.
+    pub finalized: u32,
+}
+
+impl Batch {
+    /// Puts the fields together.
+    pub fn new(events: Vec<LoggedEvent>, through: BlockRef, now: u64, finalized: u32) -> Self {
+        Self { events, through, now, finalized }
+    }
+}
+
+/// Blocks to read: those after `start`, up to and including `end`.
+struct Window {
+    start: Cursor,
+    end: BlockRef,
+    /// Contract state after `end`.
+    info: Info,
+    finalized: u32,
+}
+
+impl Registry {
+    /// Streams the events after `cursor`, and then each newly finalized block's.
+    ///
+    /// The stream ends after its first error. If that [is transient](Error::is_transient), follow
+    /// again from the last batch.
+    pub fn follow(&self, cursor: Cursor) -> impl Stream<Item = Result<Batch>> + Send + use<> {
+        let start =
+            Cursor { block: cursor.block.max(self.deployed_at.saturating_sub(1)), ..cursor };
+        let plan = (self.clone(), start, u32::MAX);
+        let windows = stream::try_unfold(plan, |(registry, start, span)| async move {
+            let (window, span) = registry.next_window(start, span).await?;
+            let next = Cursor { block: window.end.number, sequence: window.info.log.sequence };
+            // A task of its own, so that it goes on while the reader is busy.
+            let (task, download) = registry.clone().read(window).remote_handle();
+            tokio::spawn(task);
+            Ok::<_, Error>(Some((download, (registry, next, span))))
+        });
+        windows.try_buffered(PREFETCH).scan(false, |failed, batch| {
+            future::ready((!std::mem::replace(failed, batch.is_err())).then_some(batch))
+        })
+    }
+
+    /// Finds a window of at most `span` blocks after `start`, and the span to try after it.
+    async fn next_window(&self, start: Cursor, mut span: u32) -> Result<(Window, u32)> {
+        let finalized = self.chain.node().finalized_above(start.block).await?;
+        loop {
+            let blocks = span.min(finalized - start.block);
+            let end = self.chain.block(start.block + blocks).await?;
+            let info = self.at(end).info().await?;
+
+            let events = info.log.sequence.saturating_sub(start.sequence);
+            let scaled = u64::from(blocks) * WINDOW_EVENTS / events.max(1);
+            span = u32::try_from(scaled).unwrap_or(u32::MAX).max(1);
+            if events <= MAX_WINDOW_EVENTS || blocks == 1 {
+                return Ok((Window { start, end, info, finalized }, span));
+            }
+        }
+    }
+
+    async fn read(self, Window { start, end, info, finalized }: Window) -> Result<Batch> {
+        let mut blocks = Vec::new();
+        let mut number = info.log.block;
+        let runtime =
+            if number > start.block { self.sole_runtime(start.block, end).await? } else { None };
+        while number > start.block {
+            let events = self.logged_events(number, runtime.as_ref()).await?;
+            // A block without its events ends the walk, and shows below as a gap.
+            number = events.first().map_or(0, |event| event.entry.previous_block.min(number - 1));
+            blocks.push(events);
+        }
+        let events: Vec<_> = blocks.into_iter().rev().flatten().collect();
+
+        // State supplies the number that the next event will have, which exposes a missing tail.
+        let found = events.iter().map(|event| (event.block, event.entry.sequence));
+        let found = found.chain([(end.number, info.log.sequence + 1)]);
+        match found.zip(start.sequence + 1..).find(|((_, found), expected)| found != expected) {
+            Some(((block, found), expected)) => Err(Error::SequenceGap { block, expected, found }),
+            None => Ok(Batch { events, through: end, now: info.now, finalized }),
+        }
+    }
+
+    /// The runtime that wrote every block after `start` up to `end`, if it is known to be one.
+    async fn sole_runtime(&self, start: u32, end: BlockRef) -> Result<Option<Runtime>> {
+        let last = self.chain.runtime_after(end).await?;
+        match self.chain.runtime_of(start + 1).await {
+            Ok(first) => Ok((first.spec_version() == last.spec_version()).then_some(last)),
+            // The blocks that hold events may be younger, and still there.
+            Err(Error::StatePruned(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn logged_events(
+        &self,
+        number: u32,
+        runtime: Option<&Runtime>,
+    ) -> Result<Vec<LoggedEvent>> {
+        let block = self.chain.block(number).await?;
+        let log = self.block_log(block, runtime).await?;
+
+        let is_payment = |entry: &SequencedEvent| matches!(entry.event, Event::Paid(_));
+        let transactions = match log.iter().any(|(_, entry)| is_payment(entry)) {
+            true => self.chain.node().transactions(block).await?,
+            false => Vec::new(),
+        };
+        let locate = |(index, entry): (Option<u32>, SequencedEvent)| {
+            let index = index.filter(|_| is_payment(&entry));
+            let transaction = index.and_then(|index| transactions.get(index as usize).copied());
+            LoggedEvent { block: number, transaction, entry }
+        };
+        Ok(log.into_iter().map(locate).collect())
+    }
+
+    /// This contract's events in `block`. Without `runtime`, it looks up the one that wrote them.
+    pub(super) async fn block_log(
+        &self,
+        block: BlockRef,
+        runtime: Option<&Runtime>,
+    ) -> Result<Vec<(Option<u32>, SequencedEvent)>> {
+        let runtime = match runtime {
+            Some(runtime) => runtime.clone(),
+            None => self.chain.runtime_of(block.number).await?,
+        };
+        self.decode_log(block.number, &self.chain.events(block, &runtime).await?.emitted)
+    }
+}

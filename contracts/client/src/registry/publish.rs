@@ -1,0 +1,152 @@
+//! Registering and updating records.
+
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use parity_scale_codec::Encode;
+use toolbooth_protocol::{
+    Amount, Change, Event, Manifest, PackedFunctions, PartRef, Registration, Tool, ToolDefinition,
+    ToolError, limits, pack_functions,
+    rules::{self, Context},
+};
+
+use super::{PIPELINE, Registry, message, refusal};
+use crate::{Error, Receipt, Signer, error::Result};
+
+/// Registrations in one transaction: a quarter of a block's proof size, at most.
+const REGISTRATIONS_PER_MESSAGE: usize = 16;
+/// What a message's input holds beside its registrations: the selector and their count.
+const MESSAGE_OVERHEAD: usize = 8;
+
+impl Registry {
+    /// Registers `records` under the signer, and returns them as the chain now has them.
+    ///
+    /// All are validated before anything is sent. They then go in pipelined batches, and `progress`
+    /// is told the size of each that is finalized. After an error, some batches may have landed.
+    pub async fn register(
+        &self,
+        signer: &Signer,
+        records: &[ToolDefinition],
+        progress: impl Fn(usize) + Sync,
+    ) -> Result<Vec<ToolDefinition>> {
+        let mut packed = Vec::new();
+        for record in records {
+            record.validate_for_registration()?;
+            rules::check_wallet(record.price_per_call, record.creator_wallet, self.address)?;
+            packed.push(pack_functions(&record.functions)?);
+        }
+
+        let prepare = |(index, functions): (usize, Option<PackedFunctions>)| async move {
+            let manifest = self.upload(signer, functions).await?;
+            Ok::<_, Error>(records[index].to_registration(manifest)?)
+        };
+        let uploads = stream::iter(packed.into_iter().enumerate()).map(prepare);
+        let registrations = uploads.buffered(PIPELINE).try_collect().await?;
+
+        let progress = &progress;
+        let send = |batch: Vec<Registration>| async move {
+            let outcome = self.send_logged(signer, message("register", &batch)).await?;
+            progress(batch.len());
+            Ok::<_, Error>(self.log_of(&outcome)?.collect::<Vec<_>>())
+        };
+        let log =
+            stream::iter(batches(registrations)).map(send).buffered(PIPELINE).try_concat().await?;
+
+        let mut registered = Vec::new();
+        for (record, entry) in records.iter().zip(log) {
+            let Event::Registered { owner, registration } = entry.event else {
+                return Err(Error::NotARegistry(self.address));
+            };
+            let (now, liveness_ttl) = (entry.timestamp, self.config.liveness_ttl);
+            let context = Context { caller: owner, registry: self.address, now, liveness_ttl };
+            let mut stored = ToolDefinition::from_listing(&registration.listing)?;
+            stored.functions.clone_from(&record.functions);
+            registered.push(stored.with_state(
+                &rules::register(&registration, &context)?,
+                now,
+                liveness_ttl,
+            ));
+        }
+        Ok(registered)
+    }
+
+    /// Changes the signer's tool from `current` to the definition, functions, price and wallet of
+    /// `record`, as one revision. Sends nothing, and returns `None`, if they are the same.
+    pub async fn update(
+        &self,
+        signer: &Signer,
+        current: &Tool,
+        record: &ToolDefinition,
+    ) -> Result<Option<Receipt>> {
+        record.validate_for_registration()?;
+        if record.creator_wallet.is_none() && current.state.wallet.is_some() {
+            return Err(ToolError::MissingCreatorWallet.into());
+        }
+        let functions = pack_functions(&record.functions)?;
+        let hash = functions.as_ref().map(|packed| packed.hash);
+        let kept = current.listing.manifest.clone().filter(|manifest| Some(manifest.hash) == hash);
+        let new_functions = functions.filter(|_| kept.is_none());
+
+        let listing = record.to_listing(kept)?;
+        let mut change = Change {
+            price: Some(record.price_per_call).filter(|price| *price != current.state.price),
+            wallet: record.creator_wallet.filter(|wallet| Some(*wallet) != current.state.wallet),
+            listing: (listing != current.listing || new_functions.is_some()).then_some(listing),
+        };
+        if change == Change::default() {
+            return Ok(None);
+        }
+        if new_functions.is_some() {
+            // Uploads cost fees, so first see that the rest of the change would be taken.
+            let input = message("update", (current.state.id, current.state.revision, &change));
+            self.chain.rehearse_call(signer, self.address, Amount::ZERO, &input, refusal).await?;
+            change.listing = Some(record.to_listing(self.upload(signer, new_functions).await?)?);
+        }
+        self.change(signer, current, &change).await.map(Some)
+    }
+
+    /// Applies `change` to the signer's tool, if it is still as `current` has it.
+    pub async fn change(
+        &self,
+        signer: &Signer,
+        current: &Tool,
+        change: &Change,
+    ) -> Result<Receipt> {
+        self.send(signer, message("update", (current.state.id, current.state.revision, change)))
+            .await
+    }
+
+    async fn upload(
+        &self,
+        signer: &Signer,
+        functions: Option<PackedFunctions>,
+    ) -> Result<Option<Manifest>> {
+        let Some(functions) = functions else { return Ok(None) };
+        let upload = |input| async move {
+            let outcome = self.send_logged(signer, input).await?;
+            let entry = self.log_of(&outcome)?.next().ok_or(Error::NotARegistry(self.address))?;
+            Ok::<_, Error>(PartRef { block: outcome.receipt.block, sequence: entry.sequence })
+        };
+        let inputs: Vec<_> = functions.parts.iter().map(|part| message("upload", part)).collect();
+        let parts = try_join_all(inputs.into_iter().map(upload)).await?;
+        Ok(Some(Manifest { hash: functions.hash, parts }))
+    }
+}
+
+/// Groups registrations, in order, into as few messages as fit.
+fn batches(registrations: Vec<Registration>) -> Vec<Vec<Registration>> {
+    let mut batches: Vec<Vec<Registration>> = Vec::new();
+    let mut room = 0;
+    for registration in registrations {
+        let size = registration.encoded_size();
+        match batches.last_mut() {
+            Some(batch) if size <= room && batch.len() < REGISTRATIONS_PER_MESSAGE => {
+                batch.push(registration)
+            }
+            _ => {
+                batches.push(vec![registration]);
+                room = limits::INPUT_BYTES - MESSAGE_OVERHEAD;
+            }
+        }
+        room -= size;
+    }
+    batches
+}

@@ -1,0 +1,114 @@
+//! Reading contract state, with no indexer.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use parity_scale_codec::{Decode, DecodeAll, Encode};
+use toolbooth_protocol::{
+    Address, Amount, Event, Function, Info, Manifest, RecordError, Tool, ToolDefinition, ToolId,
+    ToolState, limits, unpack_functions,
+};
+
+use super::{PIPELINE, Registry, message};
+use crate::{BlockRef, Chain, Error, error::Result};
+
+/// The contract's state after one block. An old block needs an archive node.
+#[derive(Clone, Debug)]
+pub struct View {
+    chain: Chain,
+    contract: Address,
+    block: BlockRef,
+}
+
+impl View {
+    pub(super) fn new(chain: Chain, contract: Address, block: BlockRef) -> Self {
+        Self { chain, contract, block }
+    }
+
+    /// The block that this is a view of.
+    pub fn block(&self) -> BlockRef {
+        self.block
+    }
+
+    /// The registry's settings, treasury, totals and last event, and the block's time.
+    pub async fn info(&self) -> Result<Info> {
+        self.read("info", ()).await
+    }
+
+    /// All that state holds about one tool.
+    pub async fn tool(&self, id: ToolId) -> Result<Option<Tool>> {
+        self.read("tool", id).await
+    }
+
+    /// Every tool, in order of registration.
+    pub async fn tools(&self) -> Result<Vec<ToolState>> {
+        let starts = (0..self.info().await?.totals.tools).step_by(limits::BATCH);
+        let pages = stream::iter(starts).map(|start| self.read::<Vec<ToolState>>("tools", start));
+        pages.buffered(PIPELINE).try_concat().await
+    }
+
+    /// The id of `owner`'s tool called `name`.
+    pub async fn find(&self, owner: Address, name: &str) -> Result<Option<ToolId>> {
+        if name.len() > limits::NAME_BYTES {
+            return Ok(None);
+        }
+        self.read("find", (owner, name)).await
+    }
+
+    /// What `recipient` can withdraw.
+    pub async fn credit(&self, recipient: Address) -> Result<Amount> {
+        self.read("credit", recipient).await
+    }
+
+    pub(super) async fn version(&self) -> Result<u32> {
+        self.read("version", ()).await
+    }
+
+    async fn read<T: Decode>(&self, label: &str, arguments: impl Encode) -> Result<T> {
+        // A fallback account counts as mapped, and a read needs no money.
+        let origin = Address::ZERO.fallback_account();
+        let input = message(label, arguments);
+        let run =
+            self.chain.dry_run(origin, self.contract, Amount::ZERO, &input, self.block).await?;
+        match std::result::Result::<T, u8>::decode_all(&mut &run.output[..]) {
+            Ok(Ok(value)) if !run.reverted => Ok(value),
+            _ => Err(Error::NotARegistry(self.contract)),
+        }
+    }
+}
+
+impl Registry {
+    /// The whole record of `tool` at chain time `now`, functions included.
+    ///
+    /// Fails with [`Error::InvalidRecord`] if its owner stored something malformed.
+    pub async fn record(&self, tool: &Tool, now: u64) -> Result<ToolDefinition> {
+        let mut record = ToolDefinition::from_listing(&tool.listing)?;
+        if let Some(manifest) = &tool.listing.manifest {
+            record.functions = self.functions(manifest).await?;
+        }
+        Ok(record.with_state(&tool.state, now, self.config.liveness_ttl))
+    }
+
+    /// Collects the functions that `manifest` locates, and checks them against its hash.
+    ///
+    /// They are in past events, so old ones need an archive node.
+    pub async fn functions(&self, manifest: &Manifest) -> Result<Vec<Function>> {
+        let head = self.chain.finalized().await?.number;
+        let mut compressed = Vec::new();
+        for same_block in manifest.parts.chunk_by(|a, b| a.block == b.block) {
+            let number = same_block[0].block;
+            let log = match (self.deployed_at..=head).contains(&number) {
+                true => self.block_log(self.chain.block(number).await?, None).await?,
+                false => Vec::new(),
+            };
+            for part in same_block {
+                let entry = log.iter().find(|(_, entry)| entry.sequence == part.sequence);
+                let Some(Event::FunctionsPart { data }) = entry.map(|(_, entry)| &entry.event)
+                else {
+                    let reason = format!("block {number} has no upload numbered {}", part.sequence);
+                    return Err(RecordError::Field { field: "functions".into(), reason }.into());
+                };
+                compressed.extend_from_slice(data);
+            }
+        }
+        Ok(unpack_functions(&compressed, manifest.hash)?)
+    }
+}

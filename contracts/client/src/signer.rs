@@ -1,0 +1,133 @@
+//! sr25519 keys, and the files that hold them.
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io::{self, Read, Write},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
+use subxt_signer::{DEV_PHRASE, SecretUri, bip39::Mnemonic, sr25519::Keypair};
+use toolbooth_protocol::{Account, Address};
+
+/// Far above any secret URI.
+const KEY_FILE_BYTES: u64 = 4096;
+
+/// The accounts that every development chain funds.
+static WELL_KNOWN: LazyLock<Vec<Address>> = LazyLock::new(|| {
+    let names = ["Alice", "Bob", "Charlie", "Dave", "Eve", "Ferdie", "One", "Two"];
+    let uris = names.iter().flat_map(|name| [format!("//{name}"), format!("//{name}//stash")]);
+    let uris = uris.chain([DEV_PHRASE.into()]);
+    uris.filter_map(|uri| Signer::from_uri(&uri).ok()).map(|signer| signer.address()).collect()
+});
+
+/// A key that signs transactions. Its `Debug` form shows only the account.
+#[derive(Clone)]
+pub struct Signer {
+    pub(crate) keypair: Keypair,
+    from_dev_phrase: bool,
+}
+
+/// Why a key cannot be read or written. No message repeats any part of a secret.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyError {
+    /// The text is no secret URI.
+    #[error(
+        "not a key: expected a secret phrase, a 0x seed of 64 hex digits, or a URI such as //Alice"
+    )]
+    Malformed,
+    /// Other users can read or change the file.
+    #[error("other users can reach the key file: run `chmod 600 {}`", .0.display())]
+    Exposed(PathBuf),
+    /// The file cannot be read, or exists and would be overwritten.
+    #[error("cannot use the key file {}: {reason}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        reason: io::Error,
+    },
+}
+
+impl Signer {
+    /// Reads a secret URI: a phrase or `0x` seed, then any `//junctions` and `///password`.
+    pub fn from_uri(uri: &str) -> Result<Self, KeyError> {
+        let uri = uri.trim_start_matches('\u{feff}').trim();
+        // Without this, a blank or a mistyped path would derive a key from the public dev phrase.
+        if uri.is_empty() || uri.starts_with('/') && !uri.starts_with("//") {
+            return Err(KeyError::Malformed);
+        }
+        let uri: SecretUri = uri.parse().map_err(|_| KeyError::Malformed)?;
+        Ok(Self {
+            keypair: Keypair::from_uri(&uri).map_err(|_| KeyError::Malformed)?,
+            from_dev_phrase: uri
+                .phrase
+                .expose_secret()
+                .split_whitespace()
+                .eq(DEV_PHRASE.split(' ')),
+        })
+    }
+
+    /// Reads a file that holds a secret URI, and that only its owner can reach.
+    pub fn from_file(path: &Path) -> Result<Self, KeyError> {
+        let failed = |reason| KeyError::File { path: path.into(), reason };
+        let file = File::open(path).map_err(failed)?;
+        if file.metadata().map_err(failed)?.permissions().mode() & 0o077 != 0 {
+            return Err(KeyError::Exposed(path.into()));
+        }
+        let mut uri = Zeroizing::new(String::new());
+        file.take(KEY_FILE_BYTES).read_to_string(&mut uri).map_err(failed)?;
+        Self::from_uri(&uri)
+    }
+
+    /// Makes a key, and writes its 24-word phrase to a new file that only its owner can reach.
+    pub fn create_file(path: &Path) -> Result<Self, KeyError> {
+        let failed = |reason| KeyError::File { path: path.into(), reason };
+        let mut entropy = Zeroizing::new([0; 32]);
+        getrandom::fill(&mut *entropy)
+            .map_err(|error| failed(io::Error::other(error.to_string())))?;
+        let phrase = Mnemonic::from_entropy(&*entropy).expect("32 bytes make 24 words");
+        let phrase = SecretString::from(phrase.to_string());
+
+        let mut options = fs::OpenOptions::new();
+        let mut file =
+            options.write(true).create_new(true).mode(0o600).open(path).map_err(failed)?;
+        writeln!(file, "{}", phrase.expose_secret())
+            .and_then(|()| file.sync_all())
+            .map_err(failed)?;
+        Self::from_uri(phrase.expose_secret())
+    }
+
+    /// The key's native account, which prints as SS58.
+    pub fn account(&self) -> Account {
+        Account::Native(self.id())
+    }
+
+    /// The address by which contracts know the key.
+    pub fn address(&self) -> Address {
+        self.account().address()
+    }
+
+    pub(crate) fn id(&self) -> [u8; 32] {
+        self.keypair.public_key().0
+    }
+
+    /// Whether anyone could derive this key.
+    pub(crate) fn is_well_known(&self) -> bool {
+        self.from_dev_phrase || is_well_known(self.address())
+    }
+}
+
+pub(crate) fn is_well_known(address: Address) -> bool {
+    WELL_KNOWN.contains(&address)
+}
+
+impl fmt::Debug for Signer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Signer({})", self.account())
+    }
+}
