@@ -1,0 +1,73 @@
+//! Every question that the APIs answer. REST and GraphQL share these inputs and results.
+
+mod calendar;
+mod earnings;
+mod error;
+mod events;
+mod input;
+mod json;
+mod live;
+mod payments;
+mod record;
+mod revisions;
+mod servers;
+mod status;
+mod tools;
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+use toolbooth_protocol::Address;
+use toolbooth_search::Index;
+
+use self::live::Live;
+pub(crate) use self::{
+    earnings::{CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter, Treasury},
+    error::{Answer, QueryError},
+    events::FeedEvent,
+    input::{Page, Paging},
+    json::Json,
+    payments::{Payment, PaymentFilter},
+    record::Tool,
+    revisions::Revision,
+    servers::{ServerEntry, ServerFilter, ServerList},
+    status::Status,
+    tools::{Facets, ToolFilter},
+};
+use crate::{
+    error::Result,
+    store::{Connection, Head, Store},
+    telemetry::Telemetry,
+};
+
+#[derive(Clone)]
+pub(crate) struct Queries {
+    store: Store,
+    live: Arc<Live>,
+    telemetry: Arc<Telemetry>,
+}
+
+impl Queries {
+    /// Adds to `tasks` those that keep `index` and the event feed up with the database, which must
+    /// mirror `contract` if one is named.
+    pub(crate) async fn start(
+        store: Store,
+        index: Index,
+        telemetry: Arc<Telemetry>,
+        contract: Option<Address>,
+        tasks: &mut JoinSet<Result>,
+    ) -> Result<Self> {
+        let live = Live::start(store.clone(), index, contract, tasks).await?;
+        Ok(Self { store, live, telemetry })
+    }
+
+    /// A connection, and the head that the database has on it now.
+    async fn open(&self) -> Answer<(Connection, Head)> {
+        if self.live.committed().borrow().is_none() {
+            return Err(QueryError::NOT_SET_UP);
+        }
+        let mut connection = self.store.read().await?;
+        let head = Head::read(&mut connection).await?.ok_or(QueryError::NOT_SET_UP)?;
+        Ok((connection, head))
+    }
+}

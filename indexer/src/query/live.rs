@@ -1,0 +1,148 @@
+//! Keeps up with the database, whoever writes it: how far it is committed, and how far searchable.
+
+mod feeder;
+
+use std::{num::NonZero, sync::Arc, thread::available_parallelism, time::Duration};
+
+use tokio::{
+    sync::{Semaphore, watch},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use toolbooth_protocol::Address;
+use toolbooth_search::{Index, SearchError};
+
+use self::feeder::Feeder;
+use super::{Answer, QueryError};
+use crate::{
+    error::{Error, Result, blocking},
+    store::{Deployment, Store},
+};
+
+/// How long a search waits for the index to catch up with the database.
+const PATIENCE: Duration = Duration::from_secs(20);
+const RETRY: Duration = Duration::from_secs(1);
+
+/// A sequence number, or `None` before the first look at a database that is set up.
+type Mark = watch::Sender<Option<u64>>;
+
+pub(super) struct Live {
+    store: Store,
+    index: Arc<Index>,
+    committed: Mark,
+    searchable: Mark,
+    /// One for each core, so that searches queue here and not on hundreds of threads.
+    searches: Arc<Semaphore>,
+}
+
+impl Live {
+    pub(super) async fn start(
+        store: Store,
+        index: Index,
+        contract: Option<Address>,
+        tasks: &mut JoinSet<Result>,
+    ) -> Result<Arc<Self>> {
+        let live = Arc::new(Self {
+            store,
+            index: Arc::new(index),
+            committed: Mark::new(None),
+            searchable: Mark::new(None),
+            searches: Arc::new(Semaphore::new(available_parallelism().map_or(2, NonZero::get))),
+        });
+        let mut mirrored = None;
+        live.look(&mut mirrored, contract).await?;
+        tasks.spawn(live.clone().watch(mirrored, contract));
+        tasks.spawn(live.clone().feed());
+        Ok(live)
+    }
+
+    /// The last committed event.
+    pub(super) fn committed(&self) -> watch::Receiver<Option<u64>> {
+        self.committed.subscribe()
+    }
+
+    /// The last event that search reflects.
+    pub(super) fn searchable(&self) -> Option<u64> {
+        *self.searchable.borrow()
+    }
+
+    pub(super) fn pending_vectors(&self) -> Option<usize> {
+        self.index.pending_vectors()
+    }
+
+    /// Asks the index, once it reflects event `sequence`: no list is older than the status before it.
+    pub(super) async fn search<T: Send + 'static>(
+        &self,
+        sequence: u64,
+        ask: impl FnOnce(&Index) -> Result<T, SearchError> + Send + 'static,
+    ) -> Answer<T> {
+        if self.searchable() < Some(sequence) {
+            self.store.announce();
+            let mut searchable = self.searchable.subscribe();
+            let caught_up =
+                async { searchable.wait_for(|mark| *mark >= Some(sequence)).await.is_ok() };
+            if timeout(PATIENCE, caught_up).await != Ok(true) {
+                return Err(QueryError::Unavailable("the search index is catching up: try again"));
+            }
+        }
+        let (index, turn) = (self.index.clone(), self.searches.clone().acquire_owned().await);
+        let answer = blocking(move || {
+            let _turn = turn;
+            ask(&index)
+        });
+        Ok(answer.await??)
+    }
+
+    async fn watch(
+        self: Arc<Self>,
+        mut mirrored: Option<Deployment>,
+        contract: Option<Address>,
+    ) -> Result {
+        loop {
+            self.store.maybe_changed().await;
+            if let Err(error) = self.look(&mut mirrored, contract).await {
+                wait_out(error).await?;
+            }
+        }
+    }
+
+    /// Reads the head. It must be of the deployment seen before, which the index was built from.
+    async fn look(&self, mirrored: &mut Option<Deployment>, contract: Option<Address>) -> Result {
+        let Some(head) = self.store.head().await? else { return Ok(()) };
+        contract.map_or(Ok(()), |contract| head.deployment.check_contract(contract))?;
+        head.deployment.check_same(mirrored.get_or_insert_with(|| head.deployment.clone()))?;
+        advance(&self.committed, head.progress.sequence);
+        Ok(())
+    }
+
+    async fn feed(self: Arc<Self>) -> Result {
+        let feeder = Feeder::new(self.store.clone(), self.index.clone());
+        let mut committed = self.committed();
+        loop {
+            let fed = self.searchable();
+            let target = committed.wait_for(|mark| *mark > fed).await.ok().and_then(|mark| *mark);
+            match feeder.feed_since(fed.unwrap_or(0)).await {
+                Ok(()) => advance(&self.searchable, target.unwrap_or(0)),
+                Err(error) => wait_out(error).await?,
+            }
+        }
+    }
+}
+
+/// A database that is restored to an earlier state gets the same events again, so marks only rise.
+fn advance(mark: &Mark, sequence: u64) {
+    mark.send_if_modified(|mark| {
+        let higher = Some(sequence) > *mark;
+        *mark = Some(sequence).max(*mark);
+        higher
+    });
+}
+
+async fn wait_out(error: Error) -> Result {
+    if !error.is_transient() {
+        return Err(error);
+    }
+    tracing::warn!("{error}");
+    sleep(RETRY).await;
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! Payments, by tool, payer or transaction.
+
+use async_graphql::{InputObject, SimpleObject};
+use serde::{Deserialize, Serialize};
+use toolbooth_protocol::{Event, Hash};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{
+    Answer, Page, Paging, Queries,
+    input::{address, cut, given, parse, tool_id},
+    record::text,
+    tools::find_tool,
+};
+use crate::store::{EventRow, Sql};
+
+const LIST: &str = "payments";
+
+/// Conditions that must all hold.
+#[derive(Debug, Default, Deserialize, IntoParams, InputObject)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct PaymentFilter {
+    /// A tool's id.
+    tool: Option<String>,
+    /// SS58 or 0x.
+    payer: Option<String>,
+    /// A transaction's hash.
+    transaction: Option<String>,
+}
+
+impl PaymentFilter {
+    /// Checks `id` here, since a blank one would be no condition at all.
+    pub(crate) fn of_tool(id: &str) -> Answer<Self> {
+        Ok(Self { tool: Some(tool_id(id)?.to_string()), ..Self::default() })
+    }
+}
+
+/// One finalized payment. Amounts are decimal strings of atto-tokens.
+#[derive(Serialize, ToSchema, SimpleObject)]
+#[graphql(complex)]
+pub(crate) struct Payment {
+    /// Its event's place in the log, which identifies it.
+    sequence: u64,
+    block: u32,
+    timestamp: u64,
+    transaction: Option<String>,
+    pub(crate) tool_id: String,
+    /// The revision that was paid for.
+    revision: u32,
+    payer: String,
+    /// Where the creator's share went.
+    wallet: String,
+    amount: String,
+    treasury_share: String,
+    creator_share: String,
+    memo: String,
+}
+
+impl Payment {
+    pub(super) fn new(row: &EventRow, payment: &toolbooth_protocol::Payment) -> Self {
+        Self {
+            sequence: row.sequence,
+            block: row.block,
+            timestamp: row.occurred_at,
+            transaction: text(row.transaction_hash),
+            tool_id: payment.tool.to_string(),
+            revision: payment.revision.0,
+            payer: payment.payer.to_string(),
+            wallet: payment.wallet.to_string(),
+            amount: payment.amount.to_string(),
+            treasury_share: payment.treasury_share.to_string(),
+            creator_share: payment.creator_share.to_string(),
+            memo: payment.memo.to_string(),
+        }
+    }
+}
+
+impl Queries {
+    /// Newest first.
+    pub(crate) async fn payments(
+        &self,
+        filter: &PaymentFilter,
+        paging: &Paging,
+    ) -> Answer<Page<Payment>> {
+        let limit = paging.limit()?;
+        let select = Sql::new("SELECT * FROM events WHERE payer IS NOT NULL")
+            .filter(" AND payer = ?", address("payer", &filter.payer)?)
+            .filter(" AND transaction_hash = ?", parse::<Hash>("transaction", &filter.transaction)?)
+            .filter(" AND sequence < ?", paging.after::<u64>(LIST)?);
+        let (mut connection, _) = self.open().await?;
+        let tool = match given(&filter.tool) {
+            Some(id) => Some(find_tool(&mut connection, id).await?.position),
+            None => None,
+        };
+        let select = select.filter(" AND tool = ?", tool).push(" ORDER BY sequence DESC LIMIT ?");
+        let mut rows: Vec<EventRow> = select.bind(limit + 1).all(&mut connection).await?;
+
+        let next_cursor = cut(&mut rows, limit, LIST, |row| row.sequence);
+        let mut items = Vec::with_capacity(rows.len());
+        for row in &rows {
+            if let Event::Paid(payment) = row.event()? {
+                items.push(Payment::new(row, &payment));
+            }
+        }
+        Ok(Page { items, next_cursor })
+    }
+}

@@ -1,0 +1,139 @@
+//! A tool as the APIs show it: the JSON of `ToolDefinition`, and what the indexer adds.
+
+use async_graphql::SimpleObject;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use toolbooth_protocol::{Hash, Listing, ToolDefinition, ToolType};
+use utoipa::ToSchema;
+
+use super::Json;
+use crate::store::{Head, StoredListing, ToolRow};
+
+/// A registered tool. Amounts are decimal strings of atto-tokens, and times are Unix seconds.
+#[derive(Serialize, ToSchema, SimpleObject)]
+#[graphql(complex)]
+pub(crate) struct Tool {
+    pub(crate) tool_id: String,
+    name: String,
+    version: String,
+    /// `mcp`, `mcp-sse`, `mcp-stdio`, `api` or `native`.
+    tool_type: String,
+    endpoint: Option<String>,
+    description: String,
+    capabilities: Vec<String>,
+    category: String,
+    /// Only a claim: the owner is whoever signed.
+    creator_did: Option<String>,
+    creator_wallet: Option<String>,
+    price_per_call: String,
+    /// `active`, `inactive` or `deprecated`, at the chain's time.
+    status: String,
+    /// `paused` or `silent`.
+    inactive_reason: Option<String>,
+    created_at: u64,
+    last_seen_at: u64,
+    /// Paid calls, plus the free calls that its owner reports.
+    invocation_count: u64,
+    #[schema(value_type = Option<Object>)]
+    upstream_auth: Option<Json>,
+    #[schema(value_type = Option<Object>)]
+    spawn_spec: Option<Json>,
+    allowed_to_subjects: Option<Vec<String>>,
+    gateway: Option<String>,
+    /// Its MCP `Tool` objects. Lists leave them out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Object>>)]
+    #[graphql(skip)]
+    pub(super) functions: Option<Box<RawValue>>,
+    owner: String,
+    operator: Option<String>,
+    revision: u32,
+    /// The keccak-256 of the functions' RFC 8785 form.
+    manifest_hash: Option<String>,
+    stats: Stats,
+    /// Why the record is unusable, if it is. Its descriptive fields may then be placeholders.
+    invalid_reason: Option<String>,
+    /// In search results, the function that matches best.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) matched_function: Option<String>,
+    #[serde(skip)]
+    #[graphql(skip)]
+    pub(super) stored_functions: Option<Hash>,
+}
+
+/// What the chain shows of a tool beyond its record.
+#[derive(Serialize, ToSchema, SimpleObject)]
+pub(crate) struct Stats {
+    /// The sum of all payments, commission included.
+    volume: String,
+    payments: u64,
+    /// Distinct accounts that have paid.
+    payers: u32,
+    function_count: u32,
+    /// Its last revision or change of status.
+    updated_at: u64,
+    /// When it is silent, unless a heartbeat comes before.
+    silent_at: u64,
+    /// Who may accept its ownership.
+    offered_to: Option<String>,
+}
+
+/// The record, or for an unreadable definition one that says nothing but its name. A typed client
+/// can still read that, so one registrant cannot break everyone's lists.
+pub(super) fn describe(listing: &Listing) -> ToolDefinition {
+    ToolDefinition::from_listing(listing).unwrap_or_else(|_| {
+        let mut blank = ToolDefinition::new(&listing.name, "0.0.0", ToolType::Native, "", "", "");
+        blank.manifest_hash = listing.manifest.as_ref().map(|manifest| manifest.hash);
+        blank
+    })
+}
+
+pub(super) fn text(value: Option<impl ToString>) -> Option<String> {
+    value.map(|value| value.to_string())
+}
+
+impl Tool {
+    pub(super) fn new(row: &ToolRow, stored: &StoredListing, head: &Head) -> Self {
+        let (state, ttl) = (row.state(), head.deployment.liveness_ttl);
+        let record = describe(&stored.listing).with_state(&state, head.progress.chain_time, ttl);
+        Self {
+            tool_id: record.tool_id.to_string(),
+            name: record.name,
+            version: record.version,
+            tool_type: record.tool_type.to_string(),
+            endpoint: record.endpoint,
+            description: record.description,
+            capabilities: record.capabilities,
+            category: record.category,
+            creator_did: record.creator_did,
+            creator_wallet: text(record.creator_wallet),
+            price_per_call: record.price_per_call.to_string(),
+            status: record.status.to_string(),
+            inactive_reason: text(record.inactive_reason),
+            created_at: record.created_at,
+            last_seen_at: record.last_seen_at,
+            invocation_count: record.invocation_count,
+            upstream_auth: record.upstream_auth.map(Json::of),
+            spawn_spec: record.spawn_spec.map(Json::of),
+            allowed_to_subjects: record.allowed_to_subjects,
+            gateway: record.gateway,
+            functions: None,
+            owner: row.owner.to_string(),
+            operator: text(record.operator),
+            revision: row.revision.0,
+            manifest_hash: text(record.manifest_hash),
+            stats: Stats {
+                volume: row.volume.to_string(),
+                payments: row.payments,
+                payers: row.payers,
+                function_count: stored.verdict.function_count,
+                updated_at: row.updated_at,
+                silent_at: state.silent_at(ttl),
+                offered_to: text(row.offered_to),
+            },
+            invalid_reason: stored.invalid_reason(),
+            matched_function: None,
+            stored_functions: stored.verdict.functions,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! A tool's history: what each revision changed.
+
+use async_graphql::SimpleObject;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use utoipa::ToSchema;
+
+use super::{Answer, Json, Page, Paging, Queries, input::cut, record::describe, tools::find_tool};
+use crate::store::{RevisionRow, Sql, StoredListing};
+
+const LIST: &str = "revisions";
+
+/// Keys of a record that change with no new revision, or never.
+const UNVERSIONED: [&str; 9] = [
+    "tool_id",
+    "status",
+    "inactive_reason",
+    "created_at",
+    "last_seen_at",
+    "invocation_count",
+    "functions",
+    "operator",
+    "revision",
+];
+
+/// One change of a tool's definition, functions, price, wallet or owner.
+#[derive(Serialize, ToSchema, SimpleObject)]
+pub(crate) struct Revision {
+    revision: u32,
+    /// Its event's place in the log.
+    sequence: u64,
+    block: u32,
+    timestamp: u64,
+    /// How it differs from the revision before. The first differs from nothing.
+    changes: Vec<FieldChange>,
+    /// Why the record was unusable at this revision, if it was.
+    invalid_reason: Option<String>,
+}
+
+/// A key of the record, with its old and new values. New functions show as `manifest_hash`.
+#[derive(Serialize, ToSchema, SimpleObject)]
+pub(crate) struct FieldChange {
+    field: String,
+    #[schema(value_type = Value)]
+    from: Option<Json>,
+    #[schema(value_type = Value)]
+    to: Option<Json>,
+}
+
+impl Queries {
+    /// Newest first.
+    pub(crate) async fn revisions(&self, id: &str, paging: &Paging) -> Answer<Page<Revision>> {
+        let (limit, before) = (paging.limit()?, paging.after::<u32>(LIST)?);
+        let (mut connection, _) = self.open().await?;
+        let tool = find_tool(&mut connection, id).await?;
+        let select = Sql::new("SELECT * FROM revisions WHERE tool = ?")
+            .bind(tool.position)
+            .filter(" AND revision < ?", before)
+            .push(" ORDER BY revision DESC LIMIT ?")
+            .bind(limit + 1);
+        let mut rows: Vec<RevisionRow> = select.all(&mut connection).await?;
+        let sequences: Vec<u64> = rows.iter().map(|row| row.listing).collect();
+        let listings = StoredListing::load(&mut connection, &sequences).await?;
+
+        // The row that is cut is what the page's last revision is compared with.
+        let records: Vec<_> = rows.iter().map(|row| fields(row, &listings[&row.listing])).collect();
+        let next_cursor = cut(&mut rows, limit, LIST, |row| row.revision.0);
+        let revision = |(index, row): (usize, &RevisionRow)| Revision {
+            revision: row.revision.0,
+            sequence: row.sequence,
+            block: row.block,
+            timestamp: row.made_at,
+            changes: changes(records.get(index + 1), &records[index]),
+            invalid_reason: listings[&row.listing].invalid_reason(),
+        };
+        Ok(Page { items: rows.iter().enumerate().map(revision).collect(), next_cursor })
+    }
+}
+
+fn fields(row: &RevisionRow, stored: &StoredListing) -> Map<String, Value> {
+    let mut record = describe(&stored.listing);
+    record.owner = Some(row.owner);
+    record.creator_wallet = row.wallet;
+    record.price_per_call = row.price;
+    let Value::Object(mut fields) = json!(record) else { unreachable!("a record is an object") };
+    fields.retain(|key, _| !UNVERSIONED.contains(&key.as_str()));
+    fields
+}
+
+fn changes(old: Option<&Map<String, Value>>, new: &Map<String, Value>) -> Vec<FieldChange> {
+    let set = |value: Option<&Value>| value.filter(|value| !value.is_null()).cloned().map(Json);
+    let change = |(field, to): (&String, &Value)| FieldChange {
+        field: field.clone(),
+        from: set(old.and_then(|old| old.get(field))),
+        to: set(Some(to)),
+    };
+    new.iter().map(change).filter(|change| change.from != change.to).collect()
+}

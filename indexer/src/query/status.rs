@@ -1,0 +1,107 @@
+//! What is indexed, how far, and whether that is fit to serve.
+
+use async_graphql::SimpleObject;
+use serde::Serialize;
+use toolbooth_protocol::MARKETPLACE_COMMISSION_BPS;
+use utoipa::ToSchema;
+
+use super::{Answer, Queries, QueryError, record::text};
+use crate::{store::Head, telemetry::Role};
+
+/// More blocks behind than this is a backfill.
+const READY_LAG: u32 = 32;
+
+/// The deployment, and how far it is indexed.
+#[derive(Serialize, ToSchema, SimpleObject)]
+pub(crate) struct Status {
+    /// Every answer from now on reflects at least this block.
+    indexed_block: u32,
+    indexed_block_hash: String,
+    /// The highest finalized block that a node has reported.
+    finalized_block: u32,
+    lag_blocks: u32,
+    /// When the writer last heard from a node, in Unix seconds on its own clock.
+    node_seen_at: u64,
+    /// The time of the indexed block.
+    chain_time: u64,
+    /// The last indexed event.
+    sequence: u64,
+    role: Role,
+    /// The chain's genesis hash.
+    chain: String,
+    contract: String,
+    treasury: Option<String>,
+    commission_bps: u16,
+    token_symbol: String,
+    /// Decimal places in every amount of this API: always 18.
+    amount_decimals: u8,
+    /// Decimal places in the chain's own balances.
+    native_decimals: u8,
+    /// Seconds without a heartbeat after which a tool is silent.
+    liveness_ttl: u32,
+    close_delay: u32,
+    /// Tools ever registered.
+    tools: u32,
+    /// Tools that semantic search does not cover yet. Null without a model.
+    pending_vectors: Option<u64>,
+}
+
+impl Queries {
+    pub(crate) async fn status(&self) -> Answer<Status> {
+        let (_, Head { deployment, progress }) = self.open().await?;
+        let finalized_block = progress.finalized_block.max(self.telemetry.finalized());
+        Ok(Status {
+            indexed_block: progress.block,
+            indexed_block_hash: progress.block_hash.to_string(),
+            finalized_block,
+            lag_blocks: finalized_block.saturating_sub(progress.block),
+            node_seen_at: progress.node_seen_at,
+            chain_time: progress.chain_time,
+            sequence: progress.sequence,
+            role: self.telemetry.role(),
+            chain: deployment.genesis.to_string(),
+            contract: deployment.contract.to_string(),
+            treasury: text(progress.treasury),
+            commission_bps: MARKETPLACE_COMMISSION_BPS,
+            token_symbol: deployment.token_symbol.0,
+            amount_decimals: 18,
+            native_decimals: deployment.native_decimals,
+            liveness_ttl: deployment.liveness_ttl,
+            close_delay: deployment.close_delay,
+            tools: progress.tools,
+            pending_vectors: self.live.pending_vectors().map(|count| count as u64),
+        })
+    }
+
+    /// A lost node does not make it unready: every process would lose it at once.
+    pub(crate) async fn check_ready(&self) -> Answer<()> {
+        let status = self.status().await?;
+        if status.sequence == 0 || status.lag_blocks > READY_LAG {
+            return Err(QueryError::Unavailable("the database is catching up with the chain"));
+        }
+        match self.live.searchable() {
+            None | Some(0) => Err(QueryError::Unavailable("the search index is being built")),
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Every metric, in Prometheus' text format.
+    pub(crate) async fn metrics(&self) -> String {
+        let gauge = |name, value| self.telemetry.set_gauge(name, value);
+        let status = self.status().await;
+        gauge("toolbooth_indexer_database_up", status.is_ok().into());
+        gauge("toolbooth_indexer_following", (self.telemetry.role() == Role::Following).into());
+        if let Ok(status) = status {
+            let unsearchable = status.sequence.saturating_sub(self.live.searchable().unwrap_or(0));
+            gauge("toolbooth_indexer_indexed_block", status.indexed_block.into());
+            gauge("toolbooth_indexer_finalized_block", status.finalized_block.into());
+            gauge("toolbooth_indexer_lag_blocks", status.lag_blocks.into());
+            gauge("toolbooth_indexer_node_seen_timestamp_seconds", status.node_seen_at);
+            gauge("toolbooth_indexer_events", status.sequence);
+            gauge("toolbooth_indexer_tools", status.tools.into());
+            gauge("toolbooth_indexer_search_lag_events", unsearchable);
+            gauge("toolbooth_indexer_pending_vectors", status.pending_vectors.unwrap_or(0));
+        }
+        self.telemetry.render()
+    }
+}

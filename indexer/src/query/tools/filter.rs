@@ -1,0 +1,91 @@
+//! Which tools a caller asks for.
+
+use async_graphql::InputObject;
+use serde::Deserialize;
+use toolbooth_protocol::ToolStatus;
+use toolbooth_search::{Clock, Query};
+use utoipa::IntoParams;
+
+use crate::{
+    query::{
+        Answer, QueryError,
+        input::{address, given, parse},
+    },
+    store::Head,
+};
+
+/// Conditions that must all hold.
+#[derive(Debug, Default, Deserialize, IntoParams, InputObject)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct ToolFilter {
+    /// What the tool should do, in plain words.
+    q: Option<String>,
+    /// In any letter case.
+    category: Option<String>,
+    /// `mcp`, `mcp-sse`, `mcp-stdio`, `api` or `native`.
+    tool_type: Option<String>,
+    /// One of its capabilities, in any letter case.
+    capability: Option<String>,
+    /// SS58 or 0x.
+    owner: Option<String>,
+    /// The DID that it claims.
+    creator_did: Option<String>,
+    /// `active` (the default), `inactive`, `deprecated`, `invalid` or `any`.
+    status: Option<String>,
+    /// Whether it is active, and either free or behind a gateway.
+    callable: Option<bool>,
+    /// In atto-tokens.
+    max_price: Option<String>,
+    /// `relevance` (the default), `newest`, `oldest`, `price`, `volume` or `name`.
+    sort: Option<String>,
+}
+
+pub(super) struct Selection {
+    pub(super) query: Query,
+    /// Whether valid records can match.
+    pub(super) valid: bool,
+    /// Whether invalid ones can. They have an owner and a price, but no text to match.
+    pub(super) invalid: bool,
+}
+
+impl ToolFilter {
+    pub(super) fn read(&self, head: &Head) -> Answer<Selection> {
+        let (status, valid, invalid) = match given(&self.status).map(str::to_lowercase).as_deref() {
+            None => (Some(ToolStatus::Active), true, false),
+            Some("any") => (None, true, true),
+            Some("invalid") => (None, false, true),
+            Some(status) => {
+                let reason = "expected active, inactive, deprecated, invalid or any";
+                (
+                    Some(status.parse().map_err(|_| QueryError::invalid("status", reason))?),
+                    true,
+                    false,
+                )
+            }
+        };
+        let types = "expected mcp, mcp-sse, mcp-stdio, api or native";
+        let tool_type = parse("tool_type", &self.tool_type);
+
+        let (now, liveness_ttl) = (head.progress.chain_time, head.deployment.liveness_ttl);
+        let mut query = Query::new(Clock { now, liveness_ttl });
+        query.text = given(&self.q).unwrap_or_default().into();
+        query.sort = parse("sort", &self.sort)?.unwrap_or_default();
+        query.filter.category = given(&self.category).map(String::from);
+        query.filter.tool_type = tool_type.map_err(|_| QueryError::invalid("tool_type", types))?;
+        query.filter.capability = given(&self.capability).map(String::from);
+        query.filter.owner = address("owner", &self.owner)?;
+        query.filter.creator_did = given(&self.creator_did).map(String::from);
+        query.filter.status = status;
+        query.filter.callable = self.callable;
+        query.filter.max_price = parse("max_price", &self.max_price)?;
+
+        let text = [&self.q, &self.category, &self.tool_type, &self.capability, &self.creator_did];
+        let needs_text = text.into_iter().any(|value| given(value).is_some());
+        Ok(Selection {
+            query,
+            valid,
+            invalid: invalid && !needs_text && self.callable != Some(true),
+        })
+    }
+}

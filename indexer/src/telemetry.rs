@@ -1,0 +1,97 @@
+//! What one process knows about itself: its role, and its metrics.
+
+use std::{
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
+
+use async_graphql::Enum;
+use metrics::{counter, gauge, histogram, with_local_recorder};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
+use serde::Serialize;
+use tokio::sync::watch;
+use utoipa::ToSchema;
+
+const SECONDS_BUCKETS: [f64; 10] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2.5, 10.0];
+
+/// What the process that answers does, besides serving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, Enum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    /// Nothing: it has no node.
+    Replica,
+    /// It waits for the writer's lock.
+    Standby,
+    /// It is the writer, and no node answers.
+    Connecting,
+    /// It is the writer, and follows a node.
+    Following,
+}
+
+/// Has a recorder of its own, so that it can share a process with other services.
+pub(crate) struct Telemetry {
+    recorder: PrometheusRecorder,
+    role: watch::Sender<Role>,
+    finalized: AtomicU32,
+}
+
+impl Telemetry {
+    pub(crate) fn new() -> Self {
+        let builder = PrometheusBuilder::new().set_buckets(&SECONDS_BUCKETS);
+        Self {
+            recorder: builder.expect("there are buckets").build_recorder(),
+            role: watch::Sender::new(Role::Replica),
+            finalized: AtomicU32::new(0),
+        }
+    }
+
+    pub(crate) fn role(&self) -> Role {
+        *self.role.borrow()
+    }
+
+    pub(crate) fn set_role(&self, role: Role) {
+        self.role.send_replace(role);
+    }
+
+    /// The highest finalized block that a node reported on connecting, before any commit says so.
+    pub(crate) fn finalized(&self) -> u32 {
+        self.finalized.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn saw_finalized(&self, block: u32) {
+        self.finalized.fetch_max(block, Ordering::Relaxed);
+    }
+
+    pub(crate) fn committed(&self, took: Duration) {
+        self.record(|| histogram!("toolbooth_indexer_commit_seconds").record(took));
+    }
+
+    pub(crate) fn interrupted(&self, cause: &'static str) {
+        self.record(|| {
+            counter!("toolbooth_indexer_interruptions_total", "cause" => cause).increment(1)
+        });
+    }
+
+    /// `route` is a route's pattern, never a caller's text, so the labels are few.
+    pub(crate) fn served(&self, route: String, status: u16, took: Duration) {
+        let labels = [("route", route), ("status", status.to_string())];
+        self.record(|| histogram!("toolbooth_indexer_request_seconds", &labels).record(took));
+    }
+
+    pub(crate) fn set_gauge(&self, name: &'static str, value: u64) {
+        self.record(|| gauge!(name).set(value as f64));
+    }
+
+    /// Folds samples into their buckets. Without it they pile up until the next scrape.
+    pub(crate) fn tidy(&self) {
+        self.recorder.handle().run_upkeep();
+    }
+
+    pub(crate) fn render(&self) -> String {
+        self.recorder.handle().render()
+    }
+
+    fn record(&self, update: impl FnOnce()) {
+        with_local_recorder(&self.recorder, update);
+    }
+}
