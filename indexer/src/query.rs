@@ -16,7 +16,7 @@ mod tools;
 
 use std::sync::Arc;
 
-use tokio::task::JoinSet;
+use tokio::{sync::Mutex, task::JoinSet};
 use toolbooth_protocol::Address;
 use toolbooth_search::Index;
 
@@ -45,6 +45,8 @@ pub(crate) struct Queries {
     store: Store,
     live: Arc<Live>,
     telemetry: Arc<Telemetry>,
+    /// A commit wakes every feed at once. They share one read, and leave the pool to requests.
+    last_feed_page: Arc<Mutex<Vec<FeedEvent>>>,
 }
 
 impl Queries {
@@ -58,7 +60,7 @@ impl Queries {
         tasks: &mut JoinSet<Result>,
     ) -> Result<Self> {
         let live = Live::start(store.clone(), index, contract, tasks).await?;
-        Ok(Self { store, live, telemetry })
+        Ok(Self { store, live, telemetry, last_feed_page: Arc::default() })
     }
 
     /// A connection, and the head that the database has on it now.

@@ -1,7 +1,9 @@
 //! The log as a stream: what is stored, then each event as it is committed.
 
-use futures::{Stream, TryStreamExt, stream};
-use serde_json::{Value, json};
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use serde_json::json;
 use toolbooth_protocol::{Event, Status};
 
 use super::{Answer, Payment, Queries, QueryError};
@@ -10,10 +12,11 @@ use crate::store::{EventRow, Sql};
 const EVENTS_PER_READ: u32 = 128;
 
 /// An event, as JSON.
+#[derive(Clone)]
 pub(crate) struct FeedEvent {
     pub(crate) sequence: u64,
     pub(crate) kind: &'static str,
-    pub(crate) data: Value,
+    pub(crate) data: Arc<str>,
 }
 
 impl Queries {
@@ -24,23 +27,28 @@ impl Queries {
     /// The events after `sequence`. It reads as fast as it is polled, and holds no connection.
     pub(crate) fn events(self, sequence: u64) -> impl Stream<Item = Answer<FeedEvent>> + Send {
         let pages = stream::try_unfold((self, sequence), |(queries, after)| async move {
-            let rows = queries.events_after(after).await?;
-            let next = rows.last().map_or(after, |row| row.sequence);
-            Answer::Ok(Some((stream::iter(rows.into_iter().map(feed_event)), (queries, next))))
+            let events = queries.events_after(after).await?;
+            let next = events.last().map_or(after, |event| event.sequence);
+            Answer::Ok(Some((stream::iter(events).map(Ok), (queries, next))))
         });
         pages.try_flatten()
     }
 
-    async fn events_after(&self, after: u64) -> Answer<Vec<EventRow>> {
+    async fn events_after(&self, after: u64) -> Answer<Vec<FeedEvent>> {
         let mut committed = self.live.committed();
         committed.wait_for(|mark| *mark > Some(after)).await.map_err(|_| QueryError::Internal)?;
 
-        let select = Sql::new("SELECT * FROM events WHERE sequence > ? ORDER BY sequence LIMIT ?");
-        let select = select.bind(after).bind(EVENTS_PER_READ);
-        match select.all(&mut self.store.read().await?).await? {
-            rows if rows.is_empty() => Err(QueryError::Unavailable("the database was set back")),
-            rows => Ok(rows),
+        let mut page = self.last_feed_page.lock().await;
+        if page.first().is_none_or(|first| first.sequence != after + 1) {
+            let select = "SELECT * FROM events WHERE sequence > ? ORDER BY sequence LIMIT ?";
+            let select = Sql::new(select).bind(after).bind(EVENTS_PER_READ);
+            let rows = select.all(&mut self.store.read().await?).await?;
+            *page = rows.into_iter().map(feed_event).collect::<Answer<_>>()?;
         }
+        if page.is_empty() {
+            return Err(QueryError::Unavailable("the database was set back"));
+        }
+        Ok(page.clone())
     }
 }
 
@@ -93,5 +101,5 @@ fn feed_event(row: EventRow) -> Answer<FeedEvent> {
     data["sequence"] = row.sequence.into();
     data["block"] = row.block.into();
     data["timestamp"] = row.occurred_at.into();
-    Ok(FeedEvent { sequence: row.sequence, kind, data })
+    Ok(FeedEvent { sequence: row.sequence, kind, data: data.to_string().into() })
 }

@@ -66,5 +66,5 @@ async fn follow_events(
 }
 
 fn encode(FeedEvent { sequence, kind, data }: FeedEvent) -> Event {
-    Event::default().id(sequence.to_string()).event(kind).data(data.to_string())
+    Event::default().id(sequence.to_string()).event(kind).data(data)
 }

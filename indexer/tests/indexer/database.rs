@@ -19,23 +19,6 @@ use anyhow::Result;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
 use tempfile::TempDir;
 
-/// Makes a test for each database out of each `async fn(&Database) -> Result<()>`.
-macro_rules! on_both {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn sqlite() -> anyhow::Result<()> {
-                super::$test(&super::Database::sqlite()?).await
-            }
-
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn postgres() -> anyhow::Result<()> {
-                super::$test(&super::Database::postgres().await?).await
-            }
-        }
-    )*};
-}
-
 pub(crate) struct Database {
     pub(crate) url: String,
     /// For anything else that the test writes.

@@ -2,9 +2,25 @@
 //!
 //! Every test that touches a database runs on both SQLite and PostgreSQL.
 
-#[macro_use]
-mod database;
+/// Makes a test for each database out of each `async fn(&Database) -> Result<()>`.
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn sqlite() -> anyhow::Result<()> {
+                super::$test(&super::Database::sqlite()?).await
+            }
+
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn postgres() -> anyhow::Result<()> {
+                super::$test(&super::Database::postgres().await?).await
+            }
+        }
+    )*};
+}
+
 mod api;
+mod database;
 mod fixture;
 
 mod audit;

@@ -11,7 +11,7 @@ use crate::{
     store::{Head, RevisionRow, StoredListing, ToolRow},
 };
 
-const SCHEMA: &str = "https://static.modelcontextprotocol.io/schemas/2025-10-17/server.schema.json";
+const SCHEMA: &str = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json";
 /// The schema's limit on a title and on a description.
 const TEXT_CHARS: usize = 100;
 

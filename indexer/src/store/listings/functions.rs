@@ -10,7 +10,7 @@ use crate::{
     store::{Connection, EventRow, FunctionsRow, Sql, table::Conflict},
 };
 
-/// Manifests read at once. Each may take half a megabyte of memory, from an event of 100 bytes.
+/// Manifests read at once. Each may take half a megabyte of memory.
 const GROUP: usize = 32;
 
 #[derive(Clone, Copy)]

@@ -1,0 +1,219 @@
+//! Random operations, forks and kills, from a seed. The chain is the ground truth.
+
+use std::{cell::Cell, collections::BTreeSet, time::Duration};
+
+use alloy_primitives::hex;
+use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use toolbooth_client::{Error, Signer, message};
+use toolbooth_protocol::{Address, Amount, Beat, Change, Hash, ToolState, limits};
+
+use super::{Indexer, assert_clean_audit, assert_not_stopped, databases, index_arguments};
+use crate::support::{Service, World, function, record};
+
+const STEPS: u32 = 60;
+/// The kinds of operation that [`Simulation::operate`] knows.
+const OPERATIONS: u32 = 14;
+/// EVM code that refuses a plain transfer, and passes on an address and a message as a call.
+const RELAY: &str = "602980600b6000396000f3\
+    3615602357366000600037600060006014360360143460005160601c5af115602357005b60006000fd";
+
+struct Simulation<'a> {
+    world: &'a World,
+    random: StdRng,
+    /// A wallet whose payouts fail, and so become credits.
+    relay: Address,
+}
+
+impl<'a> Simulation<'a> {
+    fn signers(&self) -> [&'a Signer; 4] {
+        [&self.world.creator, &self.world.agent, &self.world.stranger, &self.world.treasury]
+    }
+
+    fn anyone(&mut self) -> &'a Signer {
+        self.signers()[self.random.random_range(0..4)]
+    }
+
+    fn signer_of(&self, address: Address) -> &'a Signer {
+        self.signers().into_iter().find(|signer| signer.address() == address).unwrap()
+    }
+
+    fn price(&mut self) -> Amount {
+        Amount(self.random.random_range(1..Amount::TOKEN.0) >> self.random.random_range(0..56) | 1)
+    }
+
+    async fn register(&mut self, name: String, wallet: Address) -> Result<(), Error> {
+        let mut record = record(&name);
+        (record.price_per_call, record.creator_wallet) = (self.price(), Some(wallet));
+        record.functions.extend(self.random.random_bool(0.5).then(|| function("run", &name)));
+        self.world.registry.register(self.anyone(), &[record], |_| {}).await.map(drop)
+    }
+
+    /// Tries one operation on a random tool. The contract may refuse it.
+    async fn operate(&mut self, operation: u32, step: u32) -> Result<(), Error> {
+        let World { registry, chain, .. } = self.world;
+        let view = self.world.view().await;
+        let tools = view.tools().await?;
+        let tool: &ToolState = tools.choose(&mut self.random).unwrap();
+        let (id, owner, other) = (tool.id, self.signer_of(tool.owner), self.anyone());
+        let memo = Hash(self.random.random());
+
+        match operation {
+            0 => self.register(format!("tool {step}"), other.address()).await,
+            1..=3 => registry.pay(other, tool, memo).await.map(drop),
+            4 => {
+                let change = Change { price: Some(self.price()), ..Change::default() };
+                registry.change(owner, &self.world.tool(id).await, &change).await.map(drop)
+            }
+            5 => {
+                let mut record = record(&format!("renamed {step}"));
+                (record.price_per_call, record.creator_wallet) = (tool.price, tool.wallet);
+                record.functions = vec![function(&format!("f{step}"), "")];
+                registry.update(owner, &self.world.tool(id).await, &record).await.map(drop)
+            }
+            6 => {
+                registry.pause(owner, id).await?;
+                registry.heartbeat(owner, &[Beat { tool: id, free_calls: 1 }]).await?;
+                if self.random.random_ratio(1, 4) {
+                    Ok(())
+                } else {
+                    registry.resume(owner, id).await.map(drop)
+                }
+            }
+            7 => {
+                registry.set_operator(owner, id, Some(other.address())).await?;
+                let beat = Beat { tool: id, free_calls: self.random.random() };
+                registry.heartbeat(other, &[beat]).await.map(drop)
+            }
+            8 => {
+                registry.offer_ownership(owner, id, Some(other.address())).await?;
+                registry.accept_ownership(other, id, tool.revision, tool.wallet).await.map(drop)
+            }
+            9 => {
+                let treasury = self.signer_of(view.info().await?.treasury);
+                registry.offer_treasury(treasury, Some(other.address())).await?;
+                registry.accept_treasury(other).await.map(drop)
+            }
+            10 => {
+                self.world.node.advance_time(limits::DEFAULT_PERIOD_SECS * 2 / 3).await;
+                let some = Vec::from_iter(tools.iter().step_by(2).map(|tool| tool.id));
+                registry.sweep(other, &some).await.map(drop)
+            }
+            11 => registry.heartbeat(owner, &[Beat { tool: id, free_calls: 0 }]).await.map(drop),
+            12 => {
+                let credited = &tools[0];
+                let beat = Beat { tool: credited.id, free_calls: 0 };
+                registry.heartbeat(self.signer_of(credited.owner), &[beat]).await?;
+                registry.pay(other, credited, memo).await?;
+                let withdraw =
+                    [&registry.address().0[..], &message("withdraw", other.address())].concat();
+                chain.call_unchecked(other, self.relay, Amount::ZERO, &withdraw).await.map(drop)
+            }
+            _ if step > STEPS / 2 && id != tools[0].id => {
+                registry.deprecate(owner, id).await.map(drop)
+            }
+            _ => self.register(format!("tool {step}"), self.relay).await,
+        }
+    }
+}
+
+/// Seals what `work` sends. Some blocks lose to an empty rival, and their transactions come again.
+async fn forking<T>(
+    world: &World,
+    random: &mut StdRng,
+    forks: &mut u32,
+    work: impl Future<Output = T>,
+) -> T {
+    let (node, done) = (&world.node, Cell::new(false));
+    let seal = async {
+        while !done.get() {
+            if node.pooled().await == 0 {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            } else if random.random_ratio(1, 5) {
+                let parent = world.chain.finalized().await.unwrap().hash;
+                node.seal(false, None).await;
+                node.seal(true, Some(parent)).await;
+                *forks += 1;
+            } else {
+                node.seal(true, None).await;
+            }
+        }
+    };
+    let work = async {
+        let result = work.await;
+        done.set(true);
+        result
+    };
+    tokio::join!(work, seal).0
+}
+
+/// `SIMULATION_SEED` picks another run.
+#[tokio::test]
+async fn ends_with_a_clean_audit() {
+    let seed = std::env::var("SIMULATION_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let (world, databases) = (World::with(&["--block-time", "manual"]).await, databases().await);
+    let spawn = |index: usize| world.cli.spawn(&index_arguments(&databases[index], &[]));
+    let mut processes = [spawn(0), spawn(1)];
+
+    let (code, failed) =
+        (hex::decode(RELAY).unwrap(), |_: &[u8]| Error::TransactionFailed("reverted".into()));
+    let relay = world
+        .node
+        .sealing(world.chain.instantiate(&world.stranger, &code, &[], failed))
+        .await
+        .unwrap();
+    let mut simulation = Simulation { world: &world, random: StdRng::seed_from_u64(seed), relay };
+    world.node.sealing(simulation.register("credited".into(), relay)).await.unwrap();
+
+    let (mut faults, mut forks, mut kills) = (StdRng::seed_from_u64(!seed), 0, 0);
+    for step in 0..STEPS {
+        // Each kind comes once, and then any.
+        let operation =
+            if step < OPERATIONS { step } else { simulation.random.random_range(0..OPERATIONS) };
+        let kill = faults
+            .random_ratio(1, 4)
+            .then(|| (faults.random_range(0..2), faults.random_range(0..300)));
+        let kill = async {
+            let Some((index, milliseconds)) = kill else { return };
+            // The delay only varies the moment: any will do.
+            tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+            let process: &mut Service = &mut processes[index];
+            assert_not_stopped(process);
+            process.kill().await;
+            *process = spawn(index);
+            kills += 1;
+        };
+        let work = forking(&world, &mut faults, &mut forks, simulation.operate(operation, step));
+        match tokio::join!(work, kill).0 {
+            Ok(()) | Err(Error::Refused(_)) => {}
+            Err(error) => panic!("step {step}, operation {operation}: {error}"),
+        }
+    }
+    assert!(forks > 0 && kills > 0);
+
+    let mut served = Vec::new();
+    for (process, database) in processes.into_iter().zip(&databases) {
+        let indexer = Indexer::serving(process).await;
+        let events = indexer.catch_up(&world).await["sequence"].as_u64().unwrap();
+        assert_clean_audit(&world, database).await;
+
+        let (mut feed, mut kinds) =
+            (indexer.feed("?after=0", None).await.unwrap(), BTreeSet::new());
+        for sequence in 1..=events {
+            let event = feed.next().await.unwrap();
+            assert_eq!(event["sequence"], sequence);
+            kinds.insert(event["kind"].to_string());
+        }
+        assert_eq!(kinds.len(), 13, "a kind of event never came: {kinds:?}");
+
+        let lists = [
+            "/v1/tools?status=any&sort=volume",
+            "/v1/payments",
+            "/v1/earnings",
+            "/v1/earnings/daily",
+        ];
+        served.push(
+            futures::future::try_join_all(lists.map(|path| indexer.all(path))).await.unwrap(),
+        );
+    }
+    assert_eq!(served[0], served[1], "the two databases answer alike");
+}
