@@ -85,7 +85,8 @@ impl fmt::Display for Revision {
 
 pub(super) fn hex_digits(text: &str) -> Option<&str> {
     let text = text.trim();
-    text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
+    let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"));
+    digits.filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 macro_rules! written_as_text {
