@@ -1,0 +1,115 @@
+//! The commands. Each holds its arguments, and runs itself.
+
+#[cfg(feature = "devnet")]
+mod demo;
+mod deploy;
+#[cfg(feature = "devnet")]
+mod dev;
+mod index;
+mod key;
+mod liveness;
+mod ownership;
+mod pay;
+mod read;
+mod record_file;
+mod register;
+mod search;
+mod status;
+mod update;
+mod wallet;
+
+use anyhow::Result;
+
+#[cfg(feature = "devnet")]
+pub(crate) use self::{liveness::silent_tools, wallet::FAUCET};
+use crate::session::Session;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run the whole story on a throwaway chain: register, pay, find
+    #[cfg(feature = "devnet")]
+    Demo(demo::Demo),
+    /// Run a local stack that keeps its state: node, contract, indexer and sweeper
+    #[cfg(feature = "devnet")]
+    Dev(dev::Dev),
+    /// Run a local node alone
+    #[cfg(feature = "devnet")]
+    Devnet(dev::Node),
+    /// Deploy the registry contract to any pallet-revive chain
+    Deploy(deploy::Deploy),
+    /// Mirror the contract into a database, and serve the APIs
+    Index(index::Index),
+    /// Compare an indexer's database with contract state
+    Audit(index::Audit),
+    /// Register every record in a JSON, JSON Lines or TOML file
+    Register(register::Register),
+    /// Change your tool's definition, functions, price, wallet or operator
+    Update(update::Update),
+    /// Stop payments to your tool until you resume it
+    Pause(status::SetStatus),
+    /// Make your paused tool active
+    Resume(status::SetStatus),
+    /// Retire your tool for good
+    Deprecate(status::SetStatus),
+    /// Tell the registry that tools you own or operate are alive
+    Heartbeat(liveness::Heartbeat),
+    /// Record that tools have gone silent
+    Sweep(liveness::Sweep),
+    /// Offer a tool to a new owner, or accept one
+    Transfer(ownership::Transfer),
+    /// Show the treasury, or hand on its role
+    Treasury(ownership::Treasury),
+    /// Write records from the chain as JSON Lines, which `register` reads
+    Export(read::Export),
+    /// Read a tool from the chain
+    Show(read::Show),
+    /// Find tools through an indexer
+    Search(search::Search),
+    /// Make and list keys
+    #[command(subcommand)]
+    Key(key::Key),
+    /// Show what an account holds
+    Balance(wallet::Balance),
+    /// Send tokens
+    Send(wallet::Send),
+    /// Take payouts that could not be delivered to you
+    Withdraw(wallet::Withdraw),
+    /// Get free tokens on a dev chain
+    Fund(wallet::Fund),
+    /// Pay for one call of a tool
+    Pay(pay::Pay),
+}
+
+impl Command {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        match self {
+            #[cfg(feature = "devnet")]
+            Self::Demo(command) => command.run(session).await,
+            #[cfg(feature = "devnet")]
+            Self::Dev(command) => command.run(session).await,
+            #[cfg(feature = "devnet")]
+            Self::Devnet(command) => command.run(session).await,
+            Self::Deploy(command) => command.run(session).await,
+            Self::Index(command) => command.run(session).await,
+            Self::Audit(command) => command.run(session).await,
+            Self::Register(command) => command.run(session).await,
+            Self::Update(command) => command.run(session).await,
+            Self::Pause(command) => command.run(session, status::Action::Pause).await,
+            Self::Resume(command) => command.run(session, status::Action::Resume).await,
+            Self::Deprecate(command) => command.run(session, status::Action::Deprecate).await,
+            Self::Heartbeat(command) => command.run(session).await,
+            Self::Sweep(command) => command.run(session).await,
+            Self::Transfer(command) => command.run(session).await,
+            Self::Treasury(command) => command.run(session).await,
+            Self::Export(command) => command.run(session).await,
+            Self::Show(command) => command.run(session).await,
+            Self::Search(command) => command.run(session).await,
+            Self::Key(command) => command.run(session),
+            Self::Balance(command) => command.run(session).await,
+            Self::Send(command) => command.run(session).await,
+            Self::Withdraw(command) => command.run(session).await,
+            Self::Fund(command) => command.run(session).await,
+            Self::Pay(command) => command.run(session).await,
+        }
+    }
+}

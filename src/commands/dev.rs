@@ -1,0 +1,113 @@
+//! `dev` and `devnet`.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use toolbooth_devnet::{Devnet, Sealing};
+
+use crate::{
+    session::Session,
+    settings::{duration, seconds},
+    signal::stop_requested,
+    stack::{self, Stack},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Dev {
+    /// The indexer's port; 0 picks a free one
+    #[arg(long, default_value_t = 8080, value_name = "N")]
+    port: u16,
+    /// The node's port; 0 picks a free one
+    #[arg(long, default_value_t = 9944, value_name = "N")]
+    node_port: u16,
+    /// How long a tool stays active without a heartbeat, fixed at the first start [default: 24h]
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    liveness_ttl: Option<u32>,
+    /// A Hugging Face name or a folder, for semantic search
+    #[arg(long, value_name = "MODEL")]
+    embedding_model: Option<String>,
+}
+
+impl Dev {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let stop = stop_requested()?;
+        let Self { port: indexer_port, node_port, liveness_ttl, embedding_model } = self;
+        let options = stack::Options { indexer_port, node_port, liveness_ttl, embedding_model };
+        let stack = Stack::start(&session.settings.data_dir, &session.cache_dir(), options).await?;
+
+        let endpoints = &stack.endpoints;
+        let fields = [
+            ("Node", endpoints.node.clone()),
+            ("Contract", endpoints.contract.to_string()),
+            ("Treasury", endpoints.treasury.to_string()),
+            ("Indexer", endpoints.indexer.clone()),
+            ("Data", session.settings.data_dir.display().to_string()),
+        ];
+        session.out.one(endpoints, &fields);
+        session
+            .out
+            .say("\nReady. Other commands find this stack, and sign as //Alice. Ctrl-C stops it.");
+        stack.run_until(stop).await
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Node {
+    /// The RPC port; 0 picks a free one
+    #[arg(long, default_value_t = 9944, value_name = "N")]
+    port: u16,
+    /// Keep the chain in this folder; without it, the chain is thrown away
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// `instant` for a block per transaction, a time such as 6s, or `manual` (engine_createBlock)
+    #[arg(long, default_value = "instant", value_name = "TIME", value_parser = sealing)]
+    block_time: Sealing,
+    /// Finalize blocks only on request (engine_finalizeBlock), so that they can be forked
+    #[arg(long)]
+    manual_finality: bool,
+    /// A WebAssembly runtime to run in place of the built-in one
+    #[arg(long, value_name = "FILE")]
+    runtime: Option<PathBuf>,
+    /// Keep the state of only the last N blocks, as a node that is no archive does
+    #[arg(long, value_name = "N")]
+    keep_blocks: Option<u32>,
+    /// Report the chain as live, so that clients refuse well-known dev keys
+    #[arg(long)]
+    report_live: bool,
+}
+
+impl Node {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let stop = stop_requested()?;
+        let read = |path: PathBuf| {
+            fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let mut options = toolbooth_devnet::Options::default();
+        options.folder = self.dir;
+        options.cache = Some(session.cache_dir().join("runtimes"));
+        options.port = self.port;
+        options.sealing = self.block_time;
+        options.manual_finality = self.manual_finality;
+        options.runtime = self.runtime.map(read).transpose()?;
+        options.keep_blocks = self.keep_blocks;
+        options.report_live = self.report_live;
+
+        let mut node = Devnet::start(options).await?;
+        session.out.one(&json!({ "node": node.url() }), &[("Node", node.url())]);
+        let served = tokio::select! {
+            () = stop => Ok(()),
+            failure = node.failure() => Err(failure.into()),
+        };
+        node.stop().await;
+        served
+    }
+}
+
+fn sealing(text: &str) -> Result<Sealing, String> {
+    match text.to_lowercase().as_str() {
+        "instant" => Ok(Sealing::Instant),
+        "manual" => Ok(Sealing::Manual),
+        time => duration(time).map(Sealing::Every),
+    }
+}

@@ -1,0 +1,135 @@
+//! `search`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::Url;
+use serde::Deserialize;
+use serde_json::Value;
+use toolbooth_protocol::{Account, Amount};
+
+use crate::{
+    failure::failure,
+    output::{self, Output, excerpt},
+    session::Session,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub(crate) struct Search {
+    /// What you need, in plain words; without it, tools are listed
+    query: Vec<String>,
+    #[arg(long)]
+    category: Option<String>,
+    /// mcp, mcp-sse, mcp-stdio, api or native
+    #[arg(long, alias = "type", value_name = "TYPE")]
+    tool_type: Option<String>,
+    #[arg(long)]
+    capability: Option<String>,
+    #[arg(long, value_name = "ADDR")]
+    owner: Option<Account>,
+    #[arg(long, value_name = "DID")]
+    creator_did: Option<String>,
+    /// active, inactive, deprecated or any [default: active]
+    #[arg(long)]
+    status: Option<String>,
+    /// Only tools that are free or have a gateway
+    #[arg(long)]
+    callable: bool,
+    /// The highest price of one call, in tokens
+    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    max_price: Option<Amount>,
+    /// An order that the indexer offers, such as newest or price
+    #[arg(long)]
+    sort: Option<String>,
+    /// How many tools to show
+    #[arg(long, value_name = "N")]
+    limit: Option<u32>,
+    /// Go on from where an earlier search ended
+    #[arg(long)]
+    cursor: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Page {
+    pub(super) items: Vec<Value>,
+    next_cursor: Option<String>,
+}
+
+impl Search {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let indexer = session.settings.indexer.as_deref().ok_or_else(|| {
+            failure!(
+                "NoIndexer",
+                "name an indexer with --indexer, or start a local one with `toolbooth dev`"
+            )
+        })?;
+        let parameters = [
+            ("q", Some(self.query.join(" ")).filter(|query| !query.is_empty())),
+            ("category", self.category),
+            ("tool_type", self.tool_type),
+            ("capability", self.capability),
+            ("owner", self.owner.map(|owner| owner.address().to_string())),
+            ("creator_did", self.creator_did),
+            ("status", self.status),
+            ("callable", self.callable.then(|| "true".into())),
+            ("max_price", self.max_price.map(|price| price.to_string())),
+            ("sort", self.sort),
+            ("limit", self.limit.map(|limit| limit.to_string())),
+            ("cursor", self.cursor),
+        ];
+        let given: Vec<_> =
+            parameters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let page = query(indexer, &given).await?;
+
+        print(&page.items, session.out);
+        if page.items.is_empty() {
+            session.out.say("No tool matches. Try fewer words or filters, or --status any.");
+        }
+        if let Some(cursor) = page.next_cursor {
+            output::note(format!("There are more: add --cursor {cursor}"));
+        }
+        Ok(())
+    }
+}
+
+/// Asks `GET /v1/tools`.
+pub(super) async fn query(indexer: &str, parameters: &[(&str, String)]) -> Result<Page> {
+    let url = Url::parse(&format!("{}/v1/tools", indexer.trim_end_matches('/'))).ok();
+    let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| {
+        failure!("InvalidIndexerUrl", "--indexer takes an http:// or https:// URL")
+    })?;
+    // Only the origin is named, since the rest of a URL may hold a key.
+    let origin = url.origin().ascii_serialization();
+    let unreachable = |error: reqwest::Error| {
+        let reason = anyhow::Error::new(error.without_url()).root_cause().to_string();
+        failure!("IndexerUnreachable", "no indexer answers at {origin} ({reason}): check --indexer")
+    };
+
+    let mut client = reqwest::Client::builder().timeout(TIMEOUT);
+    if matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+        client = client.no_proxy();
+    }
+    let response = client.build()?.get(url).query(parameters).send().await.map_err(unreachable)?;
+    let status = response.status();
+    if !status.is_success() {
+        let problem: Value = response.json().await.unwrap_or_default();
+        let detail = problem["detail"].as_str().unwrap_or("check --indexer");
+        return Err(failure!("SearchRefused", "the indexer answered {status}: {detail}"));
+    }
+    response.json().await.map_err(unreachable)
+}
+
+pub(super) fn print(items: &[Value], out: Output) {
+    out.list(items, ["Name", "Price", "Id", "Description"], |item| {
+        let text = |key| item[key].as_str().unwrap_or_default();
+        let mut description = excerpt(text("description"), 100);
+        if let Some(function) = item["matched_function"].as_str() {
+            description = format!("{description} [function: {function}]");
+        }
+        let price = text("price_per_call").parse().map(output::price).unwrap_or_default();
+        [text("name").into(), price, text("tool_id").into(), description]
+    });
+}

@@ -1,0 +1,162 @@
+//! `update`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use toolbooth_client::{Error, Registry, Signer};
+use toolbooth_protocol::{
+    Account, Address, Change, Draft, RecordError, Tool, ToolDefinition, ToolError, ToolId,
+};
+
+use super::{
+    read::print_tools,
+    record_file::{self, Terms},
+};
+use crate::{failure::failure, output, session::Session, tool_name::ToolName};
+
+#[derive(clap::Args)]
+pub(crate) struct Update {
+    /// A tool, or a file whose records name their tools by tool_id or name
+    #[arg(value_name = "TOOL|FILE")]
+    target: String,
+    /// With a TOOL, a file of one record. Keys that a file leaves out stay as they are
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    terms: Terms,
+    /// Name a hot key that may send heartbeats, and nothing else
+    #[arg(long, value_name = "ADDR")]
+    operator: Option<Account>,
+    /// Remove the operator
+    #[arg(long, conflicts_with = "operator")]
+    no_operator: bool,
+}
+
+impl Update {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let Ok(name) = self.target.parse::<ToolName>();
+        let (name, path) = match &self.file {
+            None if self.target == "-" || Path::new(&self.target).is_file() => {
+                (None, Some(Path::new(&self.target)))
+            }
+            file => (Some(name), file.as_deref()),
+        };
+        let drafts = path.map(|path| record_file::read(path, self.terms)).transpose()?;
+        let (signer, registry) = (session.signer()?, session.registry().await?);
+
+        let updated = match (path.zip(drafts), name) {
+            (Some((path, drafts)), name) => {
+                self.apply_file(&registry, &signer, path, &drafts, name).await?
+            }
+            (None, Some(name)) => vec![self.apply_flags(&registry, &signer, name).await?],
+            (None, None) => Vec::new(),
+        };
+        print_tools(session, &registry, &updated).await
+    }
+
+    /// The operator that the flags ask for, if they ask.
+    fn operator(&self) -> Option<Option<Address>> {
+        (self.no_operator || self.operator.is_some())
+            .then(|| self.operator.map(|operator| operator.address()))
+    }
+
+    async fn apply_flags(
+        &self,
+        registry: &Registry,
+        signer: &Signer,
+        name: ToolName,
+    ) -> Result<ToolId> {
+        let tool = name.own(&registry.finalized().await?, signer.address()).await?;
+        let Terms { price, wallet } = self.terms;
+        if price.is_none() && wallet.is_none() && self.operator().is_none() {
+            return Err(failure!(
+                "NothingToChange",
+                "give a file, --price, --wallet, --operator or --no-operator"
+            ));
+        }
+        let wallet = match wallet {
+            Some(wallet) => Some(registry.chain().payout_address(wallet).await?),
+            None => None,
+        };
+        let change = Change {
+            price: price.filter(|price| *price != tool.state.price),
+            wallet: wallet.filter(|wallet| Some(*wallet) != tool.state.wallet),
+            listing: None,
+        };
+        if change != Change::default() {
+            registry.change(signer, &tool, &change).await?;
+        }
+        set_operator(registry, signer, &tool, self.operator().unwrap_or(tool.state.operator))
+            .await?;
+        Ok(tool.state.id)
+    }
+
+    async fn apply_file(
+        &self,
+        registry: &Registry,
+        signer: &Signer,
+        path: &Path,
+        drafts: &[Draft],
+        name: Option<ToolName>,
+    ) -> Result<Vec<ToolId>> {
+        if name.is_some() && drafts.len() > 1 {
+            return Err(failure!(
+                "InvalidFile",
+                "{} holds {} records: with a TOOL, give one",
+                path.display(),
+                drafts.len()
+            ));
+        }
+        record_file::check_wallets(registry.chain(), drafts).await?;
+        let view = registry.finalized().await?;
+        let (mut edits, mut problems) = (Vec::new(), Vec::new());
+        for draft in drafts {
+            let own_name = draft
+                .given_id()
+                .map_or_else(|| ToolName::Bare(draft.definition.name.clone()), ToolName::Id);
+            let tool = name.as_ref().unwrap_or(&own_name).own(&view, signer.address()).await?;
+            if tool.state.owner != signer.address() {
+                return Err(ToolError::NotOwner(tool.state.id).into());
+            }
+            match edited(registry, &tool, draft).await? {
+                Ok(record) => edits.push((tool, record)),
+                Err(error) => problems.push(draft.problem(error)),
+            }
+        }
+        record_file::check(path, &problems)?;
+
+        for (tool, record) in output::progress("Updating", edits.len()).wrap_iter(edits.iter()) {
+            registry.update(signer, tool, record).await?;
+            set_operator(registry, signer, tool, self.operator().unwrap_or(record.operator))
+                .await?;
+        }
+        Ok(edits.iter().map(|(tool, _)| tool.state.id).collect())
+    }
+}
+
+/// The tool's record with the draft applied, or what is wrong with that.
+async fn edited(
+    registry: &Registry,
+    tool: &Tool,
+    draft: &Draft,
+) -> Result<Result<ToolDefinition, RecordError>> {
+    let current = match registry.record(tool, 0).await {
+        // A malformed record has nothing worth keeping, and an update is the way to mend it.
+        Err(Error::InvalidRecord(_)) => draft.definition.clone().with_state(&tool.state, 0, 0),
+        record => record?,
+    };
+    Ok(draft
+        .applied_to(&current)
+        .and_then(|record| record.validate_for_registration().map(|()| record)))
+}
+
+async fn set_operator(
+    registry: &Registry,
+    signer: &Signer,
+    tool: &Tool,
+    operator: Option<Address>,
+) -> Result<()> {
+    if operator != tool.state.operator {
+        registry.set_operator(signer, tool.state.id, operator).await?;
+    }
+    Ok(())
+}

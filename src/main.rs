@@ -1,0 +1,53 @@
+//! The `toolbooth` command: arguments and output. The work is done by the other crates.
+
+mod commands;
+mod failure;
+mod output;
+mod payments;
+mod session;
+mod settings;
+mod signal;
+#[cfg(feature = "devnet")]
+mod stack;
+mod tool_name;
+
+use std::{io::IsTerminal, process::ExitCode};
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use crate::{commands::Command, session::Session, settings::Flags};
+
+/// pallet-revive logs a harmless error for each account that a dev genesis maps twice.
+const DEFAULT_LOG: &str = "error,runtime::revive=off,toolbooth=info";
+
+/// A pay-per-call registry for the tools that AI agents use.
+///
+/// Start with `toolbooth demo`. While `toolbooth dev` runs, no command needs any option. Amounts
+/// are tokens, such as 0.25. Addresses are SS58 or 0x. A TOOL is an id or OWNER/NAME; a bare name
+/// serves for reading and for your own tools.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Options for every command")]
+    flags: Flags,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Arguments { command, flags } = Arguments::parse();
+    let filter =
+        EnvFilter::try_from_env("TOOLBOOTH_LOG").unwrap_or_else(|_| DEFAULT_LOG.into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    log.with_ansi(std::io::stderr().is_terminal()).init();
+
+    match async { command.run(&Session::new(flags)?).await }.await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            failure::report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What commands print. All of it passes through here, so a stranger's text stays text.
+
+use std::{
+    io::{self, Write},
+    time::{Duration, UNIX_EPOCH},
+};
+
+use comfy_table::{ContentArrangement, Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use toolbooth_protocol::{Amount, ToolDefinition};
+
+/// The last second that RFC 3339 can write.
+const END_OF_9999: u64 = 253_402_300_799;
+
+/// Standard output, for people or for programs.
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub(crate) json: bool,
+}
+
+impl Output {
+    /// Prints one result: `value` as JSON, or else `fields` as labelled lines.
+    pub(crate) fn one(self, value: &impl Serialize, fields: &[(&str, String)]) {
+        if self.json {
+            return json_line(value);
+        }
+        let mut table = Table::new();
+        table.load_preset(presets::NOTHING);
+        for (label, text) in fields.iter().filter(|(_, text)| !text.is_empty()) {
+            table.add_row([(*label).to_owned(), inert(text, false)]);
+        }
+        line(&table.trim_fmt());
+    }
+
+    /// Prints a list: a line of JSON for each item, or else a table of their `row`s.
+    pub(crate) fn list<T: Serialize, const N: usize>(
+        self,
+        items: &[T],
+        header: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) {
+        if self.json {
+            return items.iter().for_each(json_line);
+        }
+        let mut table = Table::new();
+        table
+            .load_preset(presets::UTF8_HORIZONTAL_ONLY)
+            .remove_style(comfy_table::TableComponent::HorizontalLines);
+        table.remove_style(comfy_table::TableComponent::MiddleIntersections);
+        table.set_content_arrangement(ContentArrangement::Dynamic).set_header(header);
+        table.add_rows(items.iter().map(|item| row(item).map(|cell| inert(&cell, false))));
+        // An id or address that is wrapped cannot be copied.
+        for (column, title) in table.column_iter_mut().zip(header) {
+            if ["Id", "Address", "SS58", "Transaction"].contains(&title) {
+                column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
+            }
+        }
+        if !items.is_empty() {
+            line(&table.trim_fmt());
+        }
+    }
+
+    /// Prints records, with the columns that tell them apart.
+    pub(crate) fn records(self, records: &[ToolDefinition]) {
+        self.list(records, ["Name", "Id", "Price", "Status", "Revision"], |record| {
+            let revision = record.revision.map(|revision| revision.to_string());
+            let (name, id) = (record.name.clone(), record.tool_id.to_string());
+            [name, id, price(record.price_per_call), status(record), revision.unwrap_or_default()]
+        });
+    }
+
+    /// Prints prose, which JSON output leaves out.
+    pub(crate) fn say(self, text: impl AsRef<str>) {
+        if !self.json {
+            line(&inert(text.as_ref(), true));
+        }
+    }
+}
+
+/// Prints `value` as one line of JSON.
+pub(crate) fn json_line(value: &impl Serialize) {
+    let json = serde_json::to_string(value).expect("results have string keys");
+    // JSON may hold some characters bare that a terminal would act on.
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match is_active(c) {
+            true => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => escaped.push(c),
+        }
+    }
+    line(&escaped);
+}
+
+/// Prints to standard error.
+pub(crate) fn note(text: impl AsRef<str>) {
+    let _ = writeln!(io::stderr(), "{}", inert(text.as_ref(), true));
+}
+
+/// A bar on standard error, drawn only on a terminal.
+pub(crate) fn progress(doing: &'static str, total: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}, {eta} left");
+    let bar = ProgressBar::new(total as u64).with_style(style.expect("the template is valid"));
+    bar.with_message(doing).with_finish(ProgressFinish::AndClear)
+}
+
+pub(crate) fn price(amount: Amount) -> String {
+    if amount.is_zero() { "free".into() } else { amount.tokens() }
+}
+
+pub(crate) fn status(record: &ToolDefinition) -> String {
+    match record.inactive_reason {
+        Some(reason) => format!("{} ({reason})", record.status),
+        None => record.status.to_string(),
+    }
+}
+
+pub(crate) fn time(unix_seconds: u64) -> String {
+    let time = UNIX_EPOCH + Duration::from_secs(unix_seconds.min(END_OF_9999));
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// The value's text, or nothing.
+pub(crate) fn optional(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// The first `limit` characters of `text`.
+pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// A reader that has gone away must not stop a command half-way through its transactions.
+fn line(text: &str) {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            note(format!("error: Io: cannot write the output: {error}"));
+            std::process::exit(1);
+        }
+        _ => {}
+    }
+}
+
+/// Whether a terminal would act on `c`, or reorder the text around it.
+fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn inert(text: &str, keep_lines: bool) -> String {
+    let replace = |c| match c {
+        '\n' if keep_lines => '\n',
+        '\n' | '\r' | '\t' => ' ',
+        _ if is_active(c) => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    text.chars().map(replace).collect()
+}

@@ -1,0 +1,103 @@
+//! Turns settings into what commands work with: a chain, a registry, a signer.
+
+use std::{
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use toolbooth_client::{Chain, Registry, Signer};
+use toolbooth_protocol::Address;
+
+use crate::{
+    failure::failure,
+    output::Output,
+    settings::{Flags, Settings, is_secret_uri},
+};
+
+/// The key that signs when no other is named.
+pub(crate) const DEFAULT_KEY: &str = "default";
+
+pub(crate) struct Session {
+    pub(crate) settings: Settings,
+    pub(crate) out: Output,
+}
+
+impl Session {
+    pub(crate) fn new(flags: Flags) -> Result<Self> {
+        Ok(Self { out: Output { json: flags.json }, settings: Settings::resolve(flags)? })
+    }
+
+    /// Connects to the first node that answers.
+    pub(crate) async fn chain(&self) -> Result<Chain> {
+        let (last, others) = self.settings.nodes.split_last().context("no node is set")?;
+        for url in others {
+            match Chain::connect_with(url, self.settings.chain).await {
+                Err(error) if error.is_transient() => tracing::warn!("{error}"),
+                connected => return Ok(connected?),
+            }
+        }
+        Ok(Chain::connect_with(last, self.settings.chain).await?)
+    }
+
+    pub(crate) fn contract(&self) -> Result<Address> {
+        self.settings.contract.ok_or_else(|| {
+            failure!(
+                "NoContract",
+                "name the registry with --contract, or start a local one with `toolbooth dev`"
+            )
+        })
+    }
+
+    pub(crate) async fn registry(&self) -> Result<Registry> {
+        let chain = self.chain().await?;
+        Ok(Registry::open(&chain, self.contract()?).await?)
+    }
+
+    pub(crate) fn signer(&self) -> Result<Signer> {
+        self.signer_if_any()?.ok_or_else(|| {
+            failure!("NoSigner", "name a key with --signer, or make one with `toolbooth key new`")
+        })
+    }
+
+    pub(crate) fn signer_if_any(&self) -> Result<Option<Signer>> {
+        let Some(named) = self.settings.signer.as_deref() else {
+            let default = self.key_path(DEFAULT_KEY);
+            return Ok(default.exists().then(|| Signer::from_file(&default)).transpose()?);
+        };
+        if is_secret_uri(named) {
+            return Ok(Some(Signer::from_uri(named)?));
+        }
+        // What was typed may be a mistyped secret, so the message does not repeat it.
+        let path =
+            [PathBuf::from(named), self.key_path(named)].into_iter().find(|path| path.is_file());
+        let path = path.ok_or_else(|| {
+            failure!(
+                "InvalidKey",
+                "--signer is no key file, key name or secret URI: see `toolbooth key list`"
+            )
+        })?;
+        Ok(Some(Signer::from_file(&path)?))
+    }
+
+    pub(crate) fn keys_dir(&self) -> PathBuf {
+        self.settings.data_dir.join("keys")
+    }
+
+    pub(crate) fn key_path(&self, name: &str) -> PathBuf {
+        self.keys_dir().join(format!("{name}.key"))
+    }
+
+    /// Where derived data goes, which may be deleted at any time.
+    pub(crate) fn cache_dir(&self) -> PathBuf {
+        dirs::cache_dir()
+            .map_or_else(|| self.settings.data_dir.join("cache"), |dir| dir.join("toolbooth"))
+    }
+}
+
+/// Makes a folder, and any above it, that only its owner can enter.
+pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.with_context(|| format!("cannot create {}", path.display()))
+}

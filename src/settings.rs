@@ -1,0 +1,186 @@
+//! Options, from flags, then the environment, then the config file, then a running dev stack.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use toolbooth_protocol::{Address, Amount};
+
+use crate::failure::failure;
+
+const DEFAULT_NODE: &str = "ws://127.0.0.1:9944";
+const DEV_SIGNER: &str = "//Alice";
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// A node's WebSocket URL; repeat it for fallbacks [default: ws://127.0.0.1:9944]
+    #[arg(long, global = true, env = "TOOLBOOTH_NODE", hide_env_values = true)]
+    #[arg(value_name = "URL", value_delimiter = ',')]
+    node: Vec<String>,
+    /// The registry contract's address
+    #[arg(long, global = true, env = "TOOLBOOTH_CONTRACT", value_name = "ADDR")]
+    contract: Option<Address>,
+    /// An indexer's URL
+    #[arg(
+        long,
+        global = true,
+        env = "TOOLBOOTH_INDEXER",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    indexer: Option<String>,
+    /// A key file, a key's name, or a secret URI such as //Alice
+    #[arg(
+        long,
+        global = true,
+        env = "TOOLBOOTH_SIGNER",
+        hide_env_values = true,
+        value_name = "KEY"
+    )]
+    signer: Option<String>,
+    /// Where keys, payment secrets and the dev stack are kept
+    #[arg(long, global = true, env = "TOOLBOOTH_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// A TOML file with any of the five options above [default: config.toml in the data folder]
+    #[arg(long, global = true, env = "TOOLBOOTH_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The most storage deposit that one transaction may lock, in tokens
+    #[arg(long, global = true, env = "TOOLBOOTH_MAX_DEPOSIT", default_value = "100")]
+    #[arg(value_name = "X", value_parser = Amount::from_tokens)]
+    max_deposit: Amount,
+    /// How long to wait for a transaction's outcome
+    #[arg(long, global = true, env = "TOOLBOOTH_TIMEOUT", default_value = "5m")]
+    #[arg(value_name = "TIME", value_parser = duration)]
+    timeout: Duration,
+    /// Print JSON: one value, or a line each for lists and streams
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ConfigFile {
+    /// One URL, or several with commas between them.
+    node: Option<String>,
+    contract: Option<Address>,
+    indexer: Option<String>,
+    signer: Option<String>,
+    #[serde(alias = "data-dir")]
+    data_dir: Option<PathBuf>,
+}
+
+pub(crate) struct Settings {
+    pub(crate) nodes: Vec<String>,
+    pub(crate) contract: Option<Address>,
+    pub(crate) indexer: Option<String>,
+    pub(crate) signer: Option<String>,
+    pub(crate) data_dir: PathBuf,
+    pub(crate) chain: toolbooth_client::Options,
+}
+
+impl Settings {
+    pub(crate) fn resolve(flags: Flags) -> Result<Self> {
+        let default_dir = dirs::data_dir().unwrap_or_default().join("toolbooth");
+        let default_config = flags.data_dir.as_ref().unwrap_or(&default_dir).join("config.toml");
+        let file = match flags.config.or(default_config.exists().then_some(default_config)) {
+            Some(path) => ConfigFile::read(&path)?,
+            None => ConfigFile::default(),
+        };
+        let data_dir = flags.data_dir.or(file.data_dir).unwrap_or(default_dir);
+
+        let mut nodes = flags.node;
+        if let (true, Some(urls)) = (nodes.is_empty(), file.node) {
+            nodes = urls.split(',').map(Into::into).collect();
+        }
+        // A dev stack's contract and signer mean nothing on another node.
+        let dev = Endpoints::running_in(&data_dir)?
+            .filter(|dev| nodes.is_empty() || nodes.contains(&dev.node));
+        if nodes.is_empty() {
+            nodes.push(dev.as_ref().map_or(DEFAULT_NODE, |dev| &dev.node).into());
+        }
+
+        let mut chain = toolbooth_client::Options::default();
+        (chain.max_deposit, chain.patience) = (flags.max_deposit, flags.timeout);
+        Ok(Self {
+            nodes,
+            contract: flags.contract.or(file.contract).or(dev.as_ref().map(|dev| dev.contract)),
+            signer: flags.signer.or(file.signer).or(dev.as_ref().map(|_| DEV_SIGNER.into())),
+            indexer: flags.indexer.or(file.indexer).or(dev.map(|dev| dev.indexer)),
+            data_dir,
+            chain,
+        })
+    }
+}
+
+impl ConfigFile {
+    fn read(path: &Path) -> Result<Self> {
+        let invalid = |reason: String| failure!("InvalidConfig", "{}: {reason}", path.display());
+        let text = fs::read_to_string(path).map_err(|error| invalid(error.to_string()))?;
+        // The error's own display quotes the line, which may hold a secret.
+        let file: Self = toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            invalid(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
+        })?;
+        if file
+            .signer
+            .as_deref()
+            .is_some_and(|signer| is_secret_uri(signer) && !signer.starts_with("//"))
+        {
+            return Err(invalid(
+                "signer holds a secret: move it to a key file, and name that".into(),
+            ));
+        }
+        Ok(file)
+    }
+}
+
+/// Whether a `--signer` is the secret itself, and not the name of a file that holds it.
+pub(crate) fn is_secret_uri(signer: &str) -> bool {
+    let looks_secret =
+        signer.starts_with("//") || signer.starts_with("0x") || signer.split(' ').count() >= 12;
+    looks_secret && !Path::new(signer).is_file()
+}
+
+/// Reads a time such as `90s` or `24h`. A bare number is seconds.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    let positive = parsed.ok().filter(|duration| !duration.is_zero());
+    positive.ok_or_else(|| "expected a time above zero, such as 90s, 10m or 24h".into())
+}
+
+/// Reads a time as whole seconds.
+pub(crate) fn seconds(text: &str) -> Result<u32, String> {
+    duration(text)?.as_secs().try_into().map_err(|_| "that time is too long".into())
+}
+
+/// Where a dev stack answers.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Endpoints {
+    pub(crate) node: String,
+    pub(crate) contract: Address,
+    pub(crate) treasury: Address,
+    pub(crate) indexer: String,
+    pub(crate) gateway: Option<String>,
+}
+
+impl Endpoints {
+    /// A running stack keeps this file locked, so one that was killed is not taken for running.
+    pub(crate) fn path(data_dir: &Path) -> PathBuf {
+        data_dir.join("dev/running.json")
+    }
+
+    fn running_in(data_dir: &Path) -> io::Result<Option<Self>> {
+        let Ok(file) = File::open(Self::path(data_dir)) else { return Ok(None) };
+        match file.try_lock_shared() {
+            // The file is empty until the stack is ready.
+            Err(TryLockError::WouldBlock) => Ok(serde_json::from_reader(file).ok()),
+            Err(TryLockError::Error(error)) => Err(error),
+            Ok(()) => Ok(None),
+        }
+    }
+}

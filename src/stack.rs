@@ -1,0 +1,144 @@
+//! A whole local stack in this one process: node, contract, indexer and sweeper.
+//!
+//! With no child processes, none can be left behind.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    net::Ipv4Addr,
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use toolbooth_client::{Chain, Deployment, Registry, Signer};
+use toolbooth_devnet::Devnet;
+use toolbooth_indexer::Indexer;
+use toolbooth_protocol::Amount;
+
+use crate::{
+    commands::{FAUCET, silent_tools},
+    failure::failure,
+    session::create_private_dir,
+    settings::Endpoints,
+};
+
+const TREASURY: &str = "//Treasury";
+/// An account that nothing else uses, so that its fees disturb nobody's sums.
+const SWEEPER: &str = "//Bob//stash";
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) indexer_port: u16,
+    pub(crate) node_port: u16,
+    pub(crate) liveness_ttl: Option<u32>,
+    pub(crate) embedding_model: Option<String>,
+}
+
+pub(crate) struct Stack {
+    pub(crate) endpoints: Endpoints,
+    pub(crate) registry: Registry,
+    node: Devnet,
+    indexer: Indexer,
+    running: File,
+}
+
+impl Stack {
+    /// Starts the stack that is kept in `data_dir`, or makes one there.
+    pub(crate) async fn start(data_dir: &Path, cache_dir: &Path, options: Options) -> Result<Self> {
+        let folder = data_dir.join("dev");
+        create_private_dir(&folder)?;
+        let mut running =
+            File::options().create(true).append(true).open(Endpoints::path(data_dir))?;
+        running.try_lock().map_err(|_| {
+            let folder = data_dir.display();
+            failure!(
+                "AlreadyRunning",
+                "a dev stack is running in {folder}: use it, or give another --data-dir"
+            )
+        })?;
+        // A node that was killed may have lost its last blocks, which the index must not remember.
+        let index = folder.join("index");
+        if running.metadata()?.len() > 0 && index.exists() {
+            fs::remove_dir_all(&index)?;
+        }
+        running.set_len(0)?;
+        create_private_dir(&index)?;
+
+        let mut node = toolbooth_devnet::Options::default();
+        node.folder = Some(folder.join("chain"));
+        node.cache = Some(cache_dir.join("runtimes"));
+        node.port = options.node_port;
+        let node = Devnet::start(node).await?;
+        let chain = Chain::connect(&node.url()).await?;
+        let registry =
+            open_or_deploy(&chain, &folder.join("contract"), options.liveness_ttl).await?;
+
+        let database = index.join("toolbooth.db").display().to_string();
+        let listen = (Ipv4Addr::LOCALHOST, options.indexer_port).into();
+        let mut config = toolbooth_indexer::Config::new(database, listen, folder.join("cache"));
+        config.nodes = vec![node.url()];
+        config.contract = Some(registry.address());
+        config.embedding_model = options.embedding_model;
+        let indexer = Indexer::start(config).await?;
+
+        let endpoints = Endpoints {
+            node: node.url(),
+            contract: registry.address(),
+            treasury: registry.finalized().await?.info().await?.treasury,
+            indexer: format!("http://{}", indexer.address()),
+            gateway: None,
+        };
+        running.write_all(&serde_json::to_vec(&endpoints)?)?;
+        Ok(Self { endpoints, registry, node, indexer, running })
+    }
+
+    /// Serves until `stop`, or until a part fails, and then stops cleanly.
+    pub(crate) async fn run_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+        let Self { registry, mut node, indexer, running, .. } = self;
+        let sweeper = Signer::from_uri(SWEEPER)?;
+        let served = tokio::select! {
+            served = indexer.run_until(stop) => served.map_err(Into::into),
+            failure = node.failure() => Err(failure.into()),
+            never = keep_sweeping(&registry, &sweeper) => never,
+        };
+        drop(registry);
+        node.stop().await;
+        running.set_len(0)?;
+        served
+    }
+}
+
+async fn open_or_deploy(chain: &Chain, file: &Path, liveness_ttl: Option<u32>) -> Result<Registry> {
+    if let Ok(address) = fs::read_to_string(file) {
+        let address = address.parse().with_context(|| format!("cannot read {}", file.display()))?;
+        let registry = Registry::open(chain, address).await?;
+        let fixed = registry.config().liveness_ttl;
+        if liveness_ttl.is_some_and(|wanted| wanted != fixed) {
+            return Err(failure!(
+                "AlreadyDeployed",
+                "this stack's TTL is fixed at {fixed}s: give another --data-dir"
+            ));
+        }
+        return Ok(registry);
+    }
+    let (faucet, treasury) = (Signer::from_uri(FAUCET)?, Signer::from_uri(TREASURY)?.account());
+    // Money maps the treasury's account, and pays its fees should it hand on its role.
+    chain.transfer(&faucet, treasury, Amount::TOKEN).await?;
+    let mut deployment = Deployment::new(treasury);
+    deployment.liveness_ttl = liveness_ttl.unwrap_or(deployment.liveness_ttl);
+    let registry = Registry::deploy(chain, &faucet, deployment).await?;
+    fs::write(file, registry.address().to_string())?;
+    Ok(registry)
+}
+
+async fn keep_sweeping(registry: &Registry, sweeper: &Signer) -> Result<()> {
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        let sweep = async { registry.sweep(sweeper, &silent_tools(registry).await?).await };
+        if let Err(error) = sweep.await {
+            tracing::warn!("cannot sweep: {error}");
+        }
+    }
+}
