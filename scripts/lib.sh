@@ -17,3 +17,6 @@ die() {
 target_dir() {
   cargo metadata --no-deps --format-version 1 | sed -n 's/.*"target_directory":"\([^"]*\)".*/\1/p'
 }
+
+# shellcheck disable=SC2034 # used by the scripts that source this one
+TYPESCRIPT_PROJECTS=(examples/dapp benches/subsquid)
