@@ -38,8 +38,7 @@ struct Arguments {
 #[tokio::main]
 async fn main() -> ExitCode {
     let Arguments { command, flags } = Arguments::parse();
-    let filter =
-        EnvFilter::try_from_env("TOOLBOOTH_LOG").unwrap_or_else(|_| DEFAULT_LOG.into());
+    let filter = EnvFilter::try_from_env("TOOLBOOTH_LOG").unwrap_or_else(|_| DEFAULT_LOG.into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     log.with_ansi(std::io::stderr().is_terminal()).init();
 

@@ -61,6 +61,10 @@ impl Pay {
         {
             Ok(paid) => finish(session, file, &paid),
             Err(error @ Error::Unconfirmed(_)) => Err(error).context(RUN_AGAIN),
+            // These can also arise once it is paid, in reading its event, so the secret stays.
+            Err(error @ (Error::UndecodableEvent { .. } | Error::NotARegistry(_))) => {
+                Err(error.into())
+            }
             Err(error) => {
                 file.discard()?;
                 Err(error.into())

@@ -1,0 +1,65 @@
+//! What the stories share: real nodes, the real command, and ways to wait for them.
+
+mod cli;
+mod node;
+mod proxy;
+pub(crate) mod wallet_contracts;
+mod world;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use toolbooth_protocol::{Amount, Function, ToolDefinition, ToolType};
+
+pub(crate) use self::{
+    cli::{Cli, Service},
+    node::Node,
+    proxy::Proxy,
+    world::World,
+};
+
+/// Far beyond what anything should take, even on a busy machine.
+pub(crate) const DEADLINE: Duration = Duration::from_secs(120);
+
+/// Asks `probe` until it has an answer, and fails the test at the deadline.
+pub(crate) async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let poll = async {
+        loop {
+            if let Some(answer) = probe().await {
+                return answer;
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    };
+    tokio::time::timeout(DEADLINE, poll).await.unwrap_or_else(|_| panic!("gave up waiting: {what}"))
+}
+
+pub(crate) fn tokens(text: &str) -> Amount {
+    Amount::from_tokens(text).unwrap()
+}
+
+/// A valid, free record.
+pub(crate) fn record(name: &str) -> ToolDefinition {
+    let description = format!("The {name} tool");
+    ToolDefinition::new(
+        name,
+        "1.0.0",
+        ToolType::Mcp,
+        "https://tools.example/mcp",
+        description,
+        "testing",
+    )
+}
+
+pub(crate) fn function(name: &str, description: &str) -> Function {
+    let function =
+        json!({ "name": name, "description": description, "inputSchema": { "type": "object" } });
+    serde_json::from_value(function).unwrap()
+}
+
+/// The JSON at a loopback `url`, if it answers with success.
+pub(crate) async fn get(url: &str) -> Option<Value> {
+    let client =
+        reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build().unwrap();
+    client.get(url).send().await.ok()?.error_for_status().ok()?.json().await.ok()
+}

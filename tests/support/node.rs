@@ -1,0 +1,81 @@
+//! A real node, run by `toolbooth devnet`.
+
+use serde_json::{Value, json};
+use subxt::rpcs::{RpcClient, client::RpcParams};
+use toolbooth_protocol::Hash;
+
+use super::{Cli, Service};
+
+pub(crate) struct Node {
+    pub(crate) url: String,
+    pub(crate) process: Service,
+    options: Vec<String>,
+    cli: Cli,
+}
+
+impl Node {
+    /// Starts a node with these options of `toolbooth devnet`.
+    pub(crate) async fn start(options: &[&str]) -> Self {
+        let cli = Cli::new();
+        let mut process =
+            cli.spawn(&[&["devnet", "--dir", "chain", "--port", "0"], options].concat());
+        let url = process.next_line().await["node"].as_str().unwrap().into();
+        Self { url, process, options: options.iter().map(ToString::to_string).collect(), cli }
+    }
+
+    /// Starts the node again, on the same chain and port, once its `process` has ended.
+    pub(crate) async fn start_again(&mut self) {
+        let mut arguments =
+            vec!["devnet", "--dir", "chain", "--port", self.url.rsplit(':').next().unwrap()];
+        arguments.extend(self.options.iter().map(String::as_str));
+        self.process = self.cli.spawn(&arguments);
+        self.process.next_line().await;
+    }
+
+    /// Calls an RPC method with the items of the array `params`.
+    pub(crate) async fn rpc(&self, method: &str, params: Value) -> Value {
+        let mut positional = RpcParams::new();
+        params.as_array().unwrap().iter().for_each(|item| positional.push(item).unwrap());
+        let client = RpcClient::from_url(&self.url).await.unwrap();
+        client.request(method, positional).await.unwrap_or_else(|error| panic!("{method}: {error}"))
+    }
+
+    /// Moves the clock forward, and seals a block.
+    pub(crate) async fn advance_time(&self, seconds: u32) {
+        self.rpc("dev_advanceTime", json!([seconds])).await;
+    }
+
+    /// Seals a block with whatever is in the pool, on `parent` or else on the best block.
+    pub(crate) async fn seal(&self, finalize: bool, parent: Option<Hash>) -> Hash {
+        let created = self.rpc("engine_createBlock", json!([true, finalize, parent])).await;
+        serde_json::from_value(created["hash"].clone()).unwrap()
+    }
+
+    pub(crate) async fn finalize(&self, block: Hash) {
+        self.rpc("engine_finalizeBlock", json!([block])).await;
+    }
+
+    /// How many transactions wait in the pool.
+    pub(crate) async fn pooled(&self) -> usize {
+        self.rpc("author_pendingExtrinsics", json!([])).await.as_array().unwrap().len()
+    }
+
+    /// Runs `work` on a node with `--block-time manual`, sealing and finalizing what it sends.
+    pub(crate) async fn sealing<T>(&self, work: impl Future<Output = T>) -> T {
+        let (done, finished) = tokio::sync::watch::channel(false);
+        let seal = async {
+            while !*finished.borrow() {
+                if self.pooled().await > 0 {
+                    self.seal(true, None).await;
+                }
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            }
+        };
+        let work = async {
+            let result = work.await;
+            done.send_replace(true);
+            result
+        };
+        tokio::join!(work, seal).0
+    }
+}

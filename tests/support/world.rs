@@ -1,0 +1,90 @@
+//! A node of a test's own, with the contract deployed on it.
+
+use parity_scale_codec::Encode;
+use toolbooth_client::{Chain, Deployment, Error, Receipt, Registry, Signer, View, message};
+use toolbooth_protocol::{Account, Address, Amount, Tool, ToolDefinition, ToolId, ToolState};
+
+use super::{Cli, Node, record};
+
+pub(crate) struct World {
+    pub(crate) node: Node,
+    pub(crate) chain: Chain,
+    pub(crate) registry: Registry,
+    /// The command, set to this node and contract, and signing as `creator`.
+    pub(crate) cli: Cli,
+    /// `//Alice`. Like the three below, it has money from genesis.
+    pub(crate) creator: Signer,
+    /// `//Bob`.
+    pub(crate) agent: Signer,
+    /// `//Charlie`.
+    pub(crate) stranger: Signer,
+    /// `//Dave`.
+    pub(crate) treasury: Signer,
+}
+
+impl World {
+    pub(crate) async fn new() -> Self {
+        Self::with(&[]).await
+    }
+
+    /// A world on a node with these options of `toolbooth devnet`. One that does not finalize by
+    /// itself needs `--block-time manual`.
+    pub(crate) async fn with(node_options: &[&str]) -> Self {
+        let node = Node::start(node_options).await;
+        let chain = Chain::connect(&node.url).await.unwrap();
+        let [creator, agent, stranger, treasury] =
+            ["//Alice", "//Bob", "//Charlie", "//Dave"].map(|uri| Signer::from_uri(uri).unwrap());
+
+        let deploy = Registry::deploy(&chain, &creator, Deployment::new(treasury.account()));
+        let registry = if node_options.contains(&"manual") {
+            node.sealing(deploy).await
+        } else {
+            deploy.await
+        };
+        let registry = registry.unwrap();
+        let cli = Cli::new()
+            .with("TOOLBOOTH_NODE", &node.url)
+            .with("TOOLBOOTH_CONTRACT", registry.address())
+            .with("TOOLBOOTH_SIGNER", "//Alice");
+        Self { node, chain, registry, cli, creator, agent, stranger, treasury }
+    }
+
+    pub(crate) async fn view(&self) -> View {
+        self.registry.finalized().await.unwrap()
+    }
+
+    pub(crate) async fn tool(&self, id: ToolId) -> Tool {
+        self.view().await.tool(id).await.unwrap().unwrap()
+    }
+
+    /// What an account can spend, in atto-tokens.
+    pub(crate) async fn balance(&self, account: impl Into<Account>) -> u128 {
+        self.chain.balance(account.into()).await.unwrap().spendable.0
+    }
+
+    /// Registers `record` as the creator.
+    pub(crate) async fn register(&self, record: &ToolDefinition) -> ToolState {
+        self.registry.register(&self.creator, std::slice::from_ref(record), |_| {}).await.unwrap();
+        self.tool(record.tool_id).await.state
+    }
+
+    /// Registers a paid tool as the creator.
+    pub(crate) async fn paid_tool(&self, name: &str, price: Amount, wallet: Address) -> ToolState {
+        let mut record = record(name);
+        (record.price_per_call, record.creator_wallet) = (price, Some(wallet));
+        self.register(&record).await
+    }
+
+    /// Sends a contract message past all of the client's checks, and past its dry run.
+    pub(crate) async fn raw(
+        &self,
+        signer: &Signer,
+        label: &str,
+        arguments: impl Encode,
+        value: Amount,
+    ) -> Result<Receipt, Error> {
+        self.chain
+            .call_unchecked(signer, self.registry.address(), value, &message(label, arguments))
+            .await
+    }
+}

@@ -1,0 +1,197 @@
+//! What each message weighs, and how large the blob is, against a committed snapshot.
+//!
+//! After a change to the contract, run this with `UPDATE_SNAPSHOTS=1` and commit the result.
+
+use std::{env, fs};
+
+use parity_scale_codec::Encode;
+use toolbooth_client::{Signer, Weight, message};
+use toolbooth_protocol::{
+    Account, Address, Amount, Beat, Change, Hash, Revision, ToolId, ToolState, limits,
+};
+
+use crate::support::{
+    World, record, tokens,
+    wallet_contracts::{RELAYS, wallet_contract},
+};
+
+const ARTIFACTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/contracts/registry/artifacts");
+const BLOB_BUDGET: u64 = 48 * 1024;
+/// 1.75 times a contract that only makes two transfers and emits an event.
+const PAY_BUDGET: u64 = 1_220_000_000 * 7 / 4;
+
+async fn weigh(
+    world: &World,
+    signer: &Signer,
+    contract: Address,
+    input: &[u8],
+    value: Amount,
+) -> Weight {
+    let Account::Native(origin) = signer.account() else { unreachable!() };
+    let head = world.chain.finalized().await.unwrap();
+    let run = world.chain.dry_run(origin, contract, value, input, head).await.unwrap();
+    assert!(!run.reverted);
+    run.weight
+}
+
+async fn weigh_payment(world: &World, tool: &ToolState) -> Weight {
+    weigh(
+        world,
+        &world.agent,
+        world.registry.address(),
+        &message("pay", (tool.id, tool.revision, Hash([7; 32]))),
+        tool.price,
+    )
+    .await
+}
+
+struct Scale<'a> {
+    world: &'a World,
+    rows: Vec<(String, u64)>,
+}
+
+impl Scale<'_> {
+    /// Weighs a message, and sends it, so that the next finds its effect.
+    async fn send(&mut self, name: &str, signer: &Signer, arguments: impl Encode, value: Amount) {
+        let label = name.split('/').next().unwrap();
+        let weight = weigh(
+            self.world,
+            signer,
+            self.world.registry.address(),
+            &message(label, &arguments),
+            value,
+        )
+        .await;
+        self.record(name, weight);
+        self.world.raw(signer, label, arguments, value).await.unwrap();
+    }
+
+    /// Only a contract ever has a credit, so this weight includes the contract that asks.
+    async fn withdraw(&mut self) {
+        let world = self.world;
+        let creditor = wallet_contract(world, RELAYS).await;
+        let tool = world.paid_tool("credited", tokens("1"), creditor).await;
+        self.send(
+            "pay/credited",
+            &world.agent,
+            (tool.id, tool.revision, Hash([7; 32])),
+            tool.price,
+        )
+        .await;
+
+        let input =
+            [&world.registry.address().0[..], &message("withdraw", world.agent.address())].concat();
+        self.record(
+            "withdraw/relayed",
+            weigh(world, &world.agent, creditor, &input, Amount::ZERO).await,
+        );
+    }
+
+    fn record(&mut self, name: &str, weight: Weight) {
+        self.rows.push((format!("{name}.ref_time"), weight.ref_time));
+        self.rows.push((format!("{name}.proof_size"), weight.proof_size));
+    }
+}
+
+#[tokio::test]
+async fn weights_and_blob_size_match_the_snapshot() {
+    let world = World::new().await;
+    let World { creator, agent, treasury, .. } = &world;
+    let (id, none, wallet) = (ToolId([1; 16]), Amount::ZERO, Some(creator.address()));
+    let new = |number: u8| {
+        let mut new = record(&format!("tool {number:02}")).to_registration(None).unwrap();
+        (new.id, new.price, new.wallet) = (ToolId([number; 16]), tokens("1"), wallet);
+        new
+    };
+    let mut largest = new(99);
+    largest.listing.definition = vec![b' '; limits::DEFINITION_BYTES];
+    let beats = |count: u8| {
+        (1..=count)
+            .map(|number| Beat { tool: ToolId([number; 16]), free_calls: 1 })
+            .collect::<Vec<_>>()
+    };
+    let payment = (id, Revision(1), Hash([7; 32]));
+
+    let blob = fs::metadata(format!("{ARTIFACTS}/registry.polkavm")).unwrap().len();
+    let mut scale = Scale { world: &world, rows: vec![("blob.bytes".into(), blob)] };
+    scale.send("register", creator, vec![new(1)], none).await;
+    scale.send("register/16", creator, (2..18).map(new).collect::<Vec<_>>(), none).await;
+    scale.send("register/8KiB", creator, vec![largest], none).await;
+    scale.send("upload/12KiB", creator, vec![0u8; limits::PART_BYTES], none).await;
+    scale.send("pay", agent, payment, tokens("1")).await;
+    scale.send("pay/with_change", agent, payment, tokens("2")).await;
+    scale
+        .send(
+            "update/price",
+            creator,
+            (id, 1u32, Change { price: Some(Amount(5)), ..Change::default() }),
+            none,
+        )
+        .await;
+    scale
+        .send(
+            "update/listing",
+            creator,
+            (id, 2u32, Change { listing: Some(new(50).listing), ..Change::default() }),
+            none,
+        )
+        .await;
+    scale.send("set_operator", creator, (id, wallet), none).await;
+    scale.send("heartbeat", creator, beats(1), none).await;
+    scale.send("heartbeat/16", creator, beats(16), none).await;
+    world.node.advance_time(limits::DEFAULT_PERIOD_SECS + 1).await;
+    scale.send("sweep", agent, vec![id], none).await;
+    scale.send("pause", creator, id, none).await;
+    scale.send("resume", creator, id, none).await;
+    scale.send("offer_ownership", creator, (id, Some(agent.address())), none).await;
+    scale.send("accept_ownership", agent, (id, 3u32, wallet), none).await;
+    scale.send("deprecate", agent, id, none).await;
+    scale.send("offer_treasury", treasury, wallet, none).await;
+    scale.send("accept_treasury", creator, (), none).await;
+    scale.send("version", agent, (), none).await;
+    scale.send("info", agent, (), none).await;
+    scale.send("tool", agent, id, none).await;
+    scale.send("tools/18", agent, 0u32, none).await;
+    scale.send("find", agent, (creator.address(), "tool 02"), none).await;
+    scale.send("credit", agent, creator.address(), none).await;
+    scale.withdraw().await;
+
+    let path = format!("{ARTIFACTS}/weights.txt");
+    if env::var_os("UPDATE_SNAPSHOTS").is_some() {
+        fs::write(
+            &path,
+            scale
+                .rows
+                .iter()
+                .map(|(name, value)| format!("{name:<32}{value:>12}\n"))
+                .collect::<String>(),
+        )
+        .unwrap();
+    }
+    let snapshot = fs::read_to_string(path).unwrap();
+    assert_eq!(snapshot.lines().count(), scale.rows.len());
+    for (line, (name, measured)) in snapshot.lines().zip(&scale.rows) {
+        let recorded: u64 = line.strip_prefix(name).unwrap().trim().parse().unwrap();
+        // Comparing with the contract's own address, which is random, takes a few instructions more or less.
+        let slack = if name.ends_with("ref_time") { recorded / 200 } else { 0 };
+        assert!(
+            recorded.abs_diff(*measured) <= slack,
+            "{name} is {measured}, and the snapshot has {recorded}"
+        );
+    }
+    assert!(blob <= BLOB_BUDGET, "the blob takes {blob} bytes");
+}
+
+#[tokio::test]
+async fn a_payment_is_within_budget_and_weighs_the_same_with_one_tool_or_4000() {
+    let world = World::new().await;
+    let tool = world.paid_tool("paid", tokens("1"), world.creator.address()).await;
+    let alone = weigh_payment(&world, &tool).await;
+    assert!(alone.ref_time <= PAY_BUDGET, "{alone:?}");
+
+    let crowd: Vec<_> = (1..4000).map(|number| record(&number.to_string())).collect();
+    world.registry.register(&world.creator, &crowd, |_| {}).await.unwrap();
+
+    assert_eq!(world.view().await.tools().await.unwrap().len(), 4000);
+    assert_eq!(weigh_payment(&world, &tool).await, alone);
+}
