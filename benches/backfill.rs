@@ -1,0 +1,118 @@
+//! Indexing a chain from its start, against only fetching its events and against Subsquid.
+
+use std::{
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use sqlx::{Connection, PgConnection};
+use tempfile::tempdir;
+use tokio::process::Command;
+
+use crate::{
+    Settings,
+    chains::{self, Generated},
+    corpus::Corpus,
+    postgres::Postgres,
+    report::{self, Target, Timings},
+    server::Indexer,
+};
+
+/// Contenders take turns, so that a slow spell of the machine falls on all of them.
+const ROUNDS: usize = 3;
+const SUBSQUID: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/subsquid/build/main.js");
+
+pub(crate) async fn full(settings: &Settings, corpus: &Corpus) -> Result<()> {
+    let chain = chains::full(settings, corpus).await?;
+    let Generated { events, blocks, .. } = chain;
+    report::heading(&format!("Backfill: {events} events in {blocks} blocks"));
+    let [fetch, sqlite, postgres, subsquid] = race(&chain, true).await?;
+
+    let rate = |time: &Timings| {
+        format!("{}, {:.0} events/s", time.range(), events as f64 * 1e3 / time.median())
+    };
+    report::figure("only fetching the events", rate(&fetch));
+    report::figure("Toolbooth into SQLite", rate(&sqlite));
+    report::figure("Toolbooth into PostgreSQL", rate(&postgres));
+    report::figure("Subsquid into PostgreSQL", rate(&subsquid));
+    faster("SQLite against fetching", &sqlite, &fetch, 0.6);
+    faster("PostgreSQL against fetching", &postgres, &fetch, 0.6);
+    faster("PostgreSQL against Subsquid", &postgres, &subsquid, 3.0);
+    Ok(())
+}
+
+pub(crate) async fn sparse(settings: &Settings, corpus: &Corpus) -> Result<()> {
+    let chain = chains::sparse(settings, corpus).await?;
+    report::heading(&format!(
+        "Sparse backfill: {} events in {} blocks",
+        chain.events, chain.blocks
+    ));
+    let [fetch, sqlite, postgres, _] = race(&chain, false).await?;
+
+    report::figure("only fetching every block's events", fetch.range());
+    report::figure("Toolbooth into SQLite", sqlite.range());
+    report::figure("Toolbooth into PostgreSQL", postgres.range());
+    faster("SQLite against fetching", &sqlite, &fetch, 10.0);
+    faster("PostgreSQL against fetching", &postgres, &fetch, 10.0);
+    Ok(())
+}
+
+fn faster(label: &str, ours: &Timings, baseline: &Timings, target: f64) {
+    report::verdict(label, baseline.median() / ours.median(), "x", Target::AtLeast(target));
+}
+
+/// The times of fetching, of Toolbooth on SQLite and on PostgreSQL, and of Subsquid.
+async fn race(chain: &Generated, with_subsquid: bool) -> Result<[Timings; 4]> {
+    let server = Postgres::start().await?;
+    let [mut fetch, mut sqlite, mut postgres, mut subsquid] = <[Timings; 4]>::default();
+    // Nobody pays for the node's cold caches.
+    chain.node.fetch_events(chain.blocks).await?;
+    for _ in 0..ROUNDS {
+        let started = Instant::now();
+        chain.node.fetch_events(chain.blocks).await?;
+        fetch.push(started.elapsed());
+
+        let folder = tempdir()?;
+        sqlite.push(index(chain, &folder.path().join("index.sqlite").display().to_string()).await?);
+        postgres.push(index(chain, &server.new_database().await?).await?);
+        if with_subsquid {
+            subsquid.push(index_with_subsquid(chain, &server.new_database().await?).await?);
+        }
+    }
+    Ok([fetch, sqlite, postgres, subsquid])
+}
+
+/// From starting the process until its API, search included, has the last block.
+async fn index(chain: &Generated, database: &str) -> Result<Duration> {
+    let started = Instant::now();
+    let options = ["--node", &chain.node.url, "--contract", &chain.contract.to_string()];
+    let indexer = Indexer::start(database, &options).await?;
+    let status = indexer.status_when(|status| status["indexed_block"] == chain.blocks).await?;
+    // A list waits for the search index.
+    indexer.tools(&[("limit", "1".into())]).await?;
+    let time = started.elapsed();
+    ensure!(status["sequence"] == chain.events, "the indexer lacks events: {status}");
+    Ok(time)
+}
+
+/// From starting the process until it exits, having committed the last block.
+async fn index_with_subsquid(chain: &Generated, database: &str) -> Result<Duration> {
+    let started = Instant::now();
+    let (contract, last) = (chain.contract.to_string().to_lowercase(), chain.blocks.to_string());
+    let mut command = Command::new("node");
+    command.args([SUBSQUID, &chain.node.url, &contract, database, &last]).stdin(Stdio::null());
+    let output = command.kill_on_drop(true).output().await.context("cannot run Node.js")?;
+    let time = started.elapsed();
+    ensure!(
+        output.status.success(),
+        "Subsquid failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+
+    let connection = &mut PgConnection::connect(database).await?;
+    let stored: i64 =
+        sqlx::query_scalar("SELECT count(*) FROM events").fetch_one(connection).await?;
+    ensure!(u64::try_from(stored) == Ok(chain.events), "Subsquid stored {stored} events");
+    Ok(time)
+}

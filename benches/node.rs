@@ -1,0 +1,60 @@
+//! A devnet that seals blocks only when told to.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use subxt::rpcs::{RpcClient, rpc_params};
+use tokio::process::Child;
+use toolbooth_protocol::Hash;
+
+use crate::{Settings, server};
+
+/// The storage key of `System.Events`.
+const EVENTS: &str = "0x26aa394eea5630e07c48ae0c9558cef780d41e5e16056765bc8461851072c9d7";
+/// Requests that the fetching baseline keeps under way.
+const IN_FLIGHT: usize = 16;
+
+pub(crate) struct Node {
+    _child: Child,
+    pub(crate) url: String,
+    pub(crate) rpc: RpcClient,
+}
+
+impl Node {
+    pub(crate) async fn start(settings: &Settings, folder: &Path) -> Result<Self> {
+        let folder = folder.to_str().context("the chain's folder is not UTF-8")?;
+        let arguments = ["devnet", "--port", "0", "--block-time", "manual", "--dir", folder];
+        let (child, url) =
+            server::start(&settings.devnet, &settings.scratch, &arguments, "node").await?;
+        Ok(Self { _child: child, rpc: RpcClient::from_insecure_url(&url).await?, url })
+    }
+
+    /// Seals a block with as many waiting transactions as fit.
+    pub(crate) async fn seal(&self, finalize: bool) -> Result<Hash> {
+        #[derive(Deserialize)]
+        struct Sealed {
+            hash: Hash,
+        }
+        let request = self.rpc.request("engine_createBlock", rpc_params![true, finalize]);
+        Ok(request.await.map(|Sealed { hash }| hash)?)
+    }
+
+    pub(crate) async fn finalize(&self, block: Hash) -> Result<()> {
+        self.rpc.request::<bool>("engine_finalizeBlock", rpc_params![block]).await?;
+        Ok(())
+    }
+
+    /// The least that an indexer which reads every block must do: all the hashes in one request,
+    /// then each block's events, which are thrown away undecoded.
+    pub(crate) async fn fetch_events(&self, blocks: u32) -> Result<()> {
+        let numbers = rpc_params![Vec::from_iter(1..=blocks)];
+        let hashes: Vec<Hash> = self.rpc.request("chain_getBlockHash", numbers).await?;
+        let fetch =
+            |hash| self.rpc.request::<Box<RawValue>>("state_getStorage", rpc_params![EVENTS, hash]);
+        let replies = stream::iter(hashes).map(fetch).buffer_unordered(IN_FLIGHT);
+        Ok(replies.map_ok(drop).try_collect().await?)
+    }
+}
