@@ -9,13 +9,10 @@ use std::{
 const RUSTFLAGS: &str = "--cfg substrate_runtime -C target-cpu=mvp \
     -C link-arg=--export-table -C link-arg=--allow-undefined";
 
-/// What the outer build sets for itself, and would be wrong or cause a rebuild here.
-const NOT_INHERITED: [&str; 4] = [
-    "CARGO_ENCODED_RUSTFLAGS",
-    "RUSTC_WORKSPACE_WRAPPER",
-    "CARGO_BUILD_TARGET",
-    "CARGO_TARGET_DIR",
-];
+/// What the outer build sets for itself, and would be wrong here. Clippy's wrapper is inherited, so
+/// that `cargo clippy` covers the runtime's crate too.
+const NOT_INHERITED: [&str; 3] =
+    ["CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_TARGET", "CARGO_TARGET_DIR"];
 
 fn main() {
     for input in ["Cargo.toml", "Cargo.lock", "src"] {

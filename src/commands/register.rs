@@ -104,7 +104,7 @@ async fn standings(registry: &Registry, owner: Address, drafts: &[Draft]) -> Res
             _ => Ok(Standing::New),
         }
     };
-    stream::iter(drafts).map(|draft| standing(draft)).buffered(PARALLEL_READS).try_collect().await
+    stream::iter(drafts).map(&standing).buffered(PARALLEL_READS).try_collect().await
 }
 
 async fn is_taken(

@@ -129,6 +129,7 @@ fn assemble(options: &Options, folder: &Path) -> Result<(Devnet, Sealer), Error>
 }
 
 /// Starts the transaction pool, RPC and block authorship. Returns the RPC port.
+#[allow(clippy::result_large_err, reason = "the SDK sets the RPC builder's error type")]
 fn spawn(
     config: Configuration,
     options: &Options,

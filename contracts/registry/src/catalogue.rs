@@ -1,5 +1,7 @@
 //! Where tools are stored, and the uniqueness of their ids and names.
 
+#![allow(clippy::type_complexity, reason = "in the types that ink! expands the fields to")]
+
 use alloc::vec::Vec;
 
 use ink::{

@@ -77,7 +77,7 @@ pub fn read_records(
     problems.extend(repeats(&drafts, "name", |draft| draft.definition.name.clone()));
     problems.extend(repeats(&drafts, "tool_id", |draft| draft.definition.tool_id.to_string()));
     if drafts.is_empty() && problems.is_empty() {
-        problems.push(file_problem("file", "it holds no record"));
+        problems.push(file_problem("records", "there are none"));
     }
     if problems.is_empty() { Ok(drafts) } else { Err(problems) }
 }

@@ -117,7 +117,7 @@ fn a_bad_file_is_named_with_its_place() {
     let good = r#"{"name": "a", "tool_type": "native"}"#;
     let twice = r#"{"name": "b", "tool_type": "native", "price_per_call": 1, "Price_Per_Call": 2}"#;
     for (text, expected) in [
-        (" \n".into(), "it holds no record"),
+        (" \n".into(), "the file: records: there are none"),
         (format!("{good}\n\n{{\"name\": }}"), "record 2 (line 3): invalid JSON"),
         (format!("[\n{good},\n7]"), "record 2 (line 3): record: expected an object"),
         (
