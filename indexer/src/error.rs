@@ -53,7 +53,8 @@ pub enum Error {
     MissingContract,
     /// The database mirrors another chain.
     #[error(
-        "the database mirrors the chain with genesis {stored}, not {found}: use that chain, or a new database"
+        "the database mirrors the chain with genesis {stored}, not {found}: \
+         use that chain, or a new database"
     )]
     WrongChain {
         /// The database's genesis hash.
@@ -63,7 +64,8 @@ pub enum Error {
     },
     /// The database mirrors another contract.
     #[error(
-        "the database mirrors the contract {stored}, not {found}: use that contract, or a new database"
+        "the database mirrors the contract {stored}, not {found}: \
+         use that contract, or a new database"
     )]
     WrongContract {
         /// The database's contract.
@@ -73,7 +75,8 @@ pub enum Error {
     },
     /// The node has finalized another block than the one that was indexed.
     #[error(
-        "the node's finalized block {0} is not the one that was indexed, so its chain was reset or copied: use a new database"
+        "the node's finalized block {0} is not the one that was indexed, \
+         so its chain was reset or copied: use a new database"
     )]
     DivergedChain(u32),
     /// The node has not yet finalized the block that was indexed.
@@ -94,7 +97,8 @@ pub enum Error {
     Chain(#[from] toolbooth_client::Error),
     /// An event is missing or repeated.
     #[error(
-        "event {expected} comes next, but the node gave event {found}: index from another node, or into a new database"
+        "event {expected} comes next, but the node gave event {found}: \
+         index from another node, or into a new database"
     )]
     SequenceGap {
         /// The sequence number that comes next.

@@ -65,7 +65,7 @@ impl Follower {
         }
         telemetry.set_role(if writer.is_some() { Role::Connecting } else { Role::Standby });
 
-        // A standby connects anew when its turn comes, and checks the node against that day's head.
+        // A standby connects anew when its turn comes, and checks the node against the head then.
         let registry = registry.filter(|_| writer.is_some());
         Ok(Self { store, telemetry, nodes, deployment, writer, registry, delays: delays() })
     }

@@ -82,7 +82,12 @@ fn feed_event(row: EventRow) -> Answer<FeedEvent> {
         }
         Event::OwnershipOffered { tool, to } => json!({ "tool_id": tool, "to": to }),
         Event::OwnershipTransferred { tool, revision, owner, wallet } => {
-            json!({ "tool_id": tool, "revision": revision, "owner": owner, "creator_wallet": wallet })
+            json!({
+                "tool_id": tool,
+                "revision": revision,
+                "owner": owner,
+                "creator_wallet": wallet,
+            })
         }
         Event::StatusChanged { tool, status: new } => {
             json!({ "tool_id": tool, "status": status(new).0, "inactive_reason": status(new).1 })

@@ -70,7 +70,7 @@ impl Live {
         self.index.pending_vectors()
     }
 
-    /// Asks the index, once it reflects event `sequence`: no list is older than the status before it.
+    /// Asks the index, once it reflects event `sequence`: no list is older than a status.
     pub(super) async fn search<T: Send + 'static>(
         &self,
         sequence: u64,

@@ -86,7 +86,8 @@ impl Queries {
         }
 
         let room = limit.saturating_sub(page.items.len() as u32);
-        let select = "SELECT tools.* FROM listings JOIN tools ON position = tool AND listing = sequence \
+        let select = "SELECT tools.* FROM listings \
+            JOIN tools ON position = tool AND listing = sequence \
             WHERE invalid_reason IS NOT NULL AND tool > ?";
         let select = Sql::new(select)
             .bind(after.unwrap_or(-1i64))

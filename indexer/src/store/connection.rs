@@ -1,9 +1,14 @@
 //! A connection to either database, its rows, and its errors.
 
+use std::{io, time::Duration};
+
 use sqlx::{Postgres, Row as _, Sqlite, pool::PoolConnection, postgres::PgRow, sqlite::SqliteRow};
 
 use super::cell::{Cell, Column, Kind};
 use crate::error::{Error, Result};
+
+/// Far longer than any one statement takes.
+const SILENCE: Duration = Duration::from_secs(120);
 
 pub(crate) enum Connection {
     Sqlite(PoolConnection<Sqlite>),
@@ -42,6 +47,12 @@ impl Row {
         };
         cell.map_err(|error| Error::Corrupt(error.to_string()))
     }
+}
+
+/// Waits for a statement's answer, but not for ever: a server that has vanished closes nothing.
+pub(super) async fn answer<T>(statement: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    let silent = |_| Err(sqlx::Error::Io(io::ErrorKind::TimedOut.into()));
+    tokio::time::timeout(SILENCE, statement).await.unwrap_or_else(silent).map_err(failed)
 }
 
 /// Sorts a driver's error into those that waiting may cure, and the rest.

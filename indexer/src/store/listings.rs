@@ -98,7 +98,8 @@ impl StoredListing {
     ) -> Result<HashMap<u64, Self>> {
         let mut found = HashMap::with_capacity(sequences.len());
         for sequences in sequences.chunks(KEYS_PER_READ) {
-            let select = "SELECT listings.*, block, occurred_at, kind, payer, transaction_hash, data \
+            let select = "SELECT listings.*, block, occurred_at, kind, \
+                payer, transaction_hash, data \
                 FROM listings JOIN events USING (sequence) WHERE sequence";
             for row in Sql::new(select).among(sequences).rows(connection).await? {
                 let event = EventRow::read(&row)?;

@@ -27,8 +27,8 @@ impl Lock {
         let Some(path) = &store.pools.lock_file else {
             let mut connection = connect().await?;
             // Polled, since a statement that waited would hold back vacuuming for as long.
-            let attempt = "SELECT 1 WHERE \
-                pg_try_advisory_lock(hashtext('toolbooth'), hashtext(COALESCE(current_schema(), '')))";
+            let attempt = "SELECT 1 WHERE pg_try_advisory_lock(\
+                hashtext('toolbooth'), hashtext(COALESCE(current_schema(), '')))";
             while Sql::new(attempt).rows(&mut connection).await?.is_empty() {
                 if !wait {
                     return Ok(None);

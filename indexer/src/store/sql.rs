@@ -9,7 +9,7 @@ use sqlx::{
 use super::{
     Table,
     cell::{Cell, Column},
-    connection::{Connection, Row, failed},
+    connection::{Connection, Row, answer},
 };
 use crate::error::Result;
 
@@ -68,25 +68,24 @@ impl Sql {
 
     /// Runs it, and returns the number of rows that it changed.
     pub(crate) async fn run(self, connection: &mut Connection) -> Result<u64> {
-        match connection {
+        Ok(match connection {
             Connection::Sqlite(connection) => {
-                self.sqlite().execute(&mut **connection).await.map(|done| done.rows_affected())
+                answer(self.sqlite().execute(&mut **connection)).await?.rows_affected()
             }
             Connection::Postgres(connection) => {
-                self.postgres().execute(&mut **connection).await.map(|done| done.rows_affected())
+                answer(self.postgres().execute(&mut **connection)).await?.rows_affected()
             }
-        }
-        .map_err(failed)
+        })
     }
 
     pub(crate) async fn rows(self, connection: &mut Connection) -> Result<Vec<Row>> {
         Ok(match connection {
             Connection::Sqlite(connection) => {
-                let rows = self.sqlite().fetch_all(&mut **connection).await.map_err(failed)?;
+                let rows = answer(self.sqlite().fetch_all(&mut **connection)).await?;
                 rows.into_iter().map(Row::Sqlite).collect()
             }
             Connection::Postgres(connection) => {
-                let rows = self.postgres().fetch_all(&mut **connection).await.map_err(failed)?;
+                let rows = answer(self.postgres().fetch_all(&mut **connection)).await?;
                 rows.into_iter().map(Row::Postgres).collect()
             }
         })

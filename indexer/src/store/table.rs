@@ -3,7 +3,7 @@
 use super::{
     Sql,
     cell::{Cell, Column, Kind},
-    connection::{Connection, Row, failed},
+    connection::{Connection, Row, answer},
 };
 use crate::error::Result;
 
@@ -108,7 +108,7 @@ impl Connection {
                         Array::Text(values) => query.bind(values),
                     };
                 }
-                let new = query.fetch_all(&mut **connection).await.map_err(failed)?;
+                let new = answer(query.fetch_all(&mut **connection)).await?;
                 returned.extend(new.into_iter().map(Row::Postgres));
             } else {
                 (chunk, rows) = rows.split_at(4usize.pow(rows.len().min(SQLITE_ROWS).ilog(4)));

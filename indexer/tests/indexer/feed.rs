@@ -7,6 +7,7 @@ use toolbooth_protocol::{Beat, Event, Status};
 use crate::{database::Database, fixture::*};
 
 on_both!(
+    feeds_at_different_places_each_get_their_own_events,
     it_sends_what_is_stored_then_what_is_committed,
     it_resumes_on_any_replica_with_nothing_lost_or_doubled,
     a_caller_with_no_position_starts_now_and_is_told_where_that_is,
@@ -37,6 +38,24 @@ async fn it_sends_what_is_stored_then_what_is_committed(database: &Database) -> 
 
     stack.indexer.run_until(async {}).await?;
     assert_mentions(feed.next().await.unwrap_err(), "the feed ended");
+    Ok(())
+}
+
+async fn feeds_at_different_places_each_get_their_own_events(database: &Database) -> Result<()> {
+    let mut stack = Stack::start(database).await?;
+    let mut feeds = Vec::new();
+    for after in [0, 0, 1, 3, 1] {
+        feeds.push((after, stack.feed("", Some(after)).await?));
+    }
+    for _ in 0..3 {
+        stack.log.emit(Event::TreasuryOffered { to: None });
+        stack.commit().await?;
+    }
+    for (after, mut feed) in feeds {
+        for sequence in after + 1..=4 {
+            assert_eq!(feed.next().await?["sequence"], sequence);
+        }
+    }
     Ok(())
 }
 

@@ -50,7 +50,8 @@ async fn a_gap_or_a_repeat_is_refused_with_nothing_written(database: &Database) 
 async fn an_impossible_event_is_refused(database: &Database) -> Result<()> {
     let mut writer = Writer::open(&database.url, &deployment()).await?;
     let tool = record("tool");
-    let cases: [(&dyn Fn(&mut Log), &str); 4] = [
+    type Spoil<'a> = &'a dyn Fn(&mut Log);
+    let cases: [(Spoil, &str); 4] = [
         (&|log| log.set_status(ToolId::random(), Status::Paused), "never registered"),
         (&|log| _ = log.register(BOB, &tool), "id that is taken"),
         (&|log| log.relist(tool.tool_id, 3, tool.to_listing(None).unwrap()), "next revision"),
