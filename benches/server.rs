@@ -34,7 +34,11 @@ pub(crate) async fn start(
             command.env_remove(name);
         }
     }
-    command.env("RUST_LOG", "warn").stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
+    command
+        .env("TOOLBOOTH_LOG", "warn,runtime::revive=off")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true);
     let mut child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
 
     let mut lines = BufReader::new(child.stdout.as_mut().expect("it is piped")).lines();

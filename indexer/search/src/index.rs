@@ -9,12 +9,14 @@ use std::{
 use toolbooth_protocol::ToolDefinition;
 
 use crate::{
-    Attributes, Facets, Filter, Hit, Page, Query, SearchError, Sort,
+    Attributes, Facets, Hit, Page, Query, SearchError, Sort,
     error::text_error,
-    facets, limits,
+    facets,
+    filter::Conditions,
+    limits,
     order::{self, Cursor},
     semantic::{Meaning, Semantic},
-    table::{Labels, Table},
+    table::{Labels, Row, Table},
     text::{Plan, Snapshot, Text},
 };
 
@@ -90,18 +92,18 @@ impl Index {
         }
         let cursor = Cursor::read(query)?;
         let matches = self.matches(query, cursor.as_ref())?;
-        let filter = in_lower_case(&query.filter);
+        let conditions = Conditions::of(query);
 
         // Starting at the end where the winners are spares the heap.
-        let mut scored = matches.scored();
-        let backwards = query.sort == Sort::Newest;
+        let (end, backwards) = (matches.table.end(), query.sort == Sort::Newest);
+        let positions = (0..end).map(|step| if backwards { end - 1 - step } else { step });
         let mut keys = order::first(
             query.limit + 1,
             query.sort,
             cursor.as_ref().map(|cursor| &cursor.last),
-            std::iter::from_fn(|| if backwards { scored.next_back() } else { scored.next() }),
-            |position| matches.table.row(position),
-            |row| row.passes(&filter, query.clock),
+            positions.map(|position| (position, matches.score(position))),
+            |position| matches.row(position),
+            |row| conditions.admit(row),
         );
         let more = keys.len() > query.limit;
         keys.truncate(query.limit);
@@ -115,9 +117,9 @@ impl Index {
     /// Counts all the tools that match, whatever the query's sort, limit and cursor.
     pub fn facets(&self, query: &Query) -> Result<Facets, SearchError> {
         let matches = self.matches(query, None)?;
-        let filter = in_lower_case(&query.filter);
-        let rows = matches.scored().filter_map(|(position, _)| matches.table.row(position));
-        Ok(facets::count(rows.filter(|row| row.passes(&filter, query.clock)), query.clock))
+        let conditions = Conditions::of(query);
+        let rows = (0..matches.table.end()).filter_map(|position| matches.row(position));
+        Ok(facets::count(rows.filter(|row| conditions.admit(*row)), query.clock))
     }
 
     /// How many tools still wait for their vectors. `None` without a model.
@@ -159,14 +161,6 @@ impl Index {
     }
 }
 
-fn in_lower_case(filter: &Filter) -> Filter {
-    Filter {
-        category: filter.category.as_deref().map(str::to_lowercase),
-        capability: filter.capability.as_deref().map(str::to_lowercase),
-        ..filter.clone()
-    }
-}
-
 /// The tools that match a query's text, before any filter.
 struct Matches<'a> {
     table: RwLockReadGuard<'a, Table>,
@@ -182,12 +176,16 @@ struct TextMatches<'a> {
 }
 
 impl Matches<'_> {
-    fn scored(&self) -> impl DoubleEndedIterator<Item = (u32, f32)> {
-        let scores = self.text.as_ref().map(|text| &text.scores[..]);
-        (0..self.table.end()).filter_map(move |position| match scores {
-            Some(scores) => Some((position, scores[position as usize])).filter(|hit| hit.1 > 0.0),
-            None => Some((position, 0.0)),
-        })
+    fn score(&self, position: u32) -> f32 {
+        self.text.as_ref().map_or(0.0, |text| text.scores[position as usize])
+    }
+
+    /// The tool at `position`, if there is one and it matches.
+    fn row(&self, position: u32) -> Option<Row<'_>> {
+        if self.text.is_some() && self.score(position) == 0.0 {
+            return None;
+        }
+        self.table.row(position)
     }
 
     fn hits(&self, positions: &[u32]) -> Result<Vec<Hit>, SearchError> {

@@ -2,7 +2,7 @@
 
 use toolbooth_protocol::{Address, Amount, Status, ToolDefinition, ToolStatus, ToolType};
 
-use crate::{Clock, Filter, limits};
+use crate::{Clock, filter::bit_of, limits};
 
 /// What changes with a payment, a heartbeat or a transfer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,10 +40,12 @@ pub(crate) struct Labels {
     pub(crate) name: Box<str>,
     pub(crate) category: Box<str>,
     pub(crate) capabilities: Names,
+    /// A bit for each capability, which turns most tools down without reading the list.
+    pub(crate) capability_bits: u64,
     pub(crate) functions: Names,
     pub(crate) tool_type: ToolType,
-    creator_did: Option<Box<str>>,
-    has_gateway: bool,
+    pub(crate) creator_did: Option<Box<str>>,
+    pub(crate) has_gateway: bool,
 }
 
 impl Labels {
@@ -55,6 +57,7 @@ impl Labels {
             name: tool.name.to_lowercase().into(),
             category: tool.category.to_lowercase().into(),
             capabilities: Names::new(capabilities.iter().map(String::as_str)),
+            capability_bits: capabilities.iter().fold(0, |bits, one| bits | bit_of(one)),
             functions: Names::new(tool.functions.iter().take(limits::FUNCTIONS).map(|f| f.name())),
             tool_type: tool.tool_type,
             creator_did: tool.creator_did.as_deref().map(Into::into),
@@ -129,26 +132,5 @@ impl Row<'_> {
             Status::Active if quiet_for > clock.liveness_ttl.into() => ToolStatus::Inactive,
             recorded => recorded.in_record().0,
         }
-    }
-
-    /// Whether the tool passes `filter`, whose category and capability are in lower case.
-    pub(crate) fn passes(self, filter: &Filter, clock: Clock) -> bool {
-        let Self { attributes, labels, .. } = self;
-        let status = self.status(clock);
-        let callable =
-            || status == ToolStatus::Active && (attributes.price.is_zero() || labels.has_gateway);
-        let has = |wanted| labels.capabilities.iter().any(|capability| capability == wanted);
-
-        filter.status.is_none_or(|wanted| wanted == status)
-            && filter.max_price.is_none_or(|most| attributes.price <= most)
-            && filter.owner.is_none_or(|wanted| wanted == attributes.owner)
-            && filter.callable.is_none_or(|wanted| wanted == callable())
-            && filter.tool_type.is_none_or(|wanted| wanted == labels.tool_type)
-            && filter.category.as_deref().is_none_or(|wanted| wanted == &*labels.category)
-            && filter
-                .creator_did
-                .as_deref()
-                .is_none_or(|d| labels.creator_did.as_deref() == Some(d))
-            && filter.capability.as_deref().is_none_or(has)
     }
 }

@@ -74,6 +74,8 @@ impl Text {
         merges.set_min_num_segments(3);
         merges.set_min_layer_size(64);
         merges.set_level_log_size(2.0);
+        // A merge holds its input and its output in memory at once.
+        merges.set_max_docs_before_merge(16_000);
         merges.set_del_docs_ratio_before_merge(0.25);
         let writer = index.writer_with_num_threads(1, WRITER_BYTES)?;
         writer.set_merge_policy(Box::new(merges));

@@ -11,6 +11,7 @@ use crate::table::slot;
 
 /// Puts a tool whose name is the query above every other, with or without a model.
 const EXACT_NAME: f32 = 30.0;
+const POSITIONS_PER_READ: usize = 512;
 
 impl Snapshot {
     /// The score of every position below `end`: zero where nothing matches.
@@ -43,10 +44,14 @@ impl Snapshot {
                 sums[doc] += EXACT_NAME
             })?;
 
-            let positions = segment.fast_fields().u64(POSITION)?.values;
-            for (doc, sum) in (0..).zip(sums) {
-                if sum > 0.0 && !segment.is_deleted(doc) {
-                    *slot(&mut scores, positions.get_val(doc) as u32) = sum;
+            let column = segment.fast_fields().u64(POSITION)?.values;
+            let mut positions = [0; POSITIONS_PER_READ];
+            for (first, sums) in (0..).step_by(positions.len()).zip(sums.chunks(positions.len())) {
+                column.get_range(u64::from(first), &mut positions[..sums.len()]);
+                for ((doc, sum), position) in (first..).zip(sums).zip(&positions) {
+                    if !segment.is_deleted(doc) {
+                        *slot(&mut scores, *position as u32) = *sum;
+                    }
                 }
             }
         }
