@@ -89,7 +89,8 @@ impl Session {
         self.keys_dir().join(format!("{name}.key"))
     }
 
-    /// Where derived data goes, which may be deleted at any time.
+    /// Where compiled runtimes go, for every data folder to share.
+    #[cfg(feature = "devnet")]
     pub(crate) fn cache_dir(&self) -> PathBuf {
         dirs::cache_dir()
             .map_or_else(|| self.settings.data_dir.join("cache"), |dir| dir.join("toolbooth"))

@@ -57,7 +57,6 @@ impl Index {
         config.embedding_model = self.embedding_model;
         config.contract = session.settings.contract;
         if !self.replica {
-            config.contract = Some(session.contract()?);
             config.nodes.clone_from(&session.settings.nodes);
         }
 

@@ -31,7 +31,7 @@ pub(crate) struct Search {
     owner: Option<Account>,
     #[arg(long, value_name = "DID")]
     creator_did: Option<String>,
-    /// active, inactive, deprecated or any [default: active]
+    /// active, inactive, deprecated, invalid or any [default: active]
     #[arg(long)]
     status: Option<String>,
     /// Only tools that are free or have a gateway
@@ -40,7 +40,7 @@ pub(crate) struct Search {
     /// The highest price of one call, in tokens
     #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
     max_price: Option<Amount>,
-    /// An order that the indexer offers, such as newest or price
+    /// relevance, newest, oldest, price, volume or name
     #[arg(long)]
     sort: Option<String>,
     /// How many tools to show
@@ -128,6 +128,9 @@ pub(super) fn print(items: &[Value], out: Output) {
         let mut description = excerpt(text("description"), 100);
         if let Some(function) = item["matched_function"].as_str() {
             description = format!("{description} [function: {function}]");
+        }
+        if let Some(reason) = item["invalid_reason"].as_str() {
+            description = format!("[invalid: {reason}]");
         }
         let price = text("price_per_call").parse().map(output::price).unwrap_or_default();
         [text("name").into(), price, text("tool_id").into(), description]
