@@ -1,10 +1,10 @@
 //! Transactions in parallel, and through lost connections, crashes and restarts.
 
-use std::{sync::Mutex, time::Duration};
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use serde_json::json;
-use toolbooth_client::{Chain, Error, Options, Pending, Registry};
+use toolbooth_client::{Chain, Error, Options, Registry};
 use toolbooth_protocol::{Hash, ToolState};
 
 use crate::support::{Proxy, World, eventually, tokens};
@@ -36,20 +36,6 @@ async fn until_pooled(world: &World, count: usize) {
 
 async fn payments(world: &World) -> u64 {
     world.view().await.info().await.unwrap().totals.payments
-}
-
-/// Signs a payment that never leaves this process.
-async fn signed_but_unsent(world: &World, tool: &ToolState) -> Pending {
-    let saved = Mutex::new(None);
-    let crash = |pending: &Pending| {
-        *saved.lock().unwrap() = Some(pending.clone());
-        Err(std::io::Error::other("crashed"))
-    };
-    assert_eq!(
-        world.registry.pay_journaled(&world.agent, tool, MEMO, crash).await.unwrap_err().name(),
-        "Journal"
-    );
-    saved.into_inner().unwrap().unwrap()
 }
 
 #[tokio::test]
@@ -126,7 +112,7 @@ async fn after_a_timeout_the_outcome_can_be_learnt_any_number_of_times() {
 async fn a_payment_whose_nonce_went_elsewhere_is_known_never_to_land() {
     let world = World::new().await;
     let tool = world.paid_tool("tool", tokens("1"), world.creator.address()).await;
-    let pending = signed_but_unsent(&world, &tool).await;
+    let pending = world.unsent_payment(&world.agent, &tool).await;
     world.chain.transfer(&world.agent, world.creator.account(), tokens("1")).await.unwrap();
 
     assert_eq!(
@@ -139,7 +125,7 @@ async fn a_payment_whose_nonce_went_elsewhere_is_known_never_to_land() {
 #[tokio::test]
 async fn a_payment_that_outlived_its_last_block_is_known_never_to_land() {
     let (world, tool) = manual_world().await;
-    let pending = signed_but_unsent(&world, &tool).await;
+    let pending = world.unsent_payment(&world.agent, &tool).await;
     while world.chain.finalized().await.unwrap().number < pending.last_block() {
         world.node.seal(true, None).await;
     }

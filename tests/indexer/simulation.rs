@@ -2,20 +2,19 @@
 
 use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
-use alloy_primitives::hex;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use toolbooth_client::{Error, Signer, message};
 use toolbooth_protocol::{Address, Amount, Beat, Change, Hash, ToolState, limits};
 
 use super::{Indexer, assert_clean_audit, assert_not_stopped, databases, index_arguments};
-use crate::support::{Service, World, function, record};
+use crate::support::{
+    Service, World, function, record,
+    wallet_contracts::{RELAYS, wallet_contract},
+};
 
 const STEPS: u32 = 60;
 /// The kinds of operation that [`Simulation::operate`] knows.
 const OPERATIONS: u32 = 14;
-/// EVM code that refuses a plain transfer, and passes on an address and a message as a call.
-const RELAY: &str = "602980600b6000396000f3\
-    3615602357366000600037600060006014360360143460005160601c5af115602357005b60006000fd";
 
 struct Simulation<'a> {
     world: &'a World,
@@ -154,13 +153,7 @@ async fn ends_with_a_clean_audit() {
     let spawn = |index: usize| world.cli.spawn(&index_arguments(&databases[index], &[]));
     let mut processes = [spawn(0), spawn(1)];
 
-    let (code, failed) =
-        (hex::decode(RELAY).unwrap(), |_: &[u8]| Error::TransactionFailed("reverted".into()));
-    let relay = world
-        .node
-        .sealing(world.chain.instantiate(&world.stranger, &code, &[], failed))
-        .await
-        .unwrap();
+    let relay = world.node.sealing(wallet_contract(&world, RELAYS)).await;
     let mut simulation = Simulation { world: &world, random: StdRng::seed_from_u64(seed), relay };
     world.node.sealing(simulation.register("credited".into(), relay)).await.unwrap();
 

@@ -1,6 +1,9 @@
 //! What an indexer cannot get past stops it, by name.
 
-use toolbooth_client::{Deployment, Registry};
+use alloy_primitives::hex;
+use parity_scale_codec::Encode;
+use toolbooth_client::{Deployment, Error, Registry, message};
+use toolbooth_protocol::{CONTRACT_VERSION, Info, Log};
 
 use super::{Database, Indexer, assert_clean_audit, index_arguments};
 use crate::support::{World, record};
@@ -63,4 +66,38 @@ async fn a_backfill_from_a_node_that_has_pruned_its_state() {
     world.register(&record("two")).await;
     assert_eq!(indexer.listed(&world).await, ["one", "two"]);
     assert_clean_audit(&world, &early).await;
+}
+
+/// EVM code for a contract that answers `version` and `info` as a registry does, and that emits a
+/// single zero byte when it is deployed.
+fn garbling_registry(info: Info) -> Vec<u8> {
+    let [version, info] = [Ok::<_, u8>(CONTRACT_VERSION).encode(), Ok::<_, u8>(info).encode()];
+    let returns =
+        |length: usize, offset: usize| format!("60{length:02x}8060{offset:02x}6000396000f3");
+    let code = format!(
+        "60003560e01c63{}14601a57{}5b{}{}{}",
+        hex::encode(message("version", ())),
+        returns(info.len(), 0x26 + version.len()),
+        returns(version.len(), 0x26),
+        hex::encode(&version),
+        hex::encode(&info),
+    );
+    hex::decode(format!("60016000a0{}{code}", returns(code.len() / 2, 0x10))).unwrap()
+}
+
+#[tokio::test]
+async fn an_event_that_cannot_be_decoded() {
+    let world = World::with(&["--block-time", "manual"]).await;
+    let block = world.chain.finalized().await.unwrap().number + 1;
+    let log = Log { sequence: 1, block, previous_block: 0 };
+    let info = Info { deployed_at: block, log, ..world.view().await.info().await.unwrap() };
+    let code = garbling_registry(info);
+    let reverted = |_: &[u8]| Error::TransactionFailed("reverted".into());
+    let deploy = world.chain.instantiate(&world.stranger, &code, &[], reverted);
+    let contract = world.node.sealing(deploy).await.unwrap().to_string();
+
+    let database = Database::sqlite().unwrap();
+    let arguments = index_arguments(&database, &["--contract", &contract]);
+    let error = world.cli.fails(&arguments, "UndecodableEvent").await;
+    assert!(error.contains(&format!("in block {block}")), "{error}");
 }

@@ -1,7 +1,5 @@
 //! A runtime upgrade, met live and in the middle of a backfill.
 
-use std::{io, sync::Mutex};
-
 use alloy_primitives::hex;
 use parity_scale_codec::{Compact, Encode};
 use serde_json::json;
@@ -9,8 +7,7 @@ use subxt::{
     OnlineClient, SubstrateConfig,
     ext::scale_encode::{self, EncodeAsFields, FieldIter, TypeResolver},
 };
-use toolbooth_client::{Pending, Signer};
-use toolbooth_protocol::{Hash, ToolState};
+use toolbooth_protocol::Hash;
 
 use super::{Indexer, assert_clean_audit, databases};
 use crate::support::{World, eventually, tokens};
@@ -83,16 +80,6 @@ async fn upgrade(world: &World) {
     eventually("the upgrade", async || (spec_version(world).await > before).then_some(())).await;
 }
 
-async fn sign_payment(world: &World, payer: &Signer, tool: &ToolState) -> Pending {
-    let signed = Mutex::new(None);
-    let keep = |pending: &Pending| {
-        *signed.lock().unwrap() = Some(pending.clone());
-        Err(io::Error::other("held back"))
-    };
-    world.registry.pay_journaled(payer, tool, MEMO, keep).await.unwrap_err();
-    signed.into_inner().unwrap().unwrap()
-}
-
 #[tokio::test]
 async fn events_on_both_sides_of_an_upgrade_are_indexed() {
     let (world, [live, late]) = (World::new().await, databases().await);
@@ -101,7 +88,7 @@ async fn events_on_both_sides_of_an_upgrade_are_indexed() {
     let first = world.registry.pay(&world.stranger, &tool, MEMO).await.unwrap();
 
     // The patched code still checks signatures against its old version, so this is signed now.
-    let pending = sign_payment(&world, &world.agent, &tool).await;
+    let pending = world.unsent_payment(&world.agent, &tool).await;
     upgrade(&world).await;
     world.node.rpc("author_submitExtrinsic", json!([json!(pending)["bytes"]])).await;
     let second = world.registry.confirm_payment(&pending).await.unwrap();

@@ -1,8 +1,12 @@
 //! A node of a test's own, with the contract deployed on it.
 
+use std::{io, sync::Mutex};
+
 use parity_scale_codec::Encode;
-use toolbooth_client::{Chain, Deployment, Error, Receipt, Registry, Signer, View, message};
-use toolbooth_protocol::{Account, Address, Amount, Tool, ToolDefinition, ToolId, ToolState};
+use toolbooth_client::{
+    Chain, Deployment, Error, Pending, Receipt, Registry, Signer, View, message,
+};
+use toolbooth_protocol::{Account, Address, Amount, Hash, Tool, ToolDefinition, ToolId, ToolState};
 
 use super::{Cli, Node, record};
 
@@ -73,6 +77,18 @@ impl World {
         let mut record = record(name);
         (record.price_per_call, record.creator_wallet) = (price, Some(wallet));
         self.register(&record).await
+    }
+
+    /// Signs a payment that never leaves this process.
+    pub(crate) async fn unsent_payment(&self, payer: &Signer, tool: &ToolState) -> Pending {
+        let saved = Mutex::new(None);
+        let crash = |pending: &Pending| {
+            *saved.lock().unwrap() = Some(pending.clone());
+            Err(io::Error::other("crashed"))
+        };
+        let stopped = self.registry.pay_journaled(payer, tool, Hash([7; 32]), crash).await;
+        assert_eq!(stopped.unwrap_err().name(), "Journal");
+        saved.into_inner().unwrap().unwrap()
     }
 
     /// Sends a contract message past all of the client's checks, and past its dry run.
