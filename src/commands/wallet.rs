@@ -28,8 +28,7 @@ pub(crate) struct Balance {
 impl Balance {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let chain = session.chain().await?;
-        let account =
-            self.account.map_or_else(|| session.signer().map(|signer| signer.account()), Ok)?;
+        let account = or_signer(self.account, session)?;
         if self.recover && !chain.balance(account).await?.stranded.is_zero() {
             chain.recover(&session.signer()?).await?;
         }
@@ -108,7 +107,7 @@ impl Fund {
                 "only a dev chain gives tokens away: use this chain's faucet, or `toolbooth send`"
             ));
         }
-        let to = self.to.map_or_else(|| session.signer().map(|signer| signer.account()), Ok)?;
+        let to = or_signer(self.to, session)?;
         transfer(session, &chain, &Signer::from_uri(FAUCET)?, to, self.amount).await
     }
 }
@@ -131,6 +130,10 @@ impl Withdraw {
         print_sent(session, to.into(), amount, registry.withdraw(&signer, to).await?);
         Ok(())
     }
+}
+
+fn or_signer(account: Option<Account>, session: &Session) -> Result<Account> {
+    account.map_or_else(|| Ok(session.signer()?.account()), Ok)
 }
 
 async fn transfer(

@@ -63,8 +63,18 @@ impl Chain {
         input: &[u8],
         block: BlockRef,
     ) -> Result<DryRun> {
-        let arguments = (origin, contract, self.to_native_rounding_up(value), NO_LIMITS, input);
-        self.simulate("call", arguments.encode(), block).await
+        self.simulate("call", self.call_arguments(origin, contract, value, input), block).await
+    }
+
+    /// The arguments of `ReviveApi.call`.
+    fn call_arguments(
+        &self,
+        origin: [u8; 32],
+        contract: Address,
+        value: Amount,
+        input: &[u8],
+    ) -> Vec<u8> {
+        (origin, contract, self.to_native_rounding_up(value), NO_LIMITS, input).encode()
     }
 
     async fn simulate(&self, method: &str, arguments: Vec<u8>, block: BlockRef) -> Result<DryRun> {
@@ -153,9 +163,8 @@ impl Chain {
         input: &[u8],
         explain: Explain,
     ) -> Result<DryRun> {
-        let arguments =
-            (signer.id(), contract, self.to_native_rounding_up(value), NO_LIMITS, input);
-        self.rehearse(signer, "call", &arguments.encode(), explain).await
+        let arguments = self.call_arguments(signer.id(), contract, value, input);
+        self.rehearse(signer, "call", &arguments, explain).await
     }
 
     /// Calls a contract, sending at least `value`.
