@@ -15,6 +15,7 @@ use tokio::{
     process::{Child, Command},
     time::{sleep, timeout},
 };
+use toolbooth_transport::{Reach, http_client};
 
 const PATIENCE: Duration = Duration::from_secs(300);
 const POLL: Duration = Duration::from_millis(10);
@@ -63,7 +64,7 @@ impl Indexer {
         arguments.extend(options);
         arguments.extend((!options.contains(&"--node")).then_some("--replica"));
         let (program, data_dir) = (Path::new(env!("CARGO_BIN_EXE_toolbooth")), tempdir()?);
-        let http = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build()?;
+        let http = http_client(Reach::Anywhere).no_proxy().build()?;
         let (child, url) = start(program, data_dir.path(), &arguments, "indexer").await?;
         Ok(Self { child, url, http, _data_dir: data_dir })
     }

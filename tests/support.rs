@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use toolbooth_protocol::{Amount, Function, ToolDefinition, ToolType};
+use toolbooth_transport::{Reach, http_client};
 
 pub(crate) use self::{
     cli::{Cli, Service},
@@ -57,9 +58,12 @@ pub(crate) fn function(name: &str, description: &str) -> Function {
     serde_json::from_value(function).unwrap()
 }
 
+/// A client for loopback servers.
+pub(crate) fn http() -> reqwest::Client {
+    http_client(Reach::Anywhere).no_proxy().tls_certs_only([]).build().unwrap()
+}
+
 /// The JSON at a loopback `url`, if it answers with success.
 pub(crate) async fn get(url: &str) -> Option<Value> {
-    let client =
-        reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build().unwrap();
-    client.get(url).send().await.ok()?.error_for_status().ok()?.json().await.ok()
+    http().get(url).send().await.ok()?.error_for_status().ok()?.json().await.ok()
 }

@@ -7,6 +7,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 use toolbooth_protocol::{Account, Amount};
+use toolbooth_transport::{Reach, http_client};
 
 use crate::{
     failure::failure,
@@ -108,7 +109,7 @@ pub(super) async fn query(indexer: &str, parameters: &[(&str, String)]) -> Resul
         failure!("IndexerUnreachable", "no indexer answers at {origin} ({reason}): check --indexer")
     };
 
-    let mut client = reqwest::Client::builder().timeout(TIMEOUT);
+    let mut client = http_client(Reach::Anywhere).timeout(TIMEOUT);
     if matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
         client = client.no_proxy();
     }

@@ -32,7 +32,9 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(url: String) -> Result<Self> {
-        let client = Client::builder().no_proxy().tls_built_in_root_certs(false).timeout(DEADLINE);
+        // Fails only when an earlier test has installed it.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let client = Client::builder().no_proxy().tls_certs_only([]).timeout(DEADLINE);
         Ok(Self { url, client: client.build()? })
     }
 
