@@ -33,6 +33,7 @@ pub(crate) struct Api {
 impl Api {
     pub(crate) fn new(url: String) -> Result<Self> {
         // Fails only when an earlier test has installed it.
+        #[expect(deprecated, reason = "ring is the one provider in the build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = Client::builder().no_proxy().tls_certs_only([]).timeout(DEADLINE);
         Ok(Self { url, client: client.build()? })
