@@ -15,6 +15,7 @@ use std::{
 
 use serde_json::{Value, json};
 use toolbooth_protocol::{Amount, Hash};
+use url::{Host, Url};
 
 pub use self::{
     contracts::{DryRun, Weight},
@@ -39,6 +40,7 @@ struct Shared {
     options: Options,
     token: Token,
     is_dev: bool,
+    is_loopback: bool,
     /// Atto-tokens in one native unit.
     ratio: u128,
     runtimes: tokio::sync::Mutex<HashMap<u32, Runtime>>,
@@ -106,6 +108,7 @@ impl Chain {
             options,
             token: Token { symbol, decimals: 18 - shift as u8 },
             is_dev: matches!(chain_type.as_str(), Some("Development" | "Local")),
+            is_loopback: Url::parse(url.trim()).is_ok_and(|url| is_loopback(&url)),
             ratio: ratio.into(),
             runtimes: HashMap::from([(runtime.spec_version(), runtime)]).into(),
             signers: Mutex::default(),
@@ -126,6 +129,11 @@ impl Chain {
     /// Whether the node calls this a development or local chain, where well-known keys may sign.
     pub fn is_dev(&self) -> bool {
         self.0.is_dev
+    }
+
+    /// Whether the node's URL names this machine: `localhost`, or a loopback address.
+    pub fn is_loopback(&self) -> bool {
+        self.0.is_loopback
     }
 
     /// The latest finalized block.
@@ -158,6 +166,14 @@ impl Chain {
     pub(crate) async fn runtime_of(&self, number: u32) -> Result<Runtime> {
         self.runtime_after(self.block(number.saturating_sub(1)).await?).await
     }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    })
 }
 
 impl fmt::Debug for Chain {

@@ -87,6 +87,11 @@ pub enum Error {
     Unconfirmed(Box<Pending>),
     #[error("nothing was sent, because the transaction could not be saved first: {0}")]
     Journal(io::Error),
+    #[error(
+        "the registry at {0} has version 1, without payment channels: pay for each call directly, \
+         or move the tool to a new deployment"
+    )]
+    NoChannels(Address),
 }
 
 impl Error {

@@ -11,5 +11,5 @@ pub use chain::{DryRun, Weight};
 pub use error::Error;
 #[doc(hidden)]
 pub use registry::message;
-pub use registry::{Batch, Cursor, Deployment, LoggedEvent, Paid, Registry, View};
+pub use registry::{Batch, Claimed, Cursor, Deployment, LoggedEvent, Opened, Paid, Registry, View};
 pub use signer::{KeyError, Signer};

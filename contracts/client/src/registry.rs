@@ -1,5 +1,6 @@
 //! A deployment of the Toolbooth contract.
 
+mod channel;
 mod follow;
 mod lifecycle;
 mod payment;
@@ -12,17 +13,21 @@ use toolbooth_protocol::{
 };
 
 pub use self::{
+    channel::{Claimed, Opened},
     follow::{Batch, Cursor, LoggedEvent},
     payment::Paid,
     view::View,
 };
 use crate::{
-    BlockRef, Chain, Error, Receipt, Signer,
+    BlockRef, Chain, Error, Pending, Receipt, Signer,
     chain::{Emitted, NO_JOURNAL, Outcome},
     error::Result,
 };
 
 const BLOB: &[u8] = include_bytes!("../../registry/artifacts/registry.polkavm");
+
+/// The first version with payment channels.
+const CHANNELS_SINCE: u32 = 2;
 
 /// Transactions or dry runs that bulk work keeps under way at once.
 const PIPELINE: usize = 8;
@@ -32,6 +37,7 @@ const PIPELINE: usize = 8;
 pub struct Registry {
     chain: Chain,
     address: Address,
+    version: u32,
     config: Config,
     deployed_at: u32,
 }
@@ -60,7 +66,8 @@ impl Registry {
     /// Opens the registry at `address`, after checking its version and that it was deployed for
     /// this chain.
     pub async fn open(chain: &Chain, address: Address) -> Result<Self> {
-        let view = View::new(chain.clone(), address, chain.finalized().await?);
+        // Every version answers the two reads below.
+        let view = View::new(chain.clone(), address, 1, chain.finalized().await?);
         let version = view.version().await.map_err(|error| match error {
             Error::TransactionFailed(_) => Error::NotARegistry(address),
             other => other,
@@ -78,6 +85,7 @@ impl Registry {
         Ok(Self {
             chain: chain.clone(),
             address,
+            version,
             config: info.config,
             deployed_at: info.deployed_at,
         })
@@ -102,6 +110,16 @@ impl Registry {
         &self.chain
     }
 
+    /// The version of its interface.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// Whether it has payment channels. Without them, their calls fail with [`Error::NoChannels`].
+    pub fn has_channels(&self) -> bool {
+        self.version >= CHANNELS_SINCE
+    }
+
     /// What its deployment fixed.
     pub fn config(&self) -> Config {
         self.config
@@ -109,12 +127,18 @@ impl Registry {
 
     /// Its state after `block`.
     pub fn at(&self, block: BlockRef) -> View {
-        View::new(self.chain.clone(), self.address, block)
+        View::new(self.chain.clone(), self.address, self.version, block)
     }
 
     /// Its state after the latest finalized block.
     pub async fn finalized(&self) -> Result<View> {
         Ok(self.at(self.chain.finalized().await?))
+    }
+
+    /// Waits for the outcome of any transaction that was signed earlier, and sends those same bytes
+    /// again if the node has lost them. It is safe to call any number of times.
+    pub async fn confirm(&self, pending: &Pending) -> Result<Receipt> {
+        Ok(self.chain.confirm(pending).await?.receipt)
     }
 
     /// Sends a message that carries no value.

@@ -11,7 +11,7 @@ use std::{
 
 use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
 use subxt_signer::{DEV_PHRASE, SecretUri, bip39::Mnemonic, sr25519::Keypair};
-use toolbooth_protocol::{Account, Address};
+use toolbooth_protocol::{Account, Address, SessionKey};
 
 /// Far above any secret URI.
 const KEY_FILE_BYTES: u64 = 4096;
@@ -24,7 +24,7 @@ static WELL_KNOWN: LazyLock<Vec<Address>> = LazyLock::new(|| {
     uris.filter_map(|uri| Signer::from_uri(&uri).ok()).map(|signer| signer.address()).collect()
 });
 
-/// A key that signs transactions. Its `Debug` form shows only the account.
+/// A key that signs transactions or vouchers. Its `Debug` form shows only the account.
 #[derive(Clone)]
 pub struct Signer {
     pub(crate) keypair: Keypair,
@@ -72,6 +72,17 @@ impl Signer {
         })
     }
 
+    /// The key whose secret is `seed`, as [`from_uri`](Self::from_uri) reads it in hex.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        let keypair = Keypair::from_secret_key(*seed).expect("any 32 bytes are a seed");
+        Self { keypair, from_dev_phrase: false }
+    }
+
+    /// Makes a key that is written nowhere.
+    pub fn random() -> io::Result<Self> {
+        Ok(Self::from_seed(&*entropy()?))
+    }
+
     /// Reads a file that holds a secret URI, and that only its owner can reach.
     pub fn from_file(path: &Path) -> Result<Self, KeyError> {
         let failed = |reason| KeyError::File { path: path.into(), reason };
@@ -87,9 +98,7 @@ impl Signer {
     /// Makes a key, and writes its 24-word phrase to a new file that only its owner can reach.
     pub fn create_file(path: &Path) -> Result<Self, KeyError> {
         let failed = |reason| KeyError::File { path: path.into(), reason };
-        let mut entropy = Zeroizing::new([0; 32]);
-        getrandom::fill(&mut *entropy)
-            .map_err(|error| failed(io::Error::other(error.to_string())))?;
+        let entropy = entropy().map_err(failed)?;
         let phrase = Mnemonic::from_entropy(&*entropy).expect("32 bytes make 24 words");
         let phrase = SecretString::from(phrase.to_string());
 
@@ -112,6 +121,11 @@ impl Signer {
         self.account().address()
     }
 
+    /// The public key, to name when opening a channel whose vouchers this key signs.
+    pub fn session_key(&self) -> SessionKey {
+        SessionKey(self.id())
+    }
+
     pub(crate) fn id(&self) -> [u8; 32] {
         self.keypair.public_key().0
     }
@@ -120,6 +134,12 @@ impl Signer {
     pub(crate) fn is_well_known(&self) -> bool {
         self.from_dev_phrase || is_well_known(self.address())
     }
+}
+
+fn entropy() -> io::Result<Zeroizing<[u8; 32]>> {
+    let mut bytes = Zeroizing::new([0; 32]);
+    getrandom::fill(&mut *bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(bytes)
 }
 
 pub(crate) fn is_well_known(address: Address) -> bool {

@@ -3,7 +3,7 @@
 use parity_scale_codec::{Decode, Encode};
 use scale_info::TypeInfo;
 
-use crate::{Address, Amount, Revision, ToolId};
+use crate::{Address, Amount, ChannelId, Revision, ToolId};
 
 /// A refusal by the contract. Nothing changed, and any value sent went back.
 ///
@@ -28,7 +28,7 @@ pub enum ToolError {
     DefinitionTooLarge,
     /// A part of the functions is too long, or there are too many parts.
     FunctionsTooLarge,
-    /// The message names too many tools.
+    /// The message has too many entries.
     BatchTooLarge,
     /// The caller does not own this tool.
     NotOwner(ToolId),
@@ -60,4 +60,32 @@ pub enum ToolError {
     PeriodTooShort,
     /// An amount or counter does not fit its type.
     Overflow,
+    /// No channel has this id: none was opened, or its payer has reclaimed it.
+    UnknownChannel(ChannelId),
+    /// The caller did not open this channel.
+    NotPayer(ChannelId),
+    /// The session key is all zeros.
+    UnusableSessionKey,
+    /// A top-up came with no value.
+    EmptyDeposit,
+    /// This channel's payer has asked to close it.
+    ChannelClosing(ChannelId),
+    /// This channel is closed.
+    ChannelClosed(ChannelId),
+    /// This channel's payer has not asked to close it.
+    CloseNotRequested(ChannelId),
+    /// The close delay has not passed.
+    CloseDelayRunning {
+        /// The first second at which the payer may take the rest.
+        time: u64,
+        /// The first block in which the payer may.
+        block: u32,
+    },
+    /// This channel's session key did not sign the voucher for this chain and contract, or the
+    /// voucher names a revision that the tool never had.
+    InvalidVoucher(ChannelId),
+    /// The claim on this channel passes one of its voucher's ceilings.
+    BeyondVoucher(ChannelId),
+    /// The claim on this channel passes its deposit.
+    BeyondDeposit(ChannelId),
 }

@@ -5,7 +5,10 @@ use alloc::vec::Vec;
 use parity_scale_codec::{Decode, Encode};
 use scale_info::TypeInfo;
 
-use crate::{Address, Amount, Beat, Change, Hash, Registration, Revision, Status, ToolId};
+use crate::{
+    Address, Amount, Beat, Change, ChannelId, Hash, Registration, Revision, SessionKey, Status,
+    ToolError, ToolId,
+};
 
 /// An event with its place in the log: the data of every `ContractEmitted` from the registry.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
@@ -110,9 +113,105 @@ pub enum Event {
         /// How much it was.
         amount: Amount,
     },
+    /// A payer opened a channel.
+    ChannelOpened {
+        /// Its id: one above the last.
+        channel: ChannelId,
+        /// The tool that it pays for.
+        tool: ToolId,
+        /// Who opened it.
+        payer: Address,
+        /// The key that signs its vouchers.
+        session_key: SessionKey,
+        /// What the payer put in.
+        deposit: Amount,
+    },
+    /// A payer added to a channel's deposit.
+    ChannelToppedUp {
+        /// The channel.
+        channel: ChannelId,
+        /// What was added.
+        amount: Amount,
+    },
+    /// A payer asked to close a channel. The delay runs from this event's time and block.
+    CloseRequested {
+        /// The channel.
+        channel: ChannelId,
+    },
+    /// A claim was paid out of a channel, and its calls were counted.
+    Claimed(Settlement),
+    /// One entry of a `claim` message was refused, and changed nothing. Anyone can cause this.
+    ClaimSkipped {
+        /// The channel that the entry named, which need not exist.
+        channel: ChannelId,
+        /// Why it was refused.
+        reason: ToolError,
+    },
+    /// A channel was closed, by the tool's side or by its payer after the delay.
+    ChannelClosed {
+        /// The channel.
+        channel: ChannelId,
+        /// What went back to its payer.
+        refund: Amount,
+    },
+    /// A closed channel's payer deleted it from state, and got its storage deposit back.
+    ChannelRemoved {
+        /// The channel.
+        channel: ChannelId,
+    },
 }
 
-/// One direct payment.
+impl Event {
+    /// The tool that the event names, if it names one.
+    pub fn tool(&self) -> Option<ToolId> {
+        match self {
+            Self::Registered { registration, .. } => Some(registration.id),
+            Self::Updated { tool, .. }
+            | Self::OperatorChanged { tool, .. }
+            | Self::OwnershipOffered { tool, .. }
+            | Self::OwnershipTransferred { tool, .. }
+            | Self::StatusChanged { tool, .. }
+            | Self::ChannelOpened { tool, .. } => Some(*tool),
+            Self::Heartbeat(beat) => Some(beat.tool),
+            other => other.payment().map(|payment| payment.tool),
+        }
+    }
+
+    /// The channel that the event names, if it names one.
+    pub fn channel(&self) -> Option<ChannelId> {
+        match self {
+            Self::ChannelOpened { channel, .. }
+            | Self::ChannelToppedUp { channel, .. }
+            | Self::CloseRequested { channel }
+            | Self::Claimed(Settlement { channel, .. })
+            | Self::ClaimSkipped { channel, .. }
+            | Self::ChannelClosed { channel, .. }
+            | Self::ChannelRemoved { channel } => Some(*channel),
+            _ => None,
+        }
+    }
+
+    /// The money that the event split, if it is a direct payment or a claim.
+    pub fn payment(&self) -> Option<&Payment> {
+        match self {
+            Self::Paid(payment) | Self::Claimed(Settlement { payment, .. }) => Some(payment),
+            _ => None,
+        }
+    }
+}
+
+/// What one claim added to a channel's totals.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+pub struct Settlement {
+    /// The channel.
+    pub channel: ChannelId,
+    /// The calls that it counted.
+    pub calls: u32,
+    /// The money that it moved, with its voucher's revision and memo.
+    pub payment: Payment,
+}
+
+/// One direct payment, or the money of one claim.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
 pub struct Payment {
     /// The tool.
@@ -123,7 +222,7 @@ pub struct Payment {
     pub payer: Address,
     /// Where the creator's share went.
     pub wallet: Address,
-    /// The price. Anything sent above it went back to the payer.
+    /// What was split. For a direct payment that is the price: anything sent above it went back.
     pub amount: Amount,
     /// The treasury's part of `amount`.
     pub treasury_share: Amount,

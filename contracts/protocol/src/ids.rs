@@ -23,6 +23,21 @@ pub struct Hash(pub [u8; 32]);
 #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub struct Revision(pub u32);
 
+/// A payment channel's number. They count up from 1, and are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, TypeInfo)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
+pub struct ChannelId(pub u64);
+
+/// The sr25519 public key that signs a channel's vouchers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, TypeInfo)]
+#[cfg_attr(not(feature = "std"), derive(Debug))]
+pub struct SessionKey(pub [u8; 32]);
+
+/// An sr25519 signature, made in the signing context `substrate`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Encode, Decode, TypeInfo)]
+#[cfg_attr(not(feature = "std"), derive(Debug))]
+pub struct Signature(pub [u8; 64]);
+
 impl Revision {
     /// A newly registered tool's revision.
     pub const FIRST: Self = Self(1);

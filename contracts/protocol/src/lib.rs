@@ -4,6 +4,7 @@
 extern crate alloc;
 
 mod amount;
+mod channel;
 mod error;
 mod event;
 mod ids;
@@ -18,9 +19,10 @@ mod record;
 mod text;
 
 pub use amount::{Amount, MARKETPLACE_COMMISSION_BPS, Split};
+pub use channel::{Channel, ChannelStatus, ChannelTotals, Claim, SignedVoucher, Voucher};
 pub use error::ToolError;
-pub use event::{Event, Payment, SequencedEvent};
-pub use ids::{Address, Hash, Revision, ToolId};
+pub use event::{Event, Payment, SequencedEvent, Settlement};
+pub use ids::{Address, ChannelId, Hash, Revision, SessionKey, Signature, ToolId};
 #[cfg(feature = "std")]
 pub use record::{
     Draft, FileFormat, Function, InactiveReason, Overrides, PackedFunctions, Problem, RecordError,
@@ -35,4 +37,4 @@ pub use state::{
 pub use text::{Account, ParseError};
 
 /// What the contract's `version` message returns.
-pub const CONTRACT_VERSION: u32 = 1;
+pub const CONTRACT_VERSION: u32 = 2;

@@ -12,7 +12,8 @@ pub const FUNCTIONS_DEPTH: usize = 64;
 pub const PART_BYTES: usize = 12 * 1024;
 /// Parts in one upload: room for functions of the largest size that do not compress at all.
 pub const PARTS: usize = 24;
-/// Tools in one `register`, `heartbeat` or `sweep` message, and in one page of `tools`.
+/// Entries in one `register`, `heartbeat`, `sweep` or `claim` message, and in one page of `tools`
+/// or `channels`.
 pub const BATCH: usize = 64;
 /// Bytes of input to one message: the size of ink!'s buffer.
 pub const INPUT_BYTES: usize = 16 * 1024;
@@ -20,3 +21,5 @@ pub const INPUT_BYTES: usize = 16 * 1024;
 pub const DEFAULT_PERIOD_SECS: u32 = 24 * 60 * 60;
 /// The shortest channel close delay, in seconds.
 pub const MIN_CLOSE_DELAY_SECS: u32 = 10 * 60;
+/// The blocks that must pass as well as the close delay: the shortest delay, at six seconds each.
+pub const CLOSE_DELAY_BLOCKS: u32 = 100;

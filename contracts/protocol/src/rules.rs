@@ -3,6 +3,8 @@
 //! Each checks first and writes last, so a refusal leaves its arguments as they were. They are
 //! public for the contract's sake only, and are not a stable interface.
 
+pub mod channel;
+
 use crate::{
     Address, Amount, Change, Config, Hash, Listing, Log, Payment, Registration, Revision, Status,
     ToolError, ToolState, Totals, limits,
@@ -61,6 +63,11 @@ fn check_not_deprecated(tool: &ToolState) -> Result {
 pub fn check_owner(tool: &ToolState, context: &Context) -> Result {
     require(tool.owner == context.caller, ToolError::NotOwner(tool.id))?;
     check_not_deprecated(tool)
+}
+
+fn check_operator(tool: &ToolState, context: &Context) -> Result {
+    let allowed = tool.owner == context.caller || tool.operator == Some(context.caller);
+    require(allowed, ToolError::NotOperator(tool.id))
 }
 
 fn check_revision(tool: &ToolState, expected: Revision) -> Result {
@@ -151,8 +158,7 @@ pub fn set_status(tool: &mut ToolState, status: Status, context: &Context) -> Re
 
 /// Marks the tool as seen. That revives a silent tool, never a paused one.
 pub fn heartbeat(tool: &mut ToolState, free_calls: u32, context: &Context) -> Result {
-    let allowed = tool.owner == context.caller || tool.operator == Some(context.caller);
-    require(allowed, ToolError::NotOperator(tool.id))?;
+    check_operator(tool, context)?;
     check_not_deprecated(tool)?;
 
     tool.last_seen_at = context.now;
@@ -169,6 +175,18 @@ pub fn sweep(tool: &mut ToolState, context: &Context) -> bool {
     core::mem::replace(&mut tool.status, status) != status
 }
 
+/// Checks that the tool is active, is still at revision `expected` and has a price.
+fn check_payable(tool: &ToolState, expected: Revision, context: &Context) -> Result {
+    match tool.status_at(context.now, context.liveness_ttl) {
+        Status::Active => {}
+        Status::Paused => return Err(ToolError::Paused(tool.id)),
+        Status::Silent => return Err(ToolError::Silent(tool.id)),
+        Status::Deprecated => return Err(ToolError::Deprecated(tool.id)),
+    }
+    check_revision(tool, expected)?;
+    require(!tool.price.is_zero(), ToolError::FreeTool(tool.id))
+}
+
 /// Books a direct payment of `value`. Returns it with the change, which goes back to the payer.
 pub fn pay(
     tool: &mut ToolState,
@@ -178,29 +196,11 @@ pub fn pay(
     memo: Hash,
     context: &Context,
 ) -> Result<(Payment, Amount)> {
-    match tool.status_at(context.now, context.liveness_ttl) {
-        Status::Active => {}
-        Status::Paused => return Err(ToolError::Paused(tool.id)),
-        Status::Silent => return Err(ToolError::Silent(tool.id)),
-        Status::Deprecated => return Err(ToolError::Deprecated(tool.id)),
-    }
-    check_revision(tool, expected)?;
-    require(!tool.price.is_zero(), ToolError::FreeTool(tool.id))?;
+    check_payable(tool, expected, context)?;
     let wallet = tool.wallet.ok_or(ToolError::MissingCreatorWallet)?;
     let change = value.checked_sub(tool.price).map_err(|_| ToolError::Underpaid(tool.price))?;
 
     let split = tool.price.split();
-    let tool_volume = tool.volume.checked_add(tool.price)?;
-    let volume = totals.volume.checked_add(tool.price)?;
-    let commission = totals.commission.checked_add(split.treasury)?;
-
-    // Counts saturate, so that no reported figure can ever stop a payment.
-    tool.invocation_count = tool.invocation_count.saturating_add(1);
-    tool.volume = tool_volume;
-    totals.payments = totals.payments.saturating_add(1);
-    totals.volume = volume;
-    totals.commission = commission;
-
     let payment = Payment {
         tool: tool.id,
         revision: tool.revision,
@@ -211,7 +211,23 @@ pub fn pay(
         creator_share: split.creator,
         memo,
     };
+    book(tool, totals, &payment, 1)?;
     Ok((payment, change))
+}
+
+/// Adds a payment for `calls` calls to its tool's figures and to the totals.
+fn book(tool: &mut ToolState, totals: &mut Totals, payment: &Payment, calls: u32) -> Result {
+    let tool_volume = tool.volume.checked_add(payment.amount)?;
+    let volume = totals.volume.checked_add(payment.amount)?;
+    let commission = totals.commission.checked_add(payment.treasury_share)?;
+
+    // Counts saturate, so that no reported figure can ever stop a payment.
+    tool.invocation_count = tool.invocation_count.saturating_add(calls.into());
+    tool.volume = tool_volume;
+    totals.payments = totals.payments.saturating_add(1);
+    totals.volume = volume;
+    totals.commission = commission;
+    Ok(())
 }
 
 /// Moves the end of the log past one more event, emitted in `block`.

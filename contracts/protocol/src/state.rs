@@ -31,7 +31,7 @@ pub struct ToolState {
     pub owner: Address,
     /// Who may accept its ownership.
     pub offered_to: Option<Address>,
-    /// A hot key that may send heartbeats.
+    /// A hot key that may send heartbeats, and claim from and close channels.
     pub operator: Option<Address>,
     /// Where the creator's share goes.
     pub wallet: Option<Address>,
@@ -113,7 +113,7 @@ pub struct Registration {
     pub price: Amount,
     /// Required when the price is not zero.
     pub wallet: Option<Address>,
-    /// A hot key that may send heartbeats.
+    /// A hot key that may send heartbeats, and claim from and close channels.
     pub operator: Option<Address>,
     /// The status to start in, so that a tool moves between deployments as it was.
     pub status: Status,
@@ -168,7 +168,7 @@ pub struct Log {
 pub struct Totals {
     /// Tools ever registered.
     pub tools: u32,
-    /// Payments ever made.
+    /// Payments ever made. A claim that moves money is one.
     pub payments: u64,
     /// The sum of all payments.
     pub volume: Amount,

@@ -2,6 +2,7 @@
 
 mod account;
 mod amount;
+mod channel;
 mod error;
 mod ids;
 

@@ -5,7 +5,7 @@
 //! sequence numbers found must then be exactly those that state counted.
 
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future, stream};
-use toolbooth_protocol::{Event, Hash, Info, SequencedEvent};
+use toolbooth_protocol::{Hash, Info, SequencedEvent};
 
 use super::Registry;
 use crate::{BlockRef, Error, chain::Runtime, error::Result};
@@ -32,7 +32,7 @@ pub struct Cursor {
 pub struct LoggedEvent {
     /// The block that holds it.
     pub block: u32,
-    /// For a payment, the transaction that made it.
+    /// For a direct payment or a claim, the transaction that made it.
     pub transaction: Option<Hash>,
     /// The event.
     pub entry: SequencedEvent,
@@ -155,7 +155,7 @@ impl Registry {
         let block = self.chain.block(number).await?;
         let log = self.block_log(block, runtime).await?;
 
-        let is_payment = |entry: &SequencedEvent| matches!(entry.event, Event::Paid(_));
+        let is_payment = |entry: &SequencedEvent| entry.event.payment().is_some();
         let transactions = match log.iter().any(|(_, entry)| is_payment(entry)) {
             true => self.chain.node().transactions(block).await?,
             false => Vec::new(),

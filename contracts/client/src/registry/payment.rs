@@ -4,7 +4,7 @@ use std::io;
 
 use toolbooth_protocol::{Address, Event, Hash, Payment, ToolState};
 
-use super::{Registry, message, refusal};
+use super::{LoggedEvent, Registry, message, refusal};
 use crate::{
     Error, Pending, Receipt, Signer,
     chain::{NO_JOURNAL, Outcome},
@@ -50,6 +50,24 @@ impl Registry {
     /// if the node has lost them. It is safe to call any number of times.
     pub async fn confirm_payment(&self, pending: &Pending) -> Result<Paid> {
         self.paid(self.chain.confirm(pending).await?)
+    }
+
+    /// The direct payment whose event is number `sequence`, if `block` is finalized and holds it.
+    ///
+    /// An old block needs an archive node.
+    pub async fn payment(&self, block: u32, sequence: u64) -> Result<Option<LoggedEvent>> {
+        if !(self.deployed_at..=self.chain.finalized().await?.number).contains(&block) {
+            return Ok(None);
+        }
+        let block = self.chain.block(block).await?;
+        let found =
+            self.block_log(block, None).await?.into_iter().find(|(_, entry)| {
+                entry.sequence == sequence && matches!(entry.event, Event::Paid(_))
+            });
+        let Some((index, entry)) = found else { return Ok(None) };
+        let transactions = self.chain.node().transactions(block).await?;
+        let transaction = index.and_then(|index| transactions.get(index as usize).copied());
+        Ok(Some(LoggedEvent::new(block.number, transaction, entry)))
     }
 
     /// Sends all of the signer's credit to `to`.

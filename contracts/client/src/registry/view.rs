@@ -3,11 +3,11 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use parity_scale_codec::{Decode, DecodeAll, Encode};
 use toolbooth_protocol::{
-    Address, Amount, Event, Function, Info, Manifest, RecordError, Tool, ToolDefinition, ToolId,
-    ToolState, limits, unpack_functions,
+    Address, Amount, Channel, ChannelId, ChannelTotals, Event, Function, Info, Manifest,
+    RecordError, Tool, ToolDefinition, ToolId, ToolState, limits, unpack_functions,
 };
 
-use super::{PIPELINE, Registry, message};
+use super::{CHANNELS_SINCE, PIPELINE, Registry, message};
 use crate::{BlockRef, Chain, Error, error::Result};
 
 /// The contract's state after one block. An old block needs an archive node.
@@ -15,12 +15,13 @@ use crate::{BlockRef, Chain, Error, error::Result};
 pub struct View {
     chain: Chain,
     contract: Address,
+    version: u32,
     block: BlockRef,
 }
 
 impl View {
-    pub(super) fn new(chain: Chain, contract: Address, block: BlockRef) -> Self {
-        Self { chain, contract, block }
+    pub(super) fn new(chain: Chain, contract: Address, version: u32, block: BlockRef) -> Self {
+        Self { chain, contract, version, block }
     }
 
     /// The block that this is a view of.
@@ -56,6 +57,29 @@ impl View {
     /// What `recipient` can withdraw.
     pub async fn credit(&self, recipient: Address) -> Result<Amount> {
         self.read("credit", recipient).await
+    }
+
+    /// One channel, unless it was never opened or its payer has reclaimed it.
+    pub async fn channel(&self, id: ChannelId) -> Result<Option<Channel>> {
+        if self.version < CHANNELS_SINCE {
+            return Err(Error::NoChannels(self.contract));
+        }
+        self.read("channel", id).await
+    }
+
+    /// Every channel that its payer has not reclaimed, in order of opening. Version 1 has none.
+    pub async fn channels(&self) -> Result<Vec<Channel>> {
+        let starts = (1..=self.channel_totals().await?.opened).step_by(limits::BATCH);
+        let pages = stream::iter(starts).map(|start| self.read::<Vec<Channel>>("channels", start));
+        pages.buffered(PIPELINE).try_concat().await
+    }
+
+    /// How many channels were opened, and what the contract holds for them. Version 1 has none.
+    pub async fn channel_totals(&self) -> Result<ChannelTotals> {
+        if self.version < CHANNELS_SINCE {
+            return Ok(ChannelTotals::default());
+        }
+        self.read("channel_totals", ()).await
     }
 
     pub(super) async fn version(&self) -> Result<u32> {

@@ -34,7 +34,7 @@ impl fmt::Display for ToolError {
                 limits::PARTS,
                 limits::PART_BYTES
             ),
-            Self::BatchTooLarge => format!("a message names at most {} tools", limits::BATCH),
+            Self::BatchTooLarge => format!("a message names at most {} tools or channels", limits::BATCH),
             Self::NotOwner(id) => format!("the signer does not own tool {id}: sign with its owner's key"),
             Self::NotOperator(id) => format!(
                 "the signer neither owns nor operates tool {id}: sign with its owner's or operator's key"
@@ -61,6 +61,29 @@ impl fmt::Display for ToolError {
                 limits::MIN_CLOSE_DELAY_SECS
             ),
             Self::Overflow => "an amount or counter is too large to hold".into(),
+            Self::UnknownChannel(id) => format!(
+                "there is no channel {id}, or its payer has reclaimed it: check the id and the contract"
+            ),
+            Self::NotPayer(id) => format!("the signer did not open channel {id}: sign with its payer's key"),
+            Self::UnusableSessionKey => "anyone could sign for a session key of zeros: make a real one".into(),
+            Self::EmptyDeposit => "a top-up of nothing changes nothing: name an amount above zero".into(),
+            Self::ChannelClosing(id) => format!(
+                "channel {id} is closing, which cannot be undone: open another, or wait for its refund"
+            ),
+            Self::ChannelClosed(id) => format!("channel {id} is closed, and its rest refunded: open another"),
+            Self::CloseNotRequested(id) => format!(
+                "channel {id} is open: ask to close it, then wait out the close delay"
+            ),
+            Self::CloseDelayRunning { time, block } => format!(
+                "the close delay has not passed: try again once the chain has reached both Unix time {time} and block {block}"
+            ),
+            Self::InvalidVoucher(id) => format!(
+                "the voucher is not signed by channel {id}'s session key for this chain, this contract and a revision of its tool: use one that is"
+            ),
+            Self::BeyondVoucher(id) => format!(
+                "the claim on channel {id} passes its voucher's amount or calls: claim less, or use a higher voucher"
+            ),
+            Self::BeyondDeposit(id) => format!("the claim on channel {id} passes its deposit: claim at most that"),
         };
         f.write_str(&words)
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use uuid::Uuid;
 
 use super::ParseError;
-use crate::{Address, Hash, Revision, ToolId};
+use crate::{Address, Hash, Revision, SessionKey, Signature, ToolId};
 
 impl ToolId {
     /// A new version 4 UUID.
@@ -111,4 +111,4 @@ macro_rules! written_as_text {
     )*};
 }
 
-written_as_text!(ToolId, Address, Hash);
+written_as_text!(ToolId, Address, Hash, SessionKey, Signature);

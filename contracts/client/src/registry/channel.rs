@@ -1,0 +1,176 @@
+//! Payment channels: the payer's side, the tool's side, and the vouchers between them.
+
+use std::io;
+
+use parity_scale_codec::DecodeAll;
+use subxt_signer::sr25519;
+use toolbooth_protocol::{
+    Amount, Channel, ChannelId, ChannelStatus, Claim, Event, SessionKey, Signature, SignedVoucher,
+    ToolError, ToolState, Voucher,
+};
+
+use super::{Registry, message, refusal};
+use crate::{
+    Error, Pending, Receipt, Signer,
+    chain::{Journal, NO_JOURNAL, Outcome},
+    error::Result,
+};
+
+/// Claims in one transaction. The contract takes more, but these fit a block even if every payout
+/// uses all that it may.
+const CLAIMS_PER_TRANSACTION: usize = 16;
+
+type Skipped = Vec<(ChannelId, ToolError)>;
+
+/// A channel whose opening is finalized.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Opened {
+    /// The channel as it was opened.
+    pub channel: Channel,
+    /// Its transaction.
+    pub receipt: Receipt,
+}
+
+/// What came of some claims. Those that were not skipped are finalized.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Claimed {
+    /// The transactions. None is sent for claims that would all be skipped.
+    pub receipts: Vec<Receipt>,
+    /// The claims that the contract refused, each with its reason. They changed nothing.
+    pub skipped: Vec<(ChannelId, ToolError)>,
+}
+
+impl Registry {
+    /// Signs `voucher` for this contract on this chain.
+    pub fn sign_voucher(&self, session: &Signer, voucher: Voucher) -> SignedVoucher {
+        let signature = session.keypair.sign(&voucher.message(self.config.genesis, self.address));
+        SignedVoucher { voucher, signature: Signature(signature.0) }
+    }
+
+    /// Whether `key` signed the voucher for this contract on this chain.
+    pub fn verify_voucher(&self, key: SessionKey, signed: &SignedVoucher) -> bool {
+        let message = signed.voucher.message(self.config.genesis, self.address);
+        let signature = sr25519::Signature(signed.signature.0);
+        sr25519::verify(&signature, message, &sr25519::PublicKey(key.0))
+    }
+
+    /// Opens a channel for `tool`, if that is still at this revision, with vouchers signed by `key`.
+    /// The deposit must cover one call, and is rounded up to a whole native unit.
+    ///
+    /// `save` stores each signed transaction before it is sent. After a crash or
+    /// [`Error::Unconfirmed`], pass the last one to [`confirm_channel`](Self::confirm_channel).
+    pub async fn open_channel(
+        &self,
+        payer: &Signer,
+        tool: &ToolState,
+        key: SessionKey,
+        deposit: Amount,
+        save: impl Fn(&Pending) -> io::Result<()> + Sync,
+    ) -> Result<Opened> {
+        let input = message("open_channel", (tool.id, tool.revision, key));
+        self.opened(self.send_to_channel(payer, deposit, &input, &save).await?)
+    }
+
+    /// As [`confirm`](Self::confirm), for the opening of a channel.
+    pub async fn confirm_channel(&self, pending: &Pending) -> Result<Opened> {
+        self.opened(self.chain.confirm(pending).await?)
+    }
+
+    /// Adds `amount`, rounded up to a whole native unit, to the payer's open channel.
+    ///
+    /// `save` stores each signed transaction before it is sent, for [`confirm`](Self::confirm).
+    pub async fn top_up(
+        &self,
+        payer: &Signer,
+        channel: ChannelId,
+        amount: Amount,
+        save: impl Fn(&Pending) -> io::Result<()> + Sync,
+    ) -> Result<Receipt> {
+        let input = message("top_up", channel);
+        Ok(self.send_to_channel(payer, amount, &input, &save).await?.receipt)
+    }
+
+    /// Starts the close delay of the payer's channel. That cannot be undone.
+    pub async fn request_close(&self, payer: &Signer, channel: ChannelId) -> Result<Receipt> {
+        self.change_channel(payer, "request_close", channel).await
+    }
+
+    /// Deletes the payer's channel, which frees its storage deposit. It must be closed, or have
+    /// waited out the close delay, in which case this refunds the rest.
+    pub async fn reclaim(&self, payer: &Signer, channel: ChannelId) -> Result<Receipt> {
+        self.change_channel(payer, "reclaim", channel).await
+    }
+
+    /// Closes a channel of a tool that the signer owns or operates, and refunds all that is not
+    /// claimed yet.
+    pub async fn close_channel(&self, operator: &Signer, channel: ChannelId) -> Result<Receipt> {
+        self.change_channel(operator, "close_channel", channel).await
+    }
+
+    /// Claims from channels of tools that the signer owns or operates, 16 to a transaction.
+    ///
+    /// After an error some may have been paid. Send them all again: a repeat moves no money.
+    pub async fn claim(&self, operator: &Signer, claims: &[Claim]) -> Result<Claimed> {
+        self.check_channels()?;
+        let mut claimed = Claimed::default();
+        for batch in claims.chunks(CLAIMS_PER_TRANSACTION) {
+            let input = message("claim", batch);
+            let hopeless = self.would_skip(operator, &input).await?;
+            if hopeless.len() == batch.len() {
+                claimed.skipped.extend(hopeless);
+                continue;
+            }
+            let outcome = self.send_logged(operator, input).await?;
+            claimed.skipped.extend(self.log_of(&outcome)?.filter_map(|entry| match entry.event {
+                Event::ClaimSkipped { channel, reason } => Some((channel, reason)),
+                _ => None,
+            }));
+            claimed.receipts.push(outcome.receipt);
+        }
+        Ok(claimed)
+    }
+
+    /// The entries that a dry run of a `claim` message skips.
+    async fn would_skip(&self, operator: &Signer, input: &[u8]) -> Result<Skipped> {
+        type Returned = std::result::Result<std::result::Result<Skipped, ToolError>, u8>;
+        let run = self.chain.rehearse_call(operator, self.address, Amount::ZERO, input, refusal);
+        match Returned::decode_all(&mut &run.await?.output[..]) {
+            Ok(Ok(Ok(skipped))) => Ok(skipped),
+            _ => Err(Error::NotARegistry(self.address)),
+        }
+    }
+
+    async fn change_channel(&self, signer: &Signer, label: &str, id: ChannelId) -> Result<Receipt> {
+        let input = message(label, id);
+        Ok(self.send_to_channel(signer, Amount::ZERO, &input, NO_JOURNAL).await?.receipt)
+    }
+
+    async fn send_to_channel(
+        &self,
+        signer: &Signer,
+        value: Amount,
+        input: &[u8],
+        journal: Journal<'_>,
+    ) -> Result<Outcome> {
+        self.check_channels()?;
+        self.chain.call(signer, self.address, value, input, refusal, journal).await
+    }
+
+    fn check_channels(&self) -> Result<()> {
+        if self.has_channels() { Ok(()) } else { Err(Error::NoChannels(self.address)) }
+    }
+
+    fn opened(&self, outcome: Outcome) -> Result<Opened> {
+        let channel = self.log_of(&outcome)?.find_map(|entry| match entry.event {
+            Event::ChannelOpened { channel: id, tool, payer, session_key, deposit } => {
+                let (claimed, calls, status) = (Amount::ZERO, 0, ChannelStatus::Open);
+                Some(Channel { id, tool, payer, session_key, deposit, claimed, calls, status })
+            }
+            _ => None,
+        });
+        let channel = channel.ok_or(Error::NotARegistry(self.address))?;
+        Ok(Opened { channel, receipt: outcome.receipt })
+    }
+}
