@@ -1,0 +1,254 @@
+//! An MCP server as a tool.
+//!
+//! rmcp shakes hands in either era and matches replies to requests. The transports under it are
+//! ours, because its own drop unknown keys, re-send a call on a new session, log what an upstream
+//! says before a secret can be removed, and cannot tell whose call a log message belongs to.
+
+mod connection;
+mod headers;
+mod http;
+mod inbox;
+mod link;
+mod process;
+mod sse;
+mod stdio;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use rmcp::model::ServerPeerInfo;
+use serde_json::{Map, Value, json};
+use tokio::sync::Mutex;
+use toolbooth_protocol::{Function, ToolDefinition, ToolType};
+
+use self::{connection::Connection, headers::Mirrors, inbox::Inbox, link::Wire, process::Program};
+use crate::{Error, Output, Relay, UpstreamOptions, endpoint::Endpoint, relay};
+
+/// Pages in a list of functions.
+const PAGES: usize = 100;
+/// Times that one call may be continued with the input that the tool asked for.
+const ROUNDS: usize = 8;
+/// The pause before continuing a call that asked for nothing.
+const ROUND_PAUSE: Duration = Duration::from_millis(200);
+/// The longest wait for a doubtful connection to prove itself.
+const PROBE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Mcp {
+    target: Target,
+    /// The connection that callers share. It declares no capabilities.
+    shared: Mutex<Option<Arc<Connection>>>,
+    /// Whether the server is known to want `initialize`, which saves asking.
+    legacy: AtomicBool,
+    probe: Duration,
+    reply_bytes: usize,
+}
+
+enum Target {
+    Http(Arc<Endpoint>, Arc<Mirrors>),
+    Sse(Arc<Endpoint>),
+    Stdio(Program),
+}
+
+impl Mcp {
+    pub(crate) fn new(
+        record: &ToolDefinition,
+        options: &UpstreamOptions,
+        timeout: Duration,
+    ) -> Result<Self, Error> {
+        let (url, auth) = (record.endpoint.as_deref(), record.upstream_auth.as_ref());
+        let endpoint = || Endpoint::new(url, auth, options).map(Arc::new);
+        let target = match record.tool_type {
+            ToolType::Mcp => Target::Http(endpoint()?, Arc::new(Mirrors::of(&record.functions))),
+            ToolType::McpSse => Target::Sse(endpoint()?),
+            ToolType::McpStdio => Target::Stdio(Program::new(record, options)?),
+            other => return Err(Error::Invalid(format!("this release cannot call {other} tools"))),
+        };
+        Ok(Self {
+            target,
+            shared: Mutex::default(),
+            legacy: AtomicBool::new(false),
+            probe: PROBE.min(timeout / 4),
+            reply_bytes: options.reply_bytes,
+        })
+    }
+
+    pub(crate) async fn call(
+        &self,
+        function: &str,
+        arguments: Map<String, Value>,
+        relay: Option<Relay>,
+    ) -> Result<Output, Error> {
+        let connection = self.connection(relay.as_ref()).await?;
+        let mut params = json!({ "name": function });
+        params["arguments"] = arguments.into();
+        let result = complete(&connection, params, relay.as_ref()).await;
+        self.release(&connection).await;
+        result
+    }
+
+    pub(crate) async fn functions(&self) -> Result<Vec<Function>, Error> {
+        Ok(self.describe().await?.1)
+    }
+
+    /// What the server says of itself, and its functions.
+    pub(crate) async fn describe(
+        &self,
+    ) -> Result<(Option<Arc<ServerPeerInfo>>, Vec<Function>), Error> {
+        let mut connection = self.connection(None).await?;
+        let mut functions = self.list(&connection).await;
+        if functions.is_err() {
+            // The session may be lost, and listing runs nothing, so it may be repeated.
+            connection = self.connection(None).await?;
+            functions = self.list(&connection).await;
+        }
+        self.release(&connection).await;
+        Ok((connection.server(), functions?))
+    }
+
+    async fn list(&self, connection: &Connection) -> Result<Vec<Function>, Error> {
+        let (mut functions, mut params, mut bytes) = (Vec::new(), json!({}), 0_usize);
+        for _ in 0..PAGES {
+            let mut page = connection.request("tools/list", params, None).await?;
+            let tools = page.remove("tools").unwrap_or_default();
+            bytes = bytes.saturating_add(tools.to_string().len());
+            if bytes > self.reply_bytes {
+                return Err(Error::ReplyTooLarge(self.reply_bytes));
+            }
+            let tools: Result<Vec<Function>, _> = serde_json::from_value(tools);
+            functions.extend(tools.map_err(|_| Error::Malformed("it is no list of tools"))?);
+            match page.get("nextCursor").and_then(Value::as_str) {
+                None | Some("") => return Ok(functions),
+                Some(cursor) => params = json!({ "cursor": cursor }),
+            }
+        }
+        Err(Error::Malformed("its list of tools does not end"))
+    }
+
+    /// A legacy server's requests do not say which call they serve, so a caller that can answer
+    /// them gets a session of its own. A persistent process has only one, and is asked nothing.
+    async fn connection(&self, relay: Option<&Relay>) -> Result<Arc<Connection>, Error> {
+        if self.is_per_call() {
+            return self.dial(relay).await;
+        }
+        let shared = self.shared().await?;
+        let answers = relay.is_some_and(|relay| !relay.capabilities().is_empty());
+        match answers && !shared.is_modern() && !matches!(self.target, Target::Stdio(_)) {
+            true => self.dial(relay).await,
+            false => Ok(shared),
+        }
+    }
+
+    fn is_per_call(&self) -> bool {
+        matches!(&self.target, Target::Stdio(program) if !program.persistent)
+    }
+
+    async fn release(&self, connection: &Connection) {
+        if self.is_per_call() {
+            connection.finish().await;
+        }
+    }
+
+    async fn shared(&self) -> Result<Arc<Connection>, Error> {
+        let mut shared = self.shared.lock().await;
+        if let Some(connection) = &*shared
+            && connection.is_usable(self.probe).await
+        {
+            return Ok(connection.clone());
+        }
+        // Calls that are under way keep the old connection until they end.
+        *shared = None;
+        Ok(shared.insert(self.dial(None).await?).clone())
+    }
+
+    /// Connects in the era that worked last, then in the other. Old servers meet `server/discover`
+    /// with all kinds of failure, and some exit.
+    async fn dial(&self, owner: Option<&Relay>) -> Result<Arc<Connection>, Error> {
+        let only_legacy = matches!(self.target, Target::Sse(_));
+        let legacy = only_legacy || self.legacy.load(Relaxed);
+        let connection = match self.dial_as(legacy, owner).await {
+            Err(error) if only_legacy || matches!(error, Error::Unreachable(_)) => Err(error),
+            Err(_) => self.dial_as(!legacy, owner).await,
+            connected => connected,
+        }?;
+        self.legacy.store(!connection.is_modern(), Relaxed);
+        Ok(Arc::new(connection))
+    }
+
+    async fn dial_as(&self, legacy: bool, owner: Option<&Relay>) -> Result<Connection, Error> {
+        let scrubber = match &self.target {
+            Target::Http(endpoint, _) | Target::Sse(endpoint) => &endpoint.scrubber,
+            Target::Stdio(program) => &program.scrubber,
+        };
+        let (inbox, messages) = Inbox::new(scrubber.clone(), owner.cloned());
+        let wire: Arc<dyn Wire> = match &self.target {
+            Target::Http(endpoint, mirrors) => Arc::new(http::Http::new(endpoint, mirrors, &inbox)),
+            Target::Sse(endpoint) => Arc::new(sse::Sse::open(endpoint, &inbox).await?),
+            Target::Stdio(program) => Arc::new(stdio::Stdio::start(program, &inbox)?),
+        };
+        Connection::open(wire, inbox, messages, legacy).await
+    }
+}
+
+/// Makes a call, and continues it for as long as the tool asks for input instead of answering.
+async fn complete(
+    connection: &Connection,
+    params: Value,
+    relay: Option<&Relay>,
+) -> Result<Output, Error> {
+    let mut round = params.clone();
+    for _ in 0..=ROUNDS {
+        let mut result = connection.request("tools/call", round, relay).await?;
+        match result.remove("resultType").as_ref().and_then(Value::as_str) {
+            None | Some("complete") => return output(result),
+            Some("input_required") => round = continuation(params.clone(), result, relay).await?,
+            Some(_) => {
+                return Err(Error::Malformed("it is a kind of result that was not asked for"));
+            }
+        }
+    }
+    Err(Error::Malformed("it keeps asking for input"))
+}
+
+async fn continuation(
+    mut params: Value,
+    mut result: Map<String, Value>,
+    relay: Option<&Relay>,
+) -> Result<Value, Error> {
+    match (result.remove("inputRequests"), result.contains_key("requestState")) {
+        (Some(Value::Object(requests)), _) if !requests.is_empty() => {
+            for (key, request) in requests {
+                let method = request["method"].as_str().unwrap_or_default();
+                let answer = relay::ask(relay, method, request["params"].clone()).await;
+                params["inputResponses"][key] = answer.map_err(|_| {
+                    Error::Malformed("it asks for input that the caller did not give")
+                })?;
+            }
+        }
+        (_, true) => tokio::time::sleep(ROUND_PAUSE).await,
+        // The same request again would be a second call.
+        (_, false) => return Err(Error::Malformed("it asks for input, and does not say what")),
+    }
+    if let Some(state) = result.remove("requestState") {
+        params["requestState"] = state;
+    }
+    Ok(params)
+}
+
+fn output(mut result: Map<String, Value>) -> Result<Output, Error> {
+    if !result.entry("content").or_insert(json!([])).is_array() {
+        return Err(Error::Malformed("its content is no list"));
+    }
+    // These keys describe the hop to the upstream, and would pass for the gateway's own.
+    if let Some(Value::Object(mut meta)) = result.remove("_meta") {
+        meta.retain(|key, _| {
+            key != "io.modelcontextprotocol/serverInfo" && !key.starts_with("x402/")
+        });
+        result.extend((!meta.is_empty()).then(|| ("_meta".into(), meta.into())));
+    }
+    Ok(Output(result))
+}

@@ -1,0 +1,178 @@
+//! MCP's Streamable HTTP transport, in both eras.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture};
+use reqwest::{
+    Method, RequestBuilder, Response,
+    header::{ACCEPT, HeaderValue},
+};
+use serde_json::Value;
+use tokio::{runtime::Handle, time::timeout};
+
+use super::{
+    headers::Mirrors,
+    inbox::Inbox,
+    link::{Errand, Wire},
+    sse::{self, EVENT_STREAM},
+};
+use crate::{
+    Error, Relay,
+    endpoint::{Endpoint, Events, media_type},
+};
+
+const SESSION: &str = "mcp-session-id";
+const VERSION: &str = "mcp-protocol-version";
+/// The longest wait for a request that nobody needs the answer to.
+const COURTESY: Duration = Duration::from_secs(5);
+/// The shortest pause before resuming a stream, whatever the server asks for.
+const RESUME_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) struct Http {
+    endpoint: Arc<Endpoint>,
+    mirrors: Arc<Mirrors>,
+    inbox: Arc<Inbox>,
+    /// What `initialize` agreed on. In the modern era both stay empty.
+    session: OnceLock<HeaderValue>,
+    version: OnceLock<String>,
+}
+
+impl Http {
+    pub(super) fn new(
+        endpoint: &Arc<Endpoint>,
+        mirrors: &Arc<Mirrors>,
+        inbox: &Arc<Inbox>,
+    ) -> Self {
+        let (endpoint, mirrors, inbox) = (endpoint.clone(), mirrors.clone(), inbox.clone());
+        Self { endpoint, mirrors, inbox, session: OnceLock::new(), version: OnceLock::new() }
+    }
+
+    fn request(&self, method: Method) -> RequestBuilder {
+        let mut request = self.endpoint.request(method, self.endpoint.url.clone());
+        if let Some(session) = self.session.get() {
+            request = request.header(SESSION, session);
+        }
+        if let Some(version) = self.version.get() {
+            request = request.header(VERSION, version);
+        }
+        request.header(ACCEPT, "application/json, text/event-stream")
+    }
+
+    async fn post(&self, message: &Value) -> Result<Response, Error> {
+        let mut request = self.request(Method::POST);
+        let version = &message["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"];
+        if let Some(version) = version.as_str() {
+            request = self.mirrors.add(request.header(VERSION, version), message);
+        }
+        self.endpoint.send(request.json(message)).await
+    }
+
+    /// Sends a request, and hands its reply to the inbox.
+    async fn exchange(&self, request: Value, caller: Option<&Relay>) -> Result<(), Error> {
+        let response = self.post(&request).await?;
+        let starts_session = request["method"] == "initialize";
+        if let Some(session) = response.headers().get(SESSION).filter(|_| starts_session) {
+            let _ = self.session.set(session.clone());
+        }
+        let mut reply = match media_type(&response) == EVENT_STREAM {
+            true => self.follow(self.endpoint.events(response), caller).await?,
+            false => {
+                serde_json::from_slice(&self.endpoint.body(response).await?).unwrap_or_default()
+            }
+        };
+        // A reply under another id would reach another caller.
+        if !is_reply(&reply) || !reply["id"].is_null() && reply["id"] != request["id"] {
+            return Err(Error::Malformed("it is no JSON-RPC reply to the request"));
+        }
+        reply["id"] = request["id"].clone();
+        if let Some(version) =
+            reply["result"]["protocolVersion"].as_str().filter(|_| starts_session)
+        {
+            let _ = self.version.set(version.into());
+        }
+        self.inbox.accept(reply, caller).await;
+        Ok(())
+    }
+
+    /// Reads a request's stream up to the reply. If the server breaks off after giving an event
+    /// id, the stream is resumed from there, which sends no request again.
+    async fn follow(&self, mut events: Events, caller: Option<&Relay>) -> Result<Value, Error> {
+        let (mut last_id, mut pause) = (None, RESUME_PAUSE);
+        loop {
+            let event = match (events.next().await.unwrap_or(Err(Error::Disconnected)), &last_id) {
+                (Err(Error::Disconnected), Some(id)) if self.version.get().is_some() => {
+                    tokio::time::sleep(pause).await;
+                    let request = self.request(Method::GET).header("last-event-id", id);
+                    let response = self.endpoint.send(request).await;
+                    events = self.endpoint.events(response.map_err(|_| Error::Disconnected)?);
+                    continue;
+                }
+                (event, _) => event?,
+            };
+            match sse::message(&event) {
+                Some(reply) if is_reply(&reply) => {
+                    // The connection returns to the pool only once its body has ended.
+                    tokio::spawn(timeout(COURTESY, async move { events.next().await.is_none() }));
+                    return Ok(reply);
+                }
+                Some(message) => self.inbox.accept(message, caller).await,
+                None => {}
+            }
+            pause = event.retry.map_or(pause, Duration::from_millis).max(RESUME_PAUSE);
+            last_id = event.id.or(last_id);
+        }
+    }
+
+    /// Sends a notification or an answer.
+    async fn notify(&self, message: Value) -> Result<(), Error> {
+        if self.version.get().is_none() {
+            // The modern era has neither: closing its stream is what cancels a request.
+            return Ok(());
+        }
+        timeout(COURTESY, self.post(&message)).await.map_err(|_| Error::Timeout(COURTESY))??;
+        if message["method"] == "notifications/initialized" && self.inbox.owner.is_some() {
+            self.listen().await;
+        }
+        Ok(())
+    }
+
+    /// Opens the stream on which some servers send their requests. Others have none.
+    async fn listen(&self) {
+        let opened = self.endpoint.send(self.request(Method::GET));
+        let (endpoint, inbox) = (&self.endpoint, self.inbox.clone());
+        if let Ok(Ok(response)) = timeout(COURTESY, opened).await {
+            let events = endpoint.events(response);
+            self.inbox.read(async move { drop(sse::drain(events, &inbox).await) });
+        }
+    }
+}
+
+fn is_reply(message: &Value) -> bool {
+    message.get("method").is_none() && message.get("result").or(message.get("error")).is_some()
+}
+
+impl Wire for Http {
+    fn send(&self, message: Value, errand: Errand) -> BoxFuture<'_, Result<(), Error>> {
+        if message.get("method").is_none() || message.get("id").is_none() {
+            return self.notify(message).boxed();
+        }
+        Box::pin(async move {
+            let exchange = self.exchange(message, errand.relay.as_ref());
+            errand.abandoned.run_until_cancelled(exchange).await.unwrap_or(Err(Error::Disconnected))
+        })
+    }
+
+    fn can_expire(&self) -> bool {
+        self.session.get().is_some()
+    }
+
+    fn close(&self) {
+        if let (Some(_), Ok(runtime)) = (self.session.get(), Handle::try_current()) {
+            let (endpoint, request) = (self.endpoint.clone(), self.request(Method::DELETE));
+            runtime.spawn(async move { timeout(COURTESY, endpoint.send(request)).await.is_ok() });
+        }
+    }
+}

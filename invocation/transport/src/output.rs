@@ -1,0 +1,40 @@
+//! What a tool returns.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+/// An MCP `CallToolResult` with every key kept, whatever the tool's type.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Output(pub Map<String, Value>);
+
+impl Output {
+    /// A success that holds `value` as text and, if it is an object, as `structuredContent`.
+    pub fn from_json(value: Value) -> Self {
+        let mut output = Self::from_text(value.to_string());
+        if value.is_object() {
+            output.0.insert("structuredContent".into(), value);
+        }
+        output
+    }
+
+    /// A success that holds `text`.
+    pub fn from_text(text: impl Into<String>) -> Self {
+        Self::from_block(json!({ "type": "text", "text": text.into() }))
+    }
+
+    pub(crate) fn from_block(block: Value) -> Self {
+        Self(Map::from_iter([("content".into(), vec![block].into())]))
+    }
+
+    /// Whether the tool says that it failed.
+    pub fn is_error(&self) -> bool {
+        !matches!(self.0.get("isError"), None | Some(Value::Null | Value::Bool(false)))
+    }
+
+    /// Its text blocks, a line each.
+    pub fn text(&self) -> String {
+        let blocks = self.0.get("content").and_then(Value::as_array).into_iter().flatten();
+        blocks.filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,121 @@
+//! Why a gateway gave no answer.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Output;
+
+/// A gateway's refusal, or a tool's failure: an RFC 9457 problem.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{detail}")]
+#[non_exhaustive]
+pub struct Problem {
+    /// The HTTP status.
+    pub status: u16,
+    /// The cause, for programs.
+    #[serde(rename = "error")]
+    pub code: Code,
+    /// The cause and its remedy, for people.
+    pub detail: String,
+    /// With [`Code::ToolFailed`], what the tool said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<Output>,
+}
+
+/// The cause of a [`Problem`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[non_exhaustive]
+pub enum Code {
+    /// The gateway has no such route, or does not serve this tool.
+    UnknownTool,
+    /// The tool has no such function.
+    UnknownFunction,
+    /// The tool is inactive, or has changed in a way that its operator has not approved.
+    ToolUnavailable,
+    /// The function's live schema is not the registered one.
+    SchemaChanged,
+    /// The API key is unknown, revoked or expired, or the tool needs one.
+    InvalidApiKey,
+    /// The API key does not cover this tool, or its price.
+    Forbidden,
+    /// The arguments are no JSON object, or do not fit the function's schema.
+    InvalidArguments,
+    /// The request is over the size limit.
+    TooLarge,
+    /// The client is over its rate limit.
+    RateLimited,
+    /// The gateway has as many calls under way as it takes.
+    Busy,
+    /// The tool has a price, and the call no payment.
+    PaymentRequired,
+    /// The payment is malformed or wrongly signed, or is for something else.
+    InvalidPayment,
+    /// The gateway's node has not finalized this payment, channel or revision.
+    PaymentUnknown,
+    /// The direct payment is too old, or older than the gateway's ledger.
+    PaymentExpired,
+    /// The payment has bought another request, or an answer that is no longer kept.
+    PaymentSpent,
+    /// The voucher is for an earlier revision of the tool.
+    StaleRevision,
+    /// No voucher covers the calls charged, those under way, and this one.
+    VoucherTooLow,
+    /// The channel's deposit does not cover this call.
+    DepositExhausted,
+    /// The channel is closing or closed.
+    ChannelClosed,
+    /// The gateway takes no vouchers for this tool.
+    ChannelsUnavailable,
+    /// The gateway's view of the chain is too old to be safe.
+    ChainUnavailable,
+    /// The tool answered with `isError`.
+    ToolFailed,
+    /// The tool could not be reached, or its reply could not be used.
+    UpstreamFailed,
+    /// The tool did not answer in time.
+    UpstreamTimeout,
+    /// The gateway could not write its ledger, or is stopping.
+    GatewayFailed,
+    /// A cause that a later release added.
+    #[serde(other)]
+    Other,
+}
+
+impl Problem {
+    /// A problem with the status that goes with `code`.
+    pub fn new(code: Code, detail: impl Into<String>) -> Self {
+        Self { status: code.status(), code, detail: detail.into(), result: None }
+    }
+}
+
+impl Code {
+    /// The code as it is written, such as `PaymentSpent`.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether the same request, with the same payment, may succeed in a moment.
+    pub fn is_transient(self) -> bool {
+        use Code::*;
+        matches!(self, RateLimited | Busy | PaymentUnknown | ChainUnavailable | GatewayFailed)
+    }
+
+    fn status(self) -> u16 {
+        use Code::*;
+        match self {
+            InvalidArguments => 400,
+            InvalidApiKey => 401,
+            PaymentRequired | InvalidPayment | PaymentUnknown | PaymentExpired | PaymentSpent
+            | StaleRevision | VoucherTooLow | DepositExhausted | ChannelClosed
+            | ChannelsUnavailable => 402,
+            Forbidden => 403,
+            UnknownTool | UnknownFunction => 404,
+            TooLarge => 413,
+            ToolFailed => 422,
+            RateLimited => 429,
+            Other => 500,
+            UpstreamFailed => 502,
+            ToolUnavailable | SchemaChanged | Busy | ChainUnavailable | GatewayFailed => 503,
+            UpstreamTimeout => 504,
+        }
+    }
+}

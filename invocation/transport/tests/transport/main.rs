@@ -1,0 +1,1 @@
+//! The transport crate, against mocks on loopback.
