@@ -1,9 +1,12 @@
 //! Files of records: JSON, JSON Lines and TOML.
 
+mod tables;
+
 use std::{collections::HashMap, fmt, path::Path};
 
 use serde_json::value::RawValue;
 
+use self::tables::toml_to_json;
 use super::{Draft, Overrides, RecordError, fields::RawFields};
 
 /// How a file of records is written.
@@ -57,12 +60,16 @@ pub fn read_records(
     format: FileFormat,
     overrides: &Overrides,
 ) -> Result<Vec<Draft>, Vec<Problem>> {
-    let text = text.trim_start_matches('\u{feff}');
+    if text.contains('\0') {
+        return Err(vec![file_problem("encoding", "it looks like UTF-16: save it as UTF-8")]);
+    }
+    // Files that were joined have a mark at the start of each.
+    let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
     let converted;
     let records = match format {
-        FileFormat::Json => split_json(text),
+        FileFormat::Json => split_json(&text),
         FileFormat::Toml => {
-            converted = toml_to_json(text).map_err(|problem| vec![problem])?;
+            converted = toml_to_json(&text).map_err(|problem| vec![problem])?;
             Ok(converted.iter().map(|json| (json.as_str(), None)).collect())
         }
     };
@@ -119,9 +126,12 @@ fn file_problem(field: &str, reason: impl ToString) -> Problem {
 fn split_json(text: &str) -> Result<Vec<(&str, Option<usize>)>, Problem> {
     let (mut records, mut line, mut counted) = (Vec::new(), 1, 0);
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let value = value.map_err(|error| Problem {
-            place: format!("record {} (line {})", records.len() + 1, error.line()),
-            error: RecordError::field("invalid JSON", error),
+        let value = value.map_err(|error| {
+            let hint = comma_hint(line_at(text, error.line())).unwrap_or_default();
+            Problem {
+                place: format!("record {} (line {})", records.len() + 1, error.line()),
+                error: RecordError::field("invalid JSON", format!("{error}{hint}")),
+            }
         })?;
         let items: Vec<&RawValue> =
             serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
@@ -135,21 +145,16 @@ fn split_json(text: &str) -> Result<Vec<(&str, Option<usize>)>, Problem> {
     Ok(records)
 }
 
-fn toml_to_json(text: &str) -> Result<Vec<String>, Problem> {
-    // Multi-line strings would otherwise keep the file's line endings.
-    let text = text.replace("\r\n", "\n");
-    // The error's own display quotes the line, which may hold a secret.
-    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        let line = before.matches('\n').count() + 1;
-        file_problem("invalid TOML", format!("{} at line {line}", error.message()))
-    })?;
-    let records = match table.get("tools").or(table.get("tool")) {
-        Some(toml::Value::Array(tools)) if table.len() == 1 => tools.clone(),
-        _ if table.is_empty() => Vec::new(),
-        _ => vec![table.into()],
-    };
-    let to_json =
-        |record| serde_json::to_string(record).map_err(|e| file_problem("invalid TOML", e));
-    records.iter().map(to_json).collect()
+fn line_at(text: &str, number: usize) -> &str {
+    text.lines().nth(number.saturating_sub(1)).unwrap_or_default()
+}
+
+/// What to add to a syntax error, if its line has a bare price with a comma in it.
+fn comma_hint(line: &str) -> Option<&'static str> {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let value = line.split_once("price_per_call")?.1.trim_start_matches(['"', ' ']);
+    let rest = value.strip_prefix([':', '='])?.trim_start().trim_start_matches(is_digit);
+    rest.strip_prefix(',')?.starts_with(is_digit).then_some(
+        "; price_per_call has a comma: it is whole atto-tokens, so 0.25 is \"250000000000000000\"",
+    )
 }

@@ -37,6 +37,7 @@ fn every_ordinary_form_of_a_file_gives_the_same_records() {
     });
     for text in [
         format!("\u{feff}{first}\r\n\r\n{second}"),
+        format!("\u{feff}{first}\r\n\u{feff}{second}\r\n"),
         format!("\n\n{:#}", json!([first, second])).replace('\n', "\r\n"),
         format!("{sloppy:#}\n{second:#}"),
     ] {
@@ -132,6 +133,37 @@ fn a_bad_file_is_named_with_its_place() {
 
     let found = problems("name = 'a'\nkey = 'hunter2", FileFormat::Toml);
     assert!(found.contains("at line 2") && !found.contains("hunter2"), "{found}");
+}
+
+#[test]
+fn a_slip_in_typing_or_saving_is_named_and_never_makes_a_tool_free() {
+    let toml =
+        |lines: &str| (format!("name = 'a'\ntool_type = 'native'\n{lines}"), FileFormat::Toml);
+    let json = |text: &str| (text.to_owned(), FileFormat::Json);
+    let function = "[[functions]]\nname = 'f'\n[functions.inputSchema.properties.price_per_call]\n";
+    let cases = [
+        (json(r#"{"name": "a", "price_per_call": 0,25}"#), "price_per_call has a comma"),
+        (json("{\0}\0"), "it looks like UTF-16"),
+        (toml("price_per_call = 0,25"), "at line 3; price_per_call has a comma"),
+        (toml("price_per_call = 25000000000000000000"), "at line 3; put the value in quotes"),
+        (toml(&format!("creator_wallet = {WALLET}")), "at line 3; put the value in quotes"),
+        (toml("price_per_call = nan"), "price_per_call: is no finite number"),
+        (
+            toml(&format!("{function}price_per_call = '5'")),
+            "price_per_call: stands under a [header]",
+        ),
+        (
+            toml(&format!("[spawn_spec.env]\nCreator_Wallet = '{WALLET}'")),
+            "Creator_Wallet: stands under a [header]",
+        ),
+    ];
+    for ((text, format), expected) in cases {
+        let found = problems(&text, format);
+        assert!(found.contains(expected), "{expected} is not in: {found}");
+    }
+
+    let (text, format) = toml(&format!("{function}type = 'string'"));
+    assert_eq!(read(&text, format)[0].functions.len(), 1, "a parameter may have any name");
 }
 
 #[test]
