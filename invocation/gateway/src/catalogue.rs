@@ -1,0 +1,142 @@
+//! The tools on offer: each approval, joined with the chain's record and a way to reach the tool.
+
+mod backend;
+mod functions;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, atomic::AtomicU32},
+};
+
+use toolbooth_client::Registry;
+use toolbooth_protocol::{Tool, ToolDefinition, ToolId, ToolState};
+use toolbooth_transport::{Code, Problem};
+
+pub(crate) use self::{backend::Backend, functions::Functions};
+use crate::{
+    Config, Folder,
+    error::{Error, Result},
+    folder::{Approval, Settings},
+    ledger::Ledger,
+    lock,
+};
+
+/// An approved tool, as one finalized block has it.
+pub(crate) struct Offer {
+    pub(crate) tool: Tool,
+    approval: Approval,
+    /// Or else why it cannot be served, in words that any caller may read.
+    backend: std::result::Result<Arc<Backend>, String>,
+    /// Since the last heartbeat.
+    pub(crate) free_calls: Arc<AtomicU32>,
+}
+
+impl Offer {
+    pub(crate) fn state(&self) -> &ToolState {
+        &self.tool.state
+    }
+
+    pub(crate) fn backend(&self) -> std::result::Result<&Arc<Backend>, Problem> {
+        self.backend.as_ref().map_err(|reason| {
+            Problem::new(Code::ToolUnavailable, format!("the tool is not being served: {reason}"))
+        })
+    }
+}
+
+pub(crate) struct Catalogue {
+    registry: Registry,
+    folder: Folder,
+    ledger: Ledger,
+    config: Config,
+    offers: Mutex<HashMap<ToolId, Arc<Offer>>>,
+    /// Held from reading a tool to storing it, so that an older reading never replaces a newer.
+    loading: tokio::sync::Mutex<()>,
+}
+
+impl Catalogue {
+    pub(crate) fn new(registry: Registry, folder: Folder, ledger: Ledger, config: Config) -> Self {
+        let (offers, loading) = Default::default();
+        Self { registry, folder, ledger, config, offers, loading }
+    }
+
+    /// The tool as `settings` approve it, if they do and the chain has it.
+    pub(crate) async fn offer(
+        &self,
+        id: ToolId,
+        settings: &Settings,
+    ) -> Result<Option<Arc<Offer>>> {
+        let Some(approval) = settings.tools.get(&id) else { return Ok(None) };
+        let loaded = lock(&self.offers).get(&id).cloned();
+        match loaded.filter(|offer| offer.approval == *approval) {
+            Some(offer) => Ok(Some(offer)),
+            None => self.reload(id).await,
+        }
+    }
+
+    /// Reads every approved tool again, and lets go of the others.
+    pub(crate) async fn reload_all(&self) -> Result<Vec<Arc<Offer>>> {
+        let settings = self.folder.settings()?;
+        lock(&self.offers).retain(|id, _| settings.tools.contains_key(id));
+        let mut offers = Vec::new();
+        for id in settings.tools.keys() {
+            offers.extend(self.reload(*id).await?);
+        }
+        Ok(offers)
+    }
+
+    /// Reads one tool again. Its connection or process is kept, unless its listing has changed.
+    pub(crate) async fn reload(&self, id: ToolId) -> Result<Option<Arc<Offer>>> {
+        let _loading = self.loading.lock().await;
+        let Some(approval) = self.folder.settings()?.tools.get(&id).cloned() else {
+            return Ok(None);
+        };
+        let view = self.registry.finalized().await?;
+        let Some(tool) = view.tool(id).await? else { return Ok(None) };
+        let old = lock(&self.offers).get(&id).cloned();
+        if old.is_none() {
+            // Approval did this already, unless the ledger has been lost since.
+            let since = view.info().await?.log.sequence;
+            self.ledger.run(move |book| Box::pin(book.enrol(id, since))).await?;
+        }
+
+        let unchanged = |old: &&Arc<Offer>| {
+            (&old.approval, &old.tool.listing, old.state().owner)
+                == (&approval, &tool.listing, tool.state.owner)
+        };
+        let kept = old.as_ref().filter(unchanged).map(|old| old.backend.clone());
+        let backend = match kept {
+            Some(Ok(backend)) => Ok(backend),
+            _ => self.connect(&tool, &approval).await?,
+        };
+        let free_calls = old.map(|old| old.free_calls.clone()).unwrap_or_default();
+        let offer = Arc::new(Offer { tool, approval, backend, free_calls });
+        lock(&self.offers).insert(id, offer.clone());
+        Ok(Some(offer))
+    }
+
+    /// The outer error is one that may pass. The inner one affects this tool alone.
+    async fn connect(
+        &self,
+        tool: &Tool,
+        approval: &Approval,
+    ) -> Result<std::result::Result<Arc<Backend>, String>> {
+        let id = tool.state.id;
+        let connect = |record: ToolDefinition| match approval.objection(&record) {
+            Some(objection) => {
+                tracing::warn!("not serving tool {id}: {objection}");
+                Ok(Err(objection))
+            }
+            None => Backend::new(record, self.folder.unseal(id, approval)?, &self.config)
+                .map(|backend| Ok(Arc::new(backend))),
+        };
+        let record = self.folder.record(&self.registry, tool, tool.state.last_seen_at).await;
+        match record.and_then(connect) {
+            Err(Error::Chain(error)) if error.is_transient() => Err(error.into()),
+            Err(error) => {
+                tracing::error!("not serving tool {id}: {error}");
+                Ok(Err("the gateway's log says why".into()))
+            }
+            connected => connected,
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! One tool's upstream, and what is known of its health.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures::FutureExt;
+use secrecy::ExposeSecret;
+use serde_json::{Map, Value};
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    time::timeout,
+};
+use toolbooth_protocol::ToolDefinition;
+use toolbooth_transport::{self as transport, Code, Output, Problem, Relay, Upstream};
+
+use super::Functions;
+use crate::{Config, Private, config::MAX_CALL_TIME, error::Result, lock};
+
+pub(crate) struct Backend {
+    /// Its descriptive fields and functions. Price and status are in the offer's state.
+    pub(crate) record: ToolDefinition,
+    /// This tool's share of the gateway's concurrency.
+    pub(crate) slots: Semaphore,
+    upstream: Upstream,
+    /// Empty until the upstream has answered, and again after a check that it failed.
+    live: Mutex<Arc<OnceCell<Arc<Functions>>>>,
+    patience: Duration,
+}
+
+impl Backend {
+    pub(super) fn new(record: ToolDefinition, private: Private, config: &Config) -> Result<Self> {
+        Ok(Self {
+            upstream: private.upstream(&record, config)?,
+            record,
+            slots: Semaphore::new(config.concurrency.get().div_ceil(2) as usize),
+            live: Mutex::default(),
+            patience: config.call_timeout,
+        })
+    }
+
+    /// The functions as last checked. Without a good check, this makes one, so that nobody is
+    /// asked to pay for a tool that is known to be down.
+    pub(crate) async fn functions(&self) -> std::result::Result<Arc<Functions>, Problem> {
+        let cell = lock(&self.live).clone();
+        if let Some(functions) = cell.get() {
+            return Ok(functions.clone());
+        }
+        within(self.patience, cell.get_or_try_init(|| self.list())).await.cloned()
+    }
+
+    /// Asks the upstream for its functions now.
+    pub(crate) async fn check(&self) -> std::result::Result<Arc<Functions>, Problem> {
+        let checked = within(self.patience, self.list()).await;
+        *lock(&self.live) = Arc::new(OnceCell::new_with(checked.clone().ok()));
+        checked
+    }
+
+    /// Runs a function. It always returns in time, since a closing channel waits for it.
+    pub(crate) async fn call(
+        &self,
+        function: &str,
+        arguments: Map<String, Value>,
+        relay: Option<Relay>,
+    ) -> std::result::Result<Output, Problem> {
+        let call = self.upstream.call(function, arguments, relay);
+        let output = within(MAX_CALL_TIME, call).await?;
+        if output.is_error() {
+            let mut problem = Problem::new(Code::ToolFailed, "the tool reported an error");
+            problem.result = Some(output);
+            return Err(problem);
+        }
+        Ok(output)
+    }
+
+    async fn list(&self) -> std::result::Result<Arc<Functions>, transport::Error> {
+        Ok(Arc::new(Functions::new(&self.record.functions, self.upstream.functions().await?)))
+    }
+}
+
+impl Private {
+    /// The way to the tool of `record`, at its real address and with its secret.
+    pub(crate) fn upstream(self, record: &ToolDefinition, config: &Config) -> Result<Upstream> {
+        let mut reached = record.clone();
+        if let Some(endpoint) = self.endpoint {
+            reached.endpoint = Some(endpoint.expose_secret().into());
+        }
+        let mut options = transport::UpstreamOptions::default();
+        options.secret = self.secret;
+        options.timeout = config.call_timeout;
+        options.reply_bytes = config.reply_bytes;
+        options.natives = config.natives.clone();
+        // The operator approved this very address.
+        options.reach = transport::Reach::Anywhere;
+        Ok(Upstream::new(&reached, options)?)
+    }
+}
+
+/// A native tool runs in this process, and its panic must not leave a payment reserved.
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = std::result::Result<T, transport::Error>>,
+) -> std::result::Result<T, Problem> {
+    let late = || Problem::new(Code::UpstreamTimeout, "the tool did not answer in time");
+    match timeout(limit, AssertUnwindSafe(work).catch_unwind()).await {
+        Ok(Ok(Ok(value))) => Ok(value),
+        Err(_) | Ok(Ok(Err(transport::Error::Timeout(_)))) => Err(late()),
+        Ok(Ok(Err(transport::Error::InvalidArguments(why)))) => {
+            Err(Problem::new(Code::InvalidArguments, why))
+        }
+        Ok(Ok(Err(error))) => Err(Problem::new(Code::UpstreamFailed, error.to_string())),
+        Ok(Err(_)) => Err(Problem::new(Code::UpstreamFailed, "the tool crashed")),
+    }
+}

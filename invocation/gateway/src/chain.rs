@@ -1,0 +1,195 @@
+//! The gateway's view of the finalized chain: its time, and the channels of the tools served.
+//!
+//! Events only say what to read again. All that is believed comes from current state, so a gateway
+//! that was away needs no history to catch up.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    pin::pin,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use futures::TryStreamExt;
+use tokio::sync::{Mutex as AsyncMutex, Notify};
+use toolbooth_client::{Batch, Cursor, Registry};
+use toolbooth_protocol::{Channel, ChannelId, ChannelStatus, Event};
+
+use crate::{Folder, catalogue::Catalogue, error::Result, lock, unix_now};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+/// A channel, and the finalized block that had it so.
+pub(crate) type Sighting = (Channel, u32);
+
+pub(crate) struct ChainView {
+    registry: Registry,
+    folder: Folder,
+    /// The time of the last block taken in, and when that was done.
+    clock: Mutex<(u64, Instant)>,
+    /// Those that are not closed.
+    channels: Mutex<HashMap<ChannelId, Sighting>>,
+    /// Held from reading a channel to storing it, so that no event falls between the two.
+    reading: AsyncMutex<()>,
+    /// Callers' lookups queue here first, so that the watcher never waits for more than one.
+    asking: AsyncMutex<()>,
+    /// Signalled when a channel has changed.
+    pub(crate) changed: Notify,
+}
+
+impl ChainView {
+    pub(crate) fn new(registry: Registry, folder: Folder) -> Self {
+        Self {
+            registry,
+            folder,
+            clock: Mutex::new((0, Instant::now())),
+            channels: Mutex::default(),
+            reading: AsyncMutex::default(),
+            asking: AsyncMutex::default(),
+            changed: Notify::new(),
+        }
+    }
+
+    /// The time of the last finalized block, in Unix seconds.
+    pub(crate) fn now(&self) -> u64 {
+        lock(&self.clock).0
+    }
+
+    /// For how long a close request may have gone unseen. The block's own age exposes a node that
+    /// answers but lags; the time since it came holds where the two clocks differ.
+    pub(crate) fn age(&self) -> Duration {
+        let (now, seen) = *lock(&self.clock);
+        seen.elapsed().max(Duration::from_secs(unix_now().saturating_sub(now)))
+    }
+
+    pub(crate) fn channel(&self, id: ChannelId) -> Option<Sighting> {
+        lock(&self.channels).get(&id).cloned()
+    }
+
+    pub(crate) fn channels(&self) -> Vec<Sighting> {
+        lock(&self.channels).values().cloned().collect()
+    }
+
+    /// The channel as last seen if that is `enough`, and else as the node has it now: a payer's
+    /// node may be ahead of this view.
+    pub(crate) async fn look_up(
+        &self,
+        id: ChannelId,
+        enough: impl Fn(&Channel) -> bool,
+    ) -> Result<Option<Sighting>> {
+        let known = || self.channel(id).filter(|(channel, _)| enough(channel));
+        if let Some(sighting) = known() {
+            return Ok(Some(sighting));
+        }
+        let _asking = self.asking.lock().await;
+        match known() {
+            Some(sighting) => Ok(Some(sighting)),
+            None => self.read(id, false).await.map(|(channel, block)| channel.zip(Some(block))),
+        }
+    }
+
+    /// The channel's record, if it has one, in the latest finalized block. It is watched from now
+    /// on, even if its tool is no longer approved.
+    pub(crate) async fn track(&self, id: ChannelId) -> Result<(Option<Channel>, u32)> {
+        self.read(id, true).await
+    }
+
+    async fn read(&self, id: ChannelId, any_tool: bool) -> Result<(Option<Channel>, u32)> {
+        let _reading = self.reading.lock().await;
+        let view = self.registry.finalized().await?;
+        let (channel, block) = (view.channel(id).await?, view.block().number);
+        self.store(id, channel.clone(), block, any_tool)?;
+        Ok((channel, block))
+    }
+
+    /// Reads everything afresh. Returns where to follow from.
+    pub(crate) async fn catch_up(&self, catalogue: &Catalogue) -> Result<Cursor> {
+        let reading = self.reading.lock().await;
+        let view = self.registry.finalized().await?;
+        let (info, channels) = tokio::try_join!(view.info(), view.channels())?;
+        let block = view.block().number;
+
+        let mut gone: BTreeSet<_> = lock(&self.channels).keys().copied().collect();
+        for channel in channels {
+            gone.remove(&channel.id);
+            self.store(channel.id, Some(channel), block, false)?;
+        }
+        gone.into_iter().try_for_each(|id| self.store(id, None, block, false))?;
+        drop(reading);
+
+        catalogue.reload_all().await?;
+        *lock(&self.clock) = (info.now, Instant::now());
+        Ok(Cursor { block, sequence: info.log.sequence })
+    }
+
+    /// Keeps this view and `catalogue` up to date from `cursor` on, through any failure.
+    pub(crate) async fn watch(&self, catalogue: &Catalogue, mut cursor: Cursor) {
+        loop {
+            if let Err(error) = self.follow(catalogue, cursor).await {
+                tracing::warn!("lost sight of the chain: {error}");
+            }
+            cursor = loop {
+                tokio::time::sleep(RETRY).await;
+                match self.catch_up(catalogue).await {
+                    Ok(cursor) => break cursor,
+                    Err(error) => tracing::debug!("cannot read the chain: {error}"),
+                }
+            };
+            tracing::info!("following the chain again, from block {}", cursor.block);
+        }
+    }
+
+    async fn follow(&self, catalogue: &Catalogue, cursor: Cursor) -> Result {
+        let mut batches = pin!(self.registry.follow(cursor));
+        while let Some(batch) = batches.try_next().await? {
+            self.take_in(catalogue, &batch).await?;
+            *lock(&self.clock) = (batch.now, Instant::now());
+        }
+        Ok(())
+    }
+
+    async fn take_in(&self, catalogue: &Catalogue, batch: &Batch) -> Result {
+        let approved = &self.folder.settings()?.tools;
+        let (mut tools, mut channels) = (BTreeSet::new(), BTreeSet::new());
+        let reading = self.reading.lock().await;
+        for event in batch.events.iter().map(|logged| &logged.entry.event) {
+            let tool = event.tool().filter(|tool| approved.contains_key(tool));
+            match (event, event.channel()) {
+                // Anyone can cause these, and they change nothing that a gateway acts on.
+                (Event::Paid(_) | Event::ClaimSkipped { .. }, _) => {}
+                (_, Some(id)) => {
+                    channels.extend((tool.is_some() || self.channel(id).is_some()).then_some(id));
+                }
+                (_, None) => tools.extend(tool),
+            }
+        }
+        drop(reading);
+
+        for id in channels {
+            self.track(id).await?;
+        }
+        for id in tools {
+            catalogue.reload(id).await?;
+        }
+        Ok(())
+    }
+
+    fn store(&self, id: ChannelId, channel: Option<Channel>, block: u32, any_tool: bool) -> Result {
+        let approved = &self.folder.settings()?.tools;
+        let mut channels = lock(&self.channels);
+        let before = match channels.get(&id) {
+            Some((_, newer)) if *newer > block => return Ok(()),
+            known => known.map(|(channel, _)| channel.clone()),
+        };
+        let wanted = |it: &Channel| any_tool || before.is_some() || approved.contains_key(&it.tool);
+        let channel = channel.filter(|it| it.status != ChannelStatus::Closed && wanted(it));
+        if channel != before {
+            self.changed.notify_one();
+        }
+        match channel {
+            Some(channel) => channels.insert(id, (channel, block)),
+            None => channels.remove(&id),
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! A gateway's options, and its fixed periods.
+
+use std::{net::SocketAddr, num::NonZeroU32, time::Duration};
+
+use toolbooth_protocol::Amount;
+use toolbooth_transport::Natives;
+
+use crate::error::{Error, Result};
+
+/// Seconds for which a direct payment can be spent.
+pub(crate) const PAYMENT_LIFE_SECS: u64 = 30 * 24 * 60 * 60;
+/// Seconds for which a repeated request gets its stored answer.
+pub(crate) const ANSWER_LIFE_SECS: u64 = 24 * 60 * 60;
+
+/// A close request must be seen, the calls under way must end, and a claim must become final, all
+/// within the close delay. The first two bounds leave the claim 40 minutes of this.
+pub(crate) const MIN_CLOSE_DELAY_SECS: u32 = 60 * 60;
+const MAX_CHAIN_AGE: Duration = Duration::from_secs(10 * 60);
+pub(crate) const MAX_CALL_TIME: Duration = Duration::from_secs(10 * 60);
+
+/// How a gateway serves.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where it listens. Port 0 picks a free one.
+    pub listen: SocketAddr,
+    /// Bytes in a request's body. The default is 1 MiB.
+    pub body_bytes: usize,
+    /// Bytes in a tool's reply. The default is 4 MiB.
+    pub reply_bytes: usize,
+    /// Calls under way at once, of which one tool may have half. The default is 1,024.
+    pub concurrency: NonZeroU32,
+    /// Requests a second from one address, with bursts of as many. The default is 2,000.
+    pub rate_limit: NonZeroU32,
+    /// Whether a proxy adds the client's address to `X-Forwarded-For`, for the rate limit.
+    pub behind_proxy: bool,
+    /// How long a tool may take. The default is a minute, and the most is ten.
+    pub call_timeout: Duration,
+    /// How old the last finalized block may be while vouchers are taken. The default is five
+    /// minutes, and the most is ten.
+    pub max_chain_age: Duration,
+    /// How often each upstream is asked for its functions. The default is a minute.
+    pub check_every: Duration,
+    /// What a channel must owe before it is claimed. The default is 100 times a claim's fee.
+    pub claim_at: Option<Amount>,
+    /// The `native` tools that it can run.
+    pub natives: Natives,
+}
+
+impl Config {
+    /// The defaults.
+    pub fn new(listen: SocketAddr) -> Self {
+        Self {
+            listen,
+            body_bytes: 1 << 20,
+            reply_bytes: 4 << 20,
+            concurrency: const { NonZeroU32::new(1024).unwrap() },
+            rate_limit: const { NonZeroU32::new(2000).unwrap() },
+            behind_proxy: false,
+            call_timeout: Duration::from_secs(60),
+            max_chain_age: Duration::from_secs(5 * 60),
+            check_every: Duration::from_secs(60),
+            claim_at: None,
+            natives: Natives::default(),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result {
+        if self.call_timeout > MAX_CALL_TIME || self.max_chain_age > MAX_CHAIN_AGE {
+            let reason = "the call timeout and the chain's age are each at most 10 minutes, \
+                          so that a closing channel is claimed in time";
+            return Err(Error::InvalidSetting(reason.into()));
+        }
+        Ok(())
+    }
+}

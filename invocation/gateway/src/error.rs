@@ -1,0 +1,80 @@
+//! What stops a gateway, or one of its operator's commands.
+
+use std::{
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use toolbooth_client::KeyError;
+use toolbooth_protocol::{ChannelId, RecordError, ToolId};
+
+use crate::config::MIN_CLOSE_DELAY_SECS;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Error>;
+
+/// A failure on the operator's side. Its message gives the cause and, where there is one, the remedy.
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message documents it and its fields")]
+pub enum Error {
+    #[error(transparent)]
+    Chain(#[from] toolbooth_client::Error),
+    #[error(transparent)]
+    InvalidKey(#[from] KeyError),
+    #[error(transparent)]
+    InvalidRecord(#[from] RecordError),
+    #[error(transparent)]
+    Upstream(#[from] toolbooth_transport::Error),
+    #[error("cannot use {}: {reason}", path.display())]
+    File { path: PathBuf, reason: io::Error },
+    #[error("{} was written by a later release: upgrade Toolbooth", .0.display())]
+    FormatTooNew(PathBuf),
+    #[error("the ledger failed: {0}")]
+    Ledger(String),
+    #[error("a gateway is already serving from {}: it picks up changes by itself", .0.display())]
+    AlreadyRunning(PathBuf),
+    #[error("cannot listen on {address} ({reason}): choose another with --listen")]
+    Listen { address: SocketAddr, reason: io::Error },
+    #[error(
+        "this registry's close delay of {0} seconds leaves too little time to claim: \
+         a gateway needs one deployed with at least {MIN_CLOSE_DELAY_SECS}"
+    )]
+    CloseDelayTooShort(u32),
+    #[error("{0}")]
+    InvalidSetting(String),
+    #[error("this gateway does not serve tool {0}: run `toolbooth gateway add {0}`")]
+    NotApproved(ToolId),
+    #[error("tool {0} has no upstream_auth to say where a secret goes: add it with --auth")]
+    SecretUnused(ToolId),
+    #[error(
+        "what is sealed for tool {0} does not open: the seal key is not the one that sealed it, \
+         or the settings were edited; restore them, or remove the tool and add it again"
+    )]
+    SealBroken(ToolId),
+    #[error("the tool is not being served: {0}")]
+    NotServed(String),
+    #[error("this gateway has charged nothing on channel {0}: see `toolbooth gateway status`")]
+    UnknownChannel(ChannelId),
+    #[error("no API key has the id {0:?}: see `toolbooth gateway key list`")]
+    UnknownApiKey(String),
+}
+
+impl Error {
+    /// The error's name, such as `AlreadyRunning`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Chain(error) => error.name(),
+            Self::Upstream(error) => error.name(),
+            other => other.into(),
+        }
+    }
+
+    pub(crate) fn file<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
+        move |reason| Self::File { path: path.into(), reason: reason.into() }
+    }
+
+    pub(crate) fn ledger(reason: impl ToString) -> Self {
+        Self::Ledger(reason.to_string())
+    }
+}

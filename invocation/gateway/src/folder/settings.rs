@@ -1,0 +1,81 @@
+//! `settings.json`: what the operator has approved, sealed and granted.
+
+use std::{
+    collections::BTreeMap,
+    fs::{File, Metadata},
+    io::{self, ErrorKind},
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use serde::{Deserialize, Serialize};
+use toolbooth_protocol::{Hash, ToolId};
+
+use super::{ApiKey, Approval, Folder, files};
+use crate::{
+    error::{Error, Result},
+    lock,
+};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    format: u32,
+    pub(crate) tools: BTreeMap<ToolId, Approval>,
+    /// By the hash of the key.
+    pub(super) keys: BTreeMap<Hash, ApiKey>,
+}
+
+/// The settings last read, and their file. Replacing the file unlinks it, which its handle shows.
+pub(super) type Cache = Arc<Mutex<Option<(File, Stamp, Arc<Settings>)>>>;
+type Stamp = (u64, i64, i64);
+
+fn stamp(metadata: Metadata) -> Stamp {
+    (metadata.nlink(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+impl Folder {
+    /// The settings as they are now. While they stay the same, this costs one system call.
+    pub(crate) fn settings(&self) -> Result<Arc<Settings>> {
+        let mut cache = lock(&self.cache);
+        if let Some((file, read, settings)) = &*cache
+            && file.metadata().is_ok_and(|now| now.nlink() > 0 && stamp(now) == *read)
+        {
+            return Ok(settings.clone());
+        }
+        let path = self.settings_path();
+        let file = match File::open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Arc::default()),
+            opened => opened.map_err(Error::file(&path))?,
+        };
+        let read = stamp(file.metadata().map_err(Error::file(&path))?);
+        let text = io::read_to_string(&file).map_err(Error::file(&path))?;
+
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        if serde_json::from_str(&text).is_ok_and(|Versioned { format }| format > FORMAT) {
+            return Err(Error::FormatTooNew(path));
+        }
+        let settings = Arc::new(serde_json::from_str(&text).map_err(Error::file(&path))?);
+        Ok(cache.insert((file, read, settings)).2.clone())
+    }
+
+    /// Changes the settings, one process at a time. After an error they are as they were.
+    pub(super) fn edit<T>(&self, change: impl FnOnce(&mut Settings) -> Result<T>) -> Result<T> {
+        let _editing = self.lock_for_editing()?;
+        let mut settings = Settings { format: FORMAT, ..Settings::clone(&*self.settings()?) };
+        let outcome = change(&mut settings)?;
+
+        let path = self.settings_path();
+        files::replace(&path, &serde_json::to_vec_pretty(&settings).map_err(Error::file(&path))?)?;
+        Ok(outcome)
+    }
+
+    fn settings_path(&self) -> PathBuf {
+        self.path.join("settings.json")
+    }
+}

@@ -1,0 +1,136 @@
+//! One channel's account: the arithmetic that keeps every charge claimable.
+
+use serde::{Deserialize, Serialize};
+use toolbooth_protocol::{Address, Amount, Channel, ChannelId, Claim, SignedVoucher, ToolId};
+use toolbooth_transport::{Code, Problem};
+
+/// Money and calls, which a voucher bounds together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub(crate) amount: Amount,
+    pub(crate) calls: u64,
+}
+
+impl Usage {
+    fn call(price: Amount) -> Self {
+        Self { amount: price, calls: 1 }
+    }
+
+    fn checked_add(self, other: Self) -> Option<Self> {
+        let amount = self.amount.checked_add(other.amount).ok()?;
+        Some(Self { amount, calls: self.calls.checked_add(other.calls)? })
+    }
+
+    fn checked_sub(self, other: Self) -> Option<Self> {
+        let amount = self.amount.checked_sub(other.amount).ok()?;
+        Some(Self { amount, calls: self.calls.checked_sub(other.calls)? })
+    }
+
+    fn within(self, signed: &SignedVoucher) -> bool {
+        self.amount <= signed.voucher.amount && self.calls <= signed.voucher.calls
+    }
+}
+
+/// Charged + reserved stays within the deposit, and within both ceilings of `voucher`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Account {
+    pub(crate) id: ChannelId,
+    pub(crate) tool: ToolId,
+    pub(crate) payer: Address,
+    pub(crate) charged: Usage,
+    /// What the chain had paid out at the block `seen_at`, where the channel still had a record.
+    pub(crate) claimed: Amount,
+    pub(crate) seen_at: u32,
+    /// Whether it takes no more vouchers.
+    pub(crate) stopped: bool,
+    voucher: Option<SignedVoucher>,
+    /// Calls under way. None outlives the process.
+    #[serde(skip)]
+    reserved: Usage,
+}
+
+impl Account {
+    pub(crate) fn new(channel: &Channel, block: u32) -> Self {
+        Self {
+            id: channel.id,
+            tool: channel.tool,
+            payer: channel.payer,
+            charged: Usage { amount: channel.claimed, calls: channel.calls },
+            claimed: channel.claimed,
+            seen_at: block,
+            stopped: false,
+            voucher: None,
+            reserved: Usage::default(),
+        }
+    }
+
+    /// Takes in the chain's totals. They are ahead of the charges only in a restored ledger.
+    pub(crate) fn observe(&mut self, channel: &Channel, block: u32) {
+        self.seen_at = self.seen_at.max(block);
+        self.claimed = self.claimed.max(channel.claimed);
+        self.charged.amount = self.charged.amount.max(channel.claimed);
+        self.charged.calls = self.charged.calls.max(channel.calls);
+    }
+
+    /// The account with one more call under way, if `offered` or the stored voucher covers it.
+    pub(crate) fn with_reserved(
+        &self,
+        price: Amount,
+        offered: &SignedVoucher,
+        deposit: Amount,
+    ) -> Result<Self, Problem> {
+        if self.stopped {
+            return Err(closed(self.id));
+        }
+        let reserved = self.reserved.checked_add(Usage::call(price));
+        let sums =
+            reserved.and_then(|reserved| Some((reserved, self.charged.checked_add(reserved)?)));
+        let Some((reserved, needed)) = sums.filter(|(_, needed)| needed.amount <= deposit) else {
+            let detail = format!("the deposit of channel {} is used up: top it up", self.id);
+            return Err(Problem::new(Code::DepositExhausted, detail));
+        };
+
+        // Vouchers arrive in any order, so the highest is kept for calls that are still to come.
+        let covering = self.voucher.iter().chain([offered]).filter(|signed| needed.within(signed));
+        let Some(best) =
+            covering.max_by_key(|signed| (signed.voucher.amount, signed.voucher.calls))
+        else {
+            let Usage { amount, calls } = needed;
+            let detail =
+                format!("the voucher must cover {} atto-tokens and {calls} calls", amount.0);
+            return Err(Problem::new(Code::VoucherTooLow, detail));
+        };
+        Ok(Self { reserved, voucher: Some(*best), ..self.clone() })
+    }
+
+    /// Ends a call that was reserved at `price`. `None` means that there was no such call.
+    pub(crate) fn end_call(&mut self, price: Amount, charge: bool) -> Option<()> {
+        let reserved = self.reserved.checked_sub(Usage::call(price))?;
+        if charge {
+            self.charged = self.charged.checked_add(Usage::call(price))?;
+        }
+        self.reserved = reserved;
+        Some(())
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.reserved.calls == 0
+    }
+
+    pub(crate) fn unclaimed(&self) -> Amount {
+        self.charged.amount.checked_sub(self.claimed).unwrap_or_default()
+    }
+
+    /// The claim for all that is charged, and no more, whatever the voucher would allow.
+    pub(crate) fn claim(&self, close: bool) -> Option<Claim> {
+        let voucher = self.voucher.filter(|_| !self.unclaimed().is_zero())?;
+        let amount = self.charged.amount.min(voucher.voucher.amount);
+        let calls = self.charged.calls.min(voucher.voucher.calls);
+        Some(Claim { voucher, amount, calls, close })
+    }
+}
+
+pub(crate) fn closed(channel: ChannelId) -> Problem {
+    let detail = format!("channel {channel} is closing or closed: open another");
+    Problem::new(Code::ChannelClosed, detail)
+}

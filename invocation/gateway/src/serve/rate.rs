@@ -1,0 +1,78 @@
+//! The rate limit for each client address.
+
+use std::{
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use axum::{
+    extract::{ConnectInfo, Request, State},
+    http::{HeaderMap, HeaderValue, header},
+    middleware::Next,
+    response::Response,
+};
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use toolbooth_transport::{Code, Problem};
+
+use super::refusal;
+use crate::Config;
+
+const PRUNE_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) struct Limiter {
+    clients: DefaultKeyedRateLimiter<IpAddr>,
+    per_second: u32,
+    behind_proxy: bool,
+}
+
+impl Limiter {
+    pub(super) fn new(config: &Config) -> Self {
+        Self {
+            clients: RateLimiter::keyed(Quota::per_second(config.rate_limit)),
+            per_second: config.rate_limit.get(),
+            behind_proxy: config.behind_proxy,
+        }
+    }
+
+    pub(super) async fn keep_pruning(&self) {
+        loop {
+            tokio::time::sleep(PRUNE_EVERY).await;
+            self.clients.retain_recent();
+            self.clients.shrink_to_fit();
+        }
+    }
+
+    fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        // The proxy adds the last address. Those before it are the client's own claim.
+        let forwarded = || {
+            let last = headers.get_all("x-forwarded-for").iter().next_back()?.to_str().ok()?;
+            last.rsplit(',').next()?.trim().parse().ok()
+        };
+        match self.behind_proxy.then(forwarded).flatten().unwrap_or(peer).to_canonical() {
+            // One subscriber holds a whole /64.
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        }
+    }
+}
+
+pub(super) async fn limit(
+    State(limiter): State<Arc<Limiter>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response =
+        match limiter.clients.check_key(&limiter.client(peer.ip(), request.headers())) {
+            Ok(()) => next.run(request).await,
+            Err(_) => {
+                let detail = format!("the limit is {} requests a second", limiter.per_second);
+                refusal(Problem::new(Code::RateLimited, detail))
+            }
+        };
+    // Answers carry strangers' text, which no browser may take for a page.
+    let nosniff = HeaderValue::from_static("nosniff");
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, nosniff);
+    response
+}
