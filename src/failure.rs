@@ -36,7 +36,12 @@ fn name(error: &anyhow::Error) -> &'static str {
     }
     None.or_else(|| error.downcast_ref::<Failure>().map(|error| error.name))
         .or_else(|| error.downcast_ref().map(toolbooth_client::Error::name))
+        .or_else(|| error.downcast_ref().map(toolbooth_gateway::Error::name))
         .or_else(|| error.downcast_ref().map(toolbooth_indexer::Error::name))
+        .or_else(|| error.downcast_ref().map(toolbooth_sdk::Error::name))
+        .or_else(|| error.downcast_ref().map(toolbooth_sdk::MarketError::name))
+        .or_else(|| error.downcast_ref().map(toolbooth_sdk::ToolsetError::name))
+        .or_else(|| error.downcast_ref().map(toolbooth_transport::Error::name))
         .or_else(|| error.downcast_ref().map(toolbooth_protocol::ToolError::name))
         .or_else(|| error.is::<toolbooth_protocol::RecordError>().then_some("InvalidRecord"))
         .or_else(|| error.is::<toolbooth_client::KeyError>().then_some("InvalidKey"))

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use toolbooth_client::{Chain, Registry, Signer};
 use toolbooth_protocol::Address;
+use toolbooth_sdk::{Agent, Method, Options};
 
 use crate::{
     failure::failure,
@@ -81,6 +82,18 @@ impl Session {
         Ok(Some(Signer::from_file(&path)?))
     }
 
+    /// An agent for commands that the owner types, which is their approval.
+    pub(crate) async fn agent(&self) -> Result<Agent> {
+        let signer = self.signer()?;
+        Ok(Agent::open(self.registry().await?, signer, self.agent_options())?)
+    }
+
+    pub(crate) fn agent_options(&self) -> Options {
+        let mut options = Options::new(&self.settings.data_dir);
+        (options.attended, options.method) = (true, Method::NoNewDeposits);
+        options
+    }
+
     pub(crate) fn keys_dir(&self) -> PathBuf {
         self.settings.data_dir.join("keys")
     }
@@ -95,6 +108,10 @@ impl Session {
         dirs::cache_dir()
             .map_or_else(|| self.settings.data_dir.join("cache"), |dir| dir.join("toolbooth"))
     }
+}
+
+pub(crate) fn gateway_dir(data_dir: &Path) -> PathBuf {
+    data_dir.join("gateway")
 }
 
 /// Makes a folder, and any above it, that only its owner can enter.

@@ -1,4 +1,4 @@
-//! A whole local stack in this one process: node, contract, indexer and sweeper.
+//! A whole local stack in this one process: node, contract, indexer, gateway and sweeper.
 //!
 //! With no child processes, none can be left behind.
 
@@ -11,15 +11,17 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use futures::{FutureExt, TryFutureExt, future};
 use toolbooth_client::{Chain, Deployment, Registry, Signer};
 use toolbooth_devnet::Devnet;
+use toolbooth_gateway::{Folder, Gateway};
 use toolbooth_indexer::Indexer;
 use toolbooth_protocol::Amount;
 
 use crate::{
     commands::{FAUCET, silent_tools},
     failure::failure,
-    session::create_private_dir,
+    session::{create_private_dir, gateway_dir},
     settings::Endpoints,
 };
 
@@ -32,6 +34,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 pub(crate) struct Options {
     pub(crate) indexer_port: u16,
     pub(crate) node_port: u16,
+    pub(crate) gateway_port: Option<u16>,
     pub(crate) liveness_ttl: Option<u32>,
     pub(crate) embedding_model: Option<String>,
 }
@@ -41,6 +44,7 @@ pub(crate) struct Stack {
     pub(crate) registry: Registry,
     node: Devnet,
     indexer: Indexer,
+    gateway: Gateway,
     running: File,
 }
 
@@ -83,23 +87,30 @@ impl Stack {
         config.embedding_model = options.embedding_model;
         let indexer = Indexer::start(config).await?;
 
+        let gateway = start_gateway(&registry, data_dir, options.gateway_port).await?;
+
         let endpoints = Endpoints {
             node: node.url(),
             contract: registry.address(),
             treasury: registry.finalized().await?.info().await?.treasury,
             indexer: format!("http://{}", indexer.address()),
-            gateway: None,
+            gateway: Some(format!("http://{}", gateway.address())),
         };
         running.write_all(&serde_json::to_vec(&endpoints)?)?;
-        Ok(Self { endpoints, registry, node, indexer, running })
+        Ok(Self { endpoints, registry, node, indexer, gateway, running })
     }
 
     /// Serves until `stop`, or until a part fails, and then stops cleanly.
     pub(crate) async fn run_until(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let Self { registry, mut node, indexer, running, .. } = self;
+        let Self { registry, mut node, indexer, gateway, running, .. } = self;
         let sweeper = Signer::from_uri(SWEEPER)?;
+        let stop = stop.shared();
+        let serve = future::try_join(
+            indexer.run_until(stop.clone()).err_into::<anyhow::Error>(),
+            gateway.run_until(stop).err_into(),
+        );
         let served = tokio::select! {
-            served = indexer.run_until(stop) => served.map_err(Into::into),
+            served = serve => served.map(drop),
             failure = node.failure() => Err(failure.into()),
             never = keep_sweeping(&registry, &sweeper) => never,
         };
@@ -131,6 +142,26 @@ async fn open_or_deploy(chain: &Chain, file: &Path, liveness_ttl: Option<u32>) -
     let registry = Registry::deploy(chain, &faucet, deployment).await?;
     fs::write(file, registry.address().to_string())?;
     Ok(registry)
+}
+
+/// Records name their gateway's URL, so without a `port` it listens where it did before.
+async fn start_gateway(registry: &Registry, data_dir: &Path, port: Option<u16>) -> Result<Gateway> {
+    let folder = Folder::open(gateway_dir(data_dir))?;
+    let start = |port| {
+        let config = toolbooth_gateway::Config::new((Ipv4Addr::LOCALHOST, port).into());
+        Gateway::start(registry.clone(), folder.clone(), config)
+    };
+    let file = data_dir.join("dev/gateway-port");
+    let before = fs::read_to_string(&file).ok().and_then(|text| text.parse().ok());
+    let gateway = match start(port.or(before).unwrap_or(0)).await {
+        Err(error @ toolbooth_gateway::Error::Listen { .. }) if port.is_none() => {
+            tracing::warn!("the gateway moves, so its tools need a new --public-url: {error}");
+            start(0).await?
+        }
+        started => started?,
+    };
+    fs::write(file, gateway.address().port().to_string())?;
+    Ok(gateway)
 }
 
 async fn keep_sweeping(registry: &Registry, sweeper: &Signer) -> Result<()> {

@@ -31,15 +31,19 @@ async fn until_found(cli: &Cli, calls: u64) -> Value {
 }
 
 #[tokio::test]
-async fn the_demo_shows_the_split_and_finds_the_tool() {
+async fn the_demo_finds_a_tool_and_buys_calls_both_ways() {
     let story = Cli::new().json(&["demo"]).await;
-    let gain = |who: &str| {
+    let gain = |step: &Value, who: &str| {
         let [before, after] =
-            ["before", "after"].map(|when| story["balances"][who][when].as_str().unwrap());
+            ["before", "after"].map(|when| step["balances"][who][when].as_str().unwrap());
         after.parse::<u128>().unwrap() - before.parse::<u128>().unwrap()
     };
 
-    assert_eq!((gain("treasury"), gain("creator")), (tokens("0.1").0, tokens("1.9").0));
+    let gains = |step| [gain(step, "treasury"), gain(step, "creator")];
+    assert_eq!(gains(&story), [tokens("0.1").0, tokens("1.9").0]);
+    assert_eq!(story["output"]["structuredContent"]["words"], 5);
+    assert_eq!(gains(&story["channel"]), [tokens("0.005").0, tokens("0.095").0]);
+    assert_eq!(story["channel"]["refund"], json!(tokens("0.9")));
     assert_eq!(story["found"][0]["tool_id"], story["payment"]["tool_id"]);
     assert_eq!(story["binary"], json!(fs::canonicalize(env!("CARGO_BIN_EXE_toolbooth")).unwrap()));
 }
@@ -51,9 +55,29 @@ async fn a_kept_demo_serves_until_it_is_stopped_and_leaves_nothing() {
     let story = demo.next_line().await;
     let folder = story["data_dir"].as_str().unwrap();
 
-    assert_eq!(cli.json(&["show", "weather", "--data-dir", folder]).await["invocation_count"], 1);
+    let tool = story["tools"][0]["tool_id"].as_str().unwrap();
+    let call =
+        cli.json(&["call", tool, "--args", r#"{"text": "one two"}"#, "--data-dir", folder]).await;
+    assert_eq!(call["amount_paid"], json!(tokens("2")));
     assert!(demo.stop().await.success());
     assert!(!fs::exists(folder).unwrap());
+}
+
+#[tokio::test]
+async fn dev_sells_calls_both_ways_with_no_options() {
+    let cli = Cli::new();
+    let mut dev = cli.spawn(&DEV);
+    dev.next_line().await;
+    let add = ["gateway", "add", "--native", "text_stats", "--price", "0.25", "--wallet", BOB];
+    let tool = cli.json(&add).await["tool_id"].as_str().unwrap().to_owned();
+    let call = ["call", &tool, "--args", r#"{"text": "one two"}"#];
+
+    assert_eq!(cli.json(&call).await["output"]["structuredContent"]["words"], 2);
+    cli.json(&["channel", "open", &tool, "--deposit", "1"]).await;
+    assert_eq!(cli.json(&call).await["amount_paid"], json!(tokens("0.25")));
+
+    let status = cli.json(&["gateway", "status"]).await;
+    assert_eq!([&status["direct"], &status["unclaimed"]], [&json!(tokens("0.25")); 2]);
 }
 
 #[tokio::test]
@@ -76,7 +100,8 @@ async fn dev_needs_no_options_and_comes_back_with_its_state() {
     assert!(dev.stop().await.success(), "{}", dev.log());
     cli.fails(&["search"], "NoIndexer").await;
     let mut dev = cli.spawn(&DEV);
-    assert_eq!(dev.next_line().await["contract"], first["contract"]);
+    let second = dev.next_line().await;
+    assert_eq!((&second["contract"], &second["gateway"]), (&first["contract"], &first["gateway"]));
     cli.json(&pay).await;
     until_found(&cli, 2).await;
 

@@ -1,28 +1,26 @@
 //! `demo`: the whole story on a throwaway stack.
 
+mod cast;
+
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use futures::future::try_join_all;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use toolbooth_client::{Registry, Signer};
-use toolbooth_protocol::{
-    Account, Amount, FileFormat, Hash, Overrides, ToolDefinition, read_records,
-};
+use toolbooth_protocol::{Amount, ToolDefinition};
 
-use super::{FAUCET, pay, search};
+use self::cast::Cast;
+use super::{pay, search};
 use crate::{
     output::Output,
     session::Session,
     signal::stop_requested,
     stack::{self, Stack},
-    tool_name::load,
 };
 
-const TOOLS: &str = include_str!("demo.jsonl");
-const NEED: &str = "will it rain tomorrow";
-const STAKE: Amount = Amount(100 * Amount::TOKEN.0);
+const NEED: &str = "how many words are in this text";
+const TEXT: &str = "A payment buys a call";
+const CHANNEL_CALLS: u32 = 100;
 const INDEXING_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -36,7 +34,7 @@ impl Demo {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let mut stop = Box::pin(stop_requested()?);
         let (out, folder) = (session.out, TempDir::with_prefix("toolbooth-demo-")?);
-        out.say("1. Starting a node, and deploying the contract\n");
+        out.say("1. Starting a node, an indexer and a gateway, and deploying the contract\n");
         let stack =
             Stack::start(folder.path(), &session.cache_dir(), stack::Options::default()).await?;
         let story = tokio::select! {
@@ -61,85 +59,69 @@ impl Demo {
 
 /// Plays the story, and returns its facts.
 async fn tell(stack: &Stack, folder: &TempDir, out: Output) -> Result<Value> {
-    let (registry, endpoints) = (&stack.registry, &stack.endpoints);
+    let endpoints = &stack.endpoints;
     out.say(format!(
         "   The node is at {}, and the contract at {}.",
         endpoints.node, endpoints.contract
     ));
-    let creator = funded_key(registry, folder, "creator.key").await?;
-    let agent = funded_key(registry, folder, "agent.key").await?;
+    let (cast, mut story) = (Cast::new(stack, folder.path()).await?, json!(endpoints));
 
-    out.say("\n2. A creator registers three tools\n");
-    let tools = register(registry, &creator, out).await?;
-
-    out.say(format!("\n3. An agent pays for one call of {:?}\n", tools[0].name));
-    let parties = [
-        ("agent", agent.account()),
-        ("creator", creator.account()),
-        ("treasury", endpoints.treasury.into()),
-    ];
-    let before = balances(registry, &parties).await?;
-    let tool = load(&registry.finalized().await?, tools[0].tool_id).await?;
-    let paid = registry.pay(&agent, &tool.state, Hash::keccak("demo")).await?;
-    let after = balances(registry, &parties).await?;
-    let changes: Vec<_> =
-        parties.iter().zip(before).zip(after).map(|(((who, _), b), a)| (*who, b, a)).collect();
+    out.say("\n2. A creator puts two tools on sale\n");
+    let tools = cast.open_shop().await?;
     if !out.json {
-        out.list(&changes, ["Tokens", "Before", "After", "Change"], |&(who, before, after)| {
-            let sign = if after < before { '-' } else { '+' };
-            let change = Amount(after.0.abs_diff(before.0)).tokens();
-            [who.into(), before.tokens(), after.tokens(), format!("{sign}{change}")]
-        });
+        out.records(&tools);
     }
+    story["tools"] = json!(tools);
+
+    out.say(format!("\n3. An agent asks the indexer: {NEED:?}\n"));
+    let found = search_until_found(&endpoints.indexer).await?;
+    if !out.json {
+        search::print(&found, out);
+    }
+    story["found"] = json!(found);
+
+    out.say(format!("\n4. It pays on chain for one call of {:?}, and makes it\n", tools[0].name));
+    let before = cast.balances().await?;
+    let paid = cast.agent.pay(tools[0].tool_id, None).await?.paid;
+    story["output"] = call(&cast, &tools[0], TEXT).await?;
+    out.say(format!("   {TEXT:?} gives {}\n", story["output"]["structuredContent"]));
+    story["balances"] = cast.changes_since(before, out).await?;
+    story["payment"] = pay::to_json(&paid);
     let (price, fee) = (paid.payment.amount.tokens(), paid.receipt.fee.tokens());
     out.say(format!(
         "   The contract split {price} tokens, 5% to 95%. The agent also paid a fee of {fee}."
     ));
 
-    out.say(format!("\n4. A dapp asks the indexer: {NEED:?}\n"));
-    let found = search_until_found(&endpoints.indexer).await?;
-    if !out.json {
-        search::print(&found, out);
-    }
-
-    let mut story = json!(endpoints);
-    story["tools"] = json!(tools);
-    story["payment"] = pay::to_json(&paid);
-    story["found"] = json!(found);
-    for (who, before, after) in changes {
-        story["balances"][who] = json!({ "before": before, "after": after });
-    }
+    out.say(format!(
+        "\n5. {:?} costs far less than that fee, so the agent opens a channel, calls {CHANNEL_CALLS} times and closes\n",
+        tools[1].name
+    ));
+    story["channel"] = use_channel(&cast, &tools[1], out).await?;
     Ok(story)
 }
 
-async fn funded_key(registry: &Registry, folder: &TempDir, file: &str) -> Result<Signer> {
-    let key = Signer::create_file(&folder.path().join(file))?;
-    registry.chain().transfer(&Signer::from_uri(FAUCET)?, key.account(), STAKE).await?;
-    Ok(key)
-}
-
-async fn register(
-    registry: &Registry,
-    creator: &Signer,
-    out: Output,
-) -> Result<Vec<ToolDefinition>> {
-    let mut overrides = Overrides::default();
-    overrides.wallet = Some(creator.account());
-    let Ok(drafts) = read_records(TOOLS, FileFormat::Json, &overrides) else {
-        bail!("the demo's own records are invalid");
-    };
-    let records: Vec<_> = drafts.into_iter().map(|draft| draft.definition).collect();
-    let tools = registry.register(creator, &records, |_| {}).await?;
-    if !out.json {
-        out.records(&tools);
+async fn use_channel(cast: &Cast, tool: &ToolDefinition, out: Output) -> Result<Value> {
+    let before = cast.balances().await?;
+    let channel = cast.agent.open_channel(tool.tool_id, Amount::TOKEN).await?.channel_id;
+    for number in 1..=CHANNEL_CALLS {
+        call(cast, tool, &number.to_string()).await?;
     }
-    Ok(tools)
+    let closed = cast.agent.close_channel(channel).await?;
+
+    let mut facts = json!(closed);
+    facts["balances"] = cast.changes_since(before, out).await?;
+    out.say(format!(
+        "   The gateway claimed {} tokens in one transaction, split the same way. The other {} came back.",
+        closed.claimed.tokens(),
+        closed.refund.context("the gateway did not close the channel")?.tokens()
+    ));
+    Ok(facts)
 }
 
-async fn balances(registry: &Registry, parties: &[(&str, Account)]) -> Result<Vec<Amount>> {
-    let balances =
-        try_join_all(parties.iter().map(|(_, account)| registry.chain().balance(*account)));
-    Ok(balances.await?.iter().map(|balance| balance.spendable).collect())
+async fn call(cast: &Cast, tool: &ToolDefinition, text: &str) -> Result<Value> {
+    let answer = cast.agent.call(tool.tool_id, &tool.name, json!({ "text": text })).await?;
+    anyhow::ensure!(answer.receipt.is_some(), "the call failed: {}", answer.output.text());
+    Ok(json!(answer.output))
 }
 
 /// The indexer follows the chain by itself, so it may be a moment behind.
@@ -147,7 +129,7 @@ async fn search_until_found(indexer: &str) -> Result<Vec<Value>> {
     let poll = async {
         loop {
             let found = search::query(indexer, &[("q", NEED.into())]).await?.items;
-            if found.first().is_some_and(|tool| tool["invocation_count"] == 1) {
+            if !found.is_empty() {
                 return Ok(found);
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -165,13 +147,12 @@ fn conclude(mut story: Value, serving: Option<&TempDir>, out: Output) -> Result<
     out.say(format!("\nThe program is {binary}. Try next:\n\n   alias toolbooth='{binary}'"));
     out.say(match serving {
         Some(folder) => format!(
-            "   export TOOLBOOTH_DATA_DIR='{}'\n   toolbooth pay {tool}\n   curl '{indexer}/v1/tools?q=weather'\n\n\
-             The stack is serving. Ctrl-C stops it, and throws it away.",
+            "   export TOOLBOOTH_DATA_DIR='{}'\n   toolbooth call {tool} --args '{{\"text\": \"one two\"}}'\n\n\
+             The explorer is at {indexer}. Ctrl-C stops the stack, and throws it away.",
             folder.path().display()
         ),
-        None => "   toolbooth dev     # a stack that keeps its state; then, in another terminal:\n   \
-                 toolbooth register examples/weather.toml --price 0.25 --wallet 5FHneW46xGXgs5mUiveU4sbTyGBzmstUspZC92UhjJM694ty\n   \
-                 toolbooth search forecast\n   toolbooth --help"
+        None => "   toolbooth demo --keep    # the same, left serving, with its explorer\n   \
+                 toolbooth dev            # an empty stack that keeps its state\n   toolbooth --help"
             .into(),
     });
     if out.json {

@@ -21,6 +21,9 @@ pub(crate) struct Dev {
     /// The node's port; 0 picks a free one
     #[arg(long, default_value_t = 9944, value_name = "N")]
     node_port: u16,
+    /// The gateway's port [default: the one it had before, or else a free one]
+    #[arg(long, value_name = "N")]
+    gateway_port: Option<u16>,
     /// How long a tool stays active without a heartbeat, fixed at the first start [default: 24h]
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     liveness_ttl: Option<u32>,
@@ -32,8 +35,10 @@ pub(crate) struct Dev {
 impl Dev {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let stop = stop_requested()?;
-        let Self { port: indexer_port, node_port, liveness_ttl, embedding_model } = self;
-        let options = stack::Options { indexer_port, node_port, liveness_ttl, embedding_model };
+        let Self { port: indexer_port, node_port, gateway_port, liveness_ttl, embedding_model } =
+            self;
+        let options =
+            stack::Options { indexer_port, node_port, gateway_port, liveness_ttl, embedding_model };
         let stack = Stack::start(&session.settings.data_dir, &session.cache_dir(), options).await?;
 
         let endpoints = &stack.endpoints;
@@ -42,6 +47,7 @@ impl Dev {
             ("Contract", endpoints.contract.to_string()),
             ("Treasury", endpoints.treasury.to_string()),
             ("Indexer", endpoints.indexer.clone()),
+            ("Gateway", endpoints.gateway.clone().unwrap_or_default()),
             ("Data", session.settings.data_dir.display().to_string()),
         ];
         session.out.one(endpoints, &fields);

@@ -16,7 +16,21 @@ pub(crate) struct Node {
 impl Node {
     /// Starts a node with these options of `toolbooth devnet`.
     pub(crate) async fn start(options: &[&str]) -> Self {
+        Self::start_in(Cli::new(), options).await
+    }
+
+    /// Restarts this node, and starts another on a copy of its chain. They never hear of each other.
+    pub(crate) async fn twin(&mut self) -> Self {
+        assert!(self.process.stop().await.success());
         let cli = Cli::new();
+        let mut copy = tokio::process::Command::new("cp");
+        copy.arg("-R").arg(self.cli.folder().join("chain")).arg(cli.folder());
+        assert!(copy.status().await.unwrap().success());
+        self.start_again().await;
+        Self::start_in(cli, &Vec::from_iter(self.options.iter().map(String::as_str))).await
+    }
+
+    async fn start_in(cli: Cli, options: &[&str]) -> Self {
         let mut process =
             cli.spawn(&[&["devnet", "--dir", "chain", "--port", "0"], options].concat());
         let url = process.next_line().await["node"].as_str().unwrap().into();
@@ -34,10 +48,7 @@ impl Node {
 
     /// Calls an RPC method with the items of the array `params`.
     pub(crate) async fn rpc(&self, method: &str, params: Value) -> Value {
-        let mut positional = RpcParams::new();
-        params.as_array().unwrap().iter().for_each(|item| positional.push(item).unwrap());
-        let client = RpcClient::from_url(&self.url).await.unwrap();
-        client.request(method, positional).await.unwrap_or_else(|error| panic!("{method}: {error}"))
+        rpc(&self.url, method, params).await
     }
 
     /// Moves the clock forward, and seals a block.
@@ -62,20 +73,37 @@ impl Node {
 
     /// Runs `work` on a node with `--block-time manual`, sealing and finalizing what it sends.
     pub(crate) async fn sealing<T>(&self, work: impl Future<Output = T>) -> T {
-        let (done, finished) = tokio::sync::watch::channel(false);
-        let seal = async {
-            while !*finished.borrow() {
-                if self.pooled().await > 0 {
-                    self.seal(true, None).await;
-                }
-                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-            }
-        };
-        let work = async {
-            let result = work.await;
-            done.send_replace(true);
-            result
-        };
-        tokio::join!(work, seal).0
+        sealing(&self.url, work).await
     }
+}
+
+async fn rpc(url: &str, method: &str, params: Value) -> Value {
+    let mut positional = RpcParams::new();
+    params.as_array().unwrap().iter().for_each(|item| positional.push(item).unwrap());
+    let client = RpcClient::from_url(url).await.unwrap();
+    client.request(method, positional).await.unwrap_or_else(|error| panic!("{method}: {error}"))
+}
+
+/// As [`Node::sealing`], for `work` that takes the node at `url` with it.
+pub(crate) fn sealing<T>(url: &str, work: impl Future<Output = T>) -> impl Future<Output = T> {
+    // On the heap, since a test that holds many of these would overflow its stack.
+    Box::pin(seal_during(url, Box::pin(work)))
+}
+
+async fn seal_during<T>(url: &str, work: impl Future<Output = T>) -> T {
+    let (done, finished) = tokio::sync::watch::channel(false);
+    let seal = async {
+        while !*finished.borrow() {
+            if rpc(url, "author_pendingExtrinsics", json!([])).await != json!([]) {
+                rpc(url, "engine_createBlock", json!([true, true, null])).await;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    };
+    let work = async {
+        let result = work.await;
+        done.send_replace(true);
+        result
+    };
+    tokio::join!(work, seal).0
 }

@@ -1,0 +1,88 @@
+//! `gateway`, and `channel claim`: the seller's commands.
+
+mod access;
+mod add;
+mod money;
+mod serve;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use toolbooth_gateway::Folder;
+use toolbooth_protocol::ToolId;
+
+pub(crate) use self::money::Claim;
+use crate::{
+    failure::failure,
+    session::{Session, gateway_dir},
+    tool_name::ToolName,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Gateway {
+    #[command(subcommand)]
+    action: Action,
+    /// The key that seals secrets; keep it apart from backups [default: in the gateway's folder]
+    #[arg(long, global = true, env = "TOOLBOOTH_SEAL_KEY", value_name = "FILE")]
+    seal_key: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Sell a tool: seal its key, register it, and approve it for serving
+    Add(Box<add::Add>),
+    /// Stop serving a tool, and forget its secret
+    Remove {
+        /// An approved tool's id or name
+        tool: ToolName,
+    },
+    /// Serve the approved tools, send their heartbeats, and claim what their channels owe
+    Serve(serve::Serve),
+    /// Show what has been served, claimed and left unclaimed
+    Status,
+    /// Replace, list and remove the keys that tools' upstreams demand
+    #[command(subcommand)]
+    Secret(access::Secret),
+    /// Make, list and revoke the API keys that callers present
+    #[command(subcommand)]
+    Key(access::Key),
+}
+
+impl Gateway {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let mut folder = Folder::open(gateway_dir(&session.settings.data_dir))?;
+        if let Some(path) = self.seal_key {
+            folder = folder.with_seal_key(path);
+        }
+        match self.action {
+            Action::Add(command) => command.run(session, &folder).await,
+            Action::Remove { tool } => {
+                let id = approved(&folder, &tool)?;
+                folder.remove(id)?;
+                session
+                    .out
+                    .one(&serde_json::json!({ "tool_id": id }), &[("Removed", id.to_string())]);
+                session.out.say("It can still be paid on chain: `toolbooth pause` stops that.");
+                Ok(())
+            }
+            Action::Serve(command) => command.run(session, folder).await,
+            Action::Status => money::status(session, &folder).await,
+            Action::Secret(command) => command.run(session, &folder),
+            Action::Key(command) => command.run(session, &folder),
+        }
+    }
+}
+
+/// The approved tool that `name` means. It asks no node, so that access can be cut without one.
+fn approved(folder: &Folder, name: &ToolName) -> Result<ToolId> {
+    let name = match name {
+        ToolName::Id(id) => return Ok(*id),
+        ToolName::Qualified(_, name) | ToolName::Bare(name) => name,
+    };
+    let mut found = folder.tools()?.into_iter().filter(|(_, approved)| approved == name);
+    match (found.next(), found.next()) {
+        (Some((id, _)), None) => Ok(id),
+        (None, _) => Err(failure!("UnknownTool", "this gateway has no tool called {name:?}")),
+        _ => Err(failure!("AmbiguousTool", "several tools are called {name:?}: give an id")),
+    }
+}

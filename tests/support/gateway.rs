@@ -1,0 +1,78 @@
+//! A world with a running gateway, which sells the [`Mock`]'s `echo`.
+
+use serde_json::Value;
+use toolbooth_client::Signer;
+use toolbooth_protocol::{Amount, ToolId, ToolState};
+
+use super::{Mock, Service, World, tokens};
+
+pub(crate) struct Shop {
+    /// Its `cli` is the seller's: the gateway's folder is in that data folder.
+    pub(crate) world: World,
+    pub(crate) mock: Mock,
+    pub(crate) gateway: Service,
+    /// The gateway's base URL.
+    pub(crate) url: String,
+    pub(crate) tool: ToolId,
+    pub(crate) price: Amount,
+    /// `//Eve`, who gets the creator's share and does nothing else.
+    pub(crate) wallet: Signer,
+    options: Vec<String>,
+}
+
+impl Shop {
+    /// Sells `echo` for `price` tokens.
+    pub(crate) async fn new(price: &str) -> Self {
+        Self::with(World::new().await, price, &[]).await
+    }
+
+    /// As [`new`](Self::new), in `world` and with these options of `gateway serve`.
+    pub(crate) async fn with(world: World, price: &str, options: &[&str]) -> Self {
+        let serve = [&["gateway", "serve", "--listen", "127.0.0.1:0"], options].concat();
+        let mut gateway = world.cli.spawn(&serve);
+        let url = gateway.next_line().await["gateway"].as_str().unwrap().into();
+        let mut shop = Self {
+            world,
+            mock: Mock::start().await,
+            gateway,
+            url,
+            tool: ToolId::random(),
+            price: tokens(price),
+            wallet: Signer::from_uri("//Eve").unwrap(),
+            options: options.iter().map(ToString::to_string).collect(),
+        };
+        shop.tool = shop.add(&["--from-mcp", &shop.mock.url, "--price", price]).await;
+        shop
+    }
+
+    /// Runs `gateway add` with these arguments, and the shop's wallet.
+    pub(crate) async fn add(&self, arguments: &[&str]) -> ToolId {
+        let wallet = self.wallet.address().to_string();
+        let add = [&["gateway", "add", "--wallet", &wallet], arguments].concat();
+        self.world.cli.json(&add).await["tool_id"].as_str().unwrap().parse().unwrap()
+    }
+
+    /// Starts the gateway again, on the same folder and port, once its process has ended.
+    pub(crate) async fn start_again(&mut self) {
+        let mut serve =
+            vec!["gateway", "serve", "--listen", self.url.trim_start_matches("http://")];
+        serve.extend(self.options.iter().map(String::as_str));
+        self.gateway = self.world.cli.spawn(&serve);
+        self.gateway.next_line().await;
+    }
+
+    /// The tool as the chain has it now.
+    pub(crate) async fn state(&self) -> ToolState {
+        self.world.tool(self.tool).await.state
+    }
+
+    /// What `gateway status` prints.
+    pub(crate) async fn status(&self) -> Value {
+        self.world.cli.json(&["gateway", "status"]).await
+    }
+
+    /// One of the totals of `gateway status`: served, direct, claimed, unclaimed or lost.
+    pub(crate) async fn total(&self, name: &str) -> Amount {
+        self.status().await[name].as_str().unwrap().parse().unwrap()
+    }
+}
