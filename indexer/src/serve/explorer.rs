@@ -1,0 +1,88 @@
+//! The web explorer: pages rendered here from the same queries as the APIs. They need no script.
+
+mod activity;
+mod assets;
+mod changes;
+mod chart;
+mod commands;
+mod creator;
+mod form;
+mod functions;
+mod search;
+mod show;
+mod site;
+mod text;
+mod tool;
+
+use askama::Template;
+use axum::{
+    Router,
+    http::{HeaderName, StatusCode, header},
+    response::{Html, IntoResponse, Response},
+    routing::get,
+};
+
+use super::App;
+use crate::query::QueryError;
+
+/// Nothing inline, nothing from another host, and no way for a script to turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+const HEADERS: [(HeaderName, &str); 4] = [
+    (header::CONTENT_SECURITY_POLICY, POLICY),
+    (header::CACHE_CONTROL, "no-cache"),
+    (header::REFERRER_POLICY, "no-referrer"),
+    // Or merely showing a record's link would tell its host's name server.
+    (header::X_DNS_PREFETCH_CONTROL, "off"),
+];
+
+type Reply = Result<Response, Failure>;
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/", get(search::page))
+        .route("/activity", get(activity::page))
+        .route("/creators", get(creator::ranking))
+        .route("/creators/{address}", get(creator::page))
+        .route("/tools/{id}", get(tool::page))
+        .merge(assets::routes())
+}
+
+fn render(status: StatusCode, page: &impl Template) -> Response {
+    match page.render() {
+        Ok(html) => (status, HEADERS, Html(html)).into_response(),
+        Err(error) => {
+            tracing::error!(%error, "cannot render a page");
+            StatusCode::INTERNAL_SERVER_ERROR.into_response()
+        }
+    }
+}
+
+/// The page in place of one that cannot be shown. It needs no database.
+#[derive(Template)]
+#[template(path = "failure.html")]
+struct Failure {
+    status: StatusCode,
+    title: &'static str,
+    cause: String,
+}
+
+impl From<QueryError> for Failure {
+    fn from(error: QueryError) -> Self {
+        let (status, title) = match error {
+            QueryError::Invalid(_) => (StatusCode::BAD_REQUEST, "This link is not right"),
+            QueryError::NotFound(_) => (StatusCode::NOT_FOUND, "Nothing is here"),
+            QueryError::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "Not ready yet"),
+            QueryError::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "Something went wrong"),
+        };
+        Self { status, title, cause: error.to_string() }
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        render(self.status, &self)
+    }
+}

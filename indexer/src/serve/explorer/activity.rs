@@ -1,0 +1,95 @@
+//! The registry's pulse: its totals, and what has happened lately.
+
+use askama::Template;
+use axum::{extract::State, http::StatusCode};
+use serde::Deserialize;
+
+use super::{Reply, assets, render, show, site::Site};
+use crate::query::{Answer, FeedEvent, Queries, QueryError, Treasury};
+
+const EVENTS: u32 = 20;
+
+/// The kinds of event that are shown, and what each is called. Heartbeats would drown them.
+const NEWS: [(&str, &str); 10] = [
+    ("registered", "Registered"),
+    ("updated", "Updated"),
+    ("status_changed", "Status changed"),
+    ("ownership_transferred", "Changed owner"),
+    ("paid", "Paid call"),
+    ("claimed", "Claimed"),
+    ("channel_opened", "Channel opened"),
+    ("channel_topped_up", "Channel topped up"),
+    ("close_requested", "Channel closing"),
+    ("channel_closed", "Channel closed"),
+];
+
+pub(super) struct Pulse {
+    pub(super) treasury: Treasury,
+    pub(super) news: Vec<News>,
+}
+
+/// What is shown of an event in the feed.
+#[derive(Deserialize)]
+pub(super) struct News {
+    pub(super) kind: String,
+    pub(super) sequence: u64,
+    pub(super) block: u32,
+    pub(super) timestamp: u64,
+    pub(super) tool_id: String,
+    #[serde(skip)]
+    pub(super) tool_name: String,
+    #[serde(alias = "deposit", alias = "refund")]
+    pub(super) amount: Option<String>,
+    calls: Option<u64>,
+    status: Option<String>,
+    inactive_reason: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "activity.html")]
+struct ActivityPage {
+    site: Site,
+    pulse: Pulse,
+}
+
+pub(super) async fn page(State(queries): State<Queries>) -> Reply {
+    let (site, pulse) = (Site::load(&queries).await?, Pulse::load(&queries).await?);
+    Ok(render(StatusCode::OK, &ActivityPage { site, pulse }))
+}
+
+impl Pulse {
+    pub(super) async fn load(queries: &Queries) -> Answer<Self> {
+        let mut news: Vec<News> = Vec::new();
+        for event in queries.recent_events(&Self::kinds(), EVENTS).await? {
+            let mut item = News::read(&event)?;
+            item.tool_name = match news.iter().find(|other| other.tool_id == item.tool_id) {
+                Some(other) => other.tool_name.clone(),
+                None => queries.tool(&item.tool_id).await?.name,
+            };
+            news.push(item);
+        }
+        Ok(Self { treasury: queries.treasury().await?, news })
+    }
+
+    pub(super) fn kinds() -> [&'static str; NEWS.len()] {
+        NEWS.map(|(kind, _)| kind)
+    }
+}
+
+impl News {
+    fn read(event: &FeedEvent) -> Answer<Self> {
+        serde_json::from_str(&event.data).map_err(|error| {
+            tracing::error!(%error, event.sequence, "cannot show an event");
+            QueryError::Internal
+        })
+    }
+
+    pub(super) fn headline(&self) -> String {
+        let status = self.inactive_reason.as_deref().or(self.status.as_deref());
+        match (&*self.kind, status, self.calls) {
+            ("status_changed", Some(status), _) => format!("Now {status}"),
+            ("claimed", _, Some(calls)) => format!("{} claimed", show::count(calls, "call")),
+            _ => NEWS.iter().find(|(kind, _)| *kind == self.kind).map_or("", |news| news.1).into(),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Creators. An address can own tools, be the wallet that tools pay, or both.
+
+use std::collections::BTreeSet;
+
+use askama::Template;
+use axum::{extract::State, http::StatusCode};
+use toolbooth_protocol::Account;
+
+use super::{
+    Reply, assets,
+    chart::{Chart, SPANS},
+    form::{Form, Segment},
+    render, show,
+    site::Site,
+};
+use crate::query::{
+    Answer, CreatorEarnings, CreatorFilter, Page, Paging, Queries, QueryError, Tool, ToolFilter,
+};
+
+const ROWS: i64 = 20;
+
+#[derive(Template)]
+#[template(path = "creators.html")]
+struct Ranking {
+    site: Site,
+    form: Form,
+    creators: Page<CreatorEarnings>,
+}
+
+#[derive(Template)]
+#[template(path = "creator.html")]
+struct CreatorPage {
+    site: Site,
+    form: Form,
+    address: String,
+    tools: Page<Tool>,
+    tool_count: u32,
+    /// Those of the address, or else of the wallet that its best-selling tool pays.
+    earnings: Option<(CreatorEarnings, Chart)>,
+}
+
+pub(super) async fn ranking(State(queries): State<Queries>, form: Form) -> Reply {
+    let paging = form.paging("cursor", ROWS);
+    let creators = queries.earnings(&CreatorFilter::default(), &paging).await?;
+    Ok(render(StatusCode::OK, &Ranking { site: Site::load(&queries).await?, form, creators }))
+}
+
+pub(super) async fn page(
+    State(queries): State<Queries>,
+    Segment(address): Segment,
+    form: Form,
+) -> Reply {
+    let account =
+        address.parse::<Account>().map_err(|error| QueryError::NotFound(error.to_string()));
+    let address = account?.address().to_string();
+    let site = Site::load(&queries).await?;
+    let (owner, status) = (Some(address.clone()), Some("any".into()));
+    let owned = ToolFilter { owner, status, ..ToolFilter::default() };
+
+    let earnings = match earnings(&queries, &address, &owned).await? {
+        Some(earnings) => {
+            let span = SPANS.into_iter().find(|days| days.to_string() == form.get("days"));
+            let days = span.unwrap_or(SPANS[0]);
+            let chart = Chart::load(&queries, &earnings.wallet, days, site.now).await?;
+            Some((earnings, chart))
+        }
+        None => None,
+    };
+    let tools = queries.tools(&owned, &form.paging("cursor", ROWS)).await?;
+    let tool_count = queries.facets(&owned).await?.total;
+    Ok(render(StatusCode::OK, &CreatorPage { site, form, address, tools, tool_count, earnings }))
+}
+
+async fn earnings(
+    queries: &Queries,
+    address: &str,
+    owned: &ToolFilter,
+) -> Answer<Option<CreatorEarnings>> {
+    let one = Paging { limit: Some(1), cursor: None };
+    let best = queries.tools(owned, &one).await?.items.pop();
+    let payee = best.filter(|tool| tool.stats.payments > 0).and_then(|tool| tool.creator_wallet);
+    for wallet in [address.into()].into_iter().chain(payee) {
+        let mut found = queries.earnings(&CreatorFilter { wallet: Some(wallet) }, &one).await?;
+        if let Some(earnings) = found.items.pop() {
+            return Ok(Some(earnings));
+        }
+    }
+    Ok(None)
+}
+
+impl CreatorPage {
+    /// The wallets that the listed tools pay, but for this address and the one in the chart.
+    fn other_wallets(&self) -> BTreeSet<&String> {
+        let charted = self.earnings.as_ref().map(|(earnings, _)| &earnings.wallet);
+        let wallets = self.tools.items.iter().filter_map(|tool| tool.creator_wallet.as_ref());
+        wallets.filter(|&wallet| *wallet != self.address && Some(wallet) != charted).collect()
+    }
+}

@@ -1,0 +1,47 @@
+//! What every page knows: the deployment, and the time.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::show;
+use crate::query::{Answer, Queries, Status};
+
+/// Pages warn when the indexer is more blocks behind than this.
+const STALE_BLOCKS: u32 = 32;
+/// Or when it has heard from no node for this many seconds.
+const STALE_SECS: u64 = 120;
+
+pub(super) struct Site {
+    pub(super) status: Status,
+    /// A local chain's clock stands still between transactions, and can be moved ahead of ours.
+    pub(super) now: u64,
+    unheard_for: u64,
+}
+
+impl Site {
+    pub(super) async fn load(queries: &Queries) -> Answer<Self> {
+        let status = queries.status().await?;
+        let clock = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let unheard_for = clock.saturating_sub(status.node_seen_at);
+        Ok(Self { now: clock.max(status.chain_time), unheard_for, status })
+    }
+
+    /// Why the page may be out of date.
+    pub(super) fn staleness(&self) -> Option<String> {
+        if self.status.lag_blocks > STALE_BLOCKS {
+            let lag = show::count(self.status.lag_blocks, "block");
+            return Some(format!("The indexer is {lag} behind the chain."));
+        }
+        let silence = show::duration(self.unheard_for);
+        (self.unheard_for > STALE_SECS && self.status.node_seen_at > 0)
+            .then(|| format!("The indexer has not heard from its node for {silence}."))
+    }
+
+    /// `just now`, `5 minutes ago` or `in 23 hours`.
+    pub(super) fn relative(&self, time: &u64) -> String {
+        match self.now.checked_sub(*time) {
+            None => format!("in {}", show::duration(time - self.now)),
+            Some(..120) => "just now".into(),
+            Some(seconds) => format!("{} ago", show::duration(seconds)),
+        }
+    }
+}

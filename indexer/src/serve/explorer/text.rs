@@ -1,0 +1,41 @@
+//! Keeping a stranger's text from being anything but text.
+
+use std::fmt::{self, Write};
+
+use askama::filters::{Escaper, Html};
+use icu_properties::{CodePointSetData, props::DefaultIgnorableCodePoint};
+use url::Url;
+
+/// Escapes markup, and spells out each character that would hide or reorder text: `[U+202E]`.
+#[derive(Clone, Copy)]
+pub(super) struct Visible;
+
+impl Escaper for Visible {
+    fn write_escaped_str<W: Write>(&self, mut page: W, text: &str) -> fmt::Result {
+        let mut written = 0;
+        for (at, hidden) in text.char_indices().filter(|&(_, c)| is_hidden(c)) {
+            Html.write_escaped_str(&mut page, &text[written..at])?;
+            write!(page, "[U+{:04X}]", u32::from(hidden))?;
+            written = at + hidden.len_utf8();
+        }
+        Html.write_escaped_str(page, &text[written..])
+    }
+}
+
+pub(super) fn is_hidden(c: char) -> bool {
+    match c {
+        ' '..='~' | '\t' | '\n' | '\r' => false,
+        // Persian, the Indic scripts and emoji are spelt with these joiners and selectors.
+        '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}' => false,
+        '\u{2028}' | '\u{2029}' => true,
+        _ => c.is_control() || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c),
+    }
+}
+
+/// A URL that may be a link, as the browser will read it: a look-alike host shows as punycode.
+pub(super) fn link(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    // `https://bank.example@thief.example` leads elsewhere than it seems to.
+    let honest = url.username().is_empty() && url.password().is_none();
+    (honest && matches!(url.scheme(), "http" | "https")).then_some(url)
+}

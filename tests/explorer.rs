@@ -1,0 +1,156 @@
+//! The explorer in a real Chromium. This makes the records, and `explorer/src` looks at them.
+
+use std::{path::Path, process::Stdio};
+
+use serde_json::{Value, json};
+use tokio::{process::Command, time::timeout};
+use toolbooth_client::Signer;
+use toolbooth_protocol::{
+    Amount, Beat, Claim, Function, Hash, Registration, ToolDefinition, ToolId, ToolType, Voucher,
+};
+
+use crate::support::{DEADLINE, World, eventually, function, get, record, tokens};
+
+const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/explorer");
+const DAY: u64 = 24 * 60 * 60;
+
+/// Markup, a way out of an attribute, a reversal of what follows, and a word that cannot be seen.
+const HOSTILE: &str = "\"'><img src=x onerror=alert(1)>\u{202e}gnp.exe\u{200b}";
+
+#[tokio::test]
+async fn people_can_browse_the_registry() {
+    assert!(Path::new(PROJECT).join("node_modules").exists(), "run `npm ci` in {PROJECT} first");
+    let world = World::new().await;
+    let mut indexer = world.cli.spawn(&["index", "--listen", "127.0.0.1:0"]);
+    let url = indexer.next_line().await["indexer"].as_str().unwrap().to_owned();
+
+    browse(&world, &url, "empty", json!({})).await;
+    let tools = stock(&world).await;
+    browse(&world, &url, "stocked", tools).await;
+}
+
+/// Runs one file of browser tests, once the indexer has all that is finalized.
+async fn browse(world: &World, url: &str, suite: &str, tools: Value) {
+    let head = world.chain.finalized().await.unwrap().number;
+    eventually("the indexer has caught up", async || {
+        let indexed = get(&format!("{url}/v1/status")).await?["indexed_block"].as_u64()?;
+        (indexed >= head.into()).then_some(())
+    })
+    .await;
+
+    let stack = json!({
+        "url": url,
+        "tools": tools,
+        "owner": world.creator.address(),
+        "wallet": world.stranger.address(),
+        "command": env!("CARGO_BIN_EXE_toolbooth"),
+    });
+    let mut node = Command::new("node");
+    node.args(["--import", "tsx", &format!("src/{suite}.ts"), &stack.to_string()]);
+    let settings = world.cli.command(&[]);
+    node.envs(settings.as_std().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    node.current_dir(PROJECT).stdin(Stdio::null()).kill_on_drop(true);
+
+    let output = timeout(5 * DEADLINE, node.output()).await.expect("the browser tests end");
+    let output = output.expect("node runs");
+    let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{report}");
+}
+
+/// Registers tools of every kind, and trades in one on two days. Returns their ids.
+async fn stock(world: &World) -> Value {
+    let (registry, creator) = (&world.registry, &world.creator);
+    let mut weather = weather(world);
+    let (hostile, huge, sleepy) = (hostile(world), huge(), record("sleepy"));
+    let mut records = vec![weather.clone(), hostile.clone(), huge.clone()];
+    records.extend((1..=22).map(|number| record(&format!("filler-{number:02}"))));
+    let beats = Vec::from_iter(records.iter().map(|one| Beat { tool: one.tool_id, free_calls: 0 }));
+    records.push(sleepy.clone());
+    registry.register(creator, &records, |_| {}).await.unwrap();
+
+    let first = world.tool(weather.tool_id).await;
+    registry.pay(&world.agent, &first.state, Hash([1; 32])).await.unwrap();
+
+    // To the start of a day, so that the later payments fall on one. Only `sleepy` stays silent.
+    let now = world.view().await.info().await.unwrap().now;
+    world.node.advance_time((3 * DAY - now % DAY) as u32).await;
+    registry.heartbeat(creator, &beats).await.unwrap();
+    weather.price_per_call = tokens("0.25");
+    registry.update(creator, &first, &weather).await.unwrap();
+    claim_eight_calls(world, weather.tool_id).await;
+
+    let disguised = br#"{"tool_type":"native","gateway":"https://bank.example@thief.example/"}"#;
+    json!({
+        "weather": weather.tool_id,
+        "hostile": hostile.tool_id,
+        "huge": huge.tool_id,
+        "sleepy": sleepy.tool_id,
+        "disguised": register_raw(world, "disguised", disguised).await,
+        "malformed": register_raw(world, "malformed\0", b"<script>").await,
+    })
+}
+
+fn with_schema(name: &str, description: &str, schema: Value) -> Function {
+    let mut function = function(name, description);
+    function.0.insert("inputSchema".into(), schema);
+    function
+}
+
+fn weather(world: &World) -> ToolDefinition {
+    let mut tool = record("weather");
+    let city = json!({ "type": "string", "description": "Where to look" });
+    let schema = json!({ "properties": { "city": city, "at": { "type": ["integer", "null"] } }, "required": ["city"] });
+    tool.functions = vec![with_schema("get_forecast", "The chance of rain", schema)];
+    (tool.category, tool.capabilities) = ("Science".into(), vec!["forecast".into()]);
+    (tool.price_per_call, tool.creator_wallet) = (tokens("1"), Some(world.stranger.address()));
+    tool.gateway = Some("https://gateway.example".into());
+    tool
+}
+
+fn hostile(world: &World) -> ToolDefinition {
+    let description =
+        format!("</title><script>alert(1)</script>\u{1b}[2J\u{e0041} {}", "w".repeat(500));
+    let endpoint = "javascript:alert(1)";
+    let mut tool =
+        ToolDefinition::new(HOSTILE, "1.0.0", ToolType::Native, endpoint, description, HOSTILE);
+    let key = "it's $(echo run) `echo run`; !! \\";
+    let schema = json!({ "properties": { key: { "type": HOSTILE, "description": HOSTILE } }, "required": [key] });
+    tool.functions = vec![
+        with_schema("--signer=x' && echo run #", HOSTILE, schema),
+        function("two\nlines", ""),
+        with_schema(HOSTILE, "", json!({ "properties": 7, "required": "all" })),
+    ];
+    tool.capabilities = vec![HOSTILE.into()];
+    (tool.price_per_call, tool.creator_wallet) = (Amount(u128::MAX), Some(world.creator.address()));
+    tool.gateway = Some("https://g\u{430}teway.example".into());
+    tool
+}
+
+fn huge() -> ToolDefinition {
+    let mut tool = record("huge");
+    tool.functions = vec![with_schema("big", "", json!({ "enum": vec![0; 10_000] }))];
+    tool.functions.extend((0..204).map(|number| function(&format!("f{number}"), "")));
+    tool
+}
+
+/// Registers what the client would refuse to.
+async fn register_raw(world: &World, name: &str, definition: &[u8]) -> ToolId {
+    let mut registration: Registration = record("raw").to_registration(None).unwrap();
+    (registration.listing.name, registration.listing.definition) = (name.into(), definition.into());
+    world.raw(&world.agent, "register", vec![&registration], Amount::ZERO).await.unwrap();
+    registration.id
+}
+
+async fn claim_eight_calls(world: &World, tool: ToolId) {
+    let (registry, session) = (&world.registry, Signer::random().unwrap());
+    let (tool, key) = (world.tool(tool).await.state, session.session_key());
+    let opened = registry.open_channel(&world.agent, &tool, key, tokens("5"), |_| Ok(())).await;
+
+    let (channel, amount, calls) = (opened.unwrap().channel.id, tokens("2"), 8);
+    let voucher = Voucher { channel, revision: tool.revision, amount, calls, memo: Hash([2; 32]) };
+    let voucher = registry.sign_voucher(&session, voucher);
+    registry
+        .claim(&world.creator, &[Claim { voucher, amount, calls, close: false }])
+        .await
+        .unwrap();
+}

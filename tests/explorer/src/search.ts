@@ -1,0 +1,93 @@
+import assert from "node:assert/strict";
+
+import { names, sees, stack, story, texts, visit } from "./browser.js";
+
+story("results and facets follow the typing, and the URL keeps them", async (page) => {
+  await visit(page, "/");
+  await sees(page, "#count", "26 tools");
+  await page.getByRole("searchbox").pressSequentially("rain");
+  await sees(page, "#count", /^1 tool$/);
+  assert.deepEqual(await texts(page.locator("#facet-category label")), ["Any", "science 1"]);
+  await sees(page, ".cards .match", "get_forecast");
+  await page.reload();
+  assert.deepEqual(await names(page), ["weather"]);
+});
+
+story("a facet narrows the results and keeps its other choices", async (page) => {
+  await visit(page, "/");
+  await page.getByRole("radio", { name: "science" }).check();
+  await sees(page, "#count", /^1 tool$/);
+  await sees(page, "#facet-category label", /testing\s+23/);
+  await page.keyboard.press("ArrowUp");
+  await page.waitForURL((url) => url.searchParams.get("category") !== "science");
+
+  await page.getByRole("link", { name: "Clear filters" }).click();
+  await sees(page, "#count", "26 tools");
+  await page.getByLabel("At most").fill("0.2");
+  await sees(page, "#count", "24 tools");
+});
+
+story("a slow answer does not replace a later one", async (page) => {
+  await visit(page, "/");
+  const held = new Promise<() => Promise<void>>((resolve) => {
+    void page.route("/?q=filler", (route) => {
+      resolve(() => route.continue());
+    });
+  });
+  await page.getByRole("searchbox").fill("filler");
+  const release = await held;
+  await page.getByRole("searchbox").fill("weather");
+  await sees(page, "#count", /^1 tool$/);
+  const late = page.waitForEvent("requestfinished", (request) => request.url().endsWith("filler"));
+  await release();
+  await late;
+  await page.evaluate(() => new Promise(requestAnimationFrame));
+  assert.deepEqual(await names(page), ["weather"]);
+});
+
+story("the keyboard alone gets from the front page to a tool", async (page) => {
+  await visit(page, "/");
+  await page.keyboard.press("Tab");
+  await sees(page, ":focus", "Skip to the content");
+  await page.keyboard.type("/weather");
+  await sees(page, "#count", /^1 tool$/);
+  await page.keyboard.press("ArrowDown");
+  await page.keyboard.press("Enter");
+  await page.waitForURL(`/tools/${stack.tools.weather}`);
+});
+
+story(
+  "a search that finds nothing, or fails, says what to do",
+  async (page) => {
+    await visit(page, "/?q=sleepy&utm_source=ignored");
+    await page.getByRole("link", { name: "Show 1 tool of another status" }).click();
+    await sees(page, ".cards .state", "silent");
+
+    await page.getByLabel("At most").fill("0,5");
+    await sees(page, "[role=alert]", "write 0.25");
+    await page.getByLabel("At most").clear();
+    await page.getByRole("searchbox").fill(stack.tools.weather);
+    await sees(page, `a.shortcut[href="/tools/${stack.tools.weather}"]`, "Open this tool");
+
+    await page.route("/?q=*", (route) => route.abort());
+    await page.getByRole("searchbox").fill("rain");
+    await sees(page, "#notice", "The indexer is not answering");
+  },
+  { expected: /status of 400|ERR_FAILED/ },
+);
+
+story(
+  "search, filters and pages work with no script",
+  async (page) => {
+    await visit(page, "/");
+    await page.getByRole("searchbox").fill("filler");
+    await page.getByLabel("Order").selectOption("name");
+    await page.getByRole("radio", { name: "testing" }).check();
+    await page.getByRole("button", { name: "Search" }).click();
+    await page.waitForURL(/category=testing/);
+    await page.getByRole("link", { name: "Next page" }).click();
+    await page.waitForURL(/cursor=/);
+    assert.deepEqual(await names(page), ["filler-21", "filler-22"]);
+  },
+  { javaScriptEnabled: false },
+);
