@@ -7,16 +7,19 @@ use std::{env, fs};
 use parity_scale_codec::Encode;
 use toolbooth_client::{Signer, Weight, message};
 use toolbooth_protocol::{
-    Account, Address, Amount, Beat, Change, Hash, Revision, ToolId, ToolState, limits,
+    Account, Address, Amount, Beat, Change, ChannelId, Hash, Revision, ToolId, ToolState, limits,
 };
 
-use crate::support::{
-    World, record, tokens,
-    wallet_contracts::{RELAYS, wallet_contract},
+use crate::{
+    channels::{Tab, wait_out_the_delay},
+    support::{
+        World, record, tokens,
+        wallet_contracts::{RELAYS, wallet_contract},
+    },
 };
 
 const ARTIFACTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/contracts/registry/artifacts");
-const BLOB_BUDGET: u64 = 48 * 1024;
+const BLOB_BUDGET: u64 = 64 * 1024;
 /// 1.75 times a contract that only makes two transfers and emits an event.
 const PAY_BUDGET: u64 = 1_220_000_000 * 7 / 4;
 
@@ -87,6 +90,34 @@ impl Scale<'_> {
         );
     }
 
+    async fn channels(&mut self) {
+        let world = self.world;
+        let World { creator, agent, .. } = world;
+        let (none, deposit) = (Amount::ZERO, tokens("2"));
+        let tool = world.paid_tool("channels", tokens("0.001"), world.stranger.address()).await;
+        let mut tabs = Vec::new();
+        for _ in 0..16 {
+            tabs.push(Tab::open(world, agent, &tool, deposit).await.unwrap());
+        }
+        let (key, last) = (agent.session_key(), ChannelId(17));
+        self.send("open_channel", agent, (tool.id, tool.revision, key), deposit).await;
+        self.send("top_up", agent, last, deposit).await;
+        self.send("channel", agent, last, none).await;
+        self.send("channels/17", agent, ChannelId(1), none).await;
+        self.send("channel_totals", agent, (), none).await;
+
+        self.send("claim", creator, vec![tabs[0].claim(tokens("0.1"), 100)], none).await;
+        let claims = Vec::from_iter(tabs.iter().map(|tab| tab.claim(tokens("0.5"), 500)));
+        self.send("claim/16", creator, claims, none).await;
+        self.send("claim/and_close", creator, vec![tabs[0].last_claim(tokens("1"), 1000)], none)
+            .await;
+        self.send("close_channel", creator, tabs[1].id, none).await;
+        self.send("reclaim/closed", agent, tabs[1].id, none).await;
+        self.send("request_close", agent, last, none).await;
+        wait_out_the_delay(world).await;
+        self.send("reclaim", agent, last, none).await;
+    }
+
     fn record(&mut self, name: &str, weight: Weight) {
         self.rows.push((format!("{name}.ref_time"), weight.ref_time));
         self.rows.push((format!("{name}.proof_size"), weight.proof_size));
@@ -155,6 +186,7 @@ async fn weights_and_blob_size_match_the_snapshot() {
     scale.send("find", agent, (creator.address(), "tool 02"), none).await;
     scale.send("credit", agent, creator.address(), none).await;
     scale.withdraw().await;
+    scale.channels().await;
 
     let path = format!("{ARTIFACTS}/weights.txt");
     if env::var_os("UPDATE_SNAPSHOTS").is_some() {

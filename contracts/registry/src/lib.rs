@@ -1,4 +1,4 @@
-//! The Toolbooth registry: tool records, and direct payment split on chain.
+//! The Toolbooth registry: tool records, direct payment and payment channels, split on chain.
 //!
 //! The rules are plain functions in `toolbooth_protocol::rules`. A message here loads state, applies
 //! a rule, stores the result, emits an event and only then moves money. A message that returns
@@ -22,7 +22,8 @@ pub mod registry {
 
     use ink::storage::Mapping;
     use toolbooth_protocol::{
-        self as protocol, Amount, Beat, Change, Config, Event, Info, Log, Registration, Revision,
+        self as protocol, Amount, Beat, Change, Channel, ChannelId, ChannelTotals, Claim, Config,
+        Event, Info, Log, Payment, Registration, Revision, SessionKey, Settlement, SignedVoucher,
         Status, Tool, ToolError, ToolId, ToolState, Totals, limits,
         rules::{self, Context, require},
     };
@@ -56,6 +57,8 @@ pub mod registry {
         totals: Stored<Totals>,
         tools: Catalogue,
         credits: Mapping<Account, u128>,
+        channels: Mapping<ChannelId, Stored<Channel>>,
+        channel_totals: Stored<ChannelTotals>,
     }
 
     impl Registry {
@@ -74,6 +77,8 @@ pub mod registry {
                 totals: Stored(Totals::default()),
                 tools: Catalogue::default(),
                 credits: Mapping::default(),
+                channels: Mapping::default(),
+                channel_totals: Stored(ChannelTotals::default()),
             };
             registry.emit(Event::TreasuryChanged { treasury });
             Ok(registry)
@@ -97,9 +102,118 @@ pub mod registry {
             self.tools.put_state(state);
             self.emit(Event::Paid(payment.clone()));
 
-            self.pay_out(*self.treasury, payment.treasury_share, &context)?;
-            self.pay_out(payment.wallet, payment.creator_share, &context)?;
+            self.pay_shares(&payment, &context)?;
             self.pay_out(payment.payer, change, &context)
+        }
+
+        /// Opens a channel for `tool` at `revision`, with the value sent as its deposit.
+        /// `session_key` signs its vouchers.
+        #[ink(message, payable)]
+        pub fn open_channel(
+            &mut self,
+            tool: ToolId,
+            revision: Revision,
+            session_key: SessionKey,
+        ) -> Result<ChannelId, ToolError> {
+            let context = self.context();
+            let deposit = host::value_sent()?;
+            let state = self.tools.state(tool)?;
+            let all = &mut self.channel_totals;
+            let opened =
+                rules::channel::open(&state, all, revision, session_key, deposit, &context)?;
+
+            let Channel { id: channel, payer, .. } = opened;
+            self.put_channel(&opened);
+            self.emit(Event::ChannelOpened { channel, tool, payer, session_key, deposit });
+            Ok(channel)
+        }
+
+        /// Adds the value sent to the caller's open channel.
+        #[ink(message, payable)]
+        pub fn top_up(&mut self, channel: ChannelId) -> Result<(), ToolError> {
+            let context = self.context();
+            let amount = host::value_sent()?;
+            let mut state = self.channel_state(channel)?;
+            let tool = self.tools.state(state.tool)?;
+            rules::channel::top_up(&mut state, &tool, &mut self.channel_totals, amount, &context)?;
+
+            self.put_channel(&state);
+            self.emit(Event::ChannelToppedUp { channel, amount });
+            Ok(())
+        }
+
+        /// Pays out what each claim adds to its channel's total, split as a direct payment is, for
+        /// tools that the caller owns or operates. Returns the claims that it skipped, and why.
+        #[ink(message)]
+        pub fn claim(
+            &mut self,
+            claims: Vec<Claim>,
+        ) -> Result<Vec<(ChannelId, ToolError)>, ToolError> {
+            require(claims.len() <= limits::BATCH, ToolError::BatchTooLarge)?;
+            let context = self.context();
+            let mut skipped = Vec::new();
+            for claim in &claims {
+                let channel = claim.voucher.voucher.channel;
+                match self.book_claim(claim, &context) {
+                    Ok(None) => {}
+                    Ok(Some(settlement)) => {
+                        self.emit(Event::Claimed(settlement.clone()));
+                        self.pay_shares(&settlement.payment, &context)?;
+                    }
+                    Err(reason) => {
+                        self.emit(Event::ClaimSkipped { channel, reason: reason.clone() });
+                        skipped.push((channel, reason));
+                        continue;
+                    }
+                }
+                if claim.close {
+                    self.close_channel(channel)?;
+                }
+            }
+            Ok(skipped)
+        }
+
+        /// Closes a channel of a tool that the caller owns or operates, and refunds the rest.
+        #[ink(message)]
+        pub fn close_channel(&mut self, channel: ChannelId) -> Result<(), ToolError> {
+            let context = self.context();
+            let mut state = self.channel_state(channel)?;
+            let tool = self.tools.state(state.tool)?;
+            let rest =
+                rules::channel::close(&mut state, &tool, &mut self.channel_totals, &context)?;
+
+            // Kept, not removed: removal would hand the payer's storage deposit to the caller.
+            self.put_channel(&state);
+            self.refund(&state, rest, &context)
+        }
+
+        /// Starts the close delay of the caller's channel. That cannot be undone.
+        #[ink(message)]
+        pub fn request_close(&mut self, channel: ChannelId) -> Result<(), ToolError> {
+            let mut state = self.channel_state(channel)?;
+            rules::channel::request_close(&mut state, self.env().block_number(), &self.context())?;
+
+            self.put_channel(&state);
+            self.emit(Event::CloseRequested { channel });
+            Ok(())
+        }
+
+        /// Deletes the caller's channel, which frees its storage deposit. It must be closed, or
+        /// have waited out the close delay, in which case this refunds the rest.
+        #[ink(message)]
+        pub fn reclaim(&mut self, channel: ChannelId) -> Result<(), ToolError> {
+            let context = self.context();
+            let (delay, block) = (self.config.close_delay, self.env().block_number());
+            let mut state = self.channel_state(channel)?;
+            let all = &mut self.channel_totals;
+            let rest = rules::channel::reclaim(&mut state, all, delay, block, &context)?;
+
+            self.channels.remove(channel);
+            if let Some(rest) = rest {
+                self.refund(&state, rest, &context)?;
+            }
+            self.emit(Event::ChannelRemoved { channel });
+            Ok(())
         }
 
         /// Sends all of the caller's credit to `to`.
@@ -160,7 +274,8 @@ pub mod registry {
             self.commit(state, Event::Updated { tool, revision, change })
         }
 
-        /// Names or removes the hot key that may send the tool's heartbeats.
+        /// Names or removes the hot key that may send the tool's heartbeats, and claim from and
+        /// close its channels.
         #[ink(message)]
         pub fn set_operator(
             &mut self,
@@ -320,6 +435,74 @@ pub mod registry {
             Amount(self.credits.get(recipient).unwrap_or(0))
         }
 
+        /// One channel, unless it was never opened or its payer has reclaimed it.
+        #[ink(message)]
+        pub fn channel(&self, channel: ChannelId) -> Option<Channel> {
+            self.channels.get(channel).map(|state| state.0)
+        }
+
+        /// The channels that exist among the 64 ids from `start`.
+        #[ink(message)]
+        pub fn channels(&self, start: ChannelId) -> Vec<Channel> {
+            let ids = (start.0..=self.channel_totals.opened).take(limits::BATCH);
+            ids.filter_map(|id| self.channel(ChannelId(id))).collect()
+        }
+
+        /// How many channels were opened, and what the contract holds for them.
+        #[ink(message)]
+        pub fn channel_totals(&self) -> ChannelTotals {
+            *self.channel_totals
+        }
+
+        fn channel_state(&self, id: ChannelId) -> Result<Channel, ToolError> {
+            self.channel(id).ok_or(ToolError::UnknownChannel(id))
+        }
+
+        fn put_channel(&mut self, state: &Channel) {
+            self.channels.insert(state.id, &Stored(state.clone()));
+        }
+
+        /// Checks one claim and stores its effect. After an error, nothing has been written.
+        fn book_claim(
+            &mut self,
+            claim: &Claim,
+            context: &Context,
+        ) -> Result<Option<Settlement>, ToolError> {
+            let SignedVoucher { voucher, signature } = &claim.voucher;
+            let mut state = self.channel_state(voucher.channel)?;
+            let mut tool = self.tools.state(state.tool)?;
+            let message = voucher.message(self.config.genesis, context.registry);
+            let signed = host::is_signed(&message, signature, &state.session_key);
+            let (totals, all) = (&mut self.totals, &mut self.channel_totals);
+            let settlement =
+                rules::channel::claim(&mut state, &mut tool, totals, all, claim, signed, context)?;
+
+            self.put_channel(&state);
+            self.tools.put_state(tool);
+            Ok(settlement)
+        }
+
+        /// Tells of a channel's closing, and gives its payer the rest.
+        fn refund(
+            &mut self,
+            closed: &Channel,
+            refund: Amount,
+            context: &Context,
+        ) -> Result<(), ToolError> {
+            self.emit(Event::ChannelClosed { channel: closed.id, refund });
+            // A payer's code never runs. It could use more than in the dry run, and so sink the
+            // claims that it owes.
+            if !refund.is_zero() && host::is_contract(closed.payer) {
+                return self.add_credit(closed.payer, refund);
+            }
+            self.pay_out(closed.payer, refund, context)
+        }
+
+        fn pay_shares(&mut self, payment: &Payment, context: &Context) -> Result<(), ToolError> {
+            self.pay_out(*self.treasury, payment.treasury_share, context)?;
+            self.pay_out(payment.wallet, payment.creator_share, context)
+        }
+
         /// Sends `amount`, or credits it when that fails, so that no recipient blocks a payment.
         fn pay_out(
             &mut self,
@@ -335,6 +518,10 @@ pub mod registry {
             if !may_trap && host::send(to, amount, host::PAYOUT) {
                 return Ok(());
             }
+            self.add_credit(to, amount)
+        }
+
+        fn add_credit(&mut self, to: Account, amount: Amount) -> Result<(), ToolError> {
             self.credits.insert(to, &self.credit(to).checked_add(amount)?.0);
             self.totals.credits = self.totals.credits.checked_add(amount)?;
             self.emit(Event::Credited { recipient: to, amount });

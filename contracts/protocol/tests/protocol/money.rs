@@ -8,7 +8,7 @@ use toolbooth_protocol::{Account, Address, Amount, MARKETPLACE_COMMISSION_BPS};
 use crate::seeded;
 
 /// Amounts of every magnitude. Uniform ones would all be near 2^128.
-fn amount() -> impl Strategy<Value = u128> {
+pub(crate) fn amount() -> impl Strategy<Value = u128> {
     prop_oneof![
         (any::<u128>(), 0..128u32).prop_map(|(bits, shift)| bits >> shift),
         (0..100u128).prop_map(|below| u128::MAX - below),

@@ -1,0 +1,159 @@
+//! Random operations from a seed, with every invariant checked after each.
+
+use rand::{Rng, SeedableRng, rngs::StdRng};
+use toolbooth_client::{Error, Signer};
+use toolbooth_protocol::{Address, Amount, Change, Claim, Hash, ToolId};
+
+use super::{Tab, assert_solvent, wait_out_the_delay};
+use crate::support::{
+    World,
+    wallet_contracts::{ACCEPTS, REFUSES, wallet_contract},
+};
+
+const STEPS: u32 = 90;
+
+/// A channel, and what the test knows of it without asking the contract.
+struct Book<'a> {
+    tab: Tab<'a>,
+    payer: &'a Signer,
+    deposit: u128,
+    claimed: u128,
+    closed: bool,
+}
+
+struct Market<'a> {
+    world: &'a World,
+    random: StdRng,
+    tools: Vec<ToolId>,
+    /// One takes its money and one refuses it. Neither pays fees, so both add up exactly.
+    wallets: [Address; 2],
+    books: Vec<Book<'a>>,
+    /// Each direct payment's amount.
+    paid: Vec<u128>,
+}
+
+impl Market<'_> {
+    /// A whole number of native units, as a transaction's value is.
+    fn deposit(&mut self) -> Amount {
+        Amount(self.random.random_range(1..1_000_000) * 1_000_000)
+    }
+
+    /// Tries one operation. The contract may refuse it.
+    async fn operate(&mut self, operation: u32) -> Result<(), Error> {
+        let World { registry, creator, agent, stranger, .. } = self.world;
+        let tool = self.world.tool(self.tools[self.random.random_range(0..self.tools.len())]).await;
+        let (payer, amount) = (if self.random.random() { agent } else { stranger }, self.deposit());
+        if operation < 3 {
+            let tab = Tab::open(self.world, payer, &tool.state, amount).await?;
+            self.books.push(Book { tab, payer, deposit: amount.0, claimed: 0, closed: false });
+            return Ok(());
+        }
+        let chosen = self.random.random_range(0..self.books.len());
+        let book = &mut self.books[chosen];
+        match operation {
+            3 | 4 => {
+                registry.top_up(book.payer, book.tab.id, amount, |_| Ok(())).await?;
+                book.deposit += amount.0;
+            }
+            5 => _ = registry.request_close(book.payer, book.tab.id).await?,
+            6 => {
+                registry.reclaim(book.payer, book.tab.id).await?;
+                book.closed = true;
+            }
+            7 => {
+                registry.close_channel(creator, book.tab.id).await?;
+                book.closed = true;
+            }
+            8 => {
+                registry.pay(payer, &tool.state, Hash([7; 32])).await?;
+                self.paid.push(tool.state.price.0);
+            }
+            9 => {
+                let price = Some(Amount(self.random.random_range(1..1000)));
+                let wallet = Some(self.wallets[self.random.random_range(0..2)]);
+                registry.change(creator, &tool, &Change { price, wallet, listing: None }).await?;
+            }
+            _ => self.claim().await?,
+        }
+        Ok(())
+    }
+
+    /// Sends a few claims, some beyond their voucher or deposit, and foresees which are skipped.
+    async fn claim(&mut self) -> Result<(), Error> {
+        let (mut claims, mut doomed) = (Vec::new(), Vec::new());
+        for _ in 0..self.random.random_range(1..5) {
+            let chosen = self.random.random_range(0..self.books.len());
+            let book = &mut self.books[chosen];
+            let amount = self.random.random_range(1..book.deposit * 5 / 4);
+            let ceiling = amount + self.random.random_range(0..6) - 1;
+            let close = self.random.random_ratio(1, 10);
+            let allowed = book.tab.claim(Amount(ceiling), self.random.random());
+            claims.push(Claim { amount: Amount(amount), close, ..allowed });
+
+            if book.closed || amount > ceiling.min(book.deposit) {
+                doomed.push(book.tab.id);
+            } else {
+                (book.claimed, book.closed) = (book.claimed.max(amount), close);
+            }
+        }
+        let claimed = self.world.registry.claim(&self.world.creator, &claims).await?;
+        assert_eq!(Vec::from_iter(claimed.skipped.iter().map(|(id, _)| *id)), doomed);
+        Ok(())
+    }
+
+    async fn assert_invariants(&self, treasury_at_first: u128) {
+        let (world, view) = (self.world, self.world.view().await);
+        let open = self.books.iter().filter(|book| !book.closed);
+        let (held, credits) = assert_solvent(world).await;
+        assert_eq!(held.0, open.map(|book| book.deposit - book.claimed).sum::<u128>());
+
+        let sums = || self.books.iter().map(|book| book.claimed).chain(self.paid.iter().copied());
+        let commission = world.balance(world.treasury.address()).await - treasury_at_first;
+        let earned = world.balance(self.wallets[0]).await + credits.0;
+        assert_eq!(commission, sums().map(|sum| sum * 500 / 10_000).sum::<u128>());
+        assert_eq!(commission + earned, sums().sum::<u128>());
+
+        let tools = view.tools().await.unwrap();
+        assert!(tools.iter().all(|tool| tool.wallet.is_some()));
+        assert_eq!(tools.iter().map(|tool| tool.volume.0).sum::<u128>(), commission + earned);
+    }
+}
+
+/// `SIMULATION_SEED` picks another run.
+#[tokio::test]
+async fn any_sequence_of_operations_holds_every_invariant() {
+    let seed = std::env::var("SIMULATION_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let world = World::new().await;
+    let wallets = [wallet_contract(&world, ACCEPTS).await, wallet_contract(&world, REFUSES).await];
+    let mut tools = Vec::new();
+    for wallet in wallets {
+        tools.push(world.paid_tool(&wallet.to_string(), Amount(39), wallet).await.id);
+    }
+    let (random, books, paid) = (StdRng::seed_from_u64(seed), Vec::new(), Vec::new());
+    let mut market = Market { world: &world, random, tools, wallets, books, paid };
+    let treasury = world.balance(world.treasury.address()).await;
+
+    for step in 0..STEPS {
+        let operation = if step == 0 { 0 } else { market.random.random_range(0..16) };
+        match market.operate(operation).await {
+            Ok(()) | Err(Error::Refused(_)) => market.assert_invariants(treasury).await,
+            Err(error) => panic!("step {step}, operation {operation}: {error}"),
+        }
+    }
+    assert!(market.books.iter().any(|book| book.closed && book.claimed > 0));
+    assert!(market.books.iter().any(|book| !book.closed && book.claimed > 0));
+
+    // Whatever came before, each payer alone gets the rest back. Some have asked already.
+    for book in &market.books {
+        world.registry.request_close(book.payer, book.tab.id).await.ok();
+    }
+    wait_out_the_delay(&world).await;
+    for book in market.books.iter_mut().filter(|book| !book.closed) {
+        let before = world.balance(book.payer.address()).await;
+        let fee = world.registry.reclaim(book.payer, book.tab.id).await.unwrap().fee.0;
+        let gained = world.balance(book.payer.address()).await + fee - before;
+        assert!(gained >= book.deposit - book.claimed);
+        book.closed = true;
+    }
+    market.assert_invariants(treasury).await;
+}
