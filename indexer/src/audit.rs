@@ -1,8 +1,11 @@
 //! Proof that a database is right: its tables follow from its log, and equal contract state.
 
 mod chain;
+mod channels;
 mod compare;
 mod replay;
+
+use std::fmt::Debug;
 
 use serde::Serialize;
 use toolbooth_client::Registry;
@@ -56,7 +59,7 @@ pub async fn replay_differences(database: &str) -> Result<Vec<String>, Error> {
 
 async fn open(database: &str) -> Result<(Store, Connection, Head)> {
     let store = Store::open(database, false).await?;
-    store.head().await?.ok_or(Error::EmptyDatabase)?;
+    store.deployment().await?.ok_or(Error::EmptyDatabase)?;
     let mut snapshot = store.snapshot().await?;
     let head = Head::read(&mut snapshot).await?.filter(|head| head.progress.block > 0);
     Ok((store, snapshot, head.ok_or(Error::EmptyDatabase)?))
@@ -73,6 +76,12 @@ impl Differences {
         match self.listed.len() {
             ..LISTED => self.listed.push(difference),
             _ => self.unlisted += 1,
+        }
+    }
+
+    fn check<T: PartialEq + Debug>(&mut self, subject: &str, field: &str, stored: T, on_chain: T) {
+        if stored != on_chain {
+            self.add(format!("{subject}: {field} is {stored:?}, but the chain has {on_chain:?}"));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Every question that the APIs answer. REST and GraphQL share these inputs and results.
 
-mod calendar;
+pub(crate) mod calendar;
+mod channels;
 mod earnings;
 mod error;
 mod events;
@@ -22,6 +23,7 @@ use toolbooth_search::Index;
 
 use self::live::Live;
 pub(crate) use self::{
+    channels::{Channel, ChannelFilter},
     earnings::{CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter, Treasury},
     error::{Answer, QueryError},
     events::FeedEvent,
@@ -32,7 +34,7 @@ pub(crate) use self::{
     revisions::Revision,
     servers::{ServerEntry, ServerFilter, ServerList},
     status::Status,
-    tools::{Facets, ToolFilter},
+    tools::{FacetCount, Facets, ToolFilter},
 };
 use crate::{
     error::Result,

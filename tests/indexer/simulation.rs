@@ -4,23 +4,28 @@ use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use toolbooth_client::{Error, Signer, message};
-use toolbooth_protocol::{Address, Amount, Beat, Change, Hash, ToolState, limits};
+use toolbooth_protocol::{Address, Amount, Beat, Change, Hash, ToolId, ToolState, limits};
 
 use super::{Indexer, assert_clean_audit, assert_not_stopped, databases, index_arguments};
-use crate::support::{
-    Service, World, function, record,
-    wallet_contracts::{RELAYS, wallet_contract},
+use crate::{
+    channels::Tab,
+    support::{
+        Service, World, function, record,
+        wallet_contracts::{RELAYS, wallet_contract},
+    },
 };
 
-const STEPS: u32 = 60;
+const STEPS: u32 = 70;
 /// The kinds of operation that [`Simulation::operate`] knows.
-const OPERATIONS: u32 = 14;
+const OPERATIONS: u32 = 18;
 
 struct Simulation<'a> {
     world: &'a World,
     random: StdRng,
     /// A wallet whose payouts fail, and so become credits.
     relay: Address,
+    /// Each channel that was opened, with its payer and its tool.
+    tabs: Vec<(Tab<'a>, &'a Signer, ToolId)>,
 }
 
 impl<'a> Simulation<'a> {
@@ -45,6 +50,38 @@ impl<'a> Simulation<'a> {
         (record.price_per_call, record.creator_wallet) = (self.price(), Some(wallet));
         record.functions.extend(self.random.random_bool(0.5).then(|| function("run", &name)));
         self.world.registry.register(self.anyone(), &[record], |_| {}).await.map(drop)
+    }
+
+    /// Opens a channel for `tool`, or takes a random one through a later `stage` of its life.
+    async fn use_channel(
+        &mut self,
+        stage: u32,
+        tool: &ToolState,
+        payer: &'a Signer,
+    ) -> Result<(), Error> {
+        let (registry, amount) = (&self.world.registry, self.price());
+        if stage == 0 || self.tabs.is_empty() {
+            let beat = Beat { tool: tool.id, free_calls: 0 };
+            registry.heartbeat(self.signer_of(tool.owner), &[beat]).await?;
+            let tab = Tab::open(self.world, payer, tool, Amount::TOKEN).await?;
+            self.tabs.push((tab, payer, tool.id));
+            return Ok(());
+        }
+        let (tab, payer, tool) = self.tabs.choose(&mut self.random).unwrap();
+        let calls = self.random.random::<u64>() >> self.random.random_range(0..64);
+        let owner = self.signer_of(self.world.tool(*tool).await.state.owner);
+        match stage {
+            1 => registry.top_up(payer, tab.id, amount, |_| Ok(())).await.map(drop),
+            2 => {
+                let claims = [tab.claim(amount, calls), tab.claim(Amount(u128::MAX), 1)];
+                registry.claim(owner, &claims).await.map(drop)
+            }
+            _ => {
+                registry.request_close(payer, tab.id).await?;
+                registry.claim(owner, &[tab.last_claim(amount, calls)]).await?;
+                registry.reclaim(payer, tab.id).await.map(drop)
+            }
+        }
     }
 
     /// Tries one operation on a random tool. The contract may refuse it.
@@ -107,6 +144,11 @@ impl<'a> Simulation<'a> {
                     [&registry.address().0[..], &message("withdraw", other.address())].concat();
                 chain.call_unchecked(other, self.relay, Amount::ZERO, &withdraw).await.map(drop)
             }
+            13..=16 => {
+                // The first tool is never deprecated, so a channel is all but sure to open.
+                let tool = if self.tabs.is_empty() { &tools[0] } else { tool };
+                self.use_channel(operation - 13, tool, other).await
+            }
             _ if step > STEPS / 2 && id != tools[0].id => {
                 registry.deprecate(owner, id).await.map(drop)
             }
@@ -154,7 +196,8 @@ async fn ends_with_a_clean_audit() {
     let mut processes = [spawn(0), spawn(1)];
 
     let relay = world.node.sealing(wallet_contract(&world, RELAYS)).await;
-    let mut simulation = Simulation { world: &world, random: StdRng::seed_from_u64(seed), relay };
+    let mut simulation =
+        Simulation { world: &world, random: StdRng::seed_from_u64(seed), relay, tabs: Vec::new() };
     world.node.sealing(simulation.register("credited".into(), relay)).await.unwrap();
 
     let (mut faults, mut forks, mut kills) = (StdRng::seed_from_u64(!seed), 0, 0);
@@ -196,11 +239,12 @@ async fn ends_with_a_clean_audit() {
             assert_eq!(event["sequence"], sequence);
             kinds.insert(event["kind"].to_string());
         }
-        assert_eq!(kinds.len(), 13, "a kind of event never came: {kinds:?}");
+        assert_eq!(kinds.len(), 20, "a kind of event never came: {kinds:?}");
 
         let lists = [
             "/v1/tools?status=any&sort=volume",
             "/v1/payments",
+            "/v1/channels",
             "/v1/earnings",
             "/v1/earnings/daily",
         ];

@@ -1,13 +1,11 @@
 //! The database against contract state.
 
-use std::fmt::Debug;
-
 use alloy_primitives::U256;
 use futures::{StreamExt, TryStreamExt, stream};
 use toolbooth_client::{Registry, View};
 use toolbooth_protocol::{Info, Tool, ToolState};
 
-use super::Differences;
+use super::{Differences, channels};
 use crate::{
     error::{Error, Result},
     store::{Connection, CreditRow, Head, Sql, StoredListing, ToolRow},
@@ -16,14 +14,6 @@ use crate::{
 const TOOLS_PER_READ: usize = 1024;
 /// Reads of contract state under way at once.
 const PIPELINE: usize = 16;
-
-impl Differences {
-    fn check<T: PartialEq + Debug>(&mut self, subject: &str, field: &str, stored: T, on_chain: T) {
-        if stored != on_chain {
-            self.add(format!("{subject}: {field} is {stored:?}, but the chain has {on_chain:?}"));
-        }
-    }
-}
 
 /// Returns the number of tools on chain.
 pub(super) async fn compare(
@@ -58,6 +48,8 @@ pub(super) async fn compare(
         let on_chain = U256::from(view.credit(recipient).await?.0);
         differences.check(&recipient.to_string(), "credit", amount, on_chain);
     }
+    let compared = channels::compare(snapshot, &view, differences).await;
+    differences.note(compared)?;
     Ok(info.totals.tools)
 }
 

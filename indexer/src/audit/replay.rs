@@ -7,8 +7,8 @@ use super::{Differences, compare::compare_table};
 use crate::{
     error::{Error, Result},
     store::{
-        Connection, CreditRow, EarningsRow, EventRow, FunctionsRow, Head, ListingRow, PayerRow,
-        Progress, RevisionRow, Sql, Store, ToolRow, Writer,
+        ChannelRow, Connection, CreditRow, EarningsRow, EventRow, FunctionsRow, Head, ListingRow,
+        PayerRow, Progress, RevisionRow, Sql, Store, ToolRow, Writer,
     },
 };
 
@@ -33,6 +33,9 @@ pub(super) async fn compare(
         compare_table::<PayerRow>(snapshot, expected, differences).await?;
         compare_table::<EarningsRow>(snapshot, expected, differences).await?;
         compare_table::<CreditRow>(snapshot, expected, differences).await?;
+        if snapshot.has_channels().await? {
+            compare_table::<ChannelRow>(snapshot, expected, differences).await?;
+        }
     }
     store.close().await;
     Ok(())

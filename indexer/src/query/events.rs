@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use toolbooth_protocol::{Event, Status};
+use toolbooth_protocol::{Event, Status, ToolId};
 
 use super::{Answer, Payment, Queries, QueryError};
-use crate::store::{EventRow, Sql};
+use crate::store::{ChannelRow, Connection, EventRow, Sql};
 
 const EVENTS_PER_READ: u32 = 128;
+/// How far back recent events are looked for. Most of a log is heartbeats, and kinds have no index.
+const RECENT: u64 = 20_000;
 
 /// An event, as JSON.
 #[derive(Clone)]
@@ -22,6 +24,17 @@ pub(crate) struct FeedEvent {
 impl Queries {
     pub(crate) async fn last_sequence(&self) -> Answer<u64> {
         Ok(self.open().await?.1.progress.sequence)
+    }
+
+    /// The latest events of these kinds, newest first.
+    pub(crate) async fn recent_events(&self, kinds: &[&str], limit: u32) -> Answer<Vec<FeedEvent>> {
+        let (mut connection, head) = self.open().await?;
+        let select = Sql::new("SELECT * FROM events WHERE sequence > ? AND kind")
+            .bind(head.progress.sequence.saturating_sub(RECENT))
+            .among(&Vec::from_iter(kinds.iter().map(ToString::to_string)))
+            .push(" ORDER BY sequence DESC LIMIT ?")
+            .bind(limit);
+        feed_events(select, &mut connection).await
     }
 
     /// The events after `sequence`. It reads as fast as it is polled, and holds no connection.
@@ -42,8 +55,7 @@ impl Queries {
         if page.first().is_none_or(|first| first.sequence != after + 1) {
             let select = "SELECT * FROM events WHERE sequence > ? ORDER BY sequence LIMIT ?";
             let select = Sql::new(select).bind(after).bind(EVENTS_PER_READ);
-            let rows = select.all(&mut self.store.read().await?).await?;
-            *page = rows.into_iter().map(feed_event).collect::<Answer<_>>()?;
+            *page = feed_events(select, &mut self.store.read().await?).await?;
         }
         if page.is_empty() {
             return Err(QueryError::Unavailable("the database was set back"));
@@ -52,8 +64,22 @@ impl Queries {
     }
 }
 
-fn feed_event(row: EventRow) -> Answer<FeedEvent> {
-    let event = row.event()?;
+/// The rows of `events` that `select` finds.
+async fn feed_events(select: Sql, connection: &mut Connection) -> Answer<Vec<FeedEvent>> {
+    let rows: Vec<EventRow> = select.all(connection).await?;
+    let events: Vec<Event> = rows.iter().map(EventRow::event).collect::<Result<_, _>>()?;
+    let ids = Vec::from_iter(events.iter().filter_map(Event::channel));
+    let channels: Vec<ChannelRow> = connection.find("id", &ids).await?;
+
+    let describe = |(row, event): (&EventRow, Event)| {
+        let channel = channels.iter().find(|channel| Some(channel.id) == event.channel());
+        feed_event(row, event, channel.map(|channel| channel.tool_id))
+    };
+    Ok(rows.iter().zip(events).map(describe).collect())
+}
+
+/// `tool` is that of the event's channel, if it has one.
+fn feed_event(row: &EventRow, event: Event, tool: Option<ToolId>) -> FeedEvent {
     let kind: &'static str = (&event).into();
     let status = |status: &Status| status.in_record();
     let mut data = match &event {
@@ -93,12 +119,32 @@ fn feed_event(row: EventRow) -> Answer<FeedEvent> {
             json!({ "tool_id": tool, "status": status(new).0, "inactive_reason": status(new).1 })
         }
         Event::Heartbeat(beat) => json!({ "tool_id": beat.tool, "free_calls": beat.free_calls }),
-        Event::Paid(payment) => json!(Payment::new(&row, payment)),
+        Event::Paid(_) | Event::Claimed(_) => json!(Payment::new(row, &event)),
         Event::Credited { recipient, amount } => {
             json!({ "recipient": recipient, "amount": amount })
         }
         Event::Withdrawn { recipient, to, amount } => {
             json!({ "recipient": recipient, "to": to, "amount": amount })
+        }
+        Event::ChannelOpened { channel, tool, payer, session_key, deposit } => json!({
+            "channel_id": channel,
+            "tool_id": tool,
+            "payer": payer,
+            "session_key": session_key,
+            "deposit": deposit,
+        }),
+        Event::ChannelToppedUp { channel, amount } => {
+            json!({ "channel_id": channel, "tool_id": tool, "amount": amount })
+        }
+        Event::CloseRequested { channel } | Event::ChannelRemoved { channel } => {
+            json!({ "channel_id": channel, "tool_id": tool })
+        }
+        Event::ChannelClosed { channel, refund } => {
+            json!({ "channel_id": channel, "tool_id": tool, "refund": refund })
+        }
+        // No tool: the channel may have been opened only later, or never.
+        Event::ClaimSkipped { channel, reason } => {
+            json!({ "channel_id": channel, "reason": reason.name() })
         }
         _ => json!({}),
     };
@@ -106,5 +152,5 @@ fn feed_event(row: EventRow) -> Answer<FeedEvent> {
     data["sequence"] = row.sequence.into();
     data["block"] = row.block.into();
     data["timestamp"] = row.occurred_at.into();
-    Ok(FeedEvent { sequence: row.sequence, kind, data: data.to_string().into() })
+    FeedEvent { sequence: row.sequence, kind, data: data.to_string().into() }
 }

@@ -35,30 +35,39 @@ impl PaymentFilter {
     }
 }
 
-/// One finalized payment. Amounts are decimal strings of atto-tokens.
+/// One finalized payment: direct, or a claim from a channel. Amounts are decimal strings of
+/// atto-tokens.
 #[derive(Serialize, ToSchema, SimpleObject)]
 #[graphql(complex)]
 pub(crate) struct Payment {
     /// Its event's place in the log, which identifies it.
-    sequence: u64,
-    block: u32,
-    timestamp: u64,
-    transaction: Option<String>,
+    pub(crate) sequence: u64,
+    pub(crate) block: u32,
+    pub(crate) timestamp: u64,
+    pub(crate) transaction: Option<String>,
     pub(crate) tool_id: String,
     /// The revision that was paid for.
-    revision: u32,
-    payer: String,
+    pub(crate) revision: u32,
+    pub(crate) payer: String,
     /// Where the creator's share went.
-    wallet: String,
-    amount: String,
-    treasury_share: String,
-    creator_share: String,
-    memo: String,
+    pub(crate) wallet: String,
+    pub(crate) amount: String,
+    pub(crate) treasury_share: String,
+    pub(crate) creator_share: String,
+    pub(crate) memo: String,
+    /// For a claim, its channel. A direct payment has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) channel_id: Option<u64>,
+    /// For a claim, the calls that it pays for. A direct payment is for one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) calls: Option<u32>,
 }
 
 impl Payment {
-    pub(super) fn new(row: &EventRow, payment: &toolbooth_protocol::Payment) -> Self {
-        Self {
+    /// `None` unless `event`, which is that of `row`, is a payment.
+    pub(super) fn new(row: &EventRow, event: &Event) -> Option<Self> {
+        let payment = event.payment()?;
+        Some(Self {
             sequence: row.sequence,
             block: row.block,
             timestamp: row.occurred_at,
@@ -71,7 +80,9 @@ impl Payment {
             treasury_share: payment.treasury_share.to_string(),
             creator_share: payment.creator_share.to_string(),
             memo: payment.memo.to_string(),
-        }
+            channel_id: event.channel().map(|channel| channel.0),
+            calls: if let Event::Claimed(claim) = event { Some(claim.calls) } else { None },
+        })
     }
 }
 
@@ -98,9 +109,7 @@ impl Queries {
         let next_cursor = cut(&mut rows, limit, LIST, |row| row.sequence);
         let mut items = Vec::with_capacity(rows.len());
         for row in &rows {
-            if let Event::Paid(payment) = row.event()? {
-                items.push(Payment::new(row, &payment));
-            }
+            items.extend(Payment::new(row, &row.event()?));
         }
         Ok(Page { items, next_cursor })
     }

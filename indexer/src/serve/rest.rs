@@ -9,8 +9,8 @@ use super::{
     problem::Reply,
 };
 use crate::query::{
-    CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter, Facets, Page, Paging, Payment,
-    PaymentFilter, Queries, Revision, Status, Tool, ToolFilter, Treasury,
+    Channel, ChannelFilter, CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter, Facets, Page,
+    Paging, Payment, PaymentFilter, Queries, Revision, Status, Tool, ToolFilter, Treasury,
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -21,6 +21,8 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_tool_payments))
         .routes(routes!(get_facets))
         .routes(routes!(list_payments))
+        .routes(routes!(list_channels))
+        .routes(routes!(get_channel))
         .routes(routes!(list_earnings))
         .routes(routes!(list_daily_earnings))
         .routes(routes!(get_treasury))
@@ -86,6 +88,26 @@ async fn list_payments(
     Params(filter, paging): Params<PaymentFilter>,
 ) -> Reply<Page<Payment>> {
     Ok(Json(queries.payments(&filter, &paging).await?))
+}
+
+/// List payment channels.
+#[utoipa::path(get, path = "/v1/channels", tag = "money", params(ChannelFilter, Paging),
+    responses((status = OK, description = "Newest first", body = Page<Channel>)))]
+async fn list_channels(
+    State(queries): State<Queries>,
+    Params(filter, paging): Params<ChannelFilter>,
+) -> Reply<Page<Channel>> {
+    Ok(Json(queries.channels(&filter, &paging).await?))
+}
+
+/// Get one payment channel, whatever its status.
+#[utoipa::path(get, path = "/v1/channels/{id}", tag = "money", params(("id" = u64, Path)),
+    responses((status = OK, description = "At the indexed block", body = Channel)))]
+async fn get_channel(
+    State(queries): State<Queries>,
+    Segments(id): Segments<String>,
+) -> Reply<Channel> {
+    Ok(Json(queries.channel(&id).await?))
 }
 
 /// List what each payout wallet has earned.

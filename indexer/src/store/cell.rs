@@ -3,7 +3,7 @@
 use std::fmt;
 
 use alloy_primitives::{U256, hex};
-use toolbooth_protocol::{Address, Amount, Hash, Revision, Status, ToolId};
+use toolbooth_protocol::{Address, Amount, ChannelId, Hash, Revision, SessionKey, Status, ToolId};
 
 /// A column's type.
 #[derive(Clone, Copy, Debug)]
@@ -95,11 +95,13 @@ columns! {
     // Lossless. No count or time that is sorted by comes near 2^63.
     u64 as Int: |number| number.cast_signed(), |raw| Some(raw.cast_unsigned());
     Revision as Int: |revision| revision.0.into(), |raw| raw.try_into().ok().map(Revision);
+    ChannelId as Int: |id| id.0.cast_signed(), |raw| Some(ChannelId(raw.cast_unsigned()));
     Vec<u8> as Bytes: |bytes| bytes.clone(), |raw| Some(raw);
     Prose as Bytes: |text| text.0.clone().into(), |raw| String::from_utf8(raw).ok().map(Prose);
     ToolId as Bytes: |id| id.0.into(), |raw| raw.try_into().ok().map(ToolId);
     Address as Bytes: |address| address.0.into(), |raw| raw.try_into().ok().map(Address);
     Hash as Bytes: |hash| hash.0.into(), |raw| raw.try_into().ok().map(Hash);
+    SessionKey as Bytes: |key| key.0.into(), |raw| raw.try_into().ok().map(SessionKey);
     Amount as Bytes:
         |amount| amount.0.to_be_bytes().into(),
         |raw| raw.try_into().ok().map(u128::from_be_bytes).map(Amount);

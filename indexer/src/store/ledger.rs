@@ -1,5 +1,6 @@
 //! One batch's work: read the rows that it touches, fold its events in memory, write in bulk.
 
+mod channels;
 mod earnings;
 mod fold;
 
@@ -8,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use toolbooth_client::LoggedEvent;
 use toolbooth_protocol::{Address, Event, ToolId};
 
-use self::earnings::Earnings;
+use self::{channels::Channels, earnings::Earnings};
 use super::{
     Connection, CreditRow, EventRow, PayerRow, Progress, RevisionRow, ToolRow,
     listings::{self, NewListing},
@@ -21,6 +22,7 @@ pub(super) struct Ledger {
     liveness_ttl: u32,
     tools: HashMap<ToolId, ToolRow>,
     credits: BTreeMap<Address, CreditRow>,
+    channels: Channels,
     earnings: Earnings,
     payers: BTreeSet<(u32, Address)>,
     events: Vec<EventRow>,
@@ -39,7 +41,7 @@ impl Ledger {
         let mut ids = BTreeSet::new();
         let mut recipients = BTreeSet::new();
         for LoggedEvent { entry, .. } in events {
-            ids.extend(tool_of(&entry.event));
+            ids.extend(entry.event.tool());
             if let Event::Credited { recipient, .. } | Event::Withdrawn { recipient, .. } =
                 entry.event
             {
@@ -55,6 +57,7 @@ impl Ledger {
             liveness_ttl,
             tools: tools.into_iter().map(|tool| (tool.id, tool)).collect(),
             credits: credits.into_iter().map(|credit| (credit.recipient, credit)).collect(),
+            channels: Channels::load(connection, events).await?,
             earnings: Earnings::default(),
             payers: BTreeSet::new(),
             events: Vec::with_capacity(events.len()),
@@ -84,22 +87,8 @@ impl Ledger {
 
         let credits = Vec::from_iter(self.credits.into_values());
         connection.insert(&credits, Conflict::Replace).await?;
+        self.channels.save(connection).await?;
         self.earnings.save(connection).await?;
         Ok(self.progress)
-    }
-}
-
-/// The tool that `event` is about.
-fn tool_of(event: &Event) -> Option<ToolId> {
-    match event {
-        Event::Registered { registration, .. } => Some(registration.id),
-        Event::Updated { tool, .. }
-        | Event::OperatorChanged { tool, .. }
-        | Event::OwnershipOffered { tool, .. }
-        | Event::OwnershipTransferred { tool, .. }
-        | Event::StatusChanged { tool, .. } => Some(*tool),
-        Event::Heartbeat(beat) => Some(beat.tool),
-        Event::Paid(payment) => Some(payment.tool),
-        _ => None,
     }
 }

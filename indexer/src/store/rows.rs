@@ -1,5 +1,7 @@
 //! A struct for each table. The migrations describe the columns.
 
+mod channel;
+
 use alloy_primitives::U256;
 use parity_scale_codec::DecodeAll;
 use toolbooth_client::Cursor;
@@ -7,6 +9,7 @@ use toolbooth_protocol::{
     Address, Amount, Config, Event, Hash, Revision, Status, ToolId, ToolState,
 };
 
+pub(crate) use self::channel::ChannelRow;
 use super::{
     cell::{Cell, Column, Kind, Prose},
     connection::Row,

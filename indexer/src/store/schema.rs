@@ -13,8 +13,10 @@ use super::{
 use crate::error::{Error, Result};
 
 /// In order, from version 1.
-const MIGRATIONS: [(&str, &str); 1] =
-    [("registry", include_str!("../../migrations/0001_registry.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("registry", include_str!("../../migrations/0001_registry.sql")),
+    ("channels", include_str!("../../migrations/0002_channels.sql")),
+];
 pub(super) const VERSION: i64 = MIGRATIONS.len() as i64;
 
 pub(super) async fn migrate(pool: &Pool) -> Result {
@@ -37,6 +39,13 @@ pub(super) async fn migrate(pool: &Pool) -> Result {
         MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => failed(error),
         error => Error::Database(error.into()),
     })
+}
+
+impl Connection {
+    /// Whether the `channels` table exists. An audit only reads, so it meets older schemas too.
+    pub(crate) async fn has_channels(&mut self) -> Result<bool> {
+        Ok(version(self).await? >= 2)
+    }
 }
 
 /// The database's schema version, or 0 if it has none. A later release's is an error.

@@ -77,6 +77,7 @@ async fn damage_to_any_table_is_found(database: &Database) -> Result<()> {
     log.register(ALICE, &tool);
     log.pay(&tool, BOB);
     log.emit(Event::Credited { recipient: ALICE, amount: Amount(95) });
+    log.open_channel(1, tool.tool_id, BOB, 500);
     writer.apply(&log.batch()).await?;
 
     let damage = [
@@ -89,6 +90,8 @@ async fn damage_to_any_table_is_found(database: &Database) -> Result<()> {
         ("INSERT INTO payers SELECT 5, payer FROM payers", "follows from no event"),
         ("UPDATE earnings SET creator_share = treasury_share WHERE day < 0", "creator_share"),
         ("DELETE FROM credits", "credits row"),
+        ("UPDATE channels SET claimed = deposit", "channels row 1: claimed"),
+        ("DELETE FROM channels", "channels row 1 is missing"),
         ("UPDATE events SET payer = NULL", "events row 4: payer is null"),
         ("DELETE FROM events WHERE sequence = 4", "event 4 is missing"),
         (

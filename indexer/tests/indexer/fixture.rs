@@ -10,9 +10,9 @@ use toolbooth_indexer::{
     offline::{Deployment, Writer},
 };
 use toolbooth_protocol::{
-    Address, Amount, Change, Event, Function, Hash, Listing, Manifest, PartRef, Payment,
-    Registration, Revision, SequencedEvent, Status, ToolDefinition, ToolId, ToolType,
-    pack_functions,
+    Address, Amount, Change, ChannelId, Event, Function, Hash, Listing, Manifest, PartRef, Payment,
+    Registration, Revision, SequencedEvent, SessionKey, Settlement, Status, ToolDefinition, ToolId,
+    ToolType, pack_functions,
 };
 
 use crate::{api::Api, database::Database};
@@ -22,6 +22,7 @@ pub(crate) const GENESIS: Hash = Hash([0x6e; 32]);
 pub(crate) const TREASURY: Address = Address([0x7e; 20]);
 pub(crate) const ALICE: Address = Address([0xa1; 20]);
 pub(crate) const BOB: Address = Address([0xb0; 20]);
+pub(crate) const SESSION_KEY: SessionKey = SessionKey([0x5e; 32]);
 pub(crate) const TTL: u32 = 1_000_000;
 /// 2030-01-01T00:00:00Z.
 pub(crate) const START: u64 = 1_893_456_000;
@@ -71,7 +72,7 @@ impl Log {
 
     pub(crate) fn emit(&mut self, event: Event) -> PartRef {
         self.sequence += 1;
-        let transaction = matches!(event, Event::Paid(_)).then(|| transaction(self.sequence));
+        let transaction = event.payment().map(|_| transaction(self.sequence));
         let (sequence, timestamp) = (self.sequence, self.now);
         let entry = SequencedEvent { sequence, previous_block: self.block - 1, timestamp, event };
         self.events.push(LoggedEvent::new(self.block, transaction, entry));
@@ -114,18 +115,24 @@ impl Log {
 
     /// Returns the payment's sequence number.
     pub(crate) fn pay(&mut self, record: &ToolDefinition, payer: Address) -> u64 {
-        let split = record.price_per_call.split();
-        let payment = Payment {
-            tool: record.tool_id,
-            revision: Revision::FIRST,
-            payer,
-            wallet: record.creator_wallet.expect("a paid tool has a wallet"),
-            amount: record.price_per_call,
-            treasury_share: split.treasury,
-            creator_share: split.creator,
-            memo: Hash([0x3e; 32]),
-        };
-        self.emit(Event::Paid(payment)).sequence
+        self.emit(Event::Paid(payment(record, payer, 1))).sequence
+    }
+
+    pub(crate) fn open_channel(&mut self, id: u64, tool: ToolId, payer: Address, deposit: u128) {
+        let (channel, session_key, deposit) = (ChannelId(id), SESSION_KEY, Amount(deposit));
+        self.emit(Event::ChannelOpened { channel, tool, payer, session_key, deposit });
+    }
+
+    /// Returns the claim's sequence number.
+    pub(crate) fn claim(
+        &mut self,
+        id: u64,
+        record: &ToolDefinition,
+        payer: Address,
+        calls: u32,
+    ) -> u64 {
+        let (channel, payment) = (ChannelId(id), payment(record, payer, calls));
+        self.emit(Event::Claimed(Settlement { channel, calls, payment })).sequence
     }
 
     /// Closes the block.
@@ -133,6 +140,20 @@ impl Log {
         let through = BlockRef { number: self.block, hash: Hash::keccak(self.block.to_be_bytes()) };
         self.block += 1;
         Batch::new(std::mem::take(&mut self.events), through, self.now, through.number)
+    }
+}
+
+fn payment(record: &ToolDefinition, payer: Address, calls: u32) -> Payment {
+    let amount = Amount(record.price_per_call.0 * u128::from(calls));
+    Payment {
+        tool: record.tool_id,
+        revision: Revision::FIRST,
+        payer,
+        wallet: record.creator_wallet.expect("a paid tool has a wallet"),
+        amount,
+        treasury_share: amount.split().treasury,
+        creator_share: amount.split().creator,
+        memo: Hash([0x3e; 32]),
     }
 }
 

@@ -37,6 +37,10 @@ async fn a_bad_request_is_told_its_cause(database: &Database) -> Result<()> {
         (&format!("/v1/tools/{unknown}"), 404, "no tool has the id"),
         (&format!("/v1/tools/{unknown}/payments"), 404, "no tool has the id"),
         (&format!("/v1/tools/{unknown}/revisions"), 404, "no tool has the id"),
+        ("/v1/channels?status=gone", 400, "status: expected open"),
+        ("/v1/channels/one", 400, "not a channel id"),
+        ("/v1/channels/18446744073709551615", 404, "no channel has the id"),
+        (&format!("/v1/channels?tool={unknown}"), 404, "no tool has the id"),
         ("/v2", 404, "no such route"),
     ];
     for (path, status, detail) in cases {
@@ -107,6 +111,8 @@ async fn every_documented_route_answers_as_documented() -> Result<()> {
     let tool = priced("tool", 100, ALICE);
     let id = stack.log.register(ALICE, &tool).to_string();
     stack.log.pay(&tool, BOB);
+    stack.log.open_channel(1, tool.tool_id, BOB, 500);
+    stack.log.claim(1, &tool, BOB, 2);
     stack.commit().await?;
 
     let document = stack.get("/openapi.json").await?;
@@ -117,12 +123,13 @@ async fn every_documented_route_answers_as_documented() -> Result<()> {
         let Some(schema) = responses.pointer("/200/content/application~1json/schema") else {
             continue;
         };
-        let path = route.replace("{id}", &id).replace("{version}", "latest");
+        let id = if route.starts_with("/v1/channels") { "1" } else { &id };
+        let path = route.replace("{id}", id).replace("{version}", "latest");
         let path = path.replace("{name}", &format!("toolbooth.{id}%2Ftool"));
         assert_fits(&stack.get(&path).await?, schema, &document);
         checked += 1;
     }
-    assert_eq!(checked, 13);
+    assert_eq!(checked, 15);
     Ok(())
 }
 

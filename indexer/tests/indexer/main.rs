@@ -24,6 +24,7 @@ mod database;
 mod fixture;
 
 mod audit;
+mod channels;
 mod feed;
 mod graphql;
 mod hostile;

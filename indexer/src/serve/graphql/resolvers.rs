@@ -4,8 +4,9 @@
 use async_graphql::{ComplexObject, Context, ErrorExtensions, Object, Result};
 
 use crate::query::{
-    Answer, CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter, Facets, Json, Page, Paging,
-    Payment, PaymentFilter, Queries, QueryError, Revision, Status, Tool, ToolFilter, Treasury,
+    Answer, Channel, ChannelFilter, CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter,
+    Facets, Json, Page, Paging, Payment, PaymentFilter, Queries, QueryError, Revision, Status,
+    Tool, ToolFilter, Treasury,
 };
 
 /// A field that reads the database.
@@ -29,6 +30,13 @@ fn reply<T>(answer: Answer<T>) -> Result<T> {
     answer.map_err(|error| error.extend_with(|error, details| details.set("code", error.name())))
 }
 
+fn reply_or_null<T>(answer: Answer<T>) -> Result<Option<T>> {
+    match answer {
+        Err(QueryError::NotFound(_)) => Ok(None),
+        answer => reply(answer).map(Some),
+    }
+}
+
 pub(in crate::serve) struct Query;
 
 #[Object]
@@ -48,10 +56,7 @@ impl Query {
     /// One tool, whatever its status. Null if none has this id.
     #[graphql(complexity = "READ + child_complexity")]
     async fn tool(&self, context: &Context<'_>, id: String) -> Result<Option<Tool>> {
-        match queries(context).tool(&id).await {
-            Err(QueryError::NotFound(_)) => Ok(None),
-            answer => reply(answer).map(Some),
-        }
+        reply_or_null(queries(context).tool(&id).await)
     }
 
     /// Counts the tools that match, by category, type, capability and status.
@@ -72,6 +77,25 @@ impl Query {
         reply(
             queries(context).payments(&filter.unwrap_or_default(), &Paging { limit, cursor }).await,
         )
+    }
+
+    /// Payment channels, newest first.
+    #[graphql(complexity = "paged(READ, limit, child_complexity)")]
+    async fn channels(
+        &self,
+        context: &Context<'_>,
+        filter: Option<ChannelFilter>,
+        limit: Option<i64>,
+        cursor: Option<String>,
+    ) -> Result<Page<Channel>> {
+        let (filter, paging) = (filter.unwrap_or_default(), Paging { limit, cursor });
+        reply(queries(context).channels(&filter, &paging).await)
+    }
+
+    /// One payment channel, whatever its status. Null if none has this id.
+    #[graphql(complexity = "READ + child_complexity")]
+    async fn channel(&self, context: &Context<'_>, id: u64) -> Result<Option<Channel>> {
+        reply_or_null(queries(context).channel(&id.to_string()).await)
     }
 
     /// What each payout wallet has earned, highest first.
@@ -149,6 +173,15 @@ impl Tool {
 
 #[ComplexObject]
 impl Payment {
+    /// The tool, as it is now.
+    #[graphql(complexity = "READ + child_complexity")]
+    async fn tool(&self, context: &Context<'_>) -> Result<Tool> {
+        reply(queries(context).tool(&self.tool_id).await)
+    }
+}
+
+#[ComplexObject]
+impl Channel {
     /// The tool, as it is now.
     #[graphql(complexity = "READ + child_complexity")]
     async fn tool(&self, context: &Context<'_>) -> Result<Tool> {

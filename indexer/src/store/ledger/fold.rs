@@ -5,16 +5,16 @@ use std::collections::hash_map::Entry;
 use alloy_primitives::U256;
 use parity_scale_codec::Encode;
 use toolbooth_client::LoggedEvent;
-use toolbooth_protocol::{Address, Amount, Event, Listing, Payment, Revision, Status};
+use toolbooth_protocol::{Address, Amount, Event, Listing, Payment, Revision, Settlement, Status};
 
-use super::{Ledger, earnings::add, tool_of};
+use super::{Ledger, earnings::add};
 use crate::{
     error::{Error, Result},
     store::{CreditRow, EventRow, RevisionRow, ToolRow, listings::NewListing},
 };
 
 /// Why an event cannot follow those before it.
-type Problem = &'static str;
+pub(super) type Problem = &'static str;
 
 impl Ledger {
     pub(super) fn fold(&mut self, logged: &LoggedEvent) -> Result {
@@ -36,15 +36,16 @@ impl Ledger {
             Event::Withdrawn { recipient, amount, .. } => {
                 self.withdraw(*recipient, *amount).map_err(inconsistent)?;
             }
-            Event::Paid(payment) => {
+            Event::Paid(payment) | Event::Claimed(Settlement { payment, .. }) => {
                 self.book(payment, logged.entry.timestamp);
                 payer = Some(payment.payer);
             }
             Event::Registered { .. } => self.register(logged).map_err(inconsistent)?,
             Event::FunctionsPart { .. } => {}
-            other if tool_of(other).is_some() => {}
+            other if other.tool().is_some() || other.channel().is_some() => {}
             _ => return Err(Error::UnsupportedEvent(sequence)),
         }
+        self.channels.fold(logged).map_err(inconsistent)?;
         let tool = self.change_tool(logged).map_err(inconsistent)?;
 
         self.payers.extend(tool.zip(payer));
@@ -96,7 +97,7 @@ impl Ledger {
     /// Applies the event to its tool, if it has one, and returns the tool's position.
     fn change_tool(&mut self, logged: &LoggedEvent) -> Result<Option<u32>, Problem> {
         let (sequence, now) = (logged.entry.sequence, logged.entry.timestamp);
-        let Some(id) = tool_of(&logged.entry.event) else { return Ok(None) };
+        let Some(id) = logged.entry.event.tool() else { return Ok(None) };
         let tool = self.tools.get_mut(&id).ok_or("names a tool that was never registered")?;
         tool.changed = sequence;
 
@@ -131,12 +132,8 @@ impl Ledger {
                 tool.invocation_count =
                     tool.invocation_count.saturating_add(beat.free_calls.into());
             }
-            Event::Paid(payment) => {
-                let volume = tool.volume.checked_add(payment.amount);
-                tool.volume = volume.map_err(|_| "takes a tool's volume past 2^128")?;
-                tool.invocation_count = tool.invocation_count.saturating_add(1);
-                tool.payments += 1;
-            }
+            Event::Paid(payment) => earn(tool, payment, 1)?,
+            Event::Claimed(claim) => earn(tool, &claim.payment, claim.calls)?,
             _ => {}
         }
 
@@ -184,4 +181,12 @@ impl Ledger {
         self.progress.credits = self.progress.credits.checked_sub(amount).ok_or(PROBLEM)?;
         Ok(())
     }
+}
+
+fn earn(tool: &mut ToolRow, payment: &Payment, calls: u32) -> Result<(), Problem> {
+    let volume = tool.volume.checked_add(payment.amount);
+    tool.volume = volume.map_err(|_| "takes a tool's volume past 2^128")?;
+    tool.invocation_count = tool.invocation_count.saturating_add(calls.into());
+    tool.payments += 1;
+    Ok(())
 }
