@@ -31,12 +31,20 @@ pub(super) struct Terms {
 
 /// Reads every record, and prints their warnings. `-` is standard input.
 pub(super) fn read(path: &Path, terms: Terms) -> Result<Vec<Draft>> {
-    let text = read_text(path)
-        .map_err(|error| failure!("InvalidFile", "cannot read {}: {error}", path.display()))?;
+    parse(path, &read_text(path)?, FileFormat::of(path), terms)
+}
+
+/// The same for records that were read from `path`, or made from what is there.
+pub(super) fn parse(
+    path: &Path,
+    text: &str,
+    format: FileFormat,
+    terms: Terms,
+) -> Result<Vec<Draft>> {
     let mut overrides = Overrides::default();
     (overrides.price, overrides.wallet) = (terms.price, terms.wallet);
-    let drafts = read_records(&text, FileFormat::of(path), &overrides)
-        .map_err(|problems| refusal(path, &problems))?;
+    let drafts =
+        read_records(text, format, &overrides).map_err(|problems| refusal(path, &problems))?;
     for draft in &drafts {
         for warning in &draft.warnings {
             output::note(format!("warning: {}: {warning}", draft.place));
@@ -45,7 +53,12 @@ pub(super) fn read(path: &Path, terms: Terms) -> Result<Vec<Draft>> {
     Ok(drafts)
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    read_bounded(path)
+        .map_err(|error| failure!("InvalidFile", "cannot read {}: {error}", path.display()))
+}
+
+fn read_bounded(path: &Path) -> io::Result<String> {
     let source: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();

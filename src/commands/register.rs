@@ -1,6 +1,11 @@
 //! `register`.
 
-use std::{collections::HashMap, path::PathBuf};
+mod input;
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -9,7 +14,10 @@ use toolbooth_protocol::{
     Address, Draft, RecordError, Tool, ToolDefinition, ToolError, ToolId, limits, pack_functions,
 };
 
-use super::record_file::{self, Terms};
+use super::{
+    record_file::{self, Terms},
+    source::Source,
+};
 use crate::{
     output,
     session::Session,
@@ -18,8 +26,12 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(crate) struct Register {
-    /// The records; - reads JSON from standard input
-    file: PathBuf,
+    /// The records, or an MCP Registry server.json; - reads JSON from standard input
+    #[arg(required_unless_present = "import")]
+    #[arg(conflicts_with_all = ["import", "auth", "secret_env"])]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
     #[command(flatten)]
     terms: Terms,
 }
@@ -34,11 +46,16 @@ enum Standing {
 
 impl Register {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
-        let drafts = record_file::read(&self.file, self.terms)?;
+        // Problems are reported under this. A URL or command could hold a key.
+        let path = self.file.as_deref().unwrap_or(Path::new("the imported record"));
+        let drafts = match self.source.describe().await? {
+            Some(described) => input::imported(path, vec![described.record], self.terms)?,
+            None => input::file(path, self.terms)?,
+        };
         let invalid = |draft: &Draft| {
             Some(draft.problem(draft.definition.validate_for_registration().err()?))
         };
-        record_file::check(&self.file, &drafts.iter().filter_map(invalid).collect::<Vec<_>>())?;
+        record_file::check(path, &drafts.iter().filter_map(invalid).collect::<Vec<_>>())?;
 
         let (signer, registry) = (session.signer()?, session.registry().await?);
         record_file::check_wallets(registry.chain(), &drafts).await?;
@@ -51,7 +68,8 @@ impl Register {
                 Standing::Conflict(error) => problems.push(draft.problem(error.clone())),
             }
         }
-        record_file::check(&self.file, &problems)?;
+        record_file::check(path, &problems)?;
+        input::warn_of_sales(&new, self.file.is_none()).await;
 
         let bar = output::progress("Registering", new.len());
         let registered = registry.register(&signer, &new, |count| bar.inc(count as u64)).await;

@@ -64,7 +64,8 @@ impl Api {
 
         let mut block = match text {
             _ if matches!(kind, "image" | "audio") => {
-                json!({ "type": kind, "mimeType": media_type, "data": BASE64_STANDARD.encode(body) })
+                let data = BASE64_STANDARD.encode(body);
+                json!({ "type": kind, "mimeType": media_type, "data": data })
             }
             Ok(text) => {
                 // The text stays as it came, since parsing can round a number.

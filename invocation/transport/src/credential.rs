@@ -1,5 +1,7 @@
 //! Recognising a credential in a URL or a command line. It is a guess, which errs towards yes.
 
+use std::path::Path;
+
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -45,10 +47,14 @@ pub(crate) fn in_word(word: &str) -> bool {
         return carries_credential(&url);
     }
     match word.split_once(['=', ':']) {
+        Some((image, _)) if image.ends_with("@sha256") => false,
         Some((name, value)) => is_secret_name(name) || in_word(value.trim()),
         None if word.starts_with('-') => is_secret_name(word) && !word.starts_with("--no-"),
         // A path can hold a hash.
-        None => !word.starts_with(['/', '.']) && word.split(' ').any(looks_like_key),
+        None => {
+            let is_path = word.starts_with(['/', '.']) || Path::new(word).exists();
+            !is_path && word.split(' ').any(looks_like_key)
+        }
     }
 }
 

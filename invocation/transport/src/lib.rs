@@ -4,6 +4,7 @@ mod api;
 mod credential;
 mod endpoint;
 mod error;
+pub mod import;
 mod mcp;
 mod native;
 mod output;

@@ -7,7 +7,7 @@ use reqwest::{RequestBuilder, header::HeaderName};
 use serde_json::Value;
 use toolbooth_protocol::Function;
 
-/// For each function, the arguments that its schema marks `x-mcp-header`: a JSON pointer and a name.
+/// Each function's arguments that are marked `x-mcp-header`: a JSON pointer and a name.
 pub(super) struct Mirrors(HashMap<String, Vec<(String, HeaderName)>>);
 
 impl Mirrors {

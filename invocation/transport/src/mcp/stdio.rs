@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use futures::future::BoxFuture;
@@ -23,6 +24,9 @@ use crate::{Error, scrub::Scrubber};
 const LOG_LINE_BYTES: usize = 16 * 1024;
 /// Lines of standard error that are logged when a child fails.
 const LAST_WORDS: usize = 8;
+/// The wait for those lines. Their pipe ends with the group, unless a descendant has left it.
+const LAST_WAIT: Duration = Duration::from_millis(200);
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct Stdio {
     input: tokio::sync::Mutex<Option<ChildStdin>>,
@@ -44,8 +48,7 @@ impl Stdio {
             let log = tokio::spawn(log(errors, reader.scrubber.clone()));
             let (cause, has_spoken) = drain(output, limit, &reader).await;
             kill(&process);
-            // The pipe ends with the group, unless a descendant has left it.
-            let last_words = tokio::time::timeout(std::time::Duration::from_millis(200), log).await;
+            let last_words = tokio::time::timeout(LAST_WAIT, log).await;
             if let (Ok(Ok(last_words)), true) = (last_words, persistent || !has_spoken) {
                 tracing::warn!(?last_words, "a tool's process has ended");
             }
@@ -102,8 +105,6 @@ async fn drain(output: ChildStdout, limit: usize, inbox: &Inbox) -> (Error, bool
         }
     }
 }
-
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Logs standard error at `debug`, and returns its last lines.
 async fn log(errors: ChildStderr, scrubber: Arc<Scrubber>) -> VecDeque<String> {

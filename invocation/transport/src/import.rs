@@ -1,0 +1,197 @@
+//! Making a record from a live MCP server, an OpenAPI document or a `server.json`.
+
+mod openapi;
+mod server;
+
+use std::{env, path::Path};
+
+use reqwest::Method;
+use secrecy::ExposeSecret;
+use toolbooth_protocol::{SpawnSpec, ToolDefinition, ToolType, UpstreamAuth};
+use url::Url;
+
+pub use self::{openapi::openapi, server::servers};
+use crate::{Error, Upstream, UpstreamOptions, credential, endpoint::Endpoint, upstream::Kind};
+
+/// The `sealed_secret_ref` of an imported record.
+pub const SECRET_LABEL: &str = "upstream-key";
+/// Bytes in an OpenAPI document.
+pub const DOCUMENT_BYTES: usize = 16 << 20;
+
+/// Bytes kept of a name and of a description, to fit the contract's limits.
+const NAME_BYTES: usize = 200;
+const DESCRIPTION_BYTES: usize = 2000;
+
+/// A free record with a new id.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Imported {
+    /// The record.
+    pub record: ToolDefinition,
+    /// What was left out or guessed.
+    pub warnings: Vec<String>,
+}
+
+/// Starts a record for the MCP server at `target`: a URL, or a command line.
+///
+/// A command line is split as a shell would split it, but nothing in it is expanded. Leading
+/// `NAME=value` words are its environment.
+pub fn mcp_target(target: &str) -> Result<ToolDefinition, Error> {
+    let target = target.trim();
+    let mut record = ToolDefinition::new("mcp-server", "0.1.0", ToolType::Mcp, "", "", "general");
+    if let Some(url) = http_url(target) {
+        record.endpoint = Some(url.into());
+        return Ok(record);
+    }
+    let words = shlex::split(target).ok_or_else(|| invalid("the command has an open quote"))?;
+    let is_variable = |word: &&String| word.split_once('=').is_some_and(|(n, _)| !n.contains('/'));
+    let (variables, words) = words.split_at(words.iter().take_while(is_variable).count());
+    let (command, args) = words.split_first().ok_or_else(|| invalid("the command is empty"))?;
+
+    let mut spec = SpawnSpec::new(command);
+    spec.args = args.into();
+    let variables = variables.iter().filter_map(|word| word.split_once('='));
+    spec.env = variables.map(|(name, value)| (name.into(), value.into())).collect();
+    // A gateway may be started in another folder.
+    if words.iter().map(Path::new).any(|path| path.is_relative() && path.exists()) {
+        spec.working_dir = env::current_dir().ok().and_then(|dir| dir.to_str().map(Into::into));
+    }
+    (record.tool_type, record.spawn_spec) = (ToolType::McpStdio, Some(spec));
+    Ok(record)
+}
+
+/// Asks the server of `record` for its name, version, description and functions.
+///
+/// A URL that does not speak Streamable HTTP is tried as legacy SSE, and the type is set to match.
+pub async fn mcp(
+    mut record: ToolDefinition,
+    options: &UpstreamOptions,
+) -> Result<ToolDefinition, Error> {
+    let describe = async |record: &ToolDefinition| {
+        let upstream = Upstream::new(record, options.clone())?;
+        let Kind::Mcp(mcp) = &upstream.kind else { return Err(invalid("it is no MCP server")) };
+        upstream.in_time(mcp.describe()).await
+    };
+    let (server, functions) = match describe(&record).await {
+        Err(first @ (Error::Status { .. } | Error::Malformed(_) | Error::ReplyTooLarge(_)))
+            if record.tool_type == ToolType::Mcp =>
+        {
+            record.tool_type = ToolType::McpSse;
+            describe(&record)
+                .await
+                .map_err(|second| if is_denial(&second) { second } else { first })
+        }
+        described => described,
+    }?;
+    if let Some(server) = server {
+        record.description =
+            clipped(server.instructions.as_deref().unwrap_or(""), DESCRIPTION_BYTES);
+        if let Some(info) = &server.server_info {
+            describe_as(&mut record, &info.name, &info.version, info.description.as_deref());
+        }
+    }
+    record.functions = functions;
+    Ok(record)
+}
+
+/// Downloads a document. It is asked for with the key only if it is refused without.
+pub async fn fetch(
+    url: &Url,
+    auth: Option<&UpstreamAuth>,
+    options: &UpstreamOptions,
+) -> Result<String, Error> {
+    let get = async |auth| {
+        let mut endpoint = Endpoint::new(Some(url.as_str()), auth, options)?;
+        endpoint.reply_bytes = DOCUMENT_BYTES;
+        let request = endpoint.request(Method::GET, url.clone());
+        let body = endpoint.body(endpoint.send(request).await?).await?;
+        let text = str::from_utf8(&body).map_err(|_| invalid("the document is not UTF-8"))?;
+        Ok(endpoint.scrubber.text(text).into_owned())
+    };
+    let fetched = tokio::time::timeout(options.timeout, async {
+        match get(None).await {
+            Err(error) if is_denial(&error) && auth.is_some() => get(auth).await,
+            fetched => fetched,
+        }
+    });
+    fetched.await.map_err(|_| Error::Timeout(options.timeout))?
+}
+
+/// Whether the record's endpoint answers a stranger who has no key and does not pay.
+///
+/// It runs no function: an MCP server is asked for its list, and a REST service for `OPTIONS`.
+pub async fn answers_without_payment(record: &ToolDefinition, options: &UpstreamOptions) -> bool {
+    if !matches!(record.tool_type, ToolType::Mcp | ToolType::McpSse | ToolType::Api) {
+        return false;
+    }
+    let options = UpstreamOptions { secret: None, ..options.clone() };
+    let Ok(upstream) = Upstream::new(record, options) else { return false };
+    match &upstream.kind {
+        // Services let `OPTIONS` through for browsers, so the record's word on a key counts more.
+        Kind::Api(_) if record.upstream_auth.is_some() => false,
+        Kind::Api(api) => {
+            let status = upstream.in_time(api.probe()).await;
+            status.is_ok_and(|status| !(401..=403).contains(&status.as_u16()))
+        }
+        _ => upstream.functions().await.is_ok(),
+    }
+}
+
+/// Refuses a record whose command seems to hold a credential, or that holds the secret itself.
+///
+/// A gateway can keep an endpoint private: see [`carries_credential`](crate::carries_credential).
+pub fn check_no_secret(record: &ToolDefinition, options: &UpstreamOptions) -> Result<(), Error> {
+    let mut words = Vec::new();
+    if let Some(spec) = &record.spawn_spec {
+        words.extend(spec.args.iter().cloned());
+        words.extend(spec.env.iter().map(|(name, value)| format!("{name}={value}")));
+    }
+    if words.iter().any(|word| credential::in_word(word)) {
+        return Err(invalid(
+            "the command seems to carry a credential, which would be public for good: \
+             pass it in a variable, as an env_var key",
+        ));
+    }
+    let secret = options.secret.as_ref().map(ExposeSecret::expose_secret);
+    match words.iter().chain(&record.endpoint).any(|word| secret.is_some_and(|s| word.contains(s)))
+    {
+        true => {
+            Err(invalid("the URL or command holds the secret, which is sent anyway: remove it"))
+        }
+        false => Ok(()),
+    }
+}
+
+/// `text` as a URL, if it is an http or https one.
+pub fn http_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+fn is_denial(error: &Error) -> bool {
+    matches!(error, Error::Status { status: 401 | 403, .. })
+}
+
+fn invalid(reason: impl Into<String>) -> Error {
+    Error::Invalid(reason.into())
+}
+
+/// Gives `record` what a source says of itself, in forms that registration takes.
+fn describe_as(record: &mut ToolDefinition, name: &str, version: &str, description: Option<&str>) {
+    let name = clipped(&name.replace(char::is_control, " "), NAME_BYTES);
+    if !name.is_empty() {
+        record.name = name;
+    }
+    let version = version.trim().trim_start_matches(['v', 'V']);
+    let mut padded = ["", ".0", ".0.0"].into_iter().map(|zeros| format!("{version}{zeros}"));
+    if let Some(version) = padded.find(|version| semver::Version::parse(version).is_ok()) {
+        record.version = version;
+    }
+    if let Some(description) = description {
+        record.description = clipped(description, DESCRIPTION_BYTES);
+    }
+}
+
+fn clipped(text: &str, bytes: usize) -> String {
+    let text = text.trim();
+    text[..text.floor_char_boundary(bytes)].replace(['\0', '\r'], "")
+}
