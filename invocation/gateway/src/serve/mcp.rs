@@ -1,0 +1,173 @@
+//! Each tool as an MCP server over Streamable HTTP, in both eras, with x402 in `_meta`.
+//!
+//! It speaks JSON-RPC itself. rmcp's server takes only typed functions and results, which lose the
+//! keys that it does not know, and it keeps a task for each session that anyone opens.
+
+mod call;
+mod caller;
+mod listing;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use axum::{
+    Json,
+    extract::{Path, Request, State},
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+    routing::{MethodRouter, post},
+};
+use rmcp::{ErrorData, model::ErrorCode};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use toolbooth_protocol::ToolId;
+use toolbooth_transport::Problem;
+
+use self::caller::{Caller, SESSION_HEADER, Session};
+use super::{http::read_body, refusal, tool_id};
+use crate::booth::Booth;
+
+/// Sessions whose log level is remembered. Beyond that, one goes back to the default.
+const LEVELS: usize = 4096;
+
+struct Front {
+    booth: Arc<Booth>,
+    levels: Mutex<HashMap<Session, usize>>,
+    /// Tools' requests that callers have yet to answer, by an id that only that caller has seen.
+    questions: Mutex<HashMap<String, oneshot::Sender<Result<Value, ErrorData>>>>,
+}
+
+/// A JSON-RPC request.
+struct Message {
+    id: Value,
+    method: String,
+    params: Value,
+}
+
+/// The route of `/tools/{id}/mcp`. There is no stream to GET, and no session to DELETE.
+pub(super) fn route<S>(booth: Arc<Booth>) -> MethodRouter<S> {
+    let front = Front { booth, levels: Mutex::default(), questions: Mutex::default() };
+    post(receive).with_state(Arc::new(front))
+}
+
+async fn receive(
+    State(front): State<Arc<Front>>,
+    Path(id): Path<String>,
+    request: Request,
+) -> Response {
+    let (head, body) = request.into_parts();
+    let answered = async {
+        let (tool, body) = (tool_id(&id)?, read_body(body, front.booth.config.body_bytes).await?);
+        match serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)) {
+            Ok(message) => front.sort(tool, &head.headers, message).await,
+            Err(_) => Ok(bad_request(&Value::Null, ErrorData::parse_error("it is not JSON", None))),
+        }
+    };
+    answered.await.unwrap_or_else(refusal)
+}
+
+impl Front {
+    async fn sort(
+        self: &Arc<Self>,
+        tool: ToolId,
+        headers: &HeaderMap,
+        mut message: Value,
+    ) -> Result<Response, Problem> {
+        let is_json_rpc = message["jsonrpc"] == "2.0";
+        match (&message["method"], message.get("id")) {
+            (Value::String(method), Some(id @ (Value::String(_) | Value::Number(_))))
+                if is_json_rpc =>
+            {
+                let (id, method) = (id.clone(), method.clone());
+                let params = message["params"].take();
+                return self.answer(tool, headers, Message { id, method, params }).await;
+            }
+            // Cancellations too are ignored, since a call runs to its end.
+            (Value::String(_), None) if is_json_rpc => {}
+            (Value::Null, Some(_)) if is_json_rpc => self.pass_on_answer(message),
+            _ => {
+                let error = ErrorData::invalid_request("expected one JSON-RPC 2.0 message", None);
+                return Ok(bad_request(&Value::Null, error));
+            }
+        }
+        Ok(StatusCode::ACCEPTED.into_response())
+    }
+
+    async fn answer(
+        self: &Arc<Self>,
+        tool: ToolId,
+        headers: &HeaderMap,
+        message: Message,
+    ) -> Result<Response, Problem> {
+        let caller =
+            match Caller::of(headers, &message, |session| lock(&self.levels).get(session).copied())
+            {
+                Ok(caller) => caller,
+                Err(error) => return Ok(bad_request(&message.id, error)),
+            };
+        let result = match (message.method.as_str(), caller.is_modern) {
+            ("tools/call", _) => return Ok(call::call(self.clone(), tool, caller, message).await),
+            ("tools/list", _) => {
+                Ok(listing::functions(self.booth.tool(tool).await?, caller.is_modern))
+            }
+            ("server/discover", true) => Ok(listing::discovery(&self.booth.tool(tool).await?)),
+            ("initialize", false) => {
+                let greeting = listing::greeting(&self.booth.tool(tool).await?, &message.params);
+                let session = Session::new(&message.params["capabilities"]).to_string();
+                let reply = Json(reply(&message.id, Ok(greeting)));
+                return Ok(([(SESSION_HEADER, session)], reply).into_response());
+            }
+            ("ping", false) => Ok(json!({})),
+            ("logging/setLevel", false) => self.set_level(&caller, &message.params),
+            (_, is_modern) => {
+                let status = if is_modern { StatusCode::NOT_FOUND } else { StatusCode::OK };
+                let error =
+                    ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "only tools are served", None);
+                return Ok((status, Json(reply(&message.id, Err(error)))).into_response());
+            }
+        };
+        Ok(Json(reply(&message.id, result)).into_response())
+    }
+
+    fn set_level(&self, caller: &Caller, params: &Value) -> Result<Value, ErrorData> {
+        let level = caller::level(&params["level"]);
+        let level =
+            level.ok_or_else(|| ErrorData::invalid_params("there is no such level", None))?;
+        let mut levels = lock(&self.levels);
+        if let Some(any) = levels.keys().next().copied().filter(|_| levels.len() >= LEVELS) {
+            levels.remove(&any);
+        }
+        levels.extend(caller.session.map(|session| (session, level)));
+        Ok(json!({}))
+    }
+
+    fn pass_on_answer(&self, mut message: Value) {
+        let waiting = message["id"].as_str().and_then(|id| lock(&self.questions).remove(id));
+        let answer = match message["result"].take() {
+            Value::Null => Err(serde_json::from_value(message["error"].take())
+                .unwrap_or_else(|_| ErrorData::internal_error("the caller gave no answer", None))),
+            result => Ok(result),
+        };
+        // The call may be over by now.
+        let _ = waiting.map(|waiting| waiting.send(answer));
+    }
+}
+
+fn reply(id: &Value, outcome: Result<Value, ErrorData>) -> Value {
+    let mut reply = json!({ "jsonrpc": "2.0", "id": id });
+    match outcome {
+        Ok(result) => reply["result"] = result,
+        Err(error) => reply["error"] = json!(error),
+    }
+    reply
+}
+
+fn bad_request(id: &Value, error: ErrorData) -> Response {
+    (StatusCode::BAD_REQUEST, Json(reply(id, Err(error)))).into_response()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
