@@ -6,9 +6,11 @@ mod api;
 #[path = "../indexer/tests/indexer/database.rs"]
 mod database;
 
+mod channels;
 mod hostile;
 mod nodes;
 mod simulation;
+mod sparse;
 mod stops;
 mod upgrade;
 mod writers;

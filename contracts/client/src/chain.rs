@@ -1,5 +1,6 @@
 //! A pallet-revive chain, with no knowledge of Toolbooth's contract.
 
+mod code;
 mod contracts;
 mod node;
 mod runtime;
@@ -19,6 +20,7 @@ use url::{Host, Url};
 
 pub use self::{
     contracts::{DryRun, Weight},
+    node::node_url,
     transaction::{Pending, Receipt},
     wallet::Balance,
 };

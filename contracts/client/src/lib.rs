@@ -7,7 +7,7 @@ mod signer;
 
 pub use chain::{Balance, BlockRef, Chain, Options, Pending, Receipt, Token};
 #[doc(hidden)]
-pub use chain::{DryRun, Weight};
+pub use chain::{DryRun, Weight, node_url};
 pub use error::Error;
 #[doc(hidden)]
 pub use registry::message;

@@ -1,6 +1,6 @@
 //! The nodes that a writer may follow, and whose turn it is.
 
-use toolbooth_client::{Chain, Registry};
+use toolbooth_client::{Chain, Registry, node_url};
 use toolbooth_protocol::Address;
 use url::Url;
 
@@ -25,10 +25,7 @@ struct Node {
 impl Nodes {
     /// Checks every URL now, so that a mistyped spare does not wait for an outage to show.
     pub(super) fn new(urls: Vec<String>, contract: Address) -> Result<Self> {
-        let node = |url: String| match Url::parse(url.trim()) {
-            Ok(url) if matches!(url.scheme(), "ws" | "wss") => Ok(Node { url, unfit: false }),
-            _ => Err(toolbooth_client::Error::InvalidNodeUrl),
-        };
+        let node = |url: String| node_url(&url).map(|url| Node { url, unfit: false });
         let nodes = urls.into_iter().map(node).collect::<Result<_, _>>()?;
         Ok(Self { nodes, current: 0, contract })
     }

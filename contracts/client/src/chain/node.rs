@@ -1,45 +1,37 @@
 //! The RPC connection: requests, finalized heads, and connecting again.
 
-use std::{sync::Arc, time::Duration};
+mod link;
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use alloy_primitives::{Bytes, U32};
-use futures::{FutureExt, future::RemoteHandle};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use subxt::{
     OnlineClient, SubstrateConfig,
     backend::LegacyBackend,
-    rpcs::{self, RpcClient, client::RpcParams},
+    rpcs::{self, client::RpcParams},
     utils::H256,
 };
-use tokio::{
-    sync::{Mutex, watch},
-    time::timeout,
-};
+use tokio::{sync::Mutex, time::timeout};
 use toolbooth_protocol::Hash;
 use url::Url;
 
+use self::link::Link;
 use super::{BlockRef, Runtime};
 use crate::{Error, error::Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a quiet node is asked for its head, which exposes a connection that died silently.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
+/// Blocks whose runtime version is remembered. Most work comes back to the last few.
+const VERSIONS: usize = 32;
 
 pub(crate) struct Node {
     url: Url,
     genesis: Hash,
     link: Mutex<Option<Arc<Link>>>,
-}
-
-/// One WebSocket connection.
-struct Link {
-    rpc: RpcClient,
-    /// The last finalized height announced. Its sender drops when the connection is lost.
-    heads: watch::Receiver<u32>,
-    /// Cancels the subscription when dropped.
-    _listener: RemoteHandle<()>,
+    versions: Mutex<VecDeque<(Hash, u32)>>,
 }
 
 #[derive(Deserialize)]
@@ -49,10 +41,10 @@ struct Header {
 
 impl Node {
     pub(super) async fn connect(url: &str) -> Result<Self> {
-        let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "ws" | "wss"));
-        let url = url.ok_or(Error::InvalidNodeUrl)?;
+        let url = node_url(url)?;
         let (link, genesis) = Link::open(&url).await?;
-        Ok(Self { url, genesis, link: Mutex::new(Some(Arc::new(link))) })
+        let link = Mutex::new(Some(Arc::new(link)));
+        Ok(Self { url, genesis, link, versions: Mutex::default() })
     }
 
     pub(super) fn genesis(&self) -> Hash {
@@ -134,7 +126,13 @@ impl Node {
         struct Version {
             spec_version: u32,
         }
+        if let Some((_, known)) = self.versions.lock().await.iter().find(|(at, _)| *at == block) {
+            return Ok(*known);
+        }
         let version: Version = self.request("state_getRuntimeVersion", json!([block])).await?;
+        let mut versions = self.versions.lock().await;
+        versions.truncate(VERSIONS - 1);
+        versions.push_front((block, version.spec_version));
         Ok(version.spec_version)
     }
 
@@ -177,32 +175,10 @@ impl Node {
     }
 }
 
-impl Link {
-    /// Connects, and learns which chain answers.
-    async fn open(url: &Url) -> Result<(Self, Hash)> {
-        let handshake = async {
-            let rpc = RpcClient::from_insecure_url(url).await?;
-            let genesis = rpc.request("chain_getBlockHash", positional(json!([0]))).await?;
-            let (subscribe, unsubscribe) =
-                ("chain_subscribeFinalizedHeads", "chain_unsubscribeFinalizedHeads");
-            let headers = rpc.subscribe::<Header>(subscribe, RpcParams::new(), unsubscribe).await?;
-            Ok::<_, rpcs::Error>((rpc, genesis, headers))
-        };
-        let (rpc, genesis, mut headers) = timeout(CONNECT_TIMEOUT, handshake)
-            .await
-            .map_err(|_| unreachable(url, "it does not answer"))?
-            .map_err(|error| unreachable(url, error))?;
-
-        let (sender, heads) = watch::channel(0);
-        let listen = async move {
-            while let Some(Ok(header)) = headers.next().await {
-                sender.send_replace(header.number.to());
-            }
-        };
-        let (task, _listener) = listen.remote_handle();
-        tokio::spawn(task);
-        Ok((Self { rpc, heads, _listener }, genesis))
-    }
+/// Reads a node's address, which must be a `ws://` or `wss://` URL.
+pub fn node_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "ws" | "wss"));
+    url.ok_or(Error::InvalidNodeUrl)
 }
 
 fn positional(array: Value) -> RpcParams {

@@ -1,23 +1,18 @@
 //! Everything that is encoded or decoded through one runtime version's metadata.
 
+mod records;
+
 use std::collections::HashMap;
 
 use parity_scale_codec::Decode;
 use sp_crypto_hashing::twox_128;
 use subxt::{
-    OnlineClientAtBlock, SubstrateConfig,
-    config::DefaultExtrinsicParamsBuilder,
-    error::DispatchError,
-    events::Phase,
-    ext::{
-        scale_decode::visitor::{IgnoreVisitor, decode_with_visitor},
-        scale_value::Composite,
-    },
-    tx::DynamicPayload,
-    utils::H256,
+    OnlineClientAtBlock, SubstrateConfig, config::DefaultExtrinsicParamsBuilder,
+    error::DispatchError, ext::scale_value::Composite, tx::DynamicPayload, utils::H256,
 };
 use toolbooth_protocol::Address;
 
+use self::records::Record;
 use super::{BlockRef, Chain};
 use crate::{Error, Signer, error::Result};
 
@@ -102,8 +97,7 @@ impl Runtime {
         let mut fields = HashMap::new();
         for field in &output.fields {
             let start = bytes;
-            decode_with_visitor(&mut bytes, field.ty.id, metadata.types(), IgnoreVisitor::new())
-                .map_err(Error::unsupported)?;
+            records::skip(metadata.types(), field.ty.id, &mut bytes).map_err(Error::unsupported)?;
             fields.insert(
                 field.name.as_deref().unwrap_or_default(),
                 &start[..start.len() - bytes.len()],
@@ -122,19 +116,11 @@ impl Runtime {
     }
 
     /// Decodes every event of a block. One that fails hides all after it, so it fails them all.
-    fn events(
-        &self,
-        bytes: Vec<u8>,
-    ) -> std::result::Result<BlockEvents, Box<dyn std::error::Error>> {
+    fn events(&self, bytes: &[u8]) -> records::Result<BlockEvents> {
         let mut block = BlockEvents::default();
-        for event in self.0.events().from_bytes(bytes).iter() {
-            let event = event?;
-            let mut fields = event.field_bytes();
-            let transaction = match event.phase() {
-                Phase::ApplyExtrinsic(index) => Some(index),
-                _ => None,
-            };
-            match (event.pallet_name(), event.event_name(), transaction) {
+        for record in records::split(self.0.metadata_ref(), bytes)? {
+            let Record { transaction, pallet, name, mut fields } = record;
+            match (pallet, name, transaction) {
                 ("Revive", "ContractEmitted", _) => {
                     let (contract, data) = Decode::decode(&mut fields)?;
                     block.emitted.push(Emitted { transaction, contract, data });
@@ -157,7 +143,7 @@ impl Chain {
     /// The events of `block`, which `runtime` wrote.
     pub(crate) async fn events(&self, block: BlockRef, runtime: &Runtime) -> Result<BlockEvents> {
         let bytes = self.node().storage(storage_key("System", "Events", &[]), block.hash).await?;
-        runtime.events(bytes.map_or_else(|| vec![0], Vec::from)).map_err(|error| {
+        runtime.events(bytes.as_ref().map_or(&[0], |bytes| bytes)).map_err(|error| {
             Error::UndecodableEvent { block: block.number, reason: error.to_string() }
         })
     }

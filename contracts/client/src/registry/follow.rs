@@ -10,12 +10,16 @@ use toolbooth_protocol::{Hash, Info, SequencedEvent};
 use super::Registry;
 use crate::{BlockRef, Error, chain::Runtime, error::Result};
 
-/// The events that a window is sized to hold.
-const WINDOW_EVENTS: u64 = 1024;
+/// The events that a window is sized to hold. Each window costs the node a dry run.
+const WINDOW_EVENTS: u64 = 4096;
 /// A window with more events than this is cut down, unless it is a single block.
-const MAX_WINDOW_EVENTS: u64 = 4 * WINDOW_EVENTS;
+const MAX_WINDOW_EVENTS: u64 = 2 * WINDOW_EVENTS;
 /// Windows downloaded at once, ahead of the reader.
 const PREFETCH: usize = 4;
+/// A walk from block to block waits for the node at each step. So a window is walked in up to this
+/// many stretches at once, if each would have this many steps to repay its dry run.
+const STRETCHES: u64 = 4;
+const STRETCH_STEPS: u64 = 24;
 
 /// How far a reader has come. The default is the very start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,17 +119,10 @@ impl Registry {
     }
 
     async fn read(self, Window { start, end, info, finalized }: Window) -> Result<Batch> {
-        let mut blocks = Vec::new();
-        let mut number = info.log.block;
-        let runtime =
-            if number > start.block { self.sole_runtime(start.block, end).await? } else { None };
-        while number > start.block {
-            let events = self.logged_events(number, runtime.as_ref()).await?;
-            // A block without its events ends the walk, and shows below as a gap.
-            number = events.first().map_or(0, |event| event.entry.previous_block.min(number - 1));
-            blocks.push(events);
-        }
-        let events: Vec<_> = blocks.into_iter().rev().flatten().collect();
+        let events = match info.log.block > start.block {
+            true => self.events_up_to(start, info.log.block, end).await?,
+            false => Vec::new(),
+        };
 
         // State supplies the number that the next event will have, which exposes a missing tail.
         let found = events.iter().map(|event| (event.block, event.entry.sequence));
@@ -134,6 +131,53 @@ impl Registry {
             Some(((block, found), expected)) => Err(Error::SequenceGap { block, expected, found }),
             None => Ok(Batch { events, through: end, now: info.now, finalized }),
         }
+    }
+
+    /// The events after `start`, where block `last` has the last of those up to `end`.
+    async fn events_up_to(
+        &self,
+        start: Cursor,
+        last: u32,
+        end: BlockRef,
+    ) -> Result<Vec<LoggedEvent>> {
+        let runtime = &self.sole_runtime(start.block, end).await?;
+        let newest = self.logged_events(last, runtime.as_ref()).await?;
+        let Some(first) = newest.first() else { return Ok(newest) };
+        let before = previous_block(first);
+
+        // The newest block is the guess at how many events each has. With no sole runtime, the
+        // state that a dry run needs may be pruned.
+        let steps = first.entry.sequence.saturating_sub(start.sequence) / newest.len() as u64;
+        let most = if runtime.is_some() { STRETCHES } else { 1 };
+        let count = (steps / STRETCH_STEPS).clamp(1, most);
+        let blocks = u64::from(before.saturating_sub(start.block));
+        let edge = |index| start.block + (blocks * index / count) as u32;
+        let stretches = (1..=count).map(|index| async move {
+            let from = match index < count {
+                true => self.at(self.chain.block(edge(index)).await?).info().await?.log.block,
+                false => before,
+            };
+            self.walk(edge(index - 1), from, runtime.as_ref()).await
+        });
+        let stretches = future::try_join_all(stretches).await?;
+        Ok(stretches.into_iter().flatten().chain(newest).collect())
+    }
+
+    /// The events after block `floor`, where block `number` has the last of them.
+    async fn walk(
+        &self,
+        floor: u32,
+        mut number: u32,
+        runtime: Option<&Runtime>,
+    ) -> Result<Vec<LoggedEvent>> {
+        let mut blocks = Vec::new();
+        while number > floor {
+            let events = self.logged_events(number, runtime).await?;
+            // A block without its events ends the walk, and shows later as a gap.
+            number = events.first().map_or(0, previous_block);
+            blocks.push(events);
+        }
+        Ok(blocks.into_iter().rev().flatten().collect())
     }
 
     /// The runtime that wrote every block after `start` up to `end`, if it is known to be one.
@@ -180,4 +224,9 @@ impl Registry {
         };
         self.decode_log(block.number, &self.chain.events(block, &runtime).await?.emitted)
     }
+}
+
+/// The block with events before `event`'s. It is always a lower one, so every walk ends.
+fn previous_block(event: &LoggedEvent) -> u32 {
+    event.entry.previous_block.min(event.block - 1)
 }

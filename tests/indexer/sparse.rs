@@ -1,0 +1,38 @@
+//! A backfill that skips the blocks with no event.
+
+use std::pin::pin;
+
+use futures::StreamExt;
+use toolbooth_client::Cursor;
+use toolbooth_protocol::{Beat, Event};
+
+use crate::support::{World, record};
+
+/// Enough blocks with one event each to be read in several stretches at once.
+const BEATS: u32 = 80;
+
+#[tokio::test]
+async fn stretches_that_are_read_at_once_join_in_order() {
+    let world = World::new().await;
+    let tool = world.register(&record("steady")).await.id;
+    let mut sent = Vec::new();
+    for free_calls in 0..BEATS {
+        let beats = [Beat { tool, free_calls }];
+        let receipts = world.registry.heartbeat(&world.creator, &beats).await.unwrap();
+        sent.push((receipts[0].block, free_calls));
+        if free_calls % 7 == 0 {
+            world.node.seal(true, None).await;
+        }
+    }
+
+    // Each start moves the edges between stretches onto other blocks, with and without events.
+    for skipped in 0..8 {
+        let cursor = Cursor { block: sent[skipped].0, sequence: 3 + skipped as u64 };
+        let batch = pin!(world.registry.follow(cursor)).next().await.unwrap().unwrap();
+        let read = batch.events.iter().map(|logged| match &logged.entry.event {
+            Event::Heartbeat(beat) => (logged.block, beat.free_calls),
+            other => panic!("{other:?} is no heartbeat"),
+        });
+        assert_eq!(Vec::from_iter(read), sent[skipped + 1..]);
+    }
+}
