@@ -6,7 +6,11 @@ use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::StreamExt;
-use tokio::{sync::mpsc, task::JoinSet, time::timeout};
+use tokio::{
+    sync::mpsc,
+    task::JoinSet,
+    time::{Instant, timeout, timeout_at},
+};
 use toolbooth_client::{Batch, Cursor, Registry};
 use toolbooth_protocol::Address;
 
@@ -17,8 +21,12 @@ use crate::{
     telemetry::{Role, Telemetry},
 };
 
-/// Batches that wait while the writer commits. They then share one transaction.
-const QUEUE: usize = 8;
+/// Batches that wait while the writer commits.
+const QUEUE: usize = 2;
+/// A backfill gathers this many events for one commit, unless that takes longer than this. A commit
+/// rewrites each tool that it touches, and costs the search index a segment.
+const GATHER_EVENTS: usize = 16_384;
+const GATHER_TIME: Duration = Duration::from_secs(1);
 /// How long a node may be quiet before it is asked whether it is there.
 const PROBE_AFTER: Duration = Duration::from_secs(10);
 /// Probes in a row with no new block, after which another node gets a turn.
@@ -49,7 +57,11 @@ impl Follower {
         let mut nodes = Nodes::new(urls, contract.ok_or(Error::MissingContract)?)?;
 
         let head = store.head().await?;
-        let (deployment, registry) = match (nodes.connect(head.as_ref(), &telemetry).await, known) {
+        // An earlier release's database shows its head only once it is migrated.
+        let head_is_known = head.is_some() || known.is_none();
+        let (connected, lock) =
+            tokio::join!(nodes.connect(head.as_ref(), &telemetry), Writer::lock(&store, false));
+        let (deployment, registry) = match (connected, known) {
             (Ok(registry), _) => {
                 let (address, token) = (registry.address(), registry.chain().token());
                 let found =
@@ -59,14 +71,17 @@ impl Follower {
             (Err(error), Some(known)) if error.is_transient() => (known, None),
             (Err(error), _) => return Err(error),
         };
-        let writer = Writer::take(&store, &deployment, false).await?;
+        let writer = match lock? {
+            Some(lock) => Some(Writer::bind(&store, lock, &deployment).await?),
+            None => None,
+        };
         if writer.is_none() {
             tracing::info!("another writer holds the lock: serving, and waiting to take over");
         }
         telemetry.set_role(if writer.is_some() { Role::Connecting } else { Role::Standby });
 
-        // A standby connects anew when its turn comes, and checks the node against the head then.
-        let registry = registry.filter(|_| writer.is_some());
+        // Otherwise it connects anew when it starts to follow, and checks the node against the head.
+        let registry = registry.filter(|_| writer.is_some() && head_is_known);
         Ok(Self { store, telemetry, nodes, deployment, writer, registry, delays: delays() })
     }
 
@@ -113,8 +128,7 @@ impl Follower {
         downloader.spawn(download(registry.clone(), writer.cursor(), sender));
         let mut idle_probes = 0;
         loop {
-            let mut batches = Vec::new();
-            if timeout(PROBE_AFTER, queue.recv_many(&mut batches, QUEUE)).await.is_err() {
+            let Ok(next) = timeout(PROBE_AFTER, queue.recv()).await else {
                 let finalized = registry.chain().finalized().await;
                 let finalized = finalized.map_err(|error| nodes.blame(error.into()))?.number;
                 writer.saw_node(finalized).await?;
@@ -123,13 +137,14 @@ impl Follower {
                     return Err(nodes.blame(Error::NodeStalled));
                 }
                 continue;
-            }
-            let Some(batch) = batches.into_iter().reduce(merge) else {
+            };
+            let Some(batch) = next else {
                 let cause = downloader.join_next().await.transpose().map_err(Error::task)?;
                 return Err(nodes.blame(cause.unwrap_or(Error::NodeStalled)));
             };
 
-            let started = std::time::Instant::now();
+            let batch = gather(batch, &mut queue).await;
+            let started = Instant::now();
             writer.apply(&batch).await?;
             telemetry.committed(started.elapsed());
             nodes.forgive();
@@ -150,9 +165,19 @@ async fn download(registry: Registry, from: Cursor, queue: mpsc::Sender<Batch>) 
     Error::NodeStalled
 }
 
-fn merge(mut earlier: Batch, later: Batch) -> Batch {
-    earlier.events.extend(later.events);
-    Batch::new(earlier.events, later.through, later.now, later.finalized)
+/// Adds to `batch` those that follow it. One that reaches the finalized head waits for nothing.
+async fn gather(mut batch: Batch, queue: &mut mpsc::Receiver<Batch>) -> Batch {
+    let deadline = Instant::now() + GATHER_TIME;
+    while batch.events.len() < GATHER_EVENTS {
+        let later = match batch.through.number < batch.finalized {
+            true => timeout_at(deadline, queue.recv()).await.ok().flatten(),
+            false => queue.try_recv().ok(),
+        };
+        let Some(later) = later else { break };
+        batch.events.extend(later.events);
+        batch = Batch::new(batch.events, later.through, later.now, later.finalized);
+    }
+    batch
 }
 
 fn delays() -> ExponentialBackoff {

@@ -2,6 +2,7 @@
 
 mod cell;
 mod connection;
+mod copy;
 mod ledger;
 mod listings;
 mod lock;
@@ -23,7 +24,7 @@ pub(crate) use self::{
     connection::Connection,
     listings::{StoredListing, server_id},
     rows::{
-        CreditRow, EarningsRow, EventRow, FunctionsRow, ListingRow, PayerRow, Progress,
+        ChannelRow, CreditRow, EarningsRow, EventRow, FunctionsRow, ListingRow, PayerRow, Progress,
         RevisionRow, ToolRow,
     },
     sql::Sql,

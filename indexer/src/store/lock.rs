@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 const RETRY: Duration = Duration::from_millis(200);
 
 /// The lock, with the only connection that may write. On PostgreSQL they end together.
-pub(super) struct Lock {
+pub(crate) struct Lock {
     pub(super) connection: Connection,
     _file: Option<File>,
 }

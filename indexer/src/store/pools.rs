@@ -119,10 +119,14 @@ impl Pools {
         let writing = options
             .clone()
             .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Normal);
+            .synchronous(SqliteSynchronous::Normal)
+            // Room for a backfill's commit, in KiB, and for the undo log of each bulk statement.
+            .pragma("cache_size", "-16384")
+            .pragma("temp_store", "memory");
 
         let pool = |size, options| {
-            let pool = SqlitePoolOptions::new().max_connections(size);
+            // A connection to a file is never lost, and a test is a trip to its thread.
+            let pool = SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
             Pool::Sqlite(pool.acquire_timeout(ACQUIRE_TIMEOUT).connect_lazy_with(options))
         };
         Ok(Self {

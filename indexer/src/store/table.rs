@@ -4,6 +4,7 @@ use super::{
     Sql,
     cell::{Cell, Column, Kind},
     connection::{Connection, Row, answer},
+    copy::copy_in,
 };
 use crate::error::Result;
 
@@ -13,6 +14,8 @@ pub(super) const KEYS_PER_READ: usize = 1024;
 const SQLITE_ROWS: usize = 256;
 /// Rows in one statement to PostgreSQL, whose messages must stay far below 1 GiB.
 const POSTGRES_ROWS: usize = 4096;
+/// Fewer rows than this are not worth the second round trip that `COPY` takes.
+const COPY_ROWS: usize = 128;
 
 /// A struct with a field for each column of a table.
 pub(crate) trait Table: Sized + Send + Sync {
@@ -92,6 +95,11 @@ impl Connection {
         conflict: Conflict,
     ) -> Result<Vec<Row>> {
         let mut returned = Vec::new();
+        if let (Self::Postgres(connection), Conflict::Fail) = (&mut *self, conflict)
+            && rows.len() >= COPY_ROWS
+        {
+            return copy_in(connection, rows).await.map(|()| returned);
+        }
         while !rows.is_empty() {
             let names = T::COLUMNS.iter().map(|(name, _)| *name);
             let mut sql = Sql::new("INSERT INTO ").push(T::NAME).push(" (").push_list(names);

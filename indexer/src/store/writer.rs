@@ -33,9 +33,25 @@ impl Writer {
         deployment: &Deployment,
         wait: bool,
     ) -> Result<Option<Self>> {
-        let Some(mut lock) = Lock::take(store, wait).await? else { return Ok(None) };
-        schema::migrate(&store.pools.writers).await?;
+        match Self::lock(store, wait).await? {
+            Some(lock) => Self::bind(store, lock, deployment).await.map(Some),
+            None => Ok(None),
+        }
+    }
 
+    /// The first half of [`Writer::take`], which needs no node: the lock, and the migrations.
+    pub(crate) async fn lock(store: &Store, wait: bool) -> Result<Option<Lock>> {
+        let Some(lock) = Lock::take(store, wait).await? else { return Ok(None) };
+        schema::migrate(&store.pools.writers).await?;
+        Ok(Some(lock))
+    }
+
+    /// The second half: fences off any earlier writer, and ties the database to `deployment`.
+    pub(crate) async fn bind(
+        store: &Store,
+        mut lock: Lock,
+        deployment: &Deployment,
+    ) -> Result<Self> {
         let connection = &mut lock.connection;
         Sql::new("BEGIN").run(connection).await?;
         let raise = Sql::new("UPDATE writer SET epoch = epoch + 1 RETURNING epoch");
@@ -54,7 +70,7 @@ impl Writer {
         Sql::new("COMMIT").run(connection).await?;
 
         store.announce();
-        Ok(Some(Self { store: store.clone(), lock, epoch, head, in_transaction: false }))
+        Ok(Self { store: store.clone(), lock, epoch, head, in_transaction: false })
     }
 
     /// Where the next batch starts.
