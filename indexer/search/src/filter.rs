@@ -1,6 +1,6 @@
 //! Tests rows against a query's filter.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use toolbooth_protocol::ToolStatus;
 
@@ -9,7 +9,8 @@ use crate::{Clock, Filter, Query, table::Row};
 /// A filter, made ready to meet many rows.
 pub(crate) struct Conditions {
     filter: Filter,
-    capability_bit: u64,
+    /// What every row that passes has.
+    pub(crate) marks: Marks,
     clock: Clock,
 }
 
@@ -18,8 +19,11 @@ impl Conditions {
         let mut filter = query.filter.clone();
         filter.category = filter.category.map(|category| category.to_lowercase());
         filter.capability = filter.capability.map(|capability| capability.to_lowercase());
-        let capability_bit = filter.capability.as_deref().map_or(0, bit_of);
-        Self { filter, capability_bit, clock: query.clock }
+        let marks =
+            Marks::default().with(filter.owner).with(filter.tool_type.map(<&str>::from)).with(
+                [&filter.category, &filter.capability, &filter.creator_did].into_iter().flatten(),
+            );
+        Self { filter, marks, clock: query.clock }
     }
 
     pub(crate) fn admit(&self, row: Row) -> bool {
@@ -30,9 +34,7 @@ impl Conditions {
         let claims = |wanted| labels.creator_did.as_deref() == Some(wanted);
         let has = |wanted| labels.capabilities.iter().any(|capability| capability == wanted);
 
-        // Those that are cheap and turn most rows down come first.
-        labels.capability_bits & self.capability_bit == self.capability_bit
-            && filter.owner.is_none_or(|wanted| wanted == attributes.owner)
+        filter.owner.is_none_or(|wanted| wanted == attributes.owner)
             && filter.creator_did.as_deref().is_none_or(claims)
             && filter.category.as_deref().is_none_or(|wanted| wanted == &*labels.category)
             && filter.status.is_none_or(|wanted| wanted == status)
@@ -43,7 +45,24 @@ impl Conditions {
     }
 }
 
-/// One of 64 bits, always the same for the same capability.
-pub(crate) fn bit_of(capability: &str) -> u64 {
-    1 << (BuildHasherDefault::<DefaultHasher>::new().hash_one(capability) % 64)
+/// A Bloom filter of the values that a filter can ask for exactly. One word for each tool turns
+/// nearly all that lack a value down, with no look at their rows.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Marks(u64);
+
+impl Marks {
+    pub(crate) fn with(self, values: impl IntoIterator<Item: Hash>) -> Self {
+        let hashes = BuildHasherDefault::<DefaultHasher>::new();
+        let three_bits =
+            |hash: u64| 1 << (hash & 63) | 1 << (hash >> 6 & 63) | 1 << (hash >> 12 & 63);
+        Self(
+            values
+                .into_iter()
+                .fold(self.0, |bits, value| bits | three_bits(hashes.hash_one(value))),
+        )
+    }
+
+    pub(crate) fn may_have(self, wanted: Self) -> bool {
+        self.0 & wanted.0 == wanted.0
+    }
 }

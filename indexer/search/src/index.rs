@@ -12,11 +12,11 @@ use crate::{
     Attributes, Facets, Hit, Page, Query, SearchError, Sort,
     error::text_error,
     facets,
-    filter::Conditions,
+    filter::{Conditions, Marks},
     limits,
     order::{self, Cursor},
     semantic::{Meaning, Semantic},
-    table::{Labels, Row, Table},
+    table::{Labels, Table},
     text::{Plan, Snapshot, Text},
 };
 
@@ -71,10 +71,10 @@ impl Index {
         if labels.is_empty() {
             return Ok(());
         }
-        change.commit().map_err(text_error)?;
+        let committed = change.commit().map_err(text_error)?;
 
         let mut table = self.table_mut();
-        change.publish().map_err(text_error)?;
+        change.publish(committed);
         labels.into_iter().for_each(|(position, labels)| table.set_labels(position, labels));
         Ok(())
     }
@@ -94,17 +94,15 @@ impl Index {
         let matches = self.matches(query, cursor.as_ref())?;
         let conditions = Conditions::of(query);
 
+        let (count, after) = (query.limit + 1, cursor.as_ref().map(|cursor| &cursor.last));
+        let scored = matches.scored(conditions.marks);
+        let row = |position| matches.table.row(position);
+        let admit = |row| conditions.admit(row);
         // Starting at the end where the winners are spares the heap.
-        let (end, backwards) = (matches.table.end(), query.sort == Sort::Newest);
-        let positions = (0..end).map(|step| if backwards { end - 1 - step } else { step });
-        let mut keys = order::first(
-            query.limit + 1,
-            query.sort,
-            cursor.as_ref().map(|cursor| &cursor.last),
-            positions.map(|position| (position, matches.score(position))),
-            |position| matches.row(position),
-            |row| conditions.admit(row),
-        );
+        let mut keys = match query.sort {
+            Sort::Newest => order::first(count, query.sort, after, scored.rev(), row, admit),
+            _ => order::first(count, query.sort, after, scored, row, admit),
+        };
         let more = keys.len() > query.limit;
         keys.truncate(query.limit);
 
@@ -118,7 +116,8 @@ impl Index {
     pub fn facets(&self, query: &Query) -> Result<Facets, SearchError> {
         let matches = self.matches(query, None)?;
         let conditions = Conditions::of(query);
-        let rows = (0..matches.table.end()).filter_map(|position| matches.row(position));
+        let possible = matches.scored(conditions.marks).filter(|(_, _, possible)| *possible);
+        let rows = possible.filter_map(|(position, ..)| matches.table.row(position));
         Ok(facets::count(rows.filter(|row| conditions.admit(*row)), query.clock))
     }
 
@@ -133,7 +132,8 @@ impl Index {
         }
         let words = query.text.trim();
         if words.is_empty() {
-            return Ok(Matches { table: self.table(), text: None });
+            let table = self.table();
+            return Ok(Matches { scores: vec![0.0; table.end() as usize], table, text: None });
         }
         // The model is the slow step, so it runs before the table is locked.
         let meaning = self.semantic.as_ref().map(|model| model.meaning(words)).transpose()?;
@@ -148,10 +148,10 @@ impl Index {
         if let Some(meaning) = &meaning {
             meaning.blend_tools(&mut scores, plan.total_weight());
         }
-        Ok(Matches { table, text: Some(TextMatches { snapshot, plan, meaning, scores }) })
+        Ok(Matches { table, scores, text: Some(TextMatches { snapshot, plan, meaning }) })
     }
 
-    // Each write to the table is one assignment, so a panic elsewhere leaves it sound.
+    // Writes to the table are plain assignments, so a panic elsewhere leaves it sound.
     fn table(&self) -> RwLockReadGuard<'_, Table> {
         self.table.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -164,6 +164,7 @@ impl Index {
 /// The tools that match a query's text, before any filter.
 struct Matches<'a> {
     table: RwLockReadGuard<'a, Table>,
+    scores: Vec<f32>,
     /// `None` when there is no text, and every tool matches.
     text: Option<TextMatches<'a>>,
 }
@@ -172,24 +173,20 @@ struct TextMatches<'a> {
     snapshot: Snapshot,
     plan: Plan,
     meaning: Option<Meaning<'a>>,
-    scores: Vec<f32>,
 }
 
 impl Matches<'_> {
-    fn score(&self, position: u32) -> f32 {
-        self.text.as_ref().map_or(0.0, |text| text.scores[position as usize])
-    }
-
-    /// The tool at `position`, if there is one and it matches.
-    fn row(&self, position: u32) -> Option<Row<'_>> {
-        if self.text.is_some() && self.score(position) == 0.0 {
-            return None;
-        }
-        self.table.row(position)
+    /// Each position with its score, and whether it matches and may have the `wanted` marks.
+    fn scored(&self, wanted: Marks) -> impl DoubleEndedIterator<Item = (u32, f32, bool)> {
+        let all_match = self.text.is_none();
+        let columns = self.scores.iter().zip(self.table.marks()).enumerate();
+        columns.map(move |(position, (score, marks))| {
+            (position as u32, *score, marks.may_have(wanted) & (all_match | (*score != 0.0)))
+        })
     }
 
     fn hits(&self, positions: &[u32]) -> Result<Vec<Hit>, SearchError> {
-        let Some(TextMatches { snapshot, plan, meaning, scores }) = &self.text else {
+        let Some(TextMatches { snapshot, plan, meaning }) = &self.text else {
             let listed = |&position| Hit { position, score: 0.0, function: None };
             return Ok(positions.iter().map(listed).collect());
         };
@@ -202,7 +199,7 @@ impl Matches<'_> {
             let best = matching.min_by(|(_, a), (_, b)| b.total_cmp(a));
             let name = |(index, _)| self.table.row(position)?.labels.functions.iter().nth(index);
             let function = best.and_then(name).map(String::from);
-            Hit { position, score: scores[position as usize], function }
+            Hit { position, score: self.scores[position as usize], function }
         });
         Ok(hits.collect())
     }

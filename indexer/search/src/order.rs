@@ -51,22 +51,24 @@ impl<'a> Key<'a> {
     }
 }
 
-/// The least `count` keys above `after`, in order, among the scored positions that have a row
-/// which `passes`.
+/// The least `count` keys above `after`, in order, among the positions that have a row which
+/// `passes`. Each comes with its score, and with whether it stands any chance.
 pub(crate) fn first<'a>(
     count: usize,
     sort: Sort,
     after: Option<&Key<'a>>,
-    scored: impl Iterator<Item = (u32, f32)>,
+    scored: impl Iterator<Item = (u32, f32, bool)>,
     row: impl Fn(u32) -> Option<Row<'a>>,
     passes: impl Fn(Row<'a>) -> bool,
 ) -> Vec<Key<'a>> {
     let mut kept = BinaryHeap::with_capacity(count + 1);
     let mut last: Option<Key> = None;
-    for (position, score) in scored {
-        // Most tools are turned down here, before their rows are read.
+    let mut last_lead = u32::MAX;
+    for (position, score, possible) in scored {
+        // Most tools are turned down here, before their rows are read. Either test alone is a
+        // branch that cannot be predicted.
         let lead = lead(sort, position, score);
-        if last.as_ref().is_some_and(|last| lead > last.lead) {
+        if !(possible & (lead <= last_lead)) {
             continue;
         }
         let Some(row) = row(position) else { continue };
@@ -77,6 +79,7 @@ pub(crate) fn first<'a>(
             if kept.len() > count {
                 kept.pop();
                 last = kept.peek().cloned();
+                last_lead = last.as_ref().map_or(u32::MAX, |last| last.lead);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use toolbooth_protocol::{Address, Amount, Status, ToolDefinition, ToolStatus, ToolType};
 
-use crate::{Clock, filter::bit_of, limits};
+use crate::{Clock, filter::Marks, limits};
 
 /// What changes with a payment, a heartbeat or a transfer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,12 +40,11 @@ pub(crate) struct Labels {
     pub(crate) name: Box<str>,
     pub(crate) category: Box<str>,
     pub(crate) capabilities: Names,
-    /// A bit for each capability, which turns most tools down without reading the list.
-    pub(crate) capability_bits: u64,
     pub(crate) functions: Names,
     pub(crate) tool_type: ToolType,
     pub(crate) creator_did: Option<Box<str>>,
     pub(crate) has_gateway: bool,
+    marks: Marks,
 }
 
 impl Labels {
@@ -53,15 +52,19 @@ impl Labels {
         let mut capabilities: Vec<_> = tool.capabilities.iter().map(|c| c.to_lowercase()).collect();
         capabilities.sort_unstable();
         capabilities.dedup();
+        let category = tool.category.to_lowercase();
+        let marks = Marks::default()
+            .with([<&str>::from(tool.tool_type)])
+            .with(capabilities.iter().chain([&category]).chain(&tool.creator_did));
         Self {
             name: tool.name.to_lowercase().into(),
-            category: tool.category.to_lowercase().into(),
+            category: category.into(),
             capabilities: Names::new(capabilities.iter().map(String::as_str)),
-            capability_bits: capabilities.iter().fold(0, |bits, one| bits | bit_of(one)),
             functions: Names::new(tool.functions.iter().take(limits::FUNCTIONS).map(|f| f.name())),
             tool_type: tool.tool_type,
             creator_did: tool.creator_did.as_deref().map(Into::into),
             has_gateway: tool.gateway.is_some(),
+            marks,
         }
     }
 }
@@ -79,11 +82,12 @@ impl Names {
     }
 }
 
-/// Two columns, since most rows are turned down on their attributes alone.
+/// Columns, since most rows are turned down on their marks or attributes alone.
 #[derive(Default)]
 pub(crate) struct Table {
     attributes: Vec<Option<Attributes>>,
     labels: Vec<Option<Labels>>,
+    marks: Vec<Marks>,
 }
 
 /// A tool that has both text and attributes.
@@ -108,10 +112,22 @@ impl Table {
 
     pub(crate) fn set_attributes(&mut self, position: u32, attributes: Attributes) {
         *slot(&mut self.attributes, position) = Some(attributes);
+        self.mark(position);
     }
 
     pub(crate) fn set_labels(&mut self, position: u32, labels: Option<Labels>) {
         *slot(&mut self.labels, position) = labels;
+        self.mark(position);
+    }
+
+    /// The marks of each position below [`Table::end`].
+    pub(crate) fn marks(&self) -> &[Marks] {
+        &self.marks[..self.labels.len()]
+    }
+
+    fn mark(&mut self, position: u32) {
+        let marks = self.row(position).map(|row| row.labels.marks.with([row.attributes.owner]));
+        *slot(&mut self.marks, position) = marks.unwrap_or_default();
     }
 }
 

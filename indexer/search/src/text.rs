@@ -3,7 +3,9 @@
 //! Tantivy's own BM25 counts deleted documents until a merge, so two replicas with the same tools
 //! would rank them differently. Here a score depends on the live tools only.
 
+mod digest;
 mod document;
+mod lexicon;
 mod plan;
 mod prepared;
 mod score;
@@ -12,15 +14,16 @@ mod vocabulary;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tantivy::{
-    Directory, IndexReader, IndexWriter, ReloadPolicy, Result, Searcher, Term,
+    Directory, IndexReader, IndexWriter, ReloadPolicy, Result, Searcher, SegmentReader, Term,
     directory::{WatchCallback, WatchHandle},
+    indexer::IndexWriterOptions,
     merge_policy::LogMergePolicy,
     schema::{FAST, Field, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
 };
 use toolbooth_protocol::ToolDefinition;
 
 pub(crate) use self::plan::Plan;
-use self::{document::Documents, prepared::Prepared};
+use self::{digest::Digest, document::Documents, prepared::Prepared};
 
 const WRITER_BYTES: usize = 16_000_000;
 const POSITION: &str = "position";
@@ -42,8 +45,10 @@ struct Fields {
 pub(crate) struct Text {
     fields: Fields,
     reader: IndexReader,
+    /// What queries read.
+    published: Arc<Mutex<Snapshot>>,
     writer: Mutex<IndexWriter>,
-    /// Held during a change, so that the reader never runs ahead of the table.
+    /// Held during a change, so that what is published never runs ahead of the table.
     gate: Arc<Mutex<()>>,
     _merge_watch: WatchHandle,
 }
@@ -74,40 +79,49 @@ impl Text {
         merges.set_min_num_segments(3);
         merges.set_min_layer_size(64);
         merges.set_level_log_size(2.0);
-        // A merge holds its input and its output in memory at once.
+        // A merge holds its input and its output in memory at once, so there is one at a time.
         merges.set_max_docs_before_merge(16_000);
         merges.set_del_docs_ratio_before_merge(0.25);
-        let writer = index.writer_with_num_threads(1, WRITER_BYTES)?;
+        let options = IndexWriterOptions::builder().memory_budget_per_thread(WRITER_BYTES);
+        let writer = index.writer_with_options(options.num_merge_threads(1).build())?;
         writer.set_merge_policy(Box::new(merges));
 
         let reader: IndexReader =
             index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        let gate = Arc::new(Mutex::new(()));
+        let empty = Snapshot { fields, searcher: reader.searcher(), digests: Arc::default() };
+        let (published, gate) = (Arc::new(Mutex::new(empty)), Arc::new(Mutex::new(())));
         let take_up_merges = WatchCallback::new({
-            let (reader, gate) = (reader.clone(), gate.clone());
+            let (reader, published, gate) = (reader.clone(), published.clone(), gate.clone());
             move || {
                 let _between_changes = gate.lock();
+                let current = lock(&published).clone();
                 // On failure the old segments stay in use, and they hold the same tools.
-                reader.reload().ok();
+                if let Ok(merged) = current.successor(&reader) {
+                    *lock(&published) = merged;
+                }
             }
         });
         let _merge_watch = index.directory().watch(take_up_merges)?;
-        Ok(Self { fields, reader, writer: Mutex::new(writer), gate, _merge_watch })
+        Ok(Self { fields, reader, published, writer: Mutex::new(writer), gate, _merge_watch })
     }
 
     /// Starts a change, once any other has ended.
     pub(crate) fn change(&self) -> Change<'_> {
         Change {
             text: self,
-            writer: self.writer.lock().unwrap_or_else(PoisonError::into_inner),
-            _gate: self.gate.lock().unwrap_or_else(PoisonError::into_inner),
+            writer: lock(&self.writer),
+            _gate: lock(&self.gate),
             documents: Documents::new(self.fields),
         }
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
-        Snapshot { fields: self.fields, searcher: self.reader.searcher() }
+        lock(&self.published).clone()
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Edits that queries see only after `commit` and `publish`.
@@ -127,17 +141,43 @@ impl Change<'_> {
         Ok(())
     }
 
-    pub(crate) fn commit(&mut self) -> Result<()> {
-        self.writer.commit().map(drop)
+    pub(crate) fn commit(&mut self) -> Result<Snapshot> {
+        self.writer.commit()?;
+        self.text.snapshot().successor(&self.text.reader)
     }
 
-    pub(crate) fn publish(&self) -> Result<()> {
-        self.text.reader.reload()
+    pub(crate) fn publish(&self, committed: Snapshot) {
+        *lock(&self.text.published) = committed;
     }
 }
 
 /// The text index at one moment.
+#[derive(Clone)]
 pub(crate) struct Snapshot {
     fields: Fields,
     searcher: Searcher,
+    /// One for each of the searcher's segments.
+    digests: Arc<[Arc<Digest>]>,
+}
+
+impl Snapshot {
+    /// All that is committed now. Segments that this one has too keep their digests.
+    fn successor(&self, reader: &IndexReader) -> Result<Self> {
+        reader.reload()?;
+        let searcher = reader.searcher();
+        let digest = |segment: &SegmentReader| match self
+            .digests
+            .iter()
+            .find(|known| known.segment == segment.segment_id())
+        {
+            Some(known) => Ok(known.clone()),
+            None => Digest::of(segment, self.fields).map(Arc::new),
+        };
+        let digests = searcher.segment_readers().iter().map(digest).collect::<Result<_>>()?;
+        Ok(Self { fields: self.fields, searcher, digests })
+    }
+
+    fn segments(&self) -> impl Iterator<Item = (&SegmentReader, &Arc<Digest>)> {
+        self.searcher.segment_readers().iter().zip(self.digests.iter())
+    }
 }

@@ -29,10 +29,22 @@ pub(crate) enum Kind {
 /// The words of `text`, in order.
 pub(crate) fn split(text: &str) -> Vec<Word> {
     let mut words = Vec::new();
+    each(text, |text, kind| words.push(Word { text: text.into(), kind }));
+    words
+}
+
+/// Visits the words of `text`, in order.
+pub(crate) fn each(text: &str, mut visit: impl FnMut(&str, Kind)) {
+    let mut word = String::new();
     let mut push = |chars: &[char], kind| {
-        let mut text: String = chars.iter().flat_map(|c| c.to_lowercase()).collect();
-        text.truncate(text.floor_char_boundary(limits::WORD_BYTES));
-        words.push(Word { text, kind });
+        word.clear();
+        for c in chars {
+            match c.is_ascii() {
+                true => word.push(c.to_ascii_lowercase()),
+                false => word.extend(c.to_lowercase()),
+            }
+        }
+        visit(&word[..word.floor_char_boundary(limits::WORD_BYTES)], kind);
     };
     let chars: Vec<char> = fold(text).chars().collect();
     for run in chars.chunk_by(|a, b| class(*a) == class(*b)) {
@@ -43,6 +55,7 @@ pub(crate) fn split(text: &str) -> Vec<Word> {
                 run.windows(2).for_each(|pair| push(pair, Kind::Pair));
                 run.chunks(1).for_each(|single| push(single, Kind::Single));
             }
+            Class::Spaced if run.iter().all(char::is_ascii_lowercase) => push(run, Kind::Whole),
             Class::Spaced => {
                 push(run, Kind::Whole);
                 let parts = pieces(run).filter(|piece| piece.len() < run.len());
@@ -50,7 +63,6 @@ pub(crate) fn split(text: &str) -> Vec<Word> {
             }
         }
     }
-    words
 }
 
 /// What is left of a name without its case, accents and punctuation: empty only if it is blank.
@@ -85,9 +97,11 @@ enum Class {
 
 fn class(c: char) -> Class {
     match c {
+        _ if c.is_ascii_alphanumeric() => Class::Spaced,
+        _ if c.is_ascii() => Class::Gap,
         // Variation selectors are marks, but belong to emoji.
         '\u{fe00}'..='\u{fe0f}' => Class::Gap,
-        _ if !c.is_alphanumeric() && (c.is_ascii() || !is_combining_mark(c)) => Class::Gap,
+        _ if !c.is_alphanumeric() && !is_combining_mark(c) => Class::Gap,
         // Thai and Lao; kana; Han; Hangul, whose words carry their particles; rarer Han.
         '\u{e00}'..='\u{eff}'
         | '\u{3040}'..='\u{30ff}'

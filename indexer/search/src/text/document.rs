@@ -3,18 +3,19 @@
 //! This is BM25F with fixed reference lengths in place of the registry's averages, so an impact
 //! depends on that one tool. Every field has a budget: more words in it make each worth less.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    rc::Rc,
-};
+use std::collections::BTreeMap;
 
 use tantivy::TantivyDocument;
 use toolbooth_protocol::ToolDefinition;
 
-use super::{Fields, prepared};
+use super::{
+    Fields,
+    lexicon::{Lexicon, Stem},
+    prepared,
+};
 use crate::{
     limits,
-    words::{self, Kind, Stems},
+    words::{self, Kind},
 };
 
 /// Impacts are whole numbers below this. Coarse steps let like tools tie, and earnings decide.
@@ -43,7 +44,7 @@ const MOST_EVIDENCE: f32 = 4.0;
 /// BM25's k1.
 const SATURATION: f32 = 2.0;
 
-type Evidence = BTreeMap<Rc<str>, f32>;
+type Evidence = BTreeMap<Stem, f32>;
 
 impl Keywords {
     fn each(&self, words: usize) -> f32 {
@@ -59,15 +60,12 @@ fn impact(evidence: f32) -> u32 {
 /// Makes the documents of one change.
 pub(super) struct Documents {
     fields: Fields,
-    stemmer: Stems,
-    /// Stemming is most of the work, and tools share most of their words.
-    stems: HashMap<String, Rc<str>>,
-    spellings: HashSet<String>,
+    lexicon: Lexicon,
 }
 
 impl Documents {
     pub(super) fn new(fields: Fields) -> Self {
-        Self { fields, stemmer: Stems::new(), stems: HashMap::new(), spellings: HashSet::new() }
+        Self { fields, lexicon: Lexicon::new() }
     }
 
     pub(super) fn of(&mut self, position: u32, tool: &ToolDefinition) -> TantivyDocument {
@@ -84,7 +82,8 @@ impl Documents {
             let name = format!("{} {}", function.name(), function.title());
             self.add_keywords(&mut own, &name, &FUNCTION_NAME);
             for (stem, amount) in own {
-                prepared::push(&mut functions, &stem, index * IMPACT_STEPS + impact(amount));
+                let place = index * IMPACT_STEPS + impact(amount);
+                prepared::push(&mut functions, self.lexicon.text(stem), place);
                 let most = best.entry(stem).or_default();
                 *most = most.max(amount);
             }
@@ -96,13 +95,13 @@ impl Documents {
 
         let mut stems = String::new();
         for (stem, amount) in evidence {
-            prepared::push(&mut stems, &stem, impact(amount));
+            prepared::push(&mut stems, self.lexicon.text(stem), impact(amount));
         }
         let mut document = TantivyDocument::new();
         document.add_u64(self.fields.position, position.into());
         document.add_text(self.fields.name, words::name_key(&tool.name));
         document.add_text(self.fields.stems, stems);
-        document.add_text(self.fields.spellings, Vec::from_iter(self.spellings.drain()).join(" "));
+        document.add_text(self.fields.spellings, self.lexicon.take_spellings());
         document.add_text(self.fields.functions, functions);
         document
     }
@@ -110,36 +109,25 @@ impl Documents {
     fn description(&mut self, text: &str) -> Evidence {
         let mut mentions = Evidence::new();
         let mut length = 0.0_f32;
-        for word in words::split(text) {
-            if !words::is_stop_word(&word.text) {
-                length += if word.kind == Kind::Single { 0.0 } else { 1.0 };
-                *mentions.entry(self.stem(word)).or_default() += 1.0;
+        words::each(text, |word, kind| {
+            if !words::is_stop_word(word) {
+                length += if kind == Kind::Single { 0.0 } else { 1.0 };
+                *mentions.entry(self.lexicon.stem(word, kind)).or_default() += 1.0;
             }
-        }
+        });
         let dilution = 0.5 + 0.5 * (length / USUAL_LENGTH).max(0.5);
         mentions.values_mut().for_each(|count| *count = count.min(MENTIONS) / dilution);
         mentions
     }
 
     fn add_keywords(&mut self, evidence: &mut Evidence, text: &str, field: &Keywords) {
-        let stems: HashSet<_> = words::split(text).into_iter().map(|w| self.stem(w)).collect();
+        let mut stems = Vec::new();
+        words::each(text, |word, kind| stems.push(self.lexicon.stem(word, kind)));
+        stems.sort_unstable();
+        stems.dedup();
         let each = field.each(stems.len());
         for stem in stems {
             *evidence.entry(stem).or_default() += each;
         }
-    }
-
-    /// The word's stem. Also notes its spelling for the document in hand.
-    fn stem(&mut self, word: words::Word) -> Rc<str> {
-        if matches!(word.kind, Kind::Pair | Kind::Single) {
-            return word.text.into();
-        }
-        let stem = self.stems.get(&word.text).cloned().unwrap_or_else(|| {
-            let stem = Rc::<str>::from(self.stemmer.of(&word.text));
-            self.stems.insert(word.text.clone(), stem.clone());
-            stem
-        });
-        self.spellings.insert(word.text);
-        stem
     }
 }

@@ -1,12 +1,21 @@
 //! Hands tantivy terms whose frequency or position is already decided.
 
-use std::{fmt::Write, str::SplitTerminator};
+use std::str::SplitAsciiWhitespace;
 
 use tantivy::tokenizer::{Token, TokenStream, Tokenizer};
 
-/// Appends one entry to a field's text. Terms hold neither spaces nor colons.
+use super::document::IMPACT_STEPS;
+use crate::limits;
+
+/// An entry's number takes this many hexadecimal digits.
+const DIGITS: usize = 4;
+const _: () = assert!(limits::FUNCTIONS * IMPACT_STEPS as usize <= 1 << (4 * DIGITS));
+
+/// Appends one entry to a field's text. Terms hold no spaces.
 pub(super) fn push(text: &mut String, term: &str, number: u32) {
-    write!(text, "{term}:{number} ").expect("a String takes any text");
+    let digit = |place| char::from_digit(number >> (4 * place) & 0xf, 16);
+    text.extend((0..DIGITS).rev().filter_map(digit));
+    text.extend([term, " "]);
 }
 
 /// What the number in each entry means.
@@ -18,7 +27,7 @@ pub(super) enum Prepared {
 
 pub(super) struct Entries<'a> {
     meaning: Prepared,
-    entries: SplitTerminator<'a, char>,
+    entries: SplitAsciiWhitespace<'a>,
     token: Token,
     repeats: usize,
 }
@@ -28,18 +37,16 @@ impl Tokenizer for Prepared {
 
     fn token_stream<'a>(&'a mut self, text: &'a str) -> Entries<'a> {
         let token = Token { position: 0, ..Token::default() };
-        Entries { meaning: *self, entries: text.split_terminator(' '), token, repeats: 0 }
+        Entries { meaning: *self, entries: text.split_ascii_whitespace(), token, repeats: 0 }
     }
 }
 
 impl TokenStream for Entries<'_> {
     fn advance(&mut self) -> bool {
         while self.repeats == 0 {
-            let Some((term, number)) = self.entries.next().and_then(|entry| entry.split_once(':'))
-            else {
-                return false;
-            };
-            let number = number.parse().unwrap_or_default();
+            let Some(entry) = self.entries.next() else { return false };
+            let (number, term) = entry.split_at(DIGITS);
+            let number = usize::from_str_radix(number, 16).unwrap_or_default();
             term.clone_into(&mut self.token.text);
             (self.repeats, self.token.position) = match self.meaning {
                 Prepared::Counts => (number, 0),

@@ -6,22 +6,21 @@ use tantivy::{
     schema::{Field, IndexRecordOption},
 };
 
-use super::{POSITION, Plan, Snapshot, document::IMPACT_STEPS};
+use super::{Plan, Snapshot, document::IMPACT_STEPS};
 use crate::table::slot;
 
 /// Puts a tool whose name is the query above every other, with or without a model.
 const EXACT_NAME: f32 = 30.0;
-const POSITIONS_PER_READ: usize = 512;
 
 impl Snapshot {
     /// The score of every position below `end`: zero where nothing matches.
     ///
     /// Each tool's sum is made in the order of the clauses, so it is the same in any segment.
     pub(crate) fn scores(&self, plan: &Plan, end: u32) -> Result<Vec<f32>> {
-        let Self { fields, searcher } = self;
+        let fields = self.fields;
         let mut scores = vec![0.0; end as usize];
         let mut best = Vec::new();
-        for segment in searcher.segment_readers() {
+        for (segment, digest) in self.segments() {
             let index = segment.inverted_index(fields.stems)?;
             let mut sums = vec![0.0; segment.max_doc() as usize];
             for clause in &plan.clauses {
@@ -39,19 +38,13 @@ impl Snapshot {
                 }
                 sums.iter_mut().zip(&best).for_each(|(sum, best)| *sum += step * best);
             }
+            let name = Term::from_field_text(fields.name, &plan.name_key);
             let names = segment.inverted_index(fields.name)?;
-            for_each_posting(&names, fields.name, &plan.name_key, |doc, _| {
-                sums[doc] += EXACT_NAME
-            })?;
+            docs_with(&names, &name)?.for_each(|doc| sums[doc as usize] += EXACT_NAME);
 
-            let column = segment.fast_fields().u64(POSITION)?.values;
-            let mut positions = [0; POSITIONS_PER_READ];
-            for (first, sums) in (0..).step_by(positions.len()).zip(sums.chunks(positions.len())) {
-                column.get_range(u64::from(first), &mut positions[..sums.len()]);
-                for ((doc, sum), position) in (first..).zip(sums).zip(&positions) {
-                    if !segment.is_deleted(doc) {
-                        *slot(&mut scores, *position as u32) = *sum;
-                    }
+            for (doc, (sum, position)) in sums.iter().zip(&digest.positions).enumerate() {
+                if !segment.is_deleted(doc as DocId) {
+                    *slot(&mut scores, *position) = *sum;
                 }
             }
         }
@@ -60,7 +53,7 @@ impl Snapshot {
 
     /// For each of `positions`, the scores of its functions, up to the last that matches.
     pub(crate) fn function_scores(&self, plan: &Plan, positions: &[u32]) -> Result<Vec<Vec<f32>>> {
-        let Self { fields, searcher } = self;
+        let Self { fields, searcher, .. } = self;
         let mut scores = vec![Vec::new(); positions.len()];
         let mut places = Vec::new();
         for segment in searcher.segment_readers() {
@@ -68,12 +61,8 @@ impl Snapshot {
             let mut docs: Vec<(DocId, usize)> = Vec::new();
             for (hit, position) in positions.iter().enumerate() {
                 let term = Term::from_field_u64(fields.position, (*position).into());
-                if let Some(mut postings) = index.read_postings(&term, IndexRecordOption::Basic)? {
-                    while postings.doc() != TERMINATED && segment.is_deleted(postings.doc()) {
-                        postings.advance();
-                    }
-                    docs.extend((postings.doc() != TERMINATED).then(|| (postings.doc(), hit)));
-                }
+                let live = docs_with(&index, &term)?.find(|doc| !segment.is_deleted(*doc));
+                docs.extend(live.map(|doc| (doc, hit)));
             }
             if docs.is_empty() {
                 continue;
@@ -109,6 +98,16 @@ impl Snapshot {
     }
 }
 
+/// The documents that have `term`, deleted ones too.
+fn docs_with(index: &InvertedIndexReader, term: &Term) -> Result<impl Iterator<Item = DocId>> {
+    let mut postings = index.read_postings(term, IndexRecordOption::Basic)?;
+    let first = postings.as_ref().map(DocSet::doc);
+    let docs = std::iter::successors(first, move |doc| {
+        postings.as_mut().filter(|_| *doc != TERMINATED).map(DocSet::advance)
+    });
+    Ok(docs.take_while(|doc| *doc != TERMINATED))
+}
+
 /// Visits each document that has `term`, deleted ones too, with the term's frequency.
 fn for_each_posting(
     index: &InvertedIndexReader,
@@ -119,8 +118,8 @@ fn for_each_posting(
     let term = Term::from_field_text(field, term);
     if let Some(mut blocks) = index.read_block_postings(&term, IndexRecordOption::WithFreqs)? {
         while !blocks.docs().is_empty() {
-            for (at, doc) in blocks.docs().iter().enumerate() {
-                visit(*doc as usize, blocks.freq(at) as f32);
+            for (doc, frequency) in blocks.docs().iter().zip(blocks.freqs()) {
+                visit(*doc as usize, *frequency as f32);
             }
             blocks.advance();
         }

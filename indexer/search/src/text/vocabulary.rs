@@ -2,9 +2,9 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use strsim::osa_distance;
 use tantivy::{
     Result, Term,
-    query::FuzzyTermQuery,
     schema::{Field, IndexRecordOption},
 };
 
@@ -44,7 +44,10 @@ impl Snapshot {
             let index = segment.inverted_index(self.fields.spellings)?;
             let range = index.terms().range().gt(word).lt(past(word));
             let mut stream = range.into_stream()?;
-            gather(&mut found, || stream.next().map(|(key, info)| (key.into(), info.doc_freq)));
+            let next = || stream.next().map(|(key, info)| (key.into(), info.doc_freq));
+            for (spelling, documents) in std::iter::from_fn(next).take(SPELLINGS_READ) {
+                *found.entry(spelling).or_default() += documents;
+            }
         }
         Ok(found)
     }
@@ -59,14 +62,7 @@ impl Snapshot {
             if length < shortest || word.contains(char::is_numeric) {
                 break;
             }
-            let term = Term::from_field_text(self.fields.spellings, word);
-            let automaton = FuzzyTermQuery::new(term, edits, true).automaton()?;
-            for segment in self.searcher.segment_readers() {
-                let index = segment.inverted_index(self.fields.spellings)?;
-                let search = index.terms().search(&automaton).ge(start).lt(past(start));
-                let mut stream = search.into_stream()?;
-                gather(&mut found, || stream.next().map(|(key, info)| (key.into(), info.doc_freq)));
-            }
+            self.gather_near(&mut found, word, edits, start)?;
             found.remove(word.as_bytes());
             for spelling in found.keys() {
                 if self.tools_with(self.fields.spellings, &String::from_utf8_lossy(spelling))? > 0 {
@@ -75,6 +71,23 @@ impl Snapshot {
             }
         }
         Ok(found)
+    }
+
+    /// Adds the spellings within `edits` of `word` that begin with `start`.
+    fn gather_near(&self, found: &mut Spellings, word: &str, edits: u8, start: &str) -> Result<()> {
+        let mut bytes = Vec::new();
+        for (segment, digest) in self.segments() {
+            let index = segment.inverted_index(self.fields.spellings)?;
+            for ordinal in digest.near(word, edits, !start.is_empty()).take(SPELLINGS_READ) {
+                index.terms().ord_to_term(ordinal, &mut bytes)?;
+                let spelling = String::from_utf8_lossy(&bytes);
+                if spelling.starts_with(start) && osa_distance(word, &spelling) <= edits.into() {
+                    let documents = index.terms().get(&bytes)?.map_or(0, |info| info.doc_freq);
+                    *found.entry(bytes.clone()).or_default() += documents;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The stems of the commonest live spellings, each with its number of tools.
@@ -104,12 +117,6 @@ impl Snapshot {
 
 /// Each with its number of documents, deleted ones included.
 pub(super) type Spellings = BTreeMap<Vec<u8>, u32>;
-
-fn gather(found: &mut Spellings, next: impl FnMut() -> Option<(Vec<u8>, u32)>) {
-    for (spelling, documents) in std::iter::from_fn(next).take(SPELLINGS_READ) {
-        *found.entry(spelling).or_default() += documents;
-    }
-}
 
 /// A key above all that start with `prefix`: no UTF-8 holds this byte.
 fn past(prefix: &str) -> Vec<u8> {

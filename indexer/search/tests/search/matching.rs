@@ -142,3 +142,21 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(32))]
+
+    #[test]
+    fn any_one_edit_is_repaired(word in "[b-dб-гα-γ]{6,10}", at in 0..5_usize, new in "[b-fб-д]") {
+        let index = index_of(&[tool("one", &word)]);
+        let (letters, new) = (Vec::from_iter(word.chars()), new.chars().next().unwrap());
+        let mut typos = [(); 4].map(|()| letters.clone());
+        typos[0].remove(at);
+        typos[1].insert(at, new);
+        typos[2][at] = new;
+        typos[3].swap(at, at + 1);
+        for typo in typos.map(String::from_iter) {
+            prop_assert_eq!(found(&index, &typo), [0], "{}", typo);
+        }
+    }
+}
