@@ -1,4 +1,4 @@
-//! Nodes that drop, restart and fork.
+//! Nodes that drop, stall, restart and fork.
 
 use toolbooth_protocol::Hash;
 
@@ -44,6 +44,30 @@ async fn it_moves_between_nodes_and_serves_with_none() {
 
     let metrics = indexer.request("/metrics").send().await.unwrap().text().await.unwrap();
     assert!(metrics.contains(r#"interruptions_total{cause="NodeUnreachable"}"#), "{metrics}");
+}
+
+/// It takes a minute, which is how long the indexer gives a node.
+#[tokio::test]
+async fn it_leaves_a_node_that_finalizes_nothing_if_it_has_a_spare() {
+    let mut world = World::with(&["--block-time", "manual"]).await;
+    let stalled = world.node.twin().await;
+    let [first, second] = [(); 2].map(|()| Database::sqlite().unwrap());
+    let alone = Indexer::start(&world, &first, &["--node", &stalled.url]).await;
+    let with_spare =
+        Indexer::start(&world, &second, &["--node", &stalled.url, "--node", &world.node.url]).await;
+    alone.catch_up(&world).await;
+    with_spare.catch_up(&world).await;
+
+    world.node.sealing(world.register(&record("late"))).await;
+    assert_eq!(with_spare.names("").await.unwrap(), [""; 0]);
+    assert_eq!(with_spare.listed(&world).await, ["late"]);
+    assert_clean_audit(&world, &second).await;
+
+    for (indexer, has_left) in [(with_spare, true), (alone, false)] {
+        let metrics = indexer.request("/metrics").send().await.unwrap().text().await.unwrap();
+        let counted = metrics.contains(r#"interruptions_total{cause="NodeStalled"} 1"#);
+        assert_eq!(counted, has_left, "{metrics}");
+    }
 }
 
 #[tokio::test]

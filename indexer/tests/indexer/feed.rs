@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use toolbooth_protocol::{Beat, Event, Status};
 
-use crate::{database::Database, fixture::*};
+use crate::{api::eventually, database::Database, fixture::*};
 
 on_both!(
     feeds_at_different_places_each_get_their_own_events,
@@ -101,5 +101,35 @@ async fn a_caller_with_no_position_starts_now_and_is_told_where_that_is(
 
     let malformed = stack.request("/v1/events").header("Last-Event-ID", "-1").send().await?;
     assert_eq!(malformed.status(), 400);
+    Ok(())
+}
+
+#[tokio::test]
+async fn feeds_past_the_limit_are_refused_until_one_closes() -> Result<()> {
+    const FEEDS: u64 = 4096;
+    // Both ends of each are in this process, beside the other tests' files.
+    let files = 3 * FEEDS;
+    assert!(rlimit::increase_nofile_limit(files)? >= files, "raise `ulimit -Hn` to {files}");
+    let database = Database::sqlite()?;
+    let mut stack = Stack::start(&database).await?;
+    stack.commit().await?;
+
+    let mut feeds = Vec::new();
+    for _ in 0..FEEDS {
+        feeds.push(stack.feed("", None).await?);
+    }
+    assert_mentions(stack.problem("/v1/events", 503).await?, "too many event feeds");
+    assert_eq!(stack.get("/v1/status").await?["sequence"], 1);
+
+    feeds.pop();
+    let another = async || stack.feed("", None).await.ok();
+    feeds.push(eventually("the place is free", another).await?);
+    stack.problem("/v1/events", 503).await?;
+
+    stack.log.emit(Event::TreasuryOffered { to: None });
+    stack.commit().await?;
+    for mut feed in feeds {
+        assert_eq!(feed.next().await?["sequence"], 2);
+    }
     Ok(())
 }
