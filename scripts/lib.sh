@@ -19,4 +19,4 @@ target_dir() {
 }
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
-TYPESCRIPT_PROJECTS=(examples/dapp benches/subsquid)
+TYPESCRIPT_PROJECTS=(examples/dapp examples/x402 benches/subsquid tests/interop tests/explorer)

@@ -1,5 +1,6 @@
 //! HTTP: the routes, and the bounds that every request is held to.
 
+mod explorer;
 mod feed;
 mod graphql;
 mod mcp;
@@ -102,6 +103,7 @@ fn router(app: App, telemetry: Arc<Telemetry>) -> Router {
     router
         .route("/openapi.json", get(move || std::future::ready(Json(document.clone()))))
         .route("/graphql", graphql::route())
+        .merge(explorer::routes())
         .fallback(move || async move { Problem::from(QueryError::NotFound(no_route.into())) })
         .method_not_allowed_fallback(move || async move {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", no_method)

@@ -7,7 +7,7 @@ use crate::store::EarningsRow;
 /// The end of the year 9999, after which RFC 3339 has no form.
 const LAST_SECOND: i64 = 253_402_300_799;
 
-pub(super) fn timestamp(seconds: u64) -> String {
+pub(crate) fn timestamp(seconds: u64) -> String {
     let seconds = i64::try_from(seconds).unwrap_or(i64::MAX).min(LAST_SECOND);
     let time = OffsetDateTime::from_unix_timestamp(seconds).expect("it is within the calendar");
     time.format(&Rfc3339).expect("its year has four digits")
@@ -17,12 +17,12 @@ pub(super) fn parse_timestamp(text: &str) -> Option<i64> {
     OffsetDateTime::parse(text, &Rfc3339).ok().map(OffsetDateTime::unix_timestamp)
 }
 
-pub(super) fn date(day: i64) -> String {
+pub(crate) fn date(day: i64) -> String {
     let mut text = timestamp(day.saturating_mul(EarningsRow::DAY_SECS).cast_unsigned());
     text.truncate("YYYY-MM-DD".len());
     text
 }
 
-pub(super) fn parse_date(text: &str) -> Option<i64> {
+pub(crate) fn parse_date(text: &str) -> Option<i64> {
     Some(parse_timestamp(&format!("{text}T00:00:00Z"))? / EarningsRow::DAY_SECS)
 }

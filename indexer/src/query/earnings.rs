@@ -22,7 +22,7 @@ const DAYS: &str = "days";
 #[into_params(parameter_in = Query)]
 pub(crate) struct CreatorFilter {
     /// A payout wallet, in SS58 or 0x.
-    wallet: Option<String>,
+    pub(crate) wallet: Option<String>,
 }
 
 /// Which days, and whose.
@@ -31,57 +31,57 @@ pub(crate) struct CreatorFilter {
 #[into_params(parameter_in = Query)]
 pub(crate) struct DayFilter {
     /// A payout wallet, in SS58 or 0x. Without it, all creators are summed.
-    wallet: Option<String>,
+    pub(crate) wallet: Option<String>,
     /// The first UTC day, as YYYY-MM-DD.
-    from: Option<String>,
+    pub(crate) from: Option<String>,
     /// The last.
-    to: Option<String>,
+    pub(crate) to: Option<String>,
 }
 
 /// The sums of some payments, as decimal strings of atto-tokens.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct Sums {
-    payments: u64,
+    pub(crate) payments: u64,
     /// The two shares together.
-    volume: String,
-    creator_share: String,
-    treasury_share: String,
+    pub(crate) volume: String,
+    pub(crate) creator_share: String,
+    pub(crate) treasury_share: String,
 }
 
 /// All that one payout wallet has earned.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct CreatorEarnings {
-    wallet: String,
+    pub(crate) wallet: String,
     #[serde(flatten)]
     #[graphql(flatten)]
-    sums: Sums,
+    pub(crate) sums: Sums,
     /// Failed payouts that wait for it in the contract.
-    credit: String,
+    pub(crate) credit: String,
 }
 
 /// The payments of one UTC day.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct DailyEarnings {
     /// YYYY-MM-DD.
-    day: String,
+    pub(crate) day: String,
     #[serde(flatten)]
     #[graphql(flatten)]
-    sums: Sums,
+    pub(crate) sums: Sums,
 }
 
 /// The treasury, and the sums of all payments ever made.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct Treasury {
     /// Who receives the commission now.
-    treasury: Option<String>,
+    pub(crate) treasury: Option<String>,
     /// Who may accept that role.
-    offered_to: Option<String>,
-    commission_bps: u16,
+    pub(crate) offered_to: Option<String>,
+    pub(crate) commission_bps: u16,
     #[serde(flatten)]
     #[graphql(flatten)]
-    sums: Sums,
+    pub(crate) sums: Sums,
     /// Failed payouts, anyone's, that wait in the contract.
-    credits: String,
+    pub(crate) credits: String,
 }
 
 impl Sums {

@@ -14,48 +14,48 @@ use crate::store::{Head, StoredListing, ToolRow};
 #[graphql(complex)]
 pub(crate) struct Tool {
     pub(crate) tool_id: String,
-    name: String,
-    version: String,
+    pub(crate) name: String,
+    pub(crate) version: String,
     /// `mcp`, `mcp-sse`, `mcp-stdio`, `api` or `native`.
-    tool_type: String,
-    endpoint: Option<String>,
-    description: String,
-    capabilities: Vec<String>,
-    category: String,
+    pub(crate) tool_type: String,
+    pub(crate) endpoint: Option<String>,
+    pub(crate) description: String,
+    pub(crate) capabilities: Vec<String>,
+    pub(crate) category: String,
     /// Only a claim: the owner is whoever signed.
-    creator_did: Option<String>,
-    creator_wallet: Option<String>,
-    price_per_call: String,
+    pub(crate) creator_did: Option<String>,
+    pub(crate) creator_wallet: Option<String>,
+    pub(crate) price_per_call: String,
     /// `active`, `inactive` or `deprecated`, at the chain's time.
-    status: String,
+    pub(crate) status: String,
     /// `paused` or `silent`.
-    inactive_reason: Option<String>,
-    created_at: u64,
-    last_seen_at: u64,
+    pub(crate) inactive_reason: Option<String>,
+    pub(crate) created_at: u64,
+    pub(crate) last_seen_at: u64,
     /// Paid calls, plus the free calls that its owner reports.
-    invocation_count: u64,
+    pub(crate) invocation_count: u64,
     #[schema(value_type = Option<Object>)]
-    upstream_auth: Option<Json>,
+    pub(crate) upstream_auth: Option<Json>,
     #[schema(value_type = Option<Object>)]
-    spawn_spec: Option<Json>,
-    allowed_to_subjects: Option<Vec<String>>,
-    gateway: Option<String>,
+    pub(crate) spawn_spec: Option<Json>,
+    pub(crate) allowed_to_subjects: Option<Vec<String>>,
+    pub(crate) gateway: Option<String>,
     /// Its MCP `Tool` objects. Lists leave them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<Object>>)]
     #[graphql(skip)]
-    pub(super) functions: Option<Box<RawValue>>,
-    owner: String,
-    operator: Option<String>,
-    revision: u32,
+    pub(crate) functions: Option<Box<RawValue>>,
+    pub(crate) owner: String,
+    pub(crate) operator: Option<String>,
+    pub(crate) revision: u32,
     /// The keccak-256 of the functions' RFC 8785 form.
-    manifest_hash: Option<String>,
-    stats: Stats,
+    pub(crate) manifest_hash: Option<String>,
+    pub(crate) stats: Stats,
     /// Why the record is unusable, if it is. Its descriptive fields may then be placeholders.
-    invalid_reason: Option<String>,
+    pub(crate) invalid_reason: Option<String>,
     /// In search results, the function that matches best.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) matched_function: Option<String>,
+    pub(crate) matched_function: Option<String>,
     #[serde(skip)]
     #[graphql(skip)]
     pub(super) stored_functions: Option<Hash>,
@@ -65,17 +65,17 @@ pub(crate) struct Tool {
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct Stats {
     /// The sum of all payments, commission included.
-    volume: String,
-    payments: u64,
+    pub(crate) volume: String,
+    pub(crate) payments: u64,
     /// Distinct accounts that have paid.
-    payers: u32,
-    function_count: u32,
+    pub(crate) payers: u32,
+    pub(crate) function_count: u32,
     /// Its last revision or change of status.
-    updated_at: u64,
+    pub(crate) updated_at: u64,
     /// When it is silent, unless a heartbeat comes before.
-    silent_at: u64,
+    pub(crate) silent_at: u64,
     /// Who may accept its ownership.
-    offered_to: Option<String>,
+    pub(crate) offered_to: Option<String>,
 }
 
 /// The record, or for an unreadable definition one that says nothing but its name. A typed client

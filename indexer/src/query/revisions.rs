@@ -26,25 +26,25 @@ const UNVERSIONED: [&str; 9] = [
 /// One change of a tool's definition, functions, price, wallet or owner.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct Revision {
-    revision: u32,
+    pub(crate) revision: u32,
     /// Its event's place in the log.
-    sequence: u64,
-    block: u32,
-    timestamp: u64,
+    pub(crate) sequence: u64,
+    pub(crate) block: u32,
+    pub(crate) timestamp: u64,
     /// How it differs from the revision before. The first differs from nothing.
-    changes: Vec<FieldChange>,
+    pub(crate) changes: Vec<FieldChange>,
     /// Why the record was unusable at this revision, if it was.
-    invalid_reason: Option<String>,
+    pub(crate) invalid_reason: Option<String>,
 }
 
 /// A key of the record, with its old and new values. New functions show as `manifest_hash`.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct FieldChange {
-    field: String,
+    pub(crate) field: String,
     #[schema(value_type = Value)]
-    from: Option<Json>,
+    pub(crate) from: Option<Json>,
     #[schema(value_type = Value)]
-    to: Option<Json>,
+    pub(crate) to: Option<Json>,
 }
 
 impl Queries {

@@ -15,35 +15,35 @@ const READY_LAG: u32 = 32;
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct Status {
     /// Every answer from now on reflects at least this block.
-    indexed_block: u32,
-    indexed_block_hash: String,
+    pub(crate) indexed_block: u32,
+    pub(crate) indexed_block_hash: String,
     /// The highest finalized block that a node has reported.
-    finalized_block: u32,
-    lag_blocks: u32,
+    pub(crate) finalized_block: u32,
+    pub(crate) lag_blocks: u32,
     /// When the writer last heard from a node, in Unix seconds on its own clock.
-    node_seen_at: u64,
+    pub(crate) node_seen_at: u64,
     /// The time of the indexed block.
-    chain_time: u64,
+    pub(crate) chain_time: u64,
     /// The last indexed event.
-    sequence: u64,
-    role: Role,
+    pub(crate) sequence: u64,
+    pub(crate) role: Role,
     /// The chain's genesis hash.
-    chain: String,
-    contract: String,
-    treasury: Option<String>,
-    commission_bps: u16,
-    token_symbol: String,
+    pub(crate) chain: String,
+    pub(crate) contract: String,
+    pub(crate) treasury: Option<String>,
+    pub(crate) commission_bps: u16,
+    pub(crate) token_symbol: String,
     /// Decimal places in every amount of this API: always 18.
-    amount_decimals: u8,
+    pub(crate) amount_decimals: u8,
     /// Decimal places in the chain's own balances.
-    native_decimals: u8,
+    pub(crate) native_decimals: u8,
     /// Seconds without a heartbeat after which a tool is silent.
-    liveness_ttl: u32,
-    close_delay: u32,
+    pub(crate) liveness_ttl: u32,
+    pub(crate) close_delay: u32,
     /// Tools ever registered.
-    tools: u32,
+    pub(crate) tools: u32,
     /// Tools that semantic search does not cover yet. Null without a model.
-    pending_vectors: Option<u64>,
+    pub(crate) pending_vectors: Option<u64>,
 }
 
 impl Queries {

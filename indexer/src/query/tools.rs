@@ -26,18 +26,18 @@ const INVALID: &str = "invalid";
 /// How the valid tools that match divide up. Each list has its 100 commonest values.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct Facets {
-    total: u32,
-    categories: Vec<FacetCount>,
-    tool_types: Vec<FacetCount>,
-    capabilities: Vec<FacetCount>,
-    statuses: Vec<FacetCount>,
+    pub(crate) total: u32,
+    pub(crate) categories: Vec<FacetCount>,
+    pub(crate) tool_types: Vec<FacetCount>,
+    pub(crate) capabilities: Vec<FacetCount>,
+    pub(crate) statuses: Vec<FacetCount>,
 }
 
 /// The number of tools with one value, which is as a filter takes it.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct FacetCount {
-    value: String,
-    count: u32,
+    pub(crate) value: String,
+    pub(crate) count: u32,
 }
 
 impl Queries {

@@ -20,25 +20,25 @@ use crate::{
 #[into_params(parameter_in = Query)]
 pub(crate) struct ToolFilter {
     /// What the tool should do, in plain words.
-    q: Option<String>,
+    pub(crate) q: Option<String>,
     /// In any letter case.
-    category: Option<String>,
+    pub(crate) category: Option<String>,
     /// `mcp`, `mcp-sse`, `mcp-stdio`, `api` or `native`.
-    tool_type: Option<String>,
+    pub(crate) tool_type: Option<String>,
     /// One of its capabilities, in any letter case.
-    capability: Option<String>,
+    pub(crate) capability: Option<String>,
     /// SS58 or 0x.
-    owner: Option<String>,
+    pub(crate) owner: Option<String>,
     /// The DID that it claims.
-    creator_did: Option<String>,
+    pub(crate) creator_did: Option<String>,
     /// `active` (the default), `inactive`, `deprecated`, `invalid` or `any`.
-    status: Option<String>,
+    pub(crate) status: Option<String>,
     /// Whether it is active, and either free or behind a gateway.
-    callable: Option<bool>,
+    pub(crate) callable: Option<bool>,
     /// In atto-tokens.
-    max_price: Option<String>,
+    pub(crate) max_price: Option<String>,
     /// `relevance` (the default), `newest`, `oldest`, `price`, `volume` or `name`.
-    sort: Option<String>,
+    pub(crate) sort: Option<String>,
 }
 
 pub(super) struct Selection {

@@ -45,7 +45,7 @@ pub(super) async fn page(
     form: Form,
 ) -> Reply {
     if id.parse::<ToolId>().is_err() {
-        return Err(QueryError::NotFound("a tool's id is a UUID, and this is none".into()).into());
+        return Err(QueryError::NotFound("that is not a tool's id: search for it by name".into()).into());
     }
     let tool = queries.tool(&id).await?;
     let price: Amount = tool.price_per_call.parse().map_err(|_| QueryError::Internal)?;
