@@ -120,12 +120,16 @@ impl Settings {
 impl ConfigFile {
     fn read(path: &Path) -> Result<Self> {
         let invalid = |reason: String| failure!("InvalidConfig", "{}: {reason}", path.display());
-        let text = fs::read_to_string(path).map_err(|error| invalid(error.to_string()))?;
-        // The error's own display quotes the line, which may hold a secret.
-        let file: Self = toml::from_str(&text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            invalid(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
-        })?;
+        let bytes = fs::read(path).map_err(|error| invalid(error.to_string()))?;
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text.ok_or_else(|| invalid("it is not UTF-8: save it as UTF-8".into()))?;
+        let mut file: Self =
+            toml::from_str(&text).map_err(|error| invalid(describe(&text, &error)))?;
+        file.data_dir = file.data_dir.map(|dir| in_home(&dir).unwrap_or(dir));
+        file.signer = file.signer.map(|signer| match in_home(signer.trim().as_ref()) {
+            Some(path) => path.display().to_string(),
+            None => signer.trim().into(),
+        });
         if file
             .signer
             .as_deref()
@@ -137,6 +141,26 @@ impl ConfigFile {
         }
         Ok(file)
     }
+}
+
+/// The line and cause of an error. Its own display quotes the line, which may hold a secret.
+fn describe(text: &str, error: &toml::de::Error) -> String {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    let number = before.matches('\n').count() + 1;
+    let value = text.lines().nth(number - 1).and_then(|line| line.split_once('='));
+    let in_value = before.rsplit('\n').next().is_some_and(|start| start.contains('='));
+    let cause = match value.and_then(|(_, value)| value.trim_start().chars().next()) {
+        Some('[') if in_value => "give one text in quotes, with commas between several nodes",
+        Some(first) if in_value && !"\"'".contains(first) => "put the value in straight quotes",
+        _ => error.message(),
+    };
+    format!("line {number}: {cause}")
+}
+
+/// What `~/PATH` means, since no shell expands it in a file. A folder really called `~` wins.
+fn in_home(path: &Path) -> Option<PathBuf> {
+    let rest = path.strip_prefix("~").ok().filter(|_| !path.exists())?;
+    Some(dirs::home_dir()?.join(rest))
 }
 
 /// Whether a `--signer` is the secret itself, and not the name of a file that holds it.

@@ -5,6 +5,7 @@ mod follow;
 mod lifecycle;
 mod payment;
 mod publish;
+mod release;
 mod view;
 
 use parity_scale_codec::{Decode, DecodeAll, Encode};
