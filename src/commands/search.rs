@@ -1,21 +1,14 @@
 //! `search`.
 
-use std::time::Duration;
-
 use anyhow::Result;
-use reqwest::Url;
-use serde::Deserialize;
 use serde_json::Value;
 use toolbooth_protocol::{Account, Amount};
-use toolbooth_transport::{Reach, http_client};
+use toolbooth_sdk::{Indexer, MarketError, Page};
 
 use crate::{
-    failure::failure,
     output::{self, Output, excerpt},
     session::Session,
 };
-
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub(crate) struct Search {
@@ -52,20 +45,9 @@ pub(crate) struct Search {
     cursor: Option<String>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct Page {
-    pub(super) items: Vec<Value>,
-    next_cursor: Option<String>,
-}
-
 impl Search {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
-        let indexer = session.settings.indexer.as_deref().ok_or_else(|| {
-            failure!(
-                "NoIndexer",
-                "name an indexer with --indexer, or start a local one with `toolbooth dev`"
-            )
-        })?;
+        let indexer = session.settings.indexer.as_deref().ok_or(MarketError::NoIndexer)?;
         let parameters = [
             ("q", Some(self.query.join(" ")).filter(|query| !query.is_empty())),
             ("category", self.category),
@@ -97,30 +79,7 @@ impl Search {
 
 /// Asks `GET /v1/tools`.
 pub(super) async fn query(indexer: &str, parameters: &[(&str, String)]) -> Result<Page> {
-    let url = Url::parse(&format!("{}/v1/tools", indexer.trim_end_matches('/'))).ok();
-    let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| {
-        failure!("InvalidIndexerUrl", "--indexer takes an http:// or https:// URL")
-    })?;
-    // Only the origin is named, since the rest of a URL may hold a key.
-    let origin = url.origin().ascii_serialization();
-    let unreachable = |error: reqwest::Error| {
-        let reason = anyhow::Error::new(error.without_url()).root_cause().to_string();
-        failure!("IndexerUnreachable", "no indexer answers at {origin} ({reason}): check --indexer")
-    };
-
-    let mut client = http_client(Reach::Anywhere).timeout(TIMEOUT);
-    if matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
-        client = client.no_proxy();
-    }
-    let response = client.build()?.get(url).query(parameters).send().await.map_err(unreachable)?;
-    let status = response.status();
-    if !status.is_success() {
-        let problem: Value = response.json().await.unwrap_or_default();
-        let detail = problem["detail"].as_str().unwrap_or("check --indexer");
-        return Err(failure!("SearchRefused", "the indexer answered {status}: {detail}"));
-    }
-    response.json().await.map_err(unreachable)
+    Ok(Indexer::new(indexer)?.page(parameters).await?)
 }
 
 pub(super) fn print(items: &[Value], out: Output) {

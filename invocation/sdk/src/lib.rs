@@ -1,1 +1,35 @@
 #![doc = include_str!("../README.md")]
+
+mod agent;
+mod bridge;
+mod error;
+mod foreign;
+mod market;
+mod policy;
+#[cfg(feature = "rig")]
+mod rig;
+mod set;
+mod tool;
+mod toolset;
+mod wallet;
+
+pub use agent::{
+    Agent, Answer, Balance, CallOptions, ChannelReport, Method, Options, Prepaid, Quote,
+};
+pub use bridge::Bridge;
+pub use error::Error;
+pub use http::Extensions;
+pub use market::{Found, Indexer, Market, MarketError, Page, Query};
+pub use policy::{
+    Approval, Approver, Autonomy, Category, Grant, Policy, Question, Spending, ToolSecurity,
+};
+pub use set::{Document, ToolSchema, ToolSet, ToolSetBuilder};
+pub use tool::{
+    FailureKind, Format, Guarded, Outcome, Tool, ToolCall, ToolFailure, ToolResult,
+    ToolResultMessage, ToolSpec, sanitize_tool_name, sanitize_tool_name_lenient,
+};
+pub use toolbooth_client::Signer;
+pub use toolbooth_protocol::{Amount, ToolId};
+pub use toolbooth_transport::{Native, Output};
+pub use toolset::{Capability, InstalledToolset, ToolsetError, ToolsetFile};
+pub use wallet::{Receipt, Stage, Wallet};

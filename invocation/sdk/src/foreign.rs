@@ -1,0 +1,64 @@
+//! A stranger's text, made fit for a model: bounded, and with nothing that a person would not see.
+
+use serde_json::{Map, Value};
+
+/// The first `limit` visible characters of `text`, with a mark if there were more.
+pub(crate) fn text(text: &str, limit: usize) -> String {
+    let mut visible = text.chars().filter(|&c| !is_hidden(c));
+    let mut kept: String = visible.by_ref().take(limit).collect();
+    kept.extend(visible.next().map(|_| '…'));
+    kept
+}
+
+/// As [`text`], on one line.
+pub(crate) fn line(line: &str, limit: usize) -> String {
+    text(line, limit).replace(['\n', '\t'], " ")
+}
+
+/// As [`text`], but the middle is what goes, since an error's remedy is at its end.
+pub(crate) fn abridged(text: &str, limit: usize) -> String {
+    let mut visible: Vec<_> = text.chars().filter(|&c| !is_hidden(c)).collect();
+    if visible.len() > limit {
+        visible.splice(limit / 2..visible.len() - limit / 2, ['…']);
+    }
+    visible.into_iter().collect()
+}
+
+/// A function's input schema, of at most `limit` bytes and of the type that providers demand.
+///
+/// One that is too large loses its prose first. The gateway checks arguments against all of it.
+pub(crate) fn schema(schema: &Value, limit: usize) -> Value {
+    let shortened = [usize::MAX, 80, 0].into_iter().map(|prose| with_prose(schema, prose));
+    let mut fitting = shortened.filter(|schema| schema.to_string().len() <= limit);
+    let mut schema = match fitting.next() {
+        Some(Value::Object(schema)) => schema,
+        _ => Map::new(),
+    };
+    schema.insert("type".into(), "object".into());
+    schema.into()
+}
+
+/// Other strings are names and values that a call must repeat exactly, so they stay as they are.
+fn with_prose(schema: &Value, limit: usize) -> Value {
+    let entry = |(key, value): (&String, &Value)| match (key.as_str(), value) {
+        ("description" | "title" | "$comment", Value::String(prose)) => {
+            (limit > 0).then(|| (key.clone(), text(prose, limit).into()))
+        }
+        _ => Some((key.clone(), with_prose(value, limit))),
+    };
+    match schema {
+        Value::Object(map) => Value::Object(map.iter().filter_map(entry).collect()),
+        Value::Array(items) => items.iter().map(|item| with_prose(item, limit)).collect(),
+        other => other.clone(),
+    }
+}
+
+/// Controls, marks that reorder text or have no width, and the tags that can spell hidden words.
+/// The two joiners stay, since several scripts need them.
+fn is_hidden(c: char) -> bool {
+    let unseen = matches!(c,
+        '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
+        | '\u{feff}' | '\u{e0000}'..='\u{e01ef}'
+    );
+    unseen || (c.is_control() && !matches!(c, '\n' | '\t'))
+}

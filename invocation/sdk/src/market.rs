@@ -1,0 +1,140 @@
+//! The registry as a model may use it: through an agent, and within a toolset if there is one.
+
+mod desk;
+mod error;
+mod indexer;
+mod listed;
+pub(crate) mod lookup;
+mod search;
+mod shown;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
+
+pub use self::{
+    error::MarketError,
+    indexer::{Indexer, Page},
+    search::{Found, Query},
+};
+use crate::{Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt};
+
+type Result<T> = std::result::Result<T, MarketError>;
+
+/// Finds registry tools, and hands them to a model. The agent's policy holds throughout.
+#[derive(Clone)]
+pub struct Market {
+    agent: Agent,
+    indexer: Option<Indexer>,
+    toolset: Option<Arc<InstalledToolset>>,
+}
+
+impl Market {
+    /// All that `agent` may do. To search, it needs [`with_indexer`](Self::with_indexer).
+    pub fn new(agent: Agent) -> Self {
+        Self { agent, indexer: None, toolset: None }
+    }
+
+    /// Asks `indexer` which tools to look at.
+    pub fn with_indexer(self, indexer: Indexer) -> Self {
+        Self { indexer: Some(indexer), ..self }
+    }
+
+    /// Narrows it to the tools and capabilities of `toolset`, in place of any earlier toolset's.
+    pub fn within(self, toolset: InstalledToolset) -> Result<Self> {
+        if !toolset.is_for(self.agent.registry()) {
+            return Err(MarketError::WrongRegistry(toolset.file().name.clone()));
+        }
+        Ok(Self { toolset: Some(Arc::new(toolset)), ..self })
+    }
+
+    /// A tool's record, from the chain.
+    pub async fn describe(&self, tool: ToolId) -> Result<Arc<ToolDefinition>> {
+        let pinned = self.pinned(tool)?;
+        let record = self.agent.describe(tool).await?;
+        match (pinned, record.revision) {
+            (Some(pinned), Some(revision)) if pinned.revision != Some(revision) => {
+                Err(MarketError::ToolChanged { toolset: self.toolset_name(), tool, revision })
+            }
+            _ => Ok(record),
+        }
+    }
+
+    /// Calls a function, and pays if it has a price. In a toolset, paying needs `sign-payment`.
+    pub async fn call(
+        &self,
+        tool: ToolId,
+        function: &str,
+        arguments: Value,
+        mut options: CallOptions,
+    ) -> Result<Answer> {
+        // The agent may go by a record of some seconds ago, so this has it read the present one.
+        let record = self.describe(tool).await?;
+        if record.is_paid() {
+            self.require(Capability::SignPayment)?;
+        }
+        // The tool can change again before the call is made.
+        if !self.grants(Capability::SignPayment) {
+            options.max_price = Some(Amount::ZERO);
+        }
+        if self.allowed().is_some() {
+            options.revision = options.revision.or(record.revision);
+        }
+        Ok(self.agent.call_with(tool, function, arguments, &options).await?)
+    }
+
+    /// What one call would cost. In a toolset, this needs `propose-transaction`.
+    pub async fn quote(&self, tool: ToolId) -> Result<Quote> {
+        self.require(Capability::ProposeTransaction)?;
+        self.describe(tool).await?;
+        Ok(self.agent.quote(tool).await?)
+    }
+
+    /// What the agent has, and may still spend. In a toolset, this needs `read-balance`.
+    pub async fn balance(&self) -> Result<Balance> {
+        self.require(Capability::ReadBalance)?;
+        Ok(self.agent.balance().await?)
+    }
+
+    /// The latest receipts, newest first. In a toolset, this needs `observe-event`.
+    pub fn receipts(&self) -> Result<Vec<Receipt>> {
+        self.require(Capability::ObserveEvent)?;
+        Ok(self.agent.wallet().receipts()?)
+    }
+
+    /// The toolset's instructions for the model, or nothing.
+    pub fn instructions(&self) -> &str {
+        self.toolset.as_ref().map_or("", |toolset| &toolset.file().instructions)
+    }
+
+    fn grants(&self, capability: Capability) -> bool {
+        self.toolset.as_ref().is_none_or(|set| set.file().capabilities.contains(&capability))
+    }
+
+    fn require(&self, capability: Capability) -> Result<()> {
+        match self.grants(capability) {
+            true => Ok(()),
+            false => {
+                Err(MarketError::MissingCapability { toolset: self.toolset_name(), capability })
+            }
+        }
+    }
+
+    /// The only tools that may be used, if the toolset names any.
+    fn allowed(&self) -> Option<&[ToolDefinition]> {
+        let toolset = self.toolset.as_deref()?;
+        toolset.file().allowed_tools.is_some().then(|| toolset.tools())
+    }
+
+    /// The record that the toolset holds `tool` to, if any. Fails if it does not allow the tool.
+    fn pinned(&self, tool: ToolId) -> Result<Option<&ToolDefinition>> {
+        let refused = || MarketError::ToolNotAllowed { toolset: self.toolset_name(), tool };
+        let pinned = self.allowed().map(|tools| tools.iter().find(|pin| pin.tool_id == tool));
+        pinned.map(|pinned| pinned.ok_or_else(refused)).transpose()
+    }
+
+    fn toolset_name(&self) -> String {
+        self.toolset.as_ref().map(|toolset| toolset.file().name.clone()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,88 @@
+//! Asking an indexer. Its answers are hints: only the chain says what a tool is and costs.
+
+use std::{error::Error, iter, time::Duration};
+
+use reqwest::{Client, Response};
+use serde::Deserialize;
+use serde_json::Value;
+use toolbooth_transport::{Reach, http_client};
+use url::Url;
+
+use crate::{MarketError, foreign};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// Room for the largest page: 1,000 records of the largest size.
+const REPLY_BYTES: usize = 32 * 1024 * 1024;
+const DETAIL_CHARS: usize = 500;
+
+/// A client of an indexer's REST API.
+#[derive(Clone)]
+pub struct Indexer {
+    tools: Url,
+    client: Client,
+}
+
+/// One page of `GET /v1/tools`, as the indexer wrote it.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Page {
+    /// The records.
+    pub items: Vec<Value>,
+    /// The `cursor` of the next page, if there is one.
+    pub next_cursor: Option<String>,
+}
+
+impl Indexer {
+    /// A client of the indexer at `url`. It sends nothing yet.
+    pub fn new(url: &str) -> Result<Self, MarketError> {
+        let tools = Url::parse(&format!("{}/v1/tools", url.trim_end_matches('/'))).ok();
+        let tools = tools.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let tools = tools.ok_or(MarketError::InvalidIndexerUrl)?;
+
+        // The owner named this address, so a private one is no stranger's doing.
+        let mut client = http_client(Reach::Anywhere).timeout(TIMEOUT);
+        if matches!(tools.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+            client = client.no_proxy();
+        }
+        let client = client.build().map_err(|error| unreachable(&tools, root_cause(error)))?;
+        Ok(Self { tools, client })
+    }
+
+    /// Asks `GET /v1/tools` with these query parameters. Nothing in the answer is checked.
+    pub async fn page(&self, parameters: &[(&str, String)]) -> Result<Page, MarketError> {
+        let failed = |reason| unreachable(&self.tools, reason);
+        let sent = self.client.get(self.tools.clone()).query(parameters).send().await;
+        let response = sent.map_err(root_cause).map_err(failed)?;
+        let status = response.status();
+        let body = read(response).await.map_err(failed)?;
+        if !status.is_success() {
+            let problem: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let detail = problem["detail"].as_str().unwrap_or("check --indexer");
+            let detail = foreign::line(detail, DETAIL_CHARS);
+            return Err(MarketError::SearchRefused { status, detail });
+        }
+        serde_json::from_slice(&body).map_err(|_| failed("the reply is no page of tools".into()))
+    }
+}
+
+async fn read(mut response: Response) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(root_cause)? {
+        if body.len() + chunk.len() > REPLY_BYTES {
+            return Err(format!("the reply passes {REPLY_BYTES} bytes"));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+/// Only the origin is named, since the rest of a URL may hold a key.
+fn unreachable(url: &Url, reason: String) -> MarketError {
+    MarketError::IndexerUnreachable { origin: url.origin().ascii_serialization(), reason }
+}
+
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,96 @@
+//! Search: the indexer names candidates, and the chain says what they are.
+
+use std::{collections::HashSet, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, future, stream};
+use serde_json::Value;
+use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
+
+use super::{Market, MarketError, Result};
+use crate::Capability;
+
+const DEFAULT_RESULTS: usize = 5;
+pub(super) const MAX_RESULTS: usize = 20;
+/// Candidates asked for within `allowed-tools`, most of which will be for other tools.
+const NARROWED_CANDIDATES: usize = 1000;
+const PARALLEL_READS: usize = 4;
+
+/// What to look for. A `&str` converts into one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Query {
+    /// The need, in plain words.
+    pub text: String,
+    /// The highest price of one call.
+    pub max_price: Option<Amount>,
+    /// How many tools to give: 5 unless changed, and at most 20.
+    pub limit: usize,
+}
+
+impl From<&str> for Query {
+    fn from(text: &str) -> Self {
+        Self { text: text.into(), max_price: None, limit: DEFAULT_RESULTS }
+    }
+}
+
+/// A tool that matches, and can be called now.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Found {
+    /// Its record, from the chain.
+    pub record: Arc<ToolDefinition>,
+    /// The one of its functions that matches best.
+    pub function: Option<String>,
+}
+
+impl Market {
+    /// The tools that match, best first. In a toolset, this needs `observe-event`.
+    ///
+    /// The indexer decides only which tools are looked at, and their order.
+    pub async fn search(&self, query: impl Into<Query>) -> Result<Vec<Found>> {
+        self.require(Capability::ObserveEvent)?;
+        let Query { text, max_price, limit } = query.into();
+        let limit = limit.clamp(1, MAX_RESULTS);
+        // An honest indexer may be behind, so a few of its candidates can fall out.
+        let reads = 2 * limit;
+        let asked = if self.allowed().is_some() { NARROWED_CANDIDATES } else { reads };
+
+        let mut parameters =
+            vec![("q", text), ("callable", "true".into()), ("limit", asked.to_string())];
+        parameters.extend(max_price.map(|price| ("max_price", price.to_string())));
+        let page = self.indexer.as_ref().ok_or(MarketError::NoIndexer)?.page(&parameters).await?;
+
+        let mut seen = HashSet::new();
+        let checks: Vec<_> = (page.items.iter().filter_map(candidate))
+            .filter(|&(id, _)| self.pinned(id).is_ok() && seen.insert(id))
+            .take(reads)
+            .map(|(id, function)| self.check(id, function, max_price))
+            .collect();
+        let found = stream::iter(checks).buffered(PARALLEL_READS).try_filter_map(future::ok);
+        found.take(limit).try_collect().await
+    }
+
+    async fn check(
+        &self,
+        id: ToolId,
+        function: Option<&str>,
+        max_price: Option<Amount>,
+    ) -> Result<Option<Found>> {
+        let record = match self.describe(id).await {
+            Err(MarketError::Agent(error)) if error.is_not_found() => return Ok(None),
+            Err(error) if matches!(error.name(), "InvalidRecord" | "ToolChanged") => {
+                return Ok(None);
+            }
+            record => record?,
+        };
+        let fits = record.is_available()
+            && (!record.is_paid() || record.gateway.is_some())
+            && max_price.is_none_or(|most| record.price_per_call <= most);
+        let function = function.filter(|name| record.functions.iter().any(|f| f.name() == *name));
+        Ok(fits.then(|| Found { function: function.map(Into::into), record }))
+    }
+}
+
+fn candidate(item: &Value) -> Option<(ToolId, Option<&str>)> {
+    Some((item["tool_id"].as_str()?.parse().ok()?, item["matched_function"].as_str()))
+}

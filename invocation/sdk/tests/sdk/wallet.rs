@@ -1,0 +1,101 @@
+//! The wallet's journal: shared, compacted, cut short, damaged and private.
+
+use std::{
+    fs,
+    io::Write,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use tempfile::TempDir;
+use toolbooth_sdk::{Amount, Wallet};
+
+fn journal(folder: &TempDir) -> PathBuf {
+    folder.path().join("wallet/journal.jsonl")
+}
+
+fn append(path: &Path, bytes: &[u8]) {
+    fs::File::options().append(true).open(path).unwrap().write_all(bytes).unwrap();
+}
+
+/// Adds one to the daily cap, with an entry of about `bytes`.
+async fn count(wallet: &Wallet, bytes: usize) {
+    let edit = wallet.set_policy(|policy| {
+        policy.per_day = Some(Amount(policy.per_day.unwrap_or_default().0 + 1));
+        policy.security.forwarded_env = vec!["X".repeat(bytes)];
+    });
+    edit.await.unwrap();
+}
+
+fn counted(folder: &TempDir) -> u128 {
+    Wallet::open(folder.path()).unwrap().policy().unwrap().per_day.unwrap().0
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_change_is_lost_between_wallets_while_the_file_is_replaced() {
+    let folder = TempDir::new().unwrap();
+    let writers = [(); 4].map(|()| {
+        let wallet = Wallet::open(folder.path()).unwrap();
+        tokio::spawn(async move {
+            for _ in 0..40 {
+                count(&wallet, 10_000).await;
+            }
+        })
+    });
+    futures::future::try_join_all(writers).await.unwrap();
+
+    assert_eq!(counted(&folder), 160);
+    assert!(fs::metadata(journal(&folder)).unwrap().len() < 600_000);
+}
+
+#[tokio::test]
+async fn what_a_crash_leaves_of_a_line_is_dropped() {
+    let folder = TempDir::new().unwrap();
+    let wallet = Wallet::open(folder.path()).unwrap();
+    for remains in [&b"[{\"policy\":{\"per_d"[..], b"\0\0\0\0}]\n"] {
+        append(&journal(&folder), remains);
+        count(&wallet, 1).await;
+    }
+    assert_eq!(counted(&folder), 2);
+}
+
+#[test]
+fn a_damaged_or_newer_journal_is_refused_and_left_as_it_is() {
+    let folder = TempDir::new().unwrap();
+    Wallet::open(folder.path()).unwrap();
+    let good = fs::read_to_string(journal(&folder)).unwrap();
+    let cases = [
+        (format!("{good}[\"a-secret\"]\n"), "is damaged"),
+        (String::new(), "is damaged"),
+        (good.replacen("\"format\":1", "\"format\":2", 1), "upgrade Toolbooth"),
+    ];
+    for (text, cause) in cases {
+        fs::write(journal(&folder), &text).unwrap();
+        let error = Wallet::open(folder.path()).err().unwrap().to_string();
+        assert!(error.contains(cause) && !error.contains("a-secret"), "{error}");
+        assert_eq!(fs::read_to_string(journal(&folder)).unwrap(), text);
+    }
+}
+
+#[test]
+fn a_new_day_clears_the_counts_and_still_counts_deposits() {
+    let folder = TempDir::new().unwrap();
+    fs::create_dir(folder.path().join("wallet")).unwrap();
+    // Its day is long past. It is also what the first format looks like, which must stay readable.
+    fs::write(journal(&folder), include_str!("journal.jsonl")).unwrap();
+
+    let wallet = Wallet::open(folder.path()).unwrap();
+
+    let spending = wallet.spending().unwrap();
+    assert_eq!((spending.spent_today, spending.in_channels), (Amount::ZERO, Amount(70)));
+    assert_eq!(spending.left_today, Some(Amount(930)));
+    assert_eq!(wallet.receipts().unwrap()[0].amount, Amount(10));
+}
+
+#[test]
+fn only_the_owner_can_read_it() {
+    let folder = TempDir::new().unwrap();
+    Wallet::open(folder.path()).unwrap();
+    let mode = |path: PathBuf| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(folder.path().join("wallet")), mode(journal(&folder))), (0o700, 0o600));
+}
