@@ -1,21 +1,30 @@
 //! The commands. Each holds its arguments, and runs itself.
 
+mod call;
+mod channel;
+mod completions;
 #[cfg(feature = "devnet")]
 mod demo;
 mod deploy;
 #[cfg(feature = "devnet")]
 mod dev;
+mod gateway;
 mod index;
 mod key;
 mod liveness;
+mod mcp;
 mod ownership;
 mod pay;
+mod policy;
 mod read;
 mod record_file;
 mod register;
 mod search;
+mod source;
 mod status;
+mod toolset;
 mod update;
+mod verify;
 mod wallet;
 
 use anyhow::Result;
@@ -29,7 +38,7 @@ pub(crate) enum Command {
     /// Run the whole story on a throwaway chain: register, pay, find
     #[cfg(feature = "devnet")]
     Demo(demo::Demo),
-    /// Run a local stack that keeps its state: node, contract, indexer and sweeper
+    /// Run a local stack that keeps its state: node, contract, indexer, gateway and sweeper
     #[cfg(feature = "devnet")]
     Dev(dev::Dev),
     /// Run a local node alone
@@ -37,11 +46,15 @@ pub(crate) enum Command {
     Devnet(dev::Node),
     /// Deploy the registry contract to any pallet-revive chain
     Deploy(deploy::Deploy),
+    /// Check that the code at an address is a released registry contract
+    Verify(verify::Verify),
     /// Mirror the contract into a database, and serve the APIs
     Index(index::Index),
     /// Compare an indexer's database with contract state
     Audit(index::Audit),
-    /// Register every record in a JSON, JSON Lines or TOML file
+    /// Sell tools: approve them, serve paid calls, and see the money
+    Gateway(gateway::Gateway),
+    /// Register the records in a file, an MCP server or an OpenAPI service
     Register(register::Register),
     /// Change your tool's definition, functions, price, wallet or operator
     Update(update::Update),
@@ -78,6 +91,20 @@ pub(crate) enum Command {
     Fund(wallet::Fund),
     /// Pay for one call of a tool
     Pay(pay::Pay),
+    /// Call a tool, and pay for the call if it has a price
+    Call(call::Call),
+    /// Open, list, top up, claim and close payment channels
+    #[command(subcommand)]
+    Channel(channel::Channel),
+    /// Show and set what agents may do and spend
+    Policy(policy::Policy),
+    /// Check and install toolsets
+    #[command(subcommand)]
+    Toolset(toolset::Toolset),
+    /// Serve the registry to an MCP client, on standard input and output
+    Mcp(mcp::Mcp),
+    /// Print the script with which a shell completes these commands
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -90,8 +117,10 @@ impl Command {
             #[cfg(feature = "devnet")]
             Self::Devnet(command) => command.run(session).await,
             Self::Deploy(command) => command.run(session).await,
+            Self::Verify(command) => command.run(session).await,
             Self::Index(command) => command.run(session).await,
             Self::Audit(command) => command.run(session).await,
+            Self::Gateway(command) => command.run(session).await,
             Self::Register(command) => command.run(session).await,
             Self::Update(command) => command.run(session).await,
             Self::Pause(command) => command.run(session, status::Action::Pause).await,
@@ -110,6 +139,12 @@ impl Command {
             Self::Withdraw(command) => command.run(session).await,
             Self::Fund(command) => command.run(session).await,
             Self::Pay(command) => command.run(session).await,
+            Self::Call(command) => command.run(session).await,
+            Self::Channel(command) => command.run(session).await,
+            Self::Policy(command) => command.run(session).await,
+            Self::Toolset(command) => command.run(session).await,
+            Self::Mcp(command) => command.run(session).await,
+            Self::Completions(command) => command.run(session),
         }
     }
 }

@@ -1,8 +1,12 @@
 //! What the stories share: real nodes, the real command, and ways to wait for them.
 
+mod canned_indexer;
 mod cli;
+mod gateway;
+mod mcp_client;
 mod node;
 mod proxy;
+mod upstream;
 pub(crate) mod wallet_contracts;
 mod world;
 
@@ -13,9 +17,13 @@ use toolbooth_protocol::{Amount, Function, ToolDefinition, ToolType};
 use toolbooth_transport::{Reach, http_client};
 
 pub(crate) use self::{
+    canned_indexer::indexer_of,
     cli::{Cli, Service},
-    node::Node,
+    gateway::Shop,
+    mcp_client::{McpClient, echo},
+    node::{Node, sealing},
     proxy::Proxy,
+    upstream::{Conduct, Mock},
     world::World,
 };
 

@@ -53,6 +53,14 @@ impl World {
         Self { node, chain, registry, cli, creator, agent, stranger, treasury }
     }
 
+    /// The command with a data folder of its own, signing as `agent`.
+    pub(crate) fn buyer(&self) -> Cli {
+        Cli::new()
+            .with("TOOLBOOTH_NODE", &self.node.url)
+            .with("TOOLBOOTH_CONTRACT", self.registry.address())
+            .with("TOOLBOOTH_SIGNER", "//Bob")
+    }
+
     pub(crate) async fn view(&self) -> View {
         self.registry.finalized().await.unwrap()
     }

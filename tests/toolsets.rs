@@ -1,0 +1,147 @@
+//! Toolsets: checked, installed, and enforced by `toolbooth mcp`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use toolbooth_client::{Deployment, Registry};
+use toolbooth_protocol::ToolId;
+
+use crate::support::{Cli, McpClient, Shop, echo, indexer_of, tokens};
+
+/// Writes the toolset `name` in the working folder, with these lines among its keys.
+fn write(cli: &Cli, name: &str, keys: &str, capabilities: &str) {
+    fs::create_dir_all(cli.folder().join(name)).unwrap();
+    let metadata = format!("metadata:\n  stellar-agent-capabilities: {capabilities}");
+    let text =
+        format!("---\nname: {name}\ndescription: Echoes\n{keys}\n{metadata}\n---\nBe brief.\n");
+    cli.write(&format!("{name}/TOOLSET.md"), text);
+}
+
+async fn serve(cli: &Cli, name: &str, keys: &str, capabilities: &str) -> McpClient {
+    write(cli, name, keys, capabilities);
+    cli.text(&["toolset", "install", name]).await;
+    McpClient::start(cli, &["--toolset", name]).await
+}
+
+/// A buyer who may spend, and whose indexer offers `tools`.
+async fn buyer(shop: &Shop, tools: &[ToolId]) -> Cli {
+    let indexer = indexer_of(tools.iter().map(|id| json!({ "tool_id": id })).collect()).await;
+    let cli = shop.world.buyer().with("TOOLBOOTH_INDEXER", indexer);
+    cli.text(&["policy", "set", "--per-day", "10", "--autonomy", "full"]).await;
+    cli
+}
+
+async fn add_free(shop: &Shop) -> ToolId {
+    shop.add(&["--from-mcp", &shop.mock.url, "--name", "free echo"]).await
+}
+
+#[tokio::test]
+async fn check_needs_no_node_and_names_what_is_wrong() {
+    let cli = Cli::new();
+    write(&cli, "trip", "allowed-tools: [a, b c]", "sign-payment");
+    let checked = cli.json(&["toolset", "check", "trip"]).await;
+    assert_eq!(checked["allowed_tools"], json!(["a", "b c"]));
+    assert_eq!(checked["capabilities"], json!(["sign-payment"]));
+
+    write(&cli, "trip", "allowed_tools: a", "");
+    let misspelt = cli.run(&["toolset", "check", "trip/TOOLSET.md"]).await;
+    assert!(String::from_utf8(misspelt.stderr).unwrap().contains(r#""allowed_tools" is ignored"#));
+    assert!(String::from_utf8(misspelt.stdout).unwrap().contains("any that your policy allows"));
+
+    write(&cli, "trip", "", "sign-transaction");
+    let refusal = cli.fails(&["toolset", "check", "trip"], "InvalidToolset").await;
+    assert!(refusal.contains("trip: stellar-agent-capabilities: "), "{refusal}");
+    cli.fails(&["toolset", "check", "missing"], "Io").await;
+    cli.fails(&["mcp", "--toolset", "trip"], "NotInstalled").await;
+}
+
+#[tokio::test]
+async fn each_capability_grants_its_own_thing_and_no_other() {
+    let shop = Shop::new("1").await;
+    let (free, paid) = (add_free(&shop).await, echo(shop.tool, "hello"));
+    let cli = buyer(&shop, &[shop.tool]).await;
+    let quoted = async |client: &mut McpClient| {
+        !client.read("describe", json!({ "tool": shop.tool })).await["quote"].is_null()
+    };
+
+    let mut idle = serve(&cli, "idle", "", "suggest-destination read-rules sign-rule-create").await;
+    assert_eq!(idle.tool_names(), ["describe", "call"]);
+    assert_eq!(idle.answering("balance", &json!({}), Value::Null).await["code"], -32602);
+    assert!(idle.fails("call", &paid, "MissingCapability").await.contains("sign-payment"));
+    assert!(!quoted(&mut idle).await);
+    idle.call("call", &echo(free, "hello")).await;
+
+    let mut clerk = serve(&cli, "clerk", "", "read-balance propose-transaction").await;
+    assert_eq!(clerk.tool_names(), ["describe", "call", "balance"]);
+    assert_eq!(clerk.read("balance", json!({})).await.get("receipts"), None);
+    assert!(quoted(&mut clerk).await);
+    clerk.fails("call", &paid, "MissingCapability").await;
+    assert_eq!(shop.state().await.volume, tokens("0"));
+
+    let mut shopper = serve(&cli, "shopper", "", "sign-payment observe-event").await;
+    assert_eq!(shopper.tool_names(), ["search", "describe", "call"]);
+    shopper.call("call", &paid).await;
+    // A capability lifts no limit of the policy.
+    cli.text(&["policy", "set", "--per-call", "0.5"]).await;
+    shopper.fails("call", &paid, "PriceTooHigh").await;
+    assert_eq!(shop.state().await.volume, tokens("1"));
+}
+
+#[tokio::test]
+async fn allowed_tools_narrows_to_exact_tools_of_one_registry() {
+    let shop = Shop::new("1").await;
+    let (world, free) = (&shop.world, add_free(&shop).await);
+    let cli = buyer(&shop, &[shop.tool, free]).await;
+    let keys = format!("allowed-tools: [{}/free echo, {free}]", world.creator.account());
+    let mut client = serve(&cli, "trip", &keys, "sign-payment observe-event").await;
+
+    let [.., function] = <[String; 4]>::try_from(client.tool_names()).unwrap();
+    assert!(function.starts_with("echo_"), "{function}");
+    assert_eq!(client.call(&function, &json!({ "text": "hi" })).await["content"][0]["text"], "hi");
+    let found = client.read("search", json!({ "query": "echo", "limit": 1 })).await;
+    assert_eq!(found["tools"][0]["tool_id"], json!(free));
+    client.fails("call", &echo(shop.tool, "hi"), "ToolNotAllowed").await;
+    client.fails("describe", &json!({ "tool": shop.tool }), "ToolNotAllowed").await;
+    let mut none = serve(&cli, "none", "allowed-tools: []", "sign-payment").await;
+    none.fails("call", &echo(free, "hi"), "ToolNotAllowed").await;
+
+    for (name, error) in
+        [("echo".into(), "AmbiguousTool"), (ToolId::random().to_string(), "UnknownTool")]
+    {
+        write(&cli, "other", &format!("allowed-tools: {name}"), "");
+        cli.fails(&["toolset", "install", "other"], error).await;
+    }
+    let deployment = Deployment::new(world.treasury.account());
+    let other = Registry::deploy(&world.chain, &world.creator, deployment).await.unwrap().address();
+    cli.fails(&["mcp", "--toolset", "trip", "--contract", &other.to_string()], "WrongRegistry")
+        .await;
+}
+
+#[tokio::test]
+async fn later_edits_of_the_file_or_a_tool_wait_for_another_install() {
+    let shop = Shop::new("1").await;
+    let (cli, tool) = (buyer(&shop, &[shop.tool]).await, shop.tool.to_string());
+    let (keys, hello) = (format!("allowed-tools: {tool}"), json!({ "text": "hello" }));
+    write(&cli, "trip", &keys, "sign-payment observe-event");
+    let installed = cli.json(&["toolset", "install", "trip"]).await;
+    assert_eq!(installed["tools"][0]["revision"], 1);
+
+    write(&cli, "trip", &keys, "sign-payment read-balance");
+    shop.world.cli.text(&["update", &tool, "--price", "2"]).await;
+    let mut client = McpClient::start(&cli, &["--toolset", "trip"]).await;
+    let [first, .., function] = <[String; 4]>::try_from(client.tool_names()).unwrap();
+    assert_eq!(first, "search");
+    assert!(client.offer["instructions"].as_str().unwrap().ends_with("\n\nBe brief.\n"));
+    assert!(client.offer["tools"][3]["description"].as_str().unwrap().contains("costs 1 tokens"));
+    assert!(client.fails(&function, &hello, "ToolChanged").await.contains("toolset install"));
+    client.fails("call", &echo(&tool, "hello"), "ToolChanged").await;
+    assert_eq!(client.read("search", json!({ "query": "echo" })).await["tools"], json!([]));
+    assert_eq!(shop.state().await.volume, tokens("0"));
+
+    let again = cli.json(&["toolset", "install", "trip"]).await;
+    let changes = ["the file has changed", r#""echo" price: 1 -> 2"#, r#""echo" revision: 1 -> 2"#];
+    assert_eq!(again["changes"], json!(changes));
+    let mut client = McpClient::start(&cli, &["--toolset", "trip"]).await;
+    let paid = client.call(&function, &hello).await;
+    assert_eq!(paid["_meta"]["toolbooth/receipt"]["amount"], json!(tokens("2")));
+}
