@@ -6,6 +6,7 @@
 
 mod account;
 mod book;
+mod bulk;
 mod database;
 #[cfg(test)]
 mod tests;

@@ -12,12 +12,12 @@ use toolbooth_transport::{Code, Problem};
 use super::{
     Account, Direct, Reservation, Spent, Ticket,
     account::closed,
+    bulk,
     database::{self, from_json, integer, to_json},
 };
 use crate::{
     config::ANSWER_LIFE_SECS,
     error::{Error, Result},
-    unix_now,
 };
 
 /// Rows that one round of forgetting changes, so that calls never wait long for it.
@@ -32,6 +32,9 @@ pub(crate) struct Book {
     accounts: HashMap<ChannelId, Account>,
     /// Those that are written once, before the commit.
     changed: BTreeSet<ChannelId>,
+    /// Rows to charge before the commit, with their answers. Until then no operation can name one,
+    /// since its call holds the payment's turn.
+    charges: Vec<(i64, String)>,
 }
 
 impl Book {
@@ -45,7 +48,7 @@ impl Book {
         let open = open.fetch_all(&mut db).await.map_err(Error::ledger)?;
         let keyed = |text: &String| from_json(text).map(|account: Account| (account.id, account));
         let accounts = open.iter().map(keyed).collect::<Result<_>>()?;
-        Ok(Self { db, accounts, changed: BTreeSet::new() })
+        Ok(Self { db, accounts, changed: BTreeSet::new(), charges: Vec::new() })
     }
 
     pub(super) async fn begin(&mut self) -> Result {
@@ -53,11 +56,10 @@ impl Book {
     }
 
     pub(super) async fn commit(&mut self) -> Result {
-        while let Some(id) = self.changed.pop_first() {
-            if let Some(account) = self.accounts.get(&id) {
-                save(&mut self.db, account, false).await?;
-            }
-        }
+        let changed = std::mem::take(&mut self.changed);
+        let accounts = Vec::from_iter(changed.iter().filter_map(|id| self.accounts.get(id)));
+        bulk::save(&mut self.db, &accounts, false).await?;
+        bulk::charge(&mut self.db, std::mem::take(&mut self.charges)).await?;
         sqlx::query("COMMIT").execute(&mut self.db).await.map(drop).map_err(Error::ledger)
     }
 
@@ -130,13 +132,12 @@ impl Book {
             ended.ok_or_else(|| Error::Ledger(format!("channel {id} has no such call")))?;
             self.changed.insert(id);
         }
-        let statement = match answer {
-            Some(answer) => sqlx::query("UPDATE calls SET charged_at = ?, answer = ? WHERE id = ?")
-                .bind(integer(unix_now())?)
-                .bind(answer),
-            None => sqlx::query("DELETE FROM calls WHERE id = ?"),
-        };
-        statement.bind(call.row).execute(&mut self.db).await.map(drop).map_err(Error::ledger)
+        if let Some(answer) = answer {
+            self.charges.push((call.row, answer));
+            return Ok(());
+        }
+        let free = sqlx::query("DELETE FROM calls WHERE id = ?").bind(call.row);
+        free.execute(&mut self.db).await.map(drop).map_err(Error::ledger)
     }
 
     /// What a payment has bought, if anything.
@@ -171,7 +172,7 @@ impl Book {
     pub(crate) async fn close_account(&mut self, id: ChannelId, claimed: Amount) -> Result {
         let Some(mut account) = self.accounts.remove(&id) else { return Ok(()) };
         account.claimed = account.claimed.max(claimed);
-        save(&mut self.db, &account, true).await
+        bulk::save(&mut self.db, &[&account], true).await
     }
 
     /// Drops some answers that have had their time. Returns whether more may be left.
@@ -210,10 +211,4 @@ impl Book {
         self.changed.insert(account.id);
         self.accounts.insert(account.id, account);
     }
-}
-
-async fn save(db: &mut SqliteConnection, account: &Account, closed: bool) -> Result {
-    let upsert = sqlx::query("INSERT OR REPLACE INTO channels VALUES (?, ?, ?)");
-    let upsert = upsert.bind(integer(account.id.0)?).bind(closed).bind(to_json(account)?);
-    upsert.execute(db).await.map(drop).map_err(Error::ledger)
 }

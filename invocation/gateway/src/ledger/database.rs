@@ -22,6 +22,7 @@ pub(super) async fn open(path: &Path) -> Result<SqliteConnection> {
         .create_if_missing(true)
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
+        .pragma("temp_store", "memory")
         .busy_timeout(Duration::from_secs(30))
         .disable_statement_logging();
     let failed = |error| Error::Ledger(format!("{}: {error}", path.display()));
