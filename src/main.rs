@@ -3,7 +3,6 @@
 mod commands;
 mod failure;
 mod output;
-mod payments;
 mod session;
 mod settings;
 mod signal;

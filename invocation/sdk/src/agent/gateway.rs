@@ -1,0 +1,216 @@
+//! One request to a gateway, and when it is repeated.
+
+mod reply;
+
+use std::{
+    sync::OnceLock,
+    time::{Duration, Instant},
+};
+
+use http::{HeaderValue, header};
+use reqwest::{Client, redirect};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use toolbooth_protocol::Hash;
+use toolbooth_transport::{
+    Code, Error as TransportError, Output, Reach, http_client,
+    x402::{self, Proof, Terms},
+};
+use url::Url;
+
+use self::reply::Reply;
+use super::{Agent, Call, Options};
+use crate::error::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// A client for each reach, made when first needed.
+#[derive(Default)]
+pub(super) struct Clients([OnceLock<Client>; 2]);
+
+pub(super) struct Request<'a> {
+    /// Tells this request from every other to the same tool.
+    pub(super) id: Hash,
+    client: &'a Client,
+    options: &'a Options,
+    url: Url,
+    key: Option<&'a SecretString>,
+    body: Vec<u8>,
+    terms: Terms,
+}
+
+/// What became of a payment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    Charged,
+    Unspent,
+    Unknown,
+}
+
+/// A gateway's reply to a call that came without payment.
+pub(super) enum Offer {
+    /// It would serve the call, on the chain's terms.
+    Pay { channels: bool },
+    /// It has served it.
+    Free(Output),
+}
+
+impl Clients {
+    fn get(&self, reach: Reach) -> Result<&Client> {
+        let cell = &self.0[usize::from(reach == Reach::Public)];
+        if let Some(client) = cell.get() {
+            return Ok(client);
+        }
+        // A redirect would carry the payment and the API key to wherever it leads.
+        let builder = http_client(reach).redirect(redirect::Policy::none());
+        let client =
+            builder.connect_timeout(CONNECT_TIMEOUT).build().map_err(TransportError::from)?;
+        Ok(cell.get_or_init(|| client))
+    }
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn new(
+        agent: &'a Agent,
+        call: Call<'a>,
+        gateway: &str,
+        reach: Reach,
+    ) -> Result<Self> {
+        let (options, tool) = (&agent.0.options, &call.tool.state);
+        let invalid = || Error::GatewayUnreachable("the record's URL for it is not valid".into());
+        let mut url = Url::parse(gateway).map_err(|_| invalid())?;
+        let path = ["tools", &tool.id.to_string(), "call", call.function];
+        url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(path);
+        reach.check(&url)?;
+
+        let body = serde_json::to_vec(call.arguments).expect("arguments have string keys");
+        let (genesis, contract) = (agent.registry().chain().genesis(), agent.registry().address());
+        Ok(Self {
+            id: Hash::keccak([call.function.as_bytes(), b"\0", &body].concat()),
+            client: agent.0.clients.get(reach)?,
+            options,
+            url,
+            key: call.options.api_key.as_ref().or_else(|| options.key_for(gateway)),
+            body,
+            terms: Terms::new(genesis, contract, tool.id, tool.revision, tool.price),
+        })
+    }
+
+    /// Sends a free call. One that may have run is not repeated.
+    pub(super) async fn send_free(&self) -> Result<Output> {
+        self.send_unpaid().await.result
+    }
+
+    /// Asks without paying, so that a refusal which needs no payment costs nothing.
+    pub(super) async fn offer(&self) -> Result<Offer> {
+        match self.send_unpaid().await {
+            Reply { result: Ok(output), .. } => Ok(Offer::Free(output)),
+            Reply { result: Err(error), demand, .. }
+                if error.code() == Some(Code::PaymentRequired) =>
+            {
+                let demand = demand.filter(|demand| agrees(demand, &self.terms));
+                let demand = demand.ok_or(Error::WrongTerms(self.terms.price))?;
+                Ok(Offer::Pay { channels: x402::offers_channels(&demand) })
+            }
+            Reply { result: Err(error), .. } => Err(error),
+        }
+    }
+
+    async fn send_unpaid(&self) -> Reply {
+        let mut pauses = Pauses::new(self.options.patience);
+        loop {
+            let mut reply = self.exchange(None).await;
+            if let Err(Error::Unanswered(reason)) = reply.result {
+                reply.result = Err(Error::GatewayUnreachable(reason));
+            }
+            let code = reply.result.as_ref().err().and_then(Error::code);
+            let again = code.is_some_and(Code::is_transient) && reply.fate != Some(Fate::Unknown);
+            if !again || !pauses.wait().await {
+                return reply;
+            }
+        }
+    }
+
+    /// Sends the call with `proof`, whose fate so far is `fate`, and repeats it while that can help.
+    pub(super) async fn present(&self, proof: &Proof, mut fate: Fate) -> (Fate, Result<Output>) {
+        let payment = x402::to_header(&self.terms.payment(proof));
+        let mut pauses = Pauses::new(self.options.patience);
+        loop {
+            let reply = self.exchange(Some(&payment)).await;
+            let code = reply.result.as_ref().err().and_then(Error::code);
+            fate = match (fate, code) {
+                // Of a payment that it cannot have charged, the gateway's word is not taken.
+                (Fate::Unknown, Some(Code::PaymentSpent)) => Fate::Charged,
+                _ => reply.fate.unwrap_or(fate),
+            };
+            let (again, result) = match reply.result {
+                Err(Error::GatewayUnreachable(reason) | Error::Unanswered(reason))
+                    if fate == Fate::Unknown =>
+                {
+                    (true, Err(Error::Unanswered(reason)))
+                }
+                result => (code.is_some_and(Code::is_transient), result),
+            };
+            if !again || !pauses.wait().await {
+                return (fate, result);
+            }
+        }
+    }
+
+    async fn exchange(&self, payment: Option<&str>) -> Reply {
+        let mut request = self.client.post(self.url.clone()).timeout(self.options.timeout);
+        request = request.header(header::CONTENT_TYPE, "application/json").body(self.body.clone());
+        let key = self.key.map(|key| format!("Bearer {}", key.expose_secret().trim()));
+        for (name, value) in [("authorization", key.as_deref()), (x402::PAYMENT_HEADER, payment)] {
+            let Some(value) = value else { continue };
+            let Ok(mut value) = HeaderValue::from_str(value) else {
+                return Reply::unsent(Error::InvalidApiKey);
+            };
+            value.set_sensitive(true);
+            request = request.header(name, value);
+        }
+        match request.send().await.map_err(TransportError::from) {
+            Ok(response) => self.read(response).await,
+            Err(TransportError::Unreachable(reason)) => {
+                Reply::unsent(Error::GatewayUnreachable(reason))
+            }
+            Err(error @ (TransportError::PrivateAddress | TransportError::Invalid(_))) => {
+                Reply::unsent(error.into())
+            }
+            Err(_) => Reply::lost("the connection was lost, or timed out"),
+        }
+    }
+}
+
+/// Ever longer waits, for a time that starts with the first.
+struct Pauses {
+    next: Duration,
+    patience: Duration,
+    since: Option<Instant>,
+}
+
+impl Pauses {
+    fn new(patience: Duration) -> Self {
+        Self { next: FIRST_PAUSE, patience, since: None }
+    }
+
+    async fn wait(&mut self) -> bool {
+        if self.since.get_or_insert_with(Instant::now).elapsed() + self.next > self.patience {
+            return false;
+        }
+        tokio::time::sleep(self.next).await;
+        self.next = (self.next * 2).min(LONGEST_PAUSE);
+        true
+    }
+}
+
+/// A gateway that asks for other terms would take a payment on these, and then refuse the call.
+fn agrees(demand: &Value, terms: &Terms) -> bool {
+    let ours = terms.required("", false, "");
+    let (ours, offers) = (&ours["accepts"][0], demand["accepts"].as_array());
+    let same =
+        |offer: &Value| ["network", "amount", "payTo"].iter().all(|key| offer[key] == ours[key]);
+    offers.is_some_and(|offers| !offers.is_empty() && offers.iter().all(same))
+}

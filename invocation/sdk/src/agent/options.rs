@@ -1,0 +1,104 @@
+//! The settings of an agent, and of one call.
+
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+
+use secrecy::SecretString;
+use toolbooth_protocol::{Amount, Revision};
+use url::Url;
+
+use crate::{
+    policy::{Approver, Autonomy, Policy},
+    wallet::DAY,
+};
+
+/// An agent's settings.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where the wallet is kept.
+    pub data_dir: PathBuf,
+    /// A policy in place of the stored one, whose caps and `readonly` still hold.
+    pub policy: Option<Policy>,
+    /// Who is asked. With nobody, a call that needs approval is refused.
+    pub approver: Option<Arc<dyn Approver>>,
+    /// How it pays.
+    pub method: Method,
+    /// Whether the owner makes each call in person. It then needs no budget, asks nothing and pins
+    /// nothing. Caps, pins and `readonly` that are set still hold.
+    pub attended: bool,
+    /// The longest wait for one reply: 150 seconds.
+    pub timeout: Duration,
+    /// How long it repeats a request after a lost reply, and waits for a gateway to close a
+    /// channel: 30 seconds.
+    pub patience: Duration,
+    /// How long a channel that it opened by itself may lie unused: 24 hours.
+    pub idle: Duration,
+    /// Bytes in a reply: 16 MiB.
+    pub reply_bytes: usize,
+    api_keys: HashMap<String, SecretString>,
+}
+
+/// How an agent pays when it has no unspent payment, and no open channel covers the call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// Whichever way costs less in fees. It opens, tops up and closes channels by itself.
+    #[default]
+    Cheapest,
+    /// Directly.
+    NoNewDeposits,
+}
+
+/// What holds for one call alone.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct CallOptions {
+    /// The highest price to pay.
+    pub max_price: Option<Amount>,
+    /// The only revision to call.
+    pub revision: Option<Revision>,
+    /// The key for this tool's gateway, in place of the agent's.
+    pub api_key: Option<SecretString>,
+    /// Who is asked, in place of the agent's approver.
+    pub approver: Option<Arc<dyn Approver>>,
+}
+
+impl Options {
+    /// The defaults, under the policy that is stored in `data_dir`.
+    pub fn new(data_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            data_dir: data_dir.into(),
+            policy: None,
+            approver: None,
+            method: Method::default(),
+            attended: false,
+            timeout: Duration::from_secs(150),
+            patience: Duration::from_secs(30),
+            idle: Duration::from_secs(DAY),
+            reply_bytes: 16 << 20,
+            api_keys: HashMap::new(),
+        }
+    }
+
+    /// Gives the agent full autonomy, within `per_day` for prices, fees and deposits together.
+    pub fn budget(mut self, per_day: Amount) -> Self {
+        let policy = self.policy.get_or_insert_default();
+        (policy.per_day, policy.security.autonomy) = (Some(per_day), Autonomy::Full);
+        self
+    }
+
+    /// Sends `key` to the gateway with this base URL, and to no other.
+    pub fn api_key(mut self, gateway: &str, key: impl Into<SecretString>) -> Self {
+        self.api_keys.insert(normal(gateway), key.into());
+        self
+    }
+
+    pub(super) fn key_for(&self, gateway: &str) -> Option<&SecretString> {
+        self.api_keys.get(&normal(gateway))
+    }
+}
+
+fn normal(gateway: &str) -> String {
+    let url = Url::parse(gateway).map_or_else(|_| gateway.into(), String::from);
+    url.trim_end_matches('/').into()
+}

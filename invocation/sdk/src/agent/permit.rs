@@ -1,0 +1,156 @@
+//! All that the policy decides before anything is sent, apart from the budget's sums.
+
+use toolbooth_protocol::{
+    Amount, Function, ToolDefinition, ToolError, ToolId, ToolState, ToolType,
+};
+
+use super::{Agent, Call, tools::Known};
+use crate::{
+    error::{Error, Result, excerpt},
+    policy::{Category, Grant, Policy, Question},
+};
+
+/// Characters of function names that a refusal lists.
+const LISTED_CHARS: usize = 500;
+
+/// How a tool stands with its pin.
+enum Standing {
+    Unpinned,
+    Pinned(Grant),
+    Changed(Vec<String>),
+}
+
+impl Agent {
+    /// Refuses the call, or allows it, if need be after asking. Returns the policy that did.
+    pub(super) async fn permit(&self, call: Call<'_>) -> Result<Policy> {
+        let Call { tool, function, options, .. } = call;
+        let (record, price, attended) = (&*tool.record, tool.state.price, self.0.options.attended);
+        tool.check_available()?;
+        if let Some(expected) = options.revision.filter(|wanted| *wanted != tool.state.revision) {
+            let (tool, found) = (record.tool_id, tool.state.revision);
+            return Err(Error::WrongRevision { tool, expected, found });
+        }
+        let category = category(record, function)?;
+        if record.is_paid() && record.gateway.is_none() {
+            return Err(Error::NoGateway(record.tool_id));
+        }
+
+        let (policy, standing) = (self.policy()?, self.standing(tool)?);
+        let supervised = policy.security.autonomy.must_ask(function, category, price)?;
+        let grant = if let Standing::Pinned(grant) = standing { Some(grant) } else { None };
+        check_spawn(tool, grant)?;
+        // The owner's own call may spend an earlier payment, whatever the price is now.
+        if !attended {
+            self.check_price(price, options.max_price, &policy)?;
+        }
+
+        let changes = match standing {
+            Standing::Changed(changes) => changes,
+            _ => Vec::new(),
+        };
+        if !changes.is_empty() || supervised && !attended && grant < Some(Grant::Calls) {
+            let question = Question {
+                tool_id: Some(record.tool_id),
+                revision: record.revision,
+                name: record.name.clone(),
+                function: function.into(),
+                category,
+                price,
+                arguments: call.arguments.clone(),
+                changes,
+            };
+            let approver = options.approver.as_ref().or(self.0.options.approver.as_ref());
+            question.ask(approver.map(AsRef::as_ref)).await?;
+        }
+        if grant.is_none() && !attended {
+            self.wallet().approve(record, Grant::Pin).await?;
+        }
+        Ok(policy)
+    }
+
+    /// Allows a payment or deposit that comes without a call. Returns the terms to make it on.
+    pub(super) async fn permit_payment(
+        &self,
+        id: ToolId,
+        max_price: Option<Amount>,
+    ) -> Result<ToolState> {
+        // Without a pin the record is not needed, and it may be one that cannot be read.
+        let state = if self.wallet().read(|state| state.pins.contains_key(&id))? {
+            let tool = self.read_tool(id).await?;
+            if let Standing::Changed(changes) = self.standing(&tool)? {
+                return Err(Error::ToolChanged {
+                    tool: id,
+                    revision: tool.state.revision,
+                    changes,
+                });
+            }
+            tool.state.clone()
+        } else {
+            self.registry()
+                .finalized()
+                .await?
+                .tool(id)
+                .await?
+                .ok_or(ToolError::UnknownTool(id))?
+                .state
+        };
+        self.check_price(state.price, max_price, &self.policy()?)?;
+        Ok(state)
+    }
+
+    pub(super) fn check_price(
+        &self,
+        price: Amount,
+        max_price: Option<Amount>,
+        policy: &Policy,
+    ) -> Result<()> {
+        let attended = self.0.options.attended;
+        let own = if attended { "raise --max-price" } else { "raise this call's maximum price" };
+        let stored = "run `toolbooth policy set --per-call TOKENS`";
+        for (cap, remedy) in [(max_price, own), (policy.per_call, stored)] {
+            if let Some(cap) = cap.filter(|cap| price > *cap) {
+                return Err(Error::PriceTooHigh { price, cap, remedy });
+            }
+        }
+        if !price.is_zero() && !attended && policy.per_day.is_none() {
+            return Err(Error::NoBudget);
+        }
+        Ok(())
+    }
+
+    fn standing(&self, tool: &Known) -> Result<Standing> {
+        self.wallet().read(|state| match state.pins.get(&tool.state.id) {
+            None => Standing::Unpinned,
+            Some(pin) if pin.fingerprint == tool.fingerprint => {
+                Standing::Pinned(pin.approval.grant)
+            }
+            Some(pin) => Standing::Changed(pin.changes(&tool.record)),
+        })
+    }
+}
+
+/// No autonomy and no approver stands in for this approval, which covers one exact record.
+fn check_spawn(tool: &Known, grant: Option<Grant>) -> Result<()> {
+    let record = &tool.record;
+    if record.tool_type != ToolType::McpStdio
+        || record.gateway.is_some()
+        || grant == Some(Grant::Spawn)
+    {
+        return Ok(());
+    }
+    let spec = serde_json::to_string(&record.spawn_spec).expect("a spec has string keys");
+    Err(Error::SpawnNotApproved { tool: record.tool_id, revision: tool.state.revision, spec })
+}
+
+/// A record that lists no functions leaves it to the tool to know its own.
+fn category(record: &ToolDefinition, name: &str) -> Result<Category> {
+    match record.functions.iter().find(|function| function.name() == name) {
+        Some(function) => Ok(Category::of(function)),
+        None if record.functions.is_empty() => Ok(Category::default()),
+        None => {
+            let names: Vec<_> = record.functions.iter().map(Function::name).collect();
+            let known = excerpt(&format!("{names:?}"), LISTED_CHARS);
+            Err(Error::UnknownFunction { name: excerpt(name, LISTED_CHARS), known })
+        }
+    }
+}

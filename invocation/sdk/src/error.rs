@@ -1,0 +1,207 @@
+//! Why a call was not made, or gave no answer.
+
+use std::{io, path::PathBuf};
+
+use toolbooth_protocol::{Amount, ChannelId, Hash, Revision, ToolError, ToolId};
+use toolbooth_transport::{Code, Error as UpstreamError};
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// A refusal or a failure. Its message gives the cause and, where there is one, the remedy.
+///
+/// Parts of it may be a stranger's text: a tool's name, or what a gateway said.
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message documents it and its fields")]
+pub enum Error {
+    #[error("nothing is spent until a budget is set: run `toolbooth policy set --per-day TOKENS`")]
+    NoBudget,
+    #[error("the price is {} tokens, above the limit of {}: {remedy}", price.tokens(), cap.tokens())]
+    PriceTooHigh { price: Amount, cap: Amount, remedy: &'static str },
+    #[error(
+        "this needs {} tokens, any chain fee included, and {} are left of today's cap{}: wait for \
+         midnight UTC, or run `toolbooth policy set --{cap} TOKENS`",
+        needed.tokens(),
+        left.tokens(),
+        deposits(*in_channels)
+    )]
+    OverBudget { cap: &'static str, needed: Amount, left: Amount, in_channels: Amount },
+    #[error(
+        "{0:?} may write, and autonomy is readonly: to allow it, run \
+         `toolbooth policy set --autonomy supervised`"
+    )]
+    Readonly(String),
+    #[error("{name:?} needs the owner's approval, and there is no way to ask: run `{command}`")]
+    ApprovalNeeded { name: String, command: String },
+    #[error("the owner did not approve this call of {0:?}")]
+    Declined(String),
+    #[error(
+        "the tool has changed since it was approved:\n  {}\nto accept that, run \
+         `toolbooth policy approve {tool} --revision {revision}`",
+        changes.join("\n  ")
+    )]
+    ToolChanged { tool: ToolId, revision: Revision, changes: Vec<String> },
+    #[error(
+        "the tool is at revision {found}, not {expected}: read it with `toolbooth show {tool}`, and \
+         approve it, or install its toolset, again"
+    )]
+    WrongRevision { tool: ToolId, expected: Revision, found: Revision },
+    #[error(
+        "this tool would run a program on this machine: {spec}; if you trust it, run \
+         `toolbooth policy approve {tool} --revision {revision} --spawn`"
+    )]
+    SpawnNotApproved { tool: ToolId, revision: Revision, spec: String },
+    #[error(
+        "a tool's program needs a folder to run in: run `toolbooth policy set --workspace DIR`"
+    )]
+    NoWorkspace,
+    #[error(
+        "the tool is at a private address: to allow those, run \
+         `toolbooth policy set --allow-private true`"
+    )]
+    PrivateAddress,
+    #[error("the tool has no function {name:?}: it has {known}")]
+    UnknownFunction { name: String, known: String },
+    #[error("the arguments must be a JSON object")]
+    InvalidArguments,
+    #[error("the API key holds a character that no HTTP header can: copy it again")]
+    InvalidApiKey,
+    #[error("tool {0} has a price and names no gateway, so a payment would buy nothing")]
+    NoGateway(ToolId),
+    #[error("the gateway cannot be used ({0}), and nothing was charged")]
+    GatewayUnreachable(String),
+    #[error(
+        "the gateway asks for other terms than the {} tokens on chain, so it was not paid: if the \
+         price has just changed, try again",
+        .0.tokens()
+    )]
+    WrongTerms(Amount),
+    #[error("the gateway says: {detail}")]
+    Gateway { code: Code, detail: String },
+    #[error("no answer came ({0}): make the same call again; it will not be charged twice")]
+    Unanswered(String),
+    #[error("the gateway's reply cannot be used: {0}")]
+    InvalidReply(String),
+    #[error(
+        "transaction {0} was sent but is not final yet: run the same command, or make the same \
+         call, to learn the outcome; it will not pay twice"
+    )]
+    Unconfirmed(Hash),
+    #[error(
+        "this wallet has channel {0} open for the tool: add to it with `toolbooth channel top-up`"
+    )]
+    ChannelExists(ChannelId),
+    #[error(
+        "this signer has no open channel {0} in this data folder: see `toolbooth channel list`"
+    )]
+    UnknownChannel(ChannelId),
+    #[error("cannot use the wallet's files: {0}")]
+    Io(#[from] io::Error),
+    #[error("cannot read {}: {reason}", path.display())]
+    UnreadableWallet { path: PathBuf, reason: String },
+    #[error(transparent)]
+    Chain(toolbooth_client::Error),
+    #[error(transparent)]
+    Upstream(UpstreamError),
+}
+
+impl Error {
+    /// The error's name, such as `OverBudget`. The chain's and a gateway's keep their own.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Chain(error) => error.name(),
+            Self::Upstream(error) => error.name(),
+            Self::Gateway { code, .. } => code.name(),
+            other => other.into(),
+        }
+    }
+
+    /// Whether the owner's policy, or a limit on the call, forbids it. Only the owner can change that.
+    pub fn is_denied(&self) -> bool {
+        matches!(
+            self,
+            Self::NoBudget
+                | Self::PriceTooHigh { .. }
+                | Self::OverBudget { .. }
+                | Self::Readonly(_)
+                | Self::ApprovalNeeded { .. }
+                | Self::Declined(_)
+                | Self::ToolChanged { .. }
+                | Self::WrongRevision { .. }
+                | Self::SpawnNotApproved { .. }
+                | Self::NoWorkspace
+                | Self::PrivateAddress
+        )
+    }
+
+    /// Whether the same call may succeed later, with nothing changed.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::GatewayUnreachable(_) | Self::Unanswered(_) | Self::Unconfirmed(_) => true,
+            Self::Gateway { code, .. } => {
+                code.is_transient() || matches!(code, Code::UpstreamFailed | Code::UpstreamTimeout)
+            }
+            Self::Chain(error) => error.is_transient(),
+            Self::Upstream(error) => {
+                matches!(error, UpstreamError::Timeout(_) | UpstreamError::Unreachable(_))
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether there is no such tool or function.
+    pub fn is_not_found(&self) -> bool {
+        matches!(self.name(), "UnknownTool" | "UnknownFunction")
+    }
+
+    /// Whether the arguments are at fault.
+    pub fn is_invalid_arguments(&self) -> bool {
+        self.name() == "InvalidArguments"
+    }
+
+    /// The code of a gateway's refusal.
+    pub(crate) fn code(&self) -> Option<Code> {
+        if let Self::Gateway { code, .. } = self { Some(*code) } else { None }
+    }
+}
+
+impl From<toolbooth_client::Error> for Error {
+    fn from(error: toolbooth_client::Error) -> Self {
+        match error {
+            toolbooth_client::Error::Unconfirmed(pending) => {
+                Self::Unconfirmed(pending.transaction())
+            }
+            other => Self::Chain(other),
+        }
+    }
+}
+
+impl From<ToolError> for Error {
+    fn from(error: ToolError) -> Self {
+        Self::Chain(error.into())
+    }
+}
+
+impl From<UpstreamError> for Error {
+    fn from(error: UpstreamError) -> Self {
+        match error {
+            UpstreamError::PrivateAddress => Self::PrivateAddress,
+            other => Self::Upstream(other),
+        }
+    }
+}
+
+fn deposits(in_channels: Amount) -> String {
+    if in_channels.is_zero() {
+        return String::new();
+    }
+    format!(" (`toolbooth channel close` would free {} more)", in_channels.tokens())
+}
+
+/// The first `limit` characters of a stranger's text.
+pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}

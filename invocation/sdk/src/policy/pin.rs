@@ -1,0 +1,130 @@
+//! What a tool was when it was approved, and how it has changed since.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolbooth_protocol::{Function, Hash, Revision, ToolDefinition, ToolId};
+
+use super::Category;
+use crate::error::excerpt;
+
+/// Changes that a refusal lists.
+const CHANGES: usize = 30;
+/// Characters that are kept of a function's description.
+const DESCRIPTION_CHARS: usize = 300;
+
+/// What an approval allows, at one revision of a tool.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Grant {
+    /// No more than autonomy allows, so a supervised agent still asks.
+    Pin,
+    /// Calls without a question, within the caps.
+    Calls,
+    /// Those calls, and running the program in its `spawn_spec`.
+    Spawn,
+}
+
+/// A tool that is pinned.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Approval {
+    /// The tool.
+    pub tool_id: ToolId,
+    /// Its name then.
+    pub name: String,
+    /// The revision approved.
+    pub revision: Revision,
+    /// What is allowed.
+    pub grant: Grant,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Pin {
+    pub(crate) approval: Approval,
+    pub(crate) fingerprint: Hash,
+    /// A line of text for each field and function.
+    summary: BTreeMap<String, String>,
+}
+
+impl Pin {
+    pub(crate) fn new(record: &ToolDefinition, grant: Grant) -> Self {
+        let (tool_id, name) = (record.tool_id, record.name.clone());
+        let revision = record.revision.unwrap_or(Revision::FIRST);
+        Self {
+            approval: Approval { tool_id, name, revision, grant },
+            fingerprint: fingerprint(record),
+            summary: summary(record),
+        }
+    }
+
+    /// A line for each difference between then and `record`.
+    pub(crate) fn changes(&self, record: &ToolDefinition) -> Vec<String> {
+        let (before, now) = (&self.summary, summary(record));
+        let keys: BTreeSet<_> = before.keys().chain(now.keys()).collect();
+        let mut keys: Vec<_> =
+            keys.into_iter().filter(|key| before.get(*key) != now.get(*key)).collect();
+        // However many functions change, they must not push the price out of sight.
+        keys.sort_by_key(|key| key.starts_with("function "));
+        let line = |key: &&String| {
+            let [before, now] =
+                [before, &now].map(|all| all.get(*key).map_or("none", String::as_str));
+            format!("{key}: {before} -> {now}")
+        };
+        let more = (keys.len() > CHANGES).then(|| format!("and {} more", keys.len() - CHANGES));
+        keys.iter().take(CHANGES).map(line).chain(more).collect()
+    }
+}
+
+/// Identifies all that a revision covers. A number alone would not: another registry can hold
+/// another tool under the same id and revision.
+pub(crate) fn fingerprint(record: &ToolDefinition) -> Hash {
+    Hash::keccak(json(&fields(record)))
+}
+
+fn fields(record: &ToolDefinition) -> [(&'static str, String); 17] {
+    [
+        ("revision", json(&record.revision)),
+        ("name", json(&record.name)),
+        ("owner", json(&record.owner)),
+        ("price", record.price_per_call.tokens()),
+        ("creator_wallet", json(&record.creator_wallet)),
+        ("version", json(&record.version)),
+        ("tool_type", json(&record.tool_type)),
+        ("endpoint", json(&record.endpoint)),
+        ("gateway", json(&record.gateway)),
+        ("description", json(&record.description)),
+        ("capabilities", json(&record.capabilities)),
+        ("category", json(&record.category)),
+        ("creator_did", json(&record.creator_did)),
+        ("upstream_auth", json(&record.upstream_auth)),
+        ("spawn_spec", json(&record.spawn_spec)),
+        ("allowed_to_subjects", json(&record.allowed_to_subjects)),
+        ("manifest_hash", json(&record.manifest_hash)),
+    ]
+}
+
+fn summary(record: &ToolDefinition) -> BTreeMap<String, String> {
+    let functions = record.functions.iter().map(|function| {
+        (format!("function {:?}", excerpt(function.name(), DESCRIPTION_CHARS)), outline(function))
+    });
+    fields(record).into_iter().map(|(key, text)| (key.into(), text)).chain(functions).collect()
+}
+
+/// The hash stands for the schemas and the rest, which are too long to show.
+fn outline(function: &Function) -> String {
+    let mut whole = Value::Object(function.0.clone());
+    whole.sort_all_objects();
+    let hash = Hash::keccak(whole.to_string()).to_string();
+    let description = excerpt(function.description(), DESCRIPTION_CHARS);
+    format!("{} {description:?} #{}", Category::of(function), &hash[2..18])
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("a record's fields have string keys")
+}

@@ -1,0 +1,233 @@
+//! The wallet's state as one file of JSON lines: a snapshot, then each change since.
+//!
+//! Every process keeps the state in memory, and reads only what others have appended. A change
+//! thus takes a lock and one write, where a database's transaction would take more than all the
+//! time that the SDK may add to a call.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::unix::fs::{FileExt, MetadataExt},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::{DAY, Entry, State, locks::lock_file, unix_now};
+use crate::error::{Error, Result};
+
+const FORMAT: u32 = 1;
+/// Bytes of changes after which the file starts again from a new snapshot.
+const CHANGE_BYTES: u64 = 512 * 1024;
+
+#[derive(Serialize, Deserialize)]
+struct Snapshot<S> {
+    format: u32,
+    state: S,
+}
+
+pub(super) struct Journal {
+    replica: Mutex<Replica>,
+    /// How many of this process's writes are known to be on disk.
+    synced: tokio::sync::Mutex<u64>,
+}
+
+/// The state, as far as this process has read it.
+struct Replica {
+    path: PathBuf,
+    /// Apart from the journal, since that is replaced.
+    lock: Arc<File>,
+    file: Arc<File>,
+    state: State,
+    snapshot_bytes: u64,
+    read_bytes: u64,
+    writes: u64,
+}
+
+/// Holds the lock between processes.
+struct Locked(Arc<File>);
+
+impl Journal {
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        let (path, lock) = (folder.join("journal.jsonl"), lock_file(&folder.join("journal.lock"))?);
+        let lock = Arc::new(lock);
+        let _locked = Locked::new(&lock)?;
+        if !path.try_exists()? {
+            write_snapshot(&path, &State::default())?;
+            File::open(folder.join(".."))?.sync_all()?;
+        }
+        let (file, state) = (open(&path)?, State::default());
+        let mut replica =
+            Replica { path, lock, file, state, snapshot_bytes: 0, read_bytes: 0, writes: 0 };
+        replica.catch_up()?;
+        Ok(Self { replica: Mutex::new(replica), synced: Default::default() })
+    }
+
+    pub(super) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
+        let mut replica = self.replica();
+        if !replica.is_current()? {
+            let _locked = Locked::new(&replica.lock)?;
+            replica.catch_up()?;
+        }
+        Ok(look(&replica.state))
+    }
+
+    pub(super) fn update<T>(
+        &self,
+        decide: impl FnOnce(&State, &mut Vec<Entry>) -> Result<T>,
+    ) -> Result<T> {
+        let mut replica = self.replica();
+        let _locked = Locked::new(&replica.lock)?;
+        replica.catch_up()?;
+        if replica.read_bytes - replica.snapshot_bytes > CHANGE_BYTES.max(replica.snapshot_bytes) {
+            write_snapshot(&replica.path, &replica.state)?;
+            replica.reopen()?;
+            replica.catch_up()?;
+        }
+        let mut entries = Vec::new();
+        let decided = decide(&replica.state, &mut entries)?;
+        replica.append(entries)?;
+        Ok(decided)
+    }
+
+    /// Waits until all that this process has written is on disk. Parallel callers share one sync.
+    pub(super) async fn sync(&self) -> io::Result<()> {
+        let (_, needed) = self.file();
+        let mut synced = self.synced.lock().await;
+        if *synced < needed {
+            // What went into an earlier file is in this one's snapshot, which was synced.
+            let (file, writes) = self.file();
+            tokio::task::spawn_blocking(move || file.sync_data()).await??;
+            *synced = writes;
+        }
+        Ok(())
+    }
+
+    /// The current file, and the count of this process's writes.
+    pub(super) fn file(&self) -> (Arc<File>, u64) {
+        let replica = self.replica();
+        (replica.file.clone(), replica.writes)
+    }
+
+    /// A caller's closure sees the state and cannot change it, so its panic leaves it whole.
+    fn replica(&self) -> MutexGuard<'_, Replica> {
+        self.replica.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Replica {
+    fn is_current(&self) -> io::Result<bool> {
+        let file = self.file.metadata()?;
+        Ok(file.nlink() > 0 && file.len() == self.read_bytes && self.new_day().is_none())
+    }
+
+    /// A clock that slips back over midnight gives no new budget. One that was far ahead must not
+    /// stop the days for good.
+    fn new_day(&self) -> Option<u64> {
+        let (today, counted) = (unix_now() / DAY, self.state.day.number);
+        (today > counted || today + 1 < counted).then_some(today)
+    }
+
+    fn reopen(&mut self) -> io::Result<()> {
+        (self.file, self.read_bytes) = (open(&self.path)?, 0);
+        Ok(())
+    }
+
+    fn catch_up(&mut self) -> Result<()> {
+        let mut file = self.file.metadata()?;
+        if file.nlink() == 0 || file.len() < self.read_bytes {
+            self.reopen()?;
+            file = self.file.metadata()?;
+        }
+        let mut bytes = vec![0; (file.len() - self.read_bytes) as usize];
+        self.file.read_exact_at(&mut bytes, self.read_bytes)?;
+
+        let mut lines = bytes.split_inclusive(|byte| *byte == b'\n');
+        if self.read_bytes == 0 {
+            self.load(lines.next().unwrap_or_default())?;
+        }
+        for line in lines {
+            // A crash cuts a line short, or leaves zeros for it. Nothing from there on was synced.
+            if !line.ends_with(b"\n") || line.contains(&0) {
+                self.file.set_len(self.read_bytes)?;
+                break;
+            }
+            let entries: Vec<Entry> = self.parse(line)?;
+            entries.into_iter().for_each(|entry| self.state.apply(entry));
+            self.read_bytes += line.len() as u64;
+        }
+        self.append(self.new_day().map(Entry::Day).into_iter().collect())
+    }
+
+    fn load(&mut self, line: &[u8]) -> Result<()> {
+        let Snapshot { format, state: serde::de::IgnoredAny } = self.parse(line)?;
+        if format > FORMAT {
+            return Err(self.unreadable(format!("it has format {format}: upgrade Toolbooth")));
+        }
+        self.state = self.parse::<Snapshot<State>>(line)?.state;
+        (self.snapshot_bytes, self.read_bytes) = (line.len() as u64, line.len() as u64);
+        Ok(())
+    }
+
+    /// Writes `entries` as one line, so that a crash keeps all of them or none.
+    fn append(&mut self, entries: Vec<Entry>) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let line = line(&entries)?;
+        (&*self.file).write_all(&line)?;
+        self.read_bytes += line.len() as u64;
+        self.writes += 1;
+        entries.into_iter().for_each(|entry| self.state.apply(entry));
+        Ok(())
+    }
+
+    /// serde's own message can quote a value, and so a secret.
+    fn parse<'a, T: Deserialize<'a>>(&self, line: &'a [u8]) -> Result<T> {
+        serde_json::from_slice(line).map_err(|_| {
+            self.unreadable(format!(
+                "the line at byte {} is damaged: move the file away, set the policy again, and \
+                 close what `toolbooth channel list --all` shows",
+                self.read_bytes
+            ))
+        })
+    }
+
+    fn unreadable(&self, reason: String) -> Error {
+        Error::UnreadableWallet { path: self.path.clone(), reason }
+    }
+}
+
+impl Locked {
+    fn new(file: &Arc<File>) -> io::Result<Self> {
+        file.lock()?;
+        Ok(Self(file.clone()))
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+fn open(path: &Path) -> io::Result<Arc<File>> {
+    File::options().read(true).append(true).open(path).map(Arc::new)
+}
+
+fn write_snapshot(path: &Path, state: &State) -> io::Result<()> {
+    let folder = path.parent().expect("the journal is in a folder");
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(&line(&Snapshot { format: FORMAT, state })?)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
+}
+
+fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    Ok(line)
+}

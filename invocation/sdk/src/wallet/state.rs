@@ -1,0 +1,109 @@
+//! All that the journal holds, and the changes that can be made to it.
+//!
+//! These are stored formats: what a release wrote must read the same in every later one.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use toolbooth_protocol::{Amount, Hash, ToolId};
+
+use super::{Book, Change, DAY, Purpose, Receipt, Stage};
+use crate::policy::{Budget, Cost, Day, Pin, Policy};
+
+const RECEIPTS: usize = 100;
+/// What a transaction is taken to cost, until one has been seen: 0.05 token.
+const FIRST_FEE: Amount = Amount(Amount::TOKEN.0 / 20);
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub(crate) policy: Policy,
+    pub(crate) pins: BTreeMap<ToolId, Pin>,
+    pub(crate) day: Day,
+    /// Channels, by session key, since an id comes only once one is open.
+    pub(crate) books: BTreeMap<Hash, Book>,
+    pub(crate) receipts: VecDeque<Receipt>,
+    /// The last fee on each chain, by genesis hash.
+    fees: BTreeMap<Hash, Amount>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Entry {
+    Day(u64),
+    Policy(Policy),
+    Pinned(Pin),
+    Unpinned(ToolId),
+    Counted(Cost),
+    /// A transaction is about to be signed. `key` is its memo, or its channel's session key.
+    Held {
+        key: Hash,
+        cost: Cost,
+    },
+    /// Its outcome is known.
+    Booked {
+        key: Hash,
+        paid: bool,
+        fee: Option<Amount>,
+    },
+    FeeSeen {
+        genesis: Hash,
+        fee: Amount,
+    },
+    Created(Box<Book>),
+    Channel(Hash, Change),
+    Removed(Hash),
+    Receipt(Receipt),
+}
+
+impl State {
+    pub(super) fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::Day(number) => {
+                self.day = Day::new(number);
+                let yesterday = number.saturating_sub(1).saturating_mul(DAY);
+                self.books.values_mut().for_each(|book| book.give_up_calls_before(yesterday));
+            }
+            Entry::Policy(policy) => self.policy = policy,
+            Entry::Pinned(pin) => _ = self.pins.insert(pin.approval.tool_id, pin),
+            Entry::Unpinned(tool) => _ = self.pins.remove(&tool),
+            Entry::Counted(cost) => self.day.count(cost),
+            Entry::Held { key, cost } => self.day.hold(key, cost),
+            Entry::Booked { key, paid, fee } => self.day.book(key, paid, fee),
+            Entry::FeeSeen { genesis, fee } => _ = self.fees.insert(genesis, fee),
+            Entry::Created(book) => _ = self.books.insert(book.key, *book),
+            Entry::Channel(key, change) => {
+                if let Some(book) = self.books.get_mut(&key) {
+                    book.apply(change);
+                }
+            }
+            Entry::Removed(key) => _ = self.books.remove(&key),
+            Entry::Receipt(receipt) => {
+                self.receipts.push_front(receipt);
+                self.receipts.truncate(RECEIPTS);
+            }
+        }
+    }
+
+    pub(crate) fn budget(&self, policy: Policy) -> Budget<'_> {
+        let unspent = self.books.values().map(|book| book.unspent().0);
+        Budget {
+            policy,
+            day: &self.day,
+            in_channels: Amount(unspent.fold(0, u128::saturating_add)),
+        }
+    }
+
+    /// What to allow for a transaction's fee, which is known only afterwards.
+    pub(crate) fn fee(&self, genesis: Hash) -> Amount {
+        self.fees.get(&genesis).map_or(FIRST_FEE, |last| Amount(last.0.saturating_add(last.0 / 2)))
+    }
+
+    pub(crate) fn books_for(&self, purpose: Purpose) -> impl Iterator<Item = &Book> {
+        self.books.values().filter(move |book| book.purpose == purpose)
+    }
+
+    /// The channel that takes vouchers for `purpose`. There is at most one.
+    pub(crate) fn open_book(&self, purpose: Purpose) -> Option<&Book> {
+        self.books_for(purpose).find(|book| book.id.is_some() && book.stage == Stage::Open)
+    }
+}

@@ -1,0 +1,110 @@
+//! `call`.
+
+use anyhow::Result;
+use secrecy::SecretString;
+use serde_json::{Map, Value, json};
+use toolbooth_client::Signer;
+use toolbooth_protocol::{Amount, Function, ToolDefinition};
+use toolbooth_sdk::{Agent, Answer, CallOptions, Output};
+
+use crate::{failure::failure, output, session::Session, tool_name::ToolName};
+
+/// Characters of function names, or of a tool's own error, that a failure shows.
+const SHOWN_CHARS: usize = 2000;
+
+#[derive(clap::Args)]
+pub(crate) struct Call {
+    /// An id, or OWNER/NAME
+    tool: ToolName,
+    /// The function [default: the tool's only one]
+    function: Option<String>,
+    /// The arguments, as a JSON object
+    #[arg(long, value_name = "JSON", default_value = "{}")]
+    args: String,
+    /// Make no new payment if the price is above this many tokens
+    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    max_price: Option<Amount>,
+    /// The API key for a restricted tool's gateway
+    #[arg(long, value_name = "K")]
+    api_key: Option<SecretString>,
+}
+
+impl Call {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let arguments = arguments(&self.args)?;
+        let registry = session.registry().await?;
+        let tool = self.tool.exact(&registry.finalized().await?).await?.state;
+        let signer = match session.signer_if_any()? {
+            Some(signer) => signer,
+            None if tool.price.is_zero() => Signer::random()?,
+            None => session.signer()?,
+        };
+        let agent = Agent::open(registry, signer, session.agent_options())?;
+        let function = match self.function {
+            Some(function) => function,
+            None => only_function(&*agent.describe(tool.id).await?)?,
+        };
+
+        let mut options = CallOptions::default();
+        (options.max_price, options.api_key) = (self.max_price, self.api_key);
+        let Answer { output, receipt, .. } =
+            agent.call_with(tool.id, &function, arguments.into(), &options).await?;
+        let paid = receipt.as_ref().map_or(Amount::ZERO, |receipt| receipt.amount);
+        if output.is_error() && receipt.is_none() {
+            let said = output::excerpt(&text(&output), SHOWN_CHARS);
+            return Err(failure!("ToolFailed", "nothing was charged; the tool says: {said}"));
+        }
+
+        if session.out.json {
+            let value = json!({
+                "tool_id": tool.id,
+                "function": function,
+                "output": output,
+                "amount_paid": paid,
+                "receipt": receipt,
+            });
+            output::json_line(&value);
+            return Ok(());
+        }
+        session.out.say(text(&output));
+        let way = match receipt.map(|receipt| (receipt.channel, receipt.fee)) {
+            Some((Some(channel), _)) => format!(" through channel {channel}"),
+            Some((None, fee)) => format!(" directly, with a chain fee of {}", fee.tokens()),
+            None => String::new(),
+        };
+        session.out.say(format!("Paid {} tokens{way}", paid.tokens()));
+        Ok(())
+    }
+}
+
+fn arguments(text: &str) -> Result<Map<String, Value>> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        failure!(
+            "InvalidArguments",
+            "--args must be a JSON object, such as '{{\"city\": \"Oslo\"}}': {error}"
+        )
+    })
+}
+
+fn only_function(record: &ToolDefinition) -> Result<String> {
+    match record.functions.iter().map(Function::name).collect::<Vec<_>>()[..] {
+        [only] => Ok(only.into()),
+        // The call's own refusal says more than a request for a function would.
+        [] if record.is_paid() && record.gateway.is_none() => Ok(String::new()),
+        [] => Err(failure!("AmbiguousFunction", "the record lists no functions: name one")),
+        ref names => Err(failure!(
+            "AmbiguousFunction",
+            "name one of the tool's functions: {}",
+            output::excerpt(&format!("{names:?}"), SHOWN_CHARS)
+        )),
+    }
+}
+
+/// A result's text, or all of it as JSON if it holds anything else.
+fn text(output: &Output) -> String {
+    let blocks = output.0.get("content").and_then(Value::as_array).filter(|all| !all.is_empty());
+    match blocks.is_some_and(|blocks| blocks.iter().all(|block| block["text"].is_string())) {
+        true => output.text().replace("\r\n", "\n"),
+        false => format!("{:#}", json!(output)),
+    }
+}

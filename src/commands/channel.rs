@@ -1,0 +1,114 @@
+//! `channel`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use toolbooth_protocol::{Amount, ChannelId};
+use toolbooth_sdk::{Agent, ChannelReport, Stage};
+
+use crate::{output, session::Session, settings::duration, tool_name::ToolName};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Channel {
+    /// Deposit for many calls of one tool, which then need no transaction
+    Open {
+        /// An id, or OWNER/NAME
+        tool: ToolName,
+        /// The tokens to deposit
+        #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+        deposit: Amount,
+    },
+    /// Show the channels that you pay through
+    List {
+        /// Search the whole chain, for those that this data folder does not know
+        #[arg(long)]
+        all: bool,
+    },
+    /// Add to a channel's deposit
+    TopUp {
+        /// Its number
+        channel: ChannelId,
+        /// The tokens to add
+        #[arg(value_parser = Amount::from_tokens)]
+        amount: Amount,
+    },
+    /// As a seller, claim now what channels owe your gateway
+    Claim(super::gateway::Claim),
+    /// Get the rest of a deposit back; if the gateway is gone, run it again after the close delay
+    Close {
+        /// Its number
+        channel: ChannelId,
+        /// How long to wait for the gateway to claim and refund
+        #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
+        wait: Duration,
+    },
+}
+
+impl Channel {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let report = match self {
+            Self::Open { tool, deposit } => {
+                let agent = session.agent().await?;
+                let tool = tool.exact(&agent.registry().finalized().await?).await?;
+                agent.open_channel(tool.state.id, deposit).await?
+            }
+            Self::Claim(command) => return command.run(session).await,
+            Self::List { all } => return list(session, all).await,
+            Self::TopUp { channel, amount } => {
+                session.agent().await?.top_up(channel, amount).await?
+            }
+            Self::Close { channel, wait } => {
+                let (signer, mut options) = (session.signer()?, session.agent_options());
+                options.patience = wait;
+                Agent::open(session.registry().await?, signer, options)?
+                    .close_channel(channel)
+                    .await?
+            }
+        };
+        show(session, &report);
+        Ok(())
+    }
+}
+
+async fn list(session: &Session, all: bool) -> Result<()> {
+    let agent = session.agent().await?;
+    let channels = if all { agent.channels_on_chain().await? } else { agent.channels().await? };
+    let header = ["Channel", "Id", "Status", "Deposit", "Calls", "Charged", "Signed", "Claimed"];
+    session.out.list(&channels, header, |channel| {
+        [
+            channel.channel_id.to_string(),
+            channel.tool_id.to_string(),
+            channel.status.to_string(),
+            channel.deposit.tokens(),
+            channel.calls.to_string(),
+            channel.charged.tokens(),
+            channel.signed.tokens(),
+            channel.claimed.tokens(),
+        ]
+    });
+    if channels.is_empty() {
+        session.out.say("No channels. Open one with `toolbooth channel open TOOL --deposit X`.");
+    }
+    Ok(())
+}
+
+fn show(session: &Session, report: &ChannelReport) {
+    let id = report.channel_id;
+    let fields = [
+        ("Channel", id.to_string()),
+        ("Tool", report.tool_id.to_string()),
+        ("Status", report.status.to_string()),
+        ("Deposit", report.deposit.tokens()),
+        ("Claimed", report.claimed.tokens()),
+        ("Refunded", output::optional(report.refund.map(Amount::tokens))),
+    ];
+    session.out.one(report, &fields);
+    if let Some(time) = report.reclaim_at.filter(|_| report.status == Stage::Closing) {
+        output::note(format!(
+            "The gateway has not closed it yet. Run `toolbooth channel close {id}` again later: from \
+             {}, and {} blocks after the request, that takes the rest without the gateway.",
+            output::time(time),
+            toolbooth_protocol::limits::CLOSE_DELAY_BLOCKS,
+        ));
+    }
+}

@@ -1,0 +1,221 @@
+//! `policy`.
+
+use std::{
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use anyhow::Result;
+use serde_json::json;
+use toolbooth_protocol::{Amount, ParseError, Revision, ToolType};
+use toolbooth_sdk::{Autonomy, Error, Grant, Policy as Stored, Wallet};
+
+use crate::{failure::failure, output, session::Session, tool_name::ToolName};
+
+#[derive(clap::Args)]
+pub(crate) struct Policy {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the policy, today's spending and the approved tools (the default)
+    Show,
+    /// Change caps, autonomy, and what tools may reach
+    Set(Set),
+    /// Pin a tool to its present revision, and let agents call it without asking
+    Approve(Approve),
+    /// Forget a tool's approval and pin
+    Revoke {
+        /// An id, or OWNER/NAME
+        tool: ToolName,
+    },
+}
+
+#[derive(clap::Args)]
+#[command(arg_required_else_help = true)]
+struct Set {
+    /// The highest price of one call, in tokens, or `none`
+    #[arg(long, value_name = "X")]
+    per_call: Option<Cap>,
+    /// The most that any one tool is paid in a UTC day, or `none`
+    #[arg(long, value_name = "X")]
+    per_tool: Option<Cap>,
+    /// The budget for a UTC day: prices, chain fees and unspent deposits. With `none`, agents spend nothing
+    #[arg(long, value_name = "X")]
+    per_day: Option<Cap>,
+    /// readonly, supervised or full
+    #[arg(long, value_name = "LEVEL", value_parser = autonomy)]
+    autonomy: Option<Autonomy>,
+    /// Whether a record may lead to a private address [default: only on a dev chain on loopback]
+    #[arg(long, value_name = "BOOL")]
+    allow_private: Option<bool>,
+    /// The folder in which an approved tool's program starts
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// The environment variables that such a program is given; "" for none
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = variable)]
+    forward_env: Option<Vec<String>>,
+}
+
+#[derive(clap::Args)]
+struct Approve {
+    /// An id, or OWNER/NAME
+    tool: ToolName,
+    /// Refuse unless the tool is still at this revision
+    #[arg(long, value_name = "N")]
+    revision: Option<u32>,
+    /// Also let the program in its spawn_spec run on this machine, with your rights
+    #[arg(long, requires = "revision")]
+    spawn: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Cap(Option<Amount>);
+
+impl Policy {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let wallet = Wallet::open(&session.settings.data_dir)?;
+        match self.action.unwrap_or(Action::Show) {
+            Action::Show => {}
+            Action::Set(mut set) => {
+                set.workspace = set.workspace.as_deref().map(workspace).transpose()?;
+                wallet.set_policy(|policy| set.apply(policy)).await?;
+            }
+            Action::Approve(approve) => return approve.run(session, &wallet).await,
+            Action::Revoke { tool } => return revoke(session, &wallet, tool).await,
+        }
+        show(session, &wallet)
+    }
+}
+
+impl Set {
+    fn apply(self, policy: &mut Stored) {
+        let Stored { per_call, per_tool, per_day, allow_private, security, .. } = policy;
+        for (cap, given) in
+            [(per_call, self.per_call), (per_tool, self.per_tool), (per_day, self.per_day)]
+        {
+            *cap = given.map_or(*cap, |given| given.0);
+        }
+        *allow_private = self.allow_private.or(*allow_private);
+        security.autonomy = self.autonomy.unwrap_or(security.autonomy);
+        security.workspace = self.workspace.or(security.workspace.take());
+        if let Some(names) = self.forward_env {
+            security.forwarded_env = names.into_iter().filter(|name| !name.is_empty()).collect();
+        }
+    }
+}
+
+impl Approve {
+    async fn run(self, session: &Session, wallet: &Wallet) -> Result<()> {
+        let registry = session.registry().await?;
+        let view = registry.finalized().await?;
+        let tool = self.tool.exact(&view).await?;
+        let (id, found) = (tool.state.id, tool.state.revision);
+        if let Some(expected) = self.revision.map(Revision).filter(|expected| *expected != found) {
+            return Err(Error::WrongRevision { tool: id, expected, found }.into());
+        }
+        let record = registry.record(&tool, view.info().await?.now).await?;
+        if self.spawn && record.tool_type != ToolType::McpStdio {
+            return Err(failure!("NoSpawnSpec", "this tool runs no program: leave out --spawn"));
+        }
+        let changes = wallet.changes(&record)?;
+        let grant = if self.spawn { Grant::Spawn } else { Grant::Calls };
+        wallet.approve(&record, grant).await?;
+
+        let spec = record.spawn_spec.as_ref().filter(|_| self.spawn);
+        let value = json!({
+            "tool_id": id,
+            "name": record.name,
+            "revision": found,
+            "price": record.price_per_call,
+            "grant": grant,
+            "spawn_spec": spec,
+            "changes": changes,
+        });
+        let mut fields = vec![
+            ("Approved", format!("{} ({id})", record.name)),
+            ("Revision", found.to_string()),
+            ("Price", output::price(record.price_per_call)),
+            ("May run", output::optional(spec.map(|spec| json!(spec)))),
+        ];
+        fields.extend(changes.into_iter().map(|change| ("Changed", change)));
+        session.out.one(&value, &fields);
+        Ok(())
+    }
+}
+
+async fn revoke(session: &Session, wallet: &Wallet, tool: ToolName) -> Result<()> {
+    let id = match tool {
+        // Taking an approval back must not wait for a node.
+        ToolName::Id(id) => id,
+        named => named.exact(&session.registry().await?.finalized().await?).await?.state.id,
+    };
+    if !wallet.revoke(id).await? {
+        return Err(failure!("NotApproved", "tool {id} has no approval: see `toolbooth policy`"));
+    }
+    session.out.one(&json!({ "tool_id": id, "revoked": true }), &[("Revoked", id.to_string())]);
+    Ok(())
+}
+
+fn show(session: &Session, wallet: &Wallet) -> Result<()> {
+    let (policy, spending, approvals) = (wallet.policy()?, wallet.spending()?, wallet.approvals()?);
+    let cap = |cap: Option<Amount>, unset: &str| cap.map_or(unset.into(), Amount::tokens);
+    let private = match policy.allow_private {
+        Some(true) => "allowed",
+        Some(false) => "refused",
+        None => "refused, except on a dev chain on loopback",
+    };
+    let fields = [
+        ("Per call", cap(policy.per_call, "no cap")),
+        ("Per tool", cap(policy.per_tool, "no cap")),
+        ("Per day", cap(policy.per_day, "not set, so agents spend nothing")),
+        ("Autonomy", policy.security.autonomy.to_string()),
+        ("Private addresses", private.into()),
+        ("Workspace", output::optional(policy.security.workspace.as_deref().map(Path::display))),
+        ("Forwarded", policy.security.forwarded_env.join(", ")),
+        ("Spent today", spending.spent_today.tokens()),
+        ("Of which fees", spending.fees.tokens()),
+        ("In channels", spending.in_channels.tokens()),
+        ("Left today", cap(spending.left_today, "")),
+    ];
+    let value = json!({ "policy": policy, "spending": spending, "approvals": approvals });
+    session.out.one(&value, &fields);
+    if !session.out.json {
+        session.out.list(
+            &approvals,
+            ["Name", "Id", "Revision", "Grant", "Paid today"],
+            |approval| {
+                let paid = spending.tools.get(&approval.tool_id).copied().unwrap_or_default();
+                let (id, revision) = (approval.tool_id.to_string(), approval.revision.to_string());
+                [approval.name.clone(), id, revision, approval.grant.to_string(), paid.tokens()]
+            },
+        );
+    }
+    Ok(())
+}
+
+impl FromStr for Cap {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let given = !text.trim().eq_ignore_ascii_case("none");
+        given.then(|| Amount::from_tokens(text)).transpose().map(Self)
+    }
+}
+
+fn autonomy(text: &str) -> Result<Autonomy, &'static str> {
+    text.trim().parse().map_err(|_| "expected readonly, supervised or full")
+}
+
+fn variable(text: &str) -> Result<String, &'static str> {
+    let name = Some(text.trim()).filter(|name| !name.contains(['=', ' ']));
+    name.map(Into::into).ok_or("expected names alone, with commas between them")
+}
+
+/// Agents start in other folders, so a relative path would mean something else to them.
+fn workspace(path: &Path) -> Result<PathBuf> {
+    let found = path.canonicalize().ok().filter(|found| found.is_dir() && found.to_str().is_some());
+    found.ok_or_else(|| failure!("NoWorkspace", "{} is no folder: make it first", path.display()))
+}

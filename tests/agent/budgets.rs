@@ -1,0 +1,97 @@
+//! Caps, under parallel calls and across processes.
+
+use futures::future::join_all;
+use toolbooth_sdk::{Agent, Options};
+
+use super::{HELLO, agent_with, amount, assert_all_counted, echo, funds, open, payments, times};
+use crate::support::{Shop, tokens};
+
+/// Makes `count` calls at once. Returns how many were paid for; the budget refused all others.
+async fn rush(agent: &Agent, shop: &Shop, count: usize) -> usize {
+    let call = |_| {
+        let (agent, tool) = (agent.clone(), shop.tool);
+        tokio::spawn(async move { agent.call(tool, "echo", HELLO.parse().unwrap()).await })
+    };
+    let results = join_all((0..count).map(call)).await.into_iter().map(Result::unwrap);
+    let paid = results.inspect(|result| match result {
+        Ok(answer) => assert_eq!(answer.receipt.as_ref().unwrap().amount, shop.price),
+        Err(error) => assert_eq!(error.name(), "OverBudget", "{error}"),
+    });
+    paid.flatten().count()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_hundred_parallel_calls_against_a_day_for_fifty_pay_for_exactly_fifty() {
+    let shop = Shop::new("1").await;
+    let (world, buyer, cap) = (&shop.world, shop.world.buyer(), tokens("50.5"));
+    let (agent, before) =
+        (agent_with(world, Options::new(buyer.folder()).budget(cap)), funds(world).await);
+
+    assert_eq!(rush(&agent, &shop, 200).await, 50);
+
+    let restarted = agent_with(world, Options::new(buyer.folder()).budget(cap));
+    assert_eq!(echo(&restarted, &shop, "more").await.unwrap_err().name(), "OverBudget");
+    for channel in agent.channels().await.unwrap() {
+        agent.close_channel(channel.channel_id).await.unwrap();
+    }
+    assert_eq!((shop.mock.runs(), shop.state().await.volume), (50, tokens("50")));
+    let lost = before - funds(world).await;
+    assert_all_counted(lost, agent.balance().await.unwrap().spent_today.0);
+    assert!(lost <= cap.0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn processes_that_share_a_folder_share_a_cap_for_fifty() {
+    let shop = Shop::new("0.001").await;
+    let (world, buyer, id) = (&shop.world, shop.world.buyer(), shop.tool.to_string());
+    buyer
+        .json(&["policy", "set", "--per-tool", "0.05", "--per-day", "5", "--autonomy", "full"])
+        .await;
+    let channel = open(&buyer, &shop, "1").await;
+    let agents = [(); 4].map(|()| agent_with(world, Options::new(buyer.folder())));
+
+    // The agents start once commands are being served, so that the two kinds really compete.
+    let call = ["call", &id, "--args", HELLO];
+    let (commands, by_agents) = tokio::join!(join_all((0..12).map(|_| buyer.run(&call))), async {
+        shop.mock.until_runs(2).await;
+        join_all(agents.iter().map(|agent| rush(agent, &shop, 47))).await
+    });
+
+    let (served, refused): (Vec<_>, Vec<_>) = commands.iter().partition(|run| run.status.success());
+    for run in refused {
+        let error = String::from_utf8_lossy(&run.stderr);
+        assert!(error.contains("OverBudget") && error.contains("policy set --per-tool"), "{error}");
+    }
+    assert_eq!((served.len() + by_agents.iter().sum::<usize>(), shop.mock.runs()), (50, 50));
+    let closed = agents[0].close_channel(channel).await.unwrap();
+    assert_eq!([closed.signed, closed.claimed], [times(50, shop.price); 2]);
+}
+
+#[tokio::test]
+async fn an_agent_spends_nothing_without_a_budget_and_the_owner_s_commands_respect_caps() {
+    let shop = Shop::new("1").await;
+    let (world, buyer, id) = (&shop.world, shop.world.buyer(), shop.tool.to_string());
+    let before = funds(world).await;
+    let error =
+        echo(&agent_with(world, Options::new(buyer.folder())), &shop, "x").await.unwrap_err();
+    assert!(error.name() == "NoBudget" && error.is_denied(), "{error}");
+
+    buyer.json(&["policy", "set", "--per-call", "0.5"]).await;
+    buyer.fails(&["pay", &id], "PriceTooHigh").await;
+    let generous = agent_with(world, Options::new(buyer.folder()).budget(tokens("100")));
+    assert_eq!(echo(&generous, &shop, "x").await.unwrap_err().name(), "PriceTooHigh");
+    // One price fits, and its fee does not.
+    buyer.json(&["policy", "set", "--per-call", "none", "--per-day", "1"]).await;
+    buyer.fails(&["call", &id, "--args", HELLO], "OverBudget").await;
+    buyer.fails(&["channel", "open", &id, "--deposit", "1"], "OverBudget").await;
+    assert_eq!(funds(world).await, before);
+
+    // A deposit takes its room until it is spent, and spending it takes no more.
+    buyer.json(&["policy", "set", "--per-day", "2.5"]).await;
+    open(&buyer, &shop, "2").await;
+    let left = async || amount(&buyer.json(&["policy"]).await["spending"]["left_today"]);
+    let (after_deposit, error) = (left().await, buyer.fails(&["pay", &id], "OverBudget").await);
+    assert!(error.contains("would free 2 more"), "{error}");
+    echo(&generous, &shop, "x").await.unwrap();
+    assert_eq!((left().await, payments(world).await), (after_deposit, 0));
+}

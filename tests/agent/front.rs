@@ -1,0 +1,154 @@
+//! A loopback server in front of a real gateway, which can hold, lose or make up its replies.
+
+use std::{
+    future::pending,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::State,
+    http::{HeaderMap, StatusCode, Uri},
+    response::{IntoResponse, Response},
+};
+use serde_json::Value;
+use tokio::{net::TcpListener, task::JoinHandle};
+use toolbooth_protocol::Amount;
+use toolbooth_transport::x402;
+
+use super::amount;
+use crate::support::{Shop, eventually, http};
+
+#[derive(Clone)]
+pub(super) enum Act {
+    Pass,
+    /// Keeps the request from the gateway, and never answers.
+    HoldRequest,
+    /// Passes the request on, and never answers.
+    HoldReply,
+    /// Passes one request on and answers 502, then passes all.
+    LoseReply,
+    /// Answers by itself, with this status, header and body.
+    Say(u16, Option<(&'static str, String)>, String),
+}
+
+pub(super) struct Front {
+    pub(super) url: String,
+    shared: Arc<Mutex<Shared>>,
+    task: JoinHandle<()>,
+}
+
+struct Shared {
+    gateway: String,
+    unpaid: Act,
+    paid: Act,
+    held: usize,
+    requests: Vec<HeaderMap>,
+}
+
+impl Front {
+    pub(super) async fn start(gateway: &str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let (gateway, requests) = (gateway.into(), Vec::new());
+        let shared = Shared { gateway, unpaid: Act::Pass, paid: Act::Pass, held: 0, requests };
+        let shared = Arc::new(Mutex::new(shared));
+        let router = Router::new().fallback(answer).with_state(shared.clone());
+        let task = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
+        Self { url, shared, task }
+    }
+
+    /// Starts one, and names it as the gateway of the shop's tool.
+    pub(super) async fn of(shop: &Shop) -> Self {
+        let front = Self::start(&shop.url).await;
+        let add = ["--from-mcp", &shop.mock.url, "--public-url", &front.url];
+        assert_eq!(shop.add(&add).await, shop.tool);
+        front
+    }
+
+    pub(super) fn on_unpaid(&self, act: Act) {
+        self.shared.lock().unwrap().unpaid = act;
+    }
+
+    pub(super) fn on_paid(&self, act: Act) {
+        self.shared.lock().unwrap().paid = act;
+    }
+
+    /// Waits until it holds one more exchange, and then passes later ones.
+    pub(super) async fn until_held(&self) {
+        eventually("the front holds an exchange", async || {
+            let mut shared = self.shared.lock().unwrap();
+            shared.held = shared.held.checked_sub(1)?;
+            (shared.unpaid, shared.paid) = (Act::Pass, Act::Pass);
+            Some(())
+        })
+        .await;
+    }
+
+    pub(super) fn requests(&self) -> Vec<HeaderMap> {
+        self.shared.lock().unwrap().requests.clone()
+    }
+
+    /// The payload of each payment that it has been shown.
+    pub(super) fn payloads(&self) -> Vec<Value> {
+        let payload = |headers: &HeaderMap| {
+            let payment: Value =
+                x402::from_header(headers.get(x402::PAYMENT_HEADER)?.as_bytes()).unwrap();
+            Some(payment["payload"].clone())
+        };
+        self.requests().iter().filter_map(payload).collect()
+    }
+
+    /// The most that any voucher that it has been shown allows.
+    pub(super) fn ceiling(&self) -> Amount {
+        let payloads = self.payloads();
+        payloads
+            .iter()
+            .filter_map(|payload| payload.get("amount"))
+            .map(amount)
+            .max()
+            .unwrap_or_default()
+    }
+}
+
+impl Drop for Front {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn answer(
+    State(shared): State<Arc<Mutex<Shared>>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let (gateway, act) = {
+        let mut shared = shared.lock().unwrap();
+        shared.requests.push(headers.clone());
+        let paid = headers.contains_key(x402::PAYMENT_HEADER);
+        (shared.gateway.clone(), if paid { shared.paid.clone() } else { shared.unpaid.clone() })
+    };
+    let forward = async {
+        let reply = http().post(format!("{gateway}{uri}")).headers(headers).body(body).send().await;
+        let reply = reply.unwrap();
+        (reply.status(), reply.headers().clone(), reply.bytes().await.unwrap()).into_response()
+    };
+    match act {
+        Act::Pass => return forward.await,
+        Act::Say(status, header, body) => {
+            let header = header.map(|header| [header]);
+            return (StatusCode::from_u16(status).unwrap(), header, body).into_response();
+        }
+        Act::LoseReply => {
+            forward.await;
+            shared.lock().unwrap().paid = Act::Pass;
+            return StatusCode::BAD_GATEWAY.into_response();
+        }
+        Act::HoldReply => drop(forward.await),
+        Act::HoldRequest => {}
+    }
+    shared.lock().unwrap().held += 1;
+    pending().await
+}

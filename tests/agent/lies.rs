@@ -1,0 +1,152 @@
+//! A gateway's word moves no money.
+
+use std::time::Duration;
+
+use serde_json::json;
+use toolbooth_protocol::{Amount, Claim};
+use toolbooth_sdk::Options;
+use toolbooth_transport::{
+    Code, Problem,
+    x402::{self, Proof, Settlement, Terms},
+};
+
+use super::{
+    agent, agent_with, echo,
+    front::{Act, Front},
+    funds, open, payments, times,
+};
+use crate::support::{Shop, tokens};
+
+fn refuse(code: Code, header: Option<(&'static str, String)>) -> Act {
+    let problem = Problem::new(code, "so it says");
+    Act::Say(problem.status, header, json!(problem).to_string())
+}
+
+fn receipt(shop: &Shop, amount: Amount) -> Option<(&'static str, String)> {
+    let charged =
+        Settlement::charged(shop.world.chain.genesis(), shop.world.agent.address(), amount, None);
+    Some((x402::RECEIPT_HEADER, x402::to_header(&charged)))
+}
+
+#[tokio::test]
+async fn a_gateway_that_asks_for_more_or_for_another_payee_gets_nothing() {
+    let shop = Shop::new("0.25").await;
+    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (genesis, revision) = (world.chain.genesis(), shop.state().await.revision);
+
+    for with_channel in [false, true] {
+        if with_channel {
+            open(&buyer, &shop, "5").await;
+        }
+        let before = funds(world).await;
+        for (payee, price) in
+            [(world.registry.address(), tokens("0.26")), (shop.wallet.address(), shop.price)]
+        {
+            let demand =
+                Terms::new(genesis, payee, shop.tool, revision, price).required("", true, "");
+            front.on_unpaid(refuse(
+                Code::PaymentRequired,
+                Some((x402::REQUIRED_HEADER, x402::to_header(&demand))),
+            ));
+            let error = echo(&agent(world, &buyer), &shop, "x").await.unwrap_err();
+            assert_eq!(error.name(), "WrongTerms", "{error}");
+        }
+        assert_eq!((funds(world).await, front.payloads().len()), (before, 0));
+    }
+}
+
+#[tokio::test]
+async fn no_refusal_and_no_receipt_raises_a_ceiling() {
+    let shop = Shop::new("0.25").await;
+    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    open(&buyer, &shop, "5").await;
+    let (agent, before) = (agent(world, &buyer), funds(world).await);
+
+    use Code::*;
+    for code in [
+        VoucherTooLow,
+        PaymentSpent,
+        ChannelClosed,
+        DepositExhausted,
+        StaleRevision,
+        UpstreamFailed,
+    ] {
+        for header in [None, receipt(&shop, tokens("4"))] {
+            front.on_paid(refuse(code, header));
+            assert_eq!(echo(&agent, &shop, code.name()).await.unwrap_err().name(), code.name());
+        }
+    }
+    assert_eq!((front.ceiling(), funds(world).await), (shop.price, before));
+
+    front.on_paid(Act::Say(200, receipt(&shop, tokens("4")), r#"{"content":[]}"#.into()));
+    for call in 0..2 {
+        assert_eq!(echo(&agent, &shop, call).await.unwrap().receipt.unwrap().amount, shop.price);
+    }
+    assert_eq!(front.ceiling(), times(2, shop.price));
+}
+
+#[tokio::test]
+async fn a_seller_who_claims_a_refused_call_and_closes_is_not_paid_for_it_again() {
+    let shop = Shop::new("0.25").await;
+    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    open(&buyer, &shop, "5").await;
+    let agent = agent(world, &buyer);
+    front.on_paid(refuse(Code::ChannelClosed, None));
+    echo(&agent, &shop, "x").await.unwrap_err();
+
+    let payment = x402::from_header(front.requests()[1][x402::PAYMENT_HEADER].as_bytes()).unwrap();
+    let Ok(Proof::Channel { voucher, .. }) = Proof::from_payment(&payment, world.chain.genesis())
+    else {
+        panic!("the second request holds a voucher")
+    };
+    let claim = Claim { voucher, amount: shop.price, calls: 1, close: true };
+    world.registry.claim(&world.creator, &[claim]).await.unwrap();
+    let before = funds(world).await;
+
+    assert_eq!(echo(&agent, &shop, "x").await.unwrap_err().name(), "ChannelClosed");
+    assert_eq!((funds(world).await, shop.state().await.volume), (before, shop.price));
+}
+
+#[tokio::test]
+async fn a_gateway_that_has_stopped_answering_gets_one_voucher() {
+    let shop = Shop::new("0.25").await;
+    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    open(&buyer, &shop, "5").await;
+    let mut options = Options::new(buyer.folder()).budget(tokens("100"));
+    options.patience = Duration::from_millis(100);
+    let agent = agent_with(&shop.world, options);
+    echo(&agent, &shop, "up").await.unwrap();
+
+    front.on_paid(Act::Say(502, None, String::new()));
+    front.on_unpaid(Act::Say(502, None, String::new()));
+    assert_eq!(echo(&agent, &shop, 0).await.unwrap_err().name(), "Unanswered");
+    for call in 1..4 {
+        assert_eq!(echo(&agent, &shop, call).await.unwrap_err().name(), "GatewayUnreachable");
+    }
+
+    assert_eq!(front.ceiling(), times(2, shop.price));
+}
+
+#[tokio::test]
+async fn payments_and_keys_go_to_their_own_gateway_only_and_replies_are_bounded() {
+    let shop = Shop::new("0.25").await;
+    let (front, elsewhere) = (Front::of(&shop).await, Front::start(&shop.url).await);
+    let made = shop.world.cli.json(&["gateway", "key", "new", "--subject", "bob"]).await;
+    let (key, buyer) = (made["key"].as_str().unwrap(), shop.world.buyer());
+    let mut options = Options::new(buyer.folder()).budget(tokens("100"));
+    options.reply_bytes = 2000;
+    let options = options.api_key(&elsewhere.url, "another");
+    let (keyless, keyed) = (options.clone(), options.api_key(&format!("{}/", front.url), key));
+    let (keyless, keyed) = (agent_with(&shop.world, keyless), agent_with(&shop.world, keyed));
+
+    front.on_paid(Act::Say(307, Some(("location", elsewhere.url.clone())), String::new()));
+    assert_eq!(echo(&keyed, &shop, "x").await.unwrap_err().name(), "GatewayUnreachable");
+    assert!(elsewhere.requests().is_empty());
+    assert_eq!(front.requests().last().unwrap()["authorization"], format!("Bearer {key}"));
+
+    front.on_paid(Act::Pass);
+    let error = echo(&keyless, &shop, "x".repeat(2000)).await.unwrap_err();
+    assert!(error.name() == "InvalidReply" && error.to_string().contains("2000 bytes"), "{error}");
+    assert!(!front.requests().last().unwrap().contains_key("authorization"));
+    assert_eq!(payments(&shop.world).await, 1);
+}
