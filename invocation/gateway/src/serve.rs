@@ -1,6 +1,7 @@
 //! HTTP: the routes, and the bounds that every request is held to.
 
 mod http;
+mod mcp;
 mod rate;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -40,6 +41,7 @@ pub(crate) async fn serve(listener: TcpListener, booth: Arc<Booth>, stopping: Ca
         .route("/health", get(http::health))
         .route("/tools/{id}", get(http::describe))
         .route("/tools/{id}/call/{function}", post(http::call))
+        .route("/tools/{id}/mcp", mcp::route(booth.clone()))
         .fallback(async move || refusal(Problem::new(Code::UnknownTool, no_route)))
         .layer(middleware::from_fn_with_state(limiter.clone(), rate::limit))
         .layer(cors)
