@@ -64,6 +64,7 @@ async fn only_the_payer_frees_the_storage_deposit_and_the_id_is_not_reused() {
     let tab = Tab { world: &world, id: opened.channel.id, session: session.clone() };
     assert_eq!(tab.state().await, Some(opened.channel));
 
+    let asked = registry.request_close(agent, tab.id).await.unwrap();
     let close = async { _ = registry.close_channel(creator, tab.id).await.unwrap() };
     assert_eq!(gains(&world, [agent.address()], close).await, [tokens("5").0]);
     assert_eq!(tab.state().await.unwrap().status, ChannelStatus::Closed);
@@ -71,7 +72,7 @@ async fn only_the_payer_frees_the_storage_deposit_and_the_id_is_not_reused() {
 
     let removed = registry.reclaim(agent, tab.id).await.unwrap();
     assert_eq!(tab.state().await, None);
-    let fees = opened.receipt.fee.0 + removed.fee.0;
+    let fees = opened.receipt.fee.0 + asked.fee.0 + removed.fee.0;
     // The pallet refunds a share of all the contract's deposits, rounded down.
     let lost = funds - fees - world.balance(agent.address()).await;
     assert!(lost < tokens("0.000000001").0, "{lost} of the storage deposit stayed");

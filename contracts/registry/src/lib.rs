@@ -11,6 +11,7 @@
 extern crate alloc;
 
 mod catalogue;
+mod channels;
 mod host;
 mod stored;
 
@@ -28,7 +29,7 @@ pub mod registry {
         rules::{self, Context, require},
     };
 
-    use crate::{catalogue::Catalogue, host, stored::Stored};
+    use crate::{catalogue::Catalogue, channels::Channels, host, stored::Stored};
 
     // ink! puts its own `Address` and `Hash` in this module's scope.
     type Account = protocol::Address;
@@ -57,7 +58,7 @@ pub mod registry {
         totals: Stored<Totals>,
         tools: Catalogue,
         credits: Mapping<Account, u128>,
-        channels: Mapping<ChannelId, Stored<Channel>>,
+        channels: Channels,
         channel_totals: Stored<ChannelTotals>,
     }
 
@@ -77,7 +78,7 @@ pub mod registry {
                 totals: Stored(Totals::default()),
                 tools: Catalogue::default(),
                 credits: Mapping::default(),
-                channels: Mapping::default(),
+                channels: Channels::default(),
                 channel_totals: Stored(ChannelTotals::default()),
             };
             registry.emit(Event::TreasuryChanged { treasury });
@@ -123,7 +124,7 @@ pub mod registry {
                 rules::channel::open(&state, all, revision, session_key, deposit, &context)?;
 
             let Channel { id: channel, payer, .. } = opened;
-            self.put_channel(&opened);
+            self.channels.put(&opened);
             self.emit(Event::ChannelOpened { channel, tool, payer, session_key, deposit });
             Ok(channel)
         }
@@ -133,11 +134,11 @@ pub mod registry {
         pub fn top_up(&mut self, channel: ChannelId) -> Result<(), ToolError> {
             let context = self.context();
             let amount = host::value_sent()?;
-            let mut state = self.channel_state(channel)?;
+            let mut state = self.channels.state(channel)?;
             let tool = self.tools.state(state.tool)?;
             rules::channel::top_up(&mut state, &tool, &mut self.channel_totals, amount, &context)?;
 
-            self.put_channel(&state);
+            self.channels.put(&state);
             self.emit(Event::ChannelToppedUp { channel, amount });
             Ok(())
         }
@@ -177,23 +178,23 @@ pub mod registry {
         #[ink(message)]
         pub fn close_channel(&mut self, channel: ChannelId) -> Result<(), ToolError> {
             let context = self.context();
-            let mut state = self.channel_state(channel)?;
+            let mut state = self.channels.state(channel)?;
             let tool = self.tools.state(state.tool)?;
             let rest =
                 rules::channel::close(&mut state, &tool, &mut self.channel_totals, &context)?;
 
             // Kept, not removed: removal would hand the payer's storage deposit to the caller.
-            self.put_channel(&state);
+            self.channels.put(&state);
             self.refund(&state, rest, &context)
         }
 
         /// Starts the close delay of the caller's channel. That cannot be undone.
         #[ink(message)]
         pub fn request_close(&mut self, channel: ChannelId) -> Result<(), ToolError> {
-            let mut state = self.channel_state(channel)?;
+            let mut state = self.channels.state(channel)?;
             rules::channel::request_close(&mut state, self.env().block_number(), &self.context())?;
 
-            self.put_channel(&state);
+            self.channels.put(&state);
             self.emit(Event::CloseRequested { channel });
             Ok(())
         }
@@ -204,7 +205,7 @@ pub mod registry {
         pub fn reclaim(&mut self, channel: ChannelId) -> Result<(), ToolError> {
             let context = self.context();
             let (delay, block) = (self.config.close_delay, self.env().block_number());
-            let mut state = self.channel_state(channel)?;
+            let mut state = self.channels.state(channel)?;
             let all = &mut self.channel_totals;
             let rest = rules::channel::reclaim(&mut state, all, delay, block, &context)?;
 
@@ -438,7 +439,7 @@ pub mod registry {
         /// One channel, unless it was never opened or its payer has reclaimed it.
         #[ink(message)]
         pub fn channel(&self, channel: ChannelId) -> Option<Channel> {
-            self.channels.get(channel).map(|state| state.0)
+            self.channels.state(channel).ok()
         }
 
         /// The channels that exist among the 64 ids from `start`.
@@ -454,14 +455,6 @@ pub mod registry {
             *self.channel_totals
         }
 
-        fn channel_state(&self, id: ChannelId) -> Result<Channel, ToolError> {
-            self.channel(id).ok_or(ToolError::UnknownChannel(id))
-        }
-
-        fn put_channel(&mut self, state: &Channel) {
-            self.channels.insert(state.id, &Stored(state.clone()));
-        }
-
         /// Checks one claim and stores its effect. After an error, nothing has been written.
         fn book_claim(
             &mut self,
@@ -469,7 +462,7 @@ pub mod registry {
             context: &Context,
         ) -> Result<Option<Settlement>, ToolError> {
             let SignedVoucher { voucher, signature } = &claim.voucher;
-            let mut state = self.channel_state(voucher.channel)?;
+            let mut state = self.channels.state(voucher.channel)?;
             let mut tool = self.tools.state(state.tool)?;
             let message = voucher.message(self.config.genesis, context.registry);
             let signed = host::is_signed(&message, signature, &state.session_key);
@@ -477,7 +470,7 @@ pub mod registry {
             let settlement =
                 rules::channel::claim(&mut state, &mut tool, totals, all, claim, signed, context)?;
 
-            self.put_channel(&state);
+            self.channels.put(&state);
             self.tools.put_state(tool);
             Ok(settlement)
         }

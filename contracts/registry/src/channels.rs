@@ -1,0 +1,40 @@
+//! Where channels are stored.
+
+#![allow(clippy::type_complexity, reason = "in the types that ink! expands the fields to")]
+
+use alloc::vec::Vec;
+
+use ink::{
+    scale::{Decode, Encode},
+    storage::Mapping,
+};
+use toolbooth_protocol::{Channel, ChannelId, ToolError};
+
+/// The longest that a channel's encoding gets, which is while it is closing.
+const RECORD_BYTES: usize = 129;
+
+/// Every channel that its payer has not reclaimed.
+#[ink::storage_item]
+#[derive(Debug, Default)]
+pub struct Channels {
+    /// Each is padded to one size. If it shrank, the pallet would give that part of the payer's
+    /// storage deposit to whoever closed it.
+    records: Mapping<ChannelId, Vec<u8>>,
+}
+
+impl Channels {
+    pub(crate) fn state(&self, id: ChannelId) -> Result<Channel, ToolError> {
+        let record = self.records.get(id).ok_or(ToolError::UnknownChannel(id))?;
+        Ok(Channel::decode(&mut &record[..]).expect("every record is a channel"))
+    }
+
+    pub(crate) fn put(&mut self, channel: &Channel) {
+        let mut record = channel.encode();
+        record.resize(record.len().max(RECORD_BYTES), 0);
+        self.records.insert(channel.id, &record);
+    }
+
+    pub(crate) fn remove(&mut self, id: ChannelId) {
+        self.records.remove(id);
+    }
+}
