@@ -20,6 +20,8 @@ export interface Receipt {
   transaction: string;
   /** The sequence number of the first event that it emitted. */
   sequence: bigint;
+  /** That event, as JSON: one key, its variant. */
+  event: unknown;
 }
 
 /** The bit of a contract's return flags that undoes its changes. */
@@ -36,7 +38,7 @@ export class Contract {
   constructor(
     private readonly api: ApiPromise,
     private readonly abi: Abi,
-    private readonly address: string,
+    readonly address: string,
   ) {}
 
   /** Sends a message with at least `atto` atto-tokens, and waits until it is finalized. */
@@ -86,12 +88,13 @@ export class Contract {
     // A payout's recipient may be a contract with events of its own.
     const emitted = result.filterRecords("revive", "ContractEmitted");
     const ours = emitted.find(({ event }) => event.data[0]?.eq(this.address));
-    const [sequence] = this.abi.decodeEvent(required(ours, "an event")).args;
+    const [sequence, , , event] = this.abi.decodeEvent(required(ours, "an event")).args;
     const header = await this.api.rpc.chain.getHeader(result.status.asFinalized);
     return {
       block: header.number.toNumber(),
       transaction: result.txHash.toHex(),
       sequence: toBigInt(required(sequence, "a sequence number")),
+      event: event?.toJSON(),
     };
   }
 

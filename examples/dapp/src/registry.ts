@@ -74,6 +74,7 @@ async function upload(contract: Contract, owner: KeyringPair, functions: ToolFun
   return { hash: keccakAsHex(json), parts };
 }
 
-function idBytes(uuid: string): string {
+/** A tool's id as the contract takes it. */
+export function idBytes(uuid: string): string {
   return `0x${uuid.replaceAll("-", "")}`;
 }

@@ -1,0 +1,46 @@
+// The official `fetch` wrapper, set up for one scheme on one chain.
+
+import { setTimeout as sleep } from "node:timers/promises";
+
+import type { SchemeNetworkClient } from "@x402/core/types";
+import { wrapFetchWithPaymentFromConfig } from "@x402/fetch";
+
+/** A gateway's errors that the same request, with the same payment, may get past in a moment. */
+const TRANSIENT = ["RateLimited", "Busy", "PaymentUnknown", "ChainUnavailable", "GatewayFailed"];
+/** The waits between attempts, in milliseconds. */
+const PAUSES = [100, 200, 500, 1000, 2000, 4000, 8000, 16_000];
+
+/** A `fetch` that pays up to `maxPrice` atto-tokens for a call, on the chain `genesis`. */
+export function payingFetch(client: SchemeNetworkClient, genesis: string, maxPrice: bigint) {
+  const network = `polkadot:${genesis.slice(2, 34)}` as const;
+  return wrapFetchWithPaymentFromConfig(persistentFetch, {
+    schemes: [{ network, client }],
+    spendControls: {
+      allowedAssets: [{ network, asset: "native", maxAmountPerPayment: maxPrice.toString() }],
+    },
+  });
+}
+
+/**
+ * The official client sends a payment once, and would make a new one for a retry. A gateway charges
+ * once however often it gets the same request with the same payment, so this repeats that instead.
+ */
+const persistentFetch: typeof fetch = async (input, init) => {
+  const request = new Request(input, init);
+  // A redirect would show the payment's secret to another server.
+  const send = () => fetch(request.clone(), { redirect: "error" });
+  for (const pause of request.headers.has("payment-signature") ? PAUSES : []) {
+    const response = await send().catch(() => undefined);
+    if (response && !(await isTransient(response))) return response;
+    await sleep(pause, undefined, { signal: request.signal });
+  }
+  return send();
+};
+
+async function isTransient(response: Response): Promise<boolean> {
+  if (response.ok) return false;
+  const body: unknown = await response.clone().json().catch(() => undefined);
+  const { error } = (body ?? {}) as { error?: string };
+  // With no named error, the reply is a proxy's, and says nothing of the payment.
+  return error === undefined || TRANSIENT.includes(error);
+}
