@@ -1,0 +1,5 @@
+//! The tests that need rig. Those of the agent run the `toolbooth` command, so build that first.
+
+mod agent;
+mod order;
+mod stack;
