@@ -51,7 +51,7 @@ pub(crate) struct Mcp {
 enum Target {
     Http(Arc<Endpoint>, Arc<Mirrors>),
     Sse(Arc<Endpoint>),
-    Stdio(Program),
+    Stdio(Box<Program>),
 }
 
 impl Mcp {
@@ -65,7 +65,7 @@ impl Mcp {
         let target = match record.tool_type {
             ToolType::Mcp => Target::Http(endpoint()?, Arc::new(Mirrors::of(&record.functions))),
             ToolType::McpSse => Target::Sse(endpoint()?),
-            ToolType::McpStdio => Target::Stdio(Program::new(record, options)?),
+            ToolType::McpStdio => Target::Stdio(Box::new(Program::new(record, options)?)),
             other => return Err(Error::Invalid(format!("this release cannot call {other} tools"))),
         };
         Ok(Self {

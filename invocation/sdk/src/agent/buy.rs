@@ -27,6 +27,10 @@ const DEPOSIT_CALLS: u128 = 10_000;
 const DEPOSITS_PER_CALL: usize = 3;
 
 /// How a call is to be paid.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "one lives for a moment, and is nearly always the large one"
+)]
 enum Way<'a> {
     Voucher(Reserved<'a>),
     Direct,

@@ -41,7 +41,7 @@ pub(crate) fn act(name: &str) -> Value {
                 "args": env::args().collect::<Value>(),
             })
         }
-        #[expect(clippy::zombie_processes, reason = "it is left for the transport to end")]
+        // It is left for the transport to end.
         "spawn" => {
             Command::new("sleep").arg("120").stdout(Stdio::null()).spawn().unwrap().id().into()
         }
