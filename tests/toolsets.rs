@@ -1,10 +1,13 @@
-//! Toolsets: checked, installed, and enforced by `toolbooth mcp`.
+//! Toolsets: checked, installed, and enforced by `toolbooth mcp` and the SDK.
 
 use std::fs;
 
 use serde_json::{Value, json};
 use toolbooth_client::{Deployment, Registry};
 use toolbooth_protocol::ToolId;
+use toolbooth_sdk::{
+    Agent, Extensions, Indexer, InstalledToolset, Market, Options, Outcome, ToolCall, ToolsetFile,
+};
 
 use crate::support::{Cli, McpClient, Shop, echo, indexer_of, tokens};
 
@@ -144,4 +147,43 @@ async fn later_edits_of_the_file_or_a_tool_wait_for_another_install() {
     let mut client = McpClient::start(&cli, &["--toolset", "trip"]).await;
     let paid = client.call(&function, &hello).await;
     assert_eq!(paid["_meta"]["toolbooth/receipt"]["amount"], json!(tokens("2")));
+}
+
+#[tokio::test]
+async fn a_set_gives_each_receipt_and_holds_its_tools_to_what_the_model_saw() {
+    let shop = Shop::new("1").await;
+    let (world, folder, free) = (&shop.world, Cli::new(), add_free(&shop).await);
+    let options = Options::new(folder.folder()).budget(tokens("10"));
+    let agent = Agent::open(world.registry.clone(), world.agent.clone(), options).unwrap();
+    let indexer = indexer_of(json!([{ "tool_id": shop.tool }, { "tool_id": free }])).await;
+    let market = Market::new(agent).with_indexer(Indexer::new(&indexer).unwrap());
+    let (tools, none) = (market.tools_by_search("echo").await.unwrap(), Extensions::new());
+
+    // Both functions are called `echo`, and neither takes the other's place.
+    let [paid_echo, free_echo] = [shop.tool, free].map(|tool| format!("{tool}/echo"));
+    for (name, price) in [(&paid_echo, Some(tokens("1"))), (&free_echo, None)] {
+        let call = ToolCall::new("1", tools.provider_name(name).unwrap(), r#"{"text":"hi"}"#);
+        let (message, receipt) = tools.answer(&call, &none).await;
+        assert_eq!((&*message.content, receipt.map(|receipt| receipt.amount)), ("hi", price));
+    }
+    assert_eq!(tools.schemas()[0].embedding_docs, ["echo: Repeats a text"]);
+
+    world.cli.text(&["update", &free.to_string(), "--price", "5"]).await;
+    let outcome = tools.call_structured(&free_echo, r#"{"text":"hi"}"#, &none).await;
+    assert!(
+        matches!(&outcome, Outcome::Denied(why) if why.starts_with("WrongRevision")),
+        "{outcome:?}"
+    );
+
+    let file = ToolsetFile::parse(b"---\nname: bare\ndescription: Nothing\n---\n", "bare").unwrap();
+    let bare = market.within(InstalledToolset::pin(file, &world.registry).await.unwrap()).unwrap();
+    let refusals = [
+        (bare.search("echo").await.err(), "observe-event"),
+        (bare.receipts().err(), "observe-event"),
+        (bare.quote(free).await.err(), "propose-transaction"),
+        (bare.balance().await.err(), "read-balance"),
+    ];
+    for (refusal, capability) in refusals {
+        assert!(refusal.unwrap().to_string().contains(capability));
+    }
 }

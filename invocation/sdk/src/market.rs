@@ -69,7 +69,7 @@ impl Market {
         arguments: Value,
         mut options: CallOptions,
     ) -> Result<Answer> {
-        // The agent may go by a record of some seconds ago, so this has it read the present one.
+        // Left to itself, the agent would go by a record that is some seconds old.
         let record = self.describe(tool).await?;
         if record.is_paid() {
             self.require(Capability::SignPayment)?;
