@@ -45,11 +45,14 @@ pub(super) async fn page(
     form: Form,
 ) -> Reply {
     if id.parse::<ToolId>().is_err() {
-        return Err(QueryError::NotFound("that is not a tool's id: search for it by name".into()).into());
+        return Err(
+            QueryError::NotFound("that is not a tool's id: search for it by name".into()).into()
+        );
     }
     let tool = queries.tool(&id).await?;
     let price: Amount = tool.price_per_call.parse().map_err(|_| QueryError::Internal)?;
-    let functions = Functions::read(&*queries.functions(&tool).await?, &tool, price)?;
+    let json = queries.functions(&tool).await?;
+    let functions = Functions::read(&json, &tool, price)?;
     let paid = PaymentFilter::of_tool(&id)?;
     let deposits = ChannelFilter { tool: Some(id.clone()), ..ChannelFilter::default() };
 
