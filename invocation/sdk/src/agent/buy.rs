@@ -27,7 +27,7 @@ const DEPOSIT_CALLS: u128 = 10_000;
 const DEPOSITS_PER_CALL: usize = 3;
 
 /// How a call is to be paid.
-#[expect(
+#[allow(
     clippy::large_enum_variant,
     reason = "one lives for a moment, and is nearly always the large one"
 )]
