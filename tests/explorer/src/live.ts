@@ -16,6 +16,8 @@ story("activity and totals follow the chain, and can be paused", async (page) =>
 
   await toolbooth("pay", weather, "--signer", "//Bob");
   await sees(page, "#news li:first-child", /weather\s+0.25 \w+\s+Paid call/);
+  // One rendering can straddle a block, and so show its news before its totals.
+  await sees(page, "#totals dd", "0.1625");
   assert.match((await texts(page.locator("#totals dd"))).join("; "), /^28; 3; 3.0875 \w+; 0.1625 /);
   await sees(page, "#news :focus", "weather");
 
@@ -31,5 +33,6 @@ story("a payment appears on its tool's page", async (page) => {
   await sees(page, "#feed", "Live");
   await toolbooth("pay", weather, "--signer", "//Ferdie");
   await sees(page, "#liveness div", /Payers\s*2/);
+  await page.locator("#payments tbody tr").nth(3).waitFor();
   assert.equal(await page.locator("#payments tbody tr").count(), 4);
 });
