@@ -29,7 +29,7 @@ pub(super) enum Asker {
         call: String,
         /// The hash of the call and question that were answered, and whether with a yes.
         answered: Option<(String, bool)>,
-        unanswered: OnceLock<InputRequiredResult>,
+        unanswered: OnceLock<Box<InputRequiredResult>>,
     },
 }
 
@@ -56,7 +56,7 @@ impl Asker {
     pub(super) fn unanswered(&self) -> Option<InputRequiredResult> {
         match self {
             Self::During(_) => None,
-            Self::Between { unanswered, .. } => unanswered.get().cloned(),
+            Self::Between { unanswered, .. } => unanswered.get().map(Box::as_ref).cloned(),
         }
     }
 }
@@ -78,7 +78,8 @@ impl Approver for Asker {
                 }
                 let request = InputRequest::Elicitation(ElicitRequest::new(form(question)));
                 let requests = [(KEY.into(), request)].into();
-                unanswered.get_or_init(|| InputRequiredResult::new(Some(requests), Some(state)));
+                unanswered
+                    .get_or_init(|| InputRequiredResult::new(Some(requests), Some(state)).into());
                 false
             }
         }
