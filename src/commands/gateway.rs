@@ -3,6 +3,7 @@
 mod access;
 mod add;
 mod money;
+mod seller;
 mod serve;
 
 use std::path::PathBuf;

@@ -19,7 +19,7 @@ pub(crate) struct Update {
     /// A tool, or a file whose records name their tools by tool_id or name
     #[arg(value_name = "TOOL|FILE")]
     target: String,
-    /// With a TOOL, a file of one record. Keys that a file leaves out stay as they are
+    /// With a TOOL, a file of one record. It needs the keys that `register` needs; others that it leaves out stay as they are
     file: Option<PathBuf>,
     #[command(flatten)]
     terms: Terms,

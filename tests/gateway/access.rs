@@ -32,6 +32,12 @@ async fn api_keys_are_checked_before_any_payment_is_asked_for() {
         .unwrap()
         .assert_charged();
 
+    let params = json!({ "name": "echo", "arguments": { "text": "hello" } });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    let over_mcp = http().post(format!("{}/tools/{}/mcp", shop.url, shop.tool)).json(&call);
+    let result = &Got::from(over_mcp.bearer_auth(&key)).await.unwrap().body["result"];
+    assert_eq!(result["_meta"]["toolbooth/problem"]["error"], "PaymentRequired");
+
     let narrow: [&[&str]; 3] = [
         &["--subject", "Team"],
         &["--subject", "team", "--tool", &other],

@@ -1,13 +1,14 @@
 //! `gateway add`: from a working tool to a paid, listed and approved one.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use reqwest::Url;
-use toolbooth_client::{Registry, Signer};
 use toolbooth_gateway::{Config, Folder, Private};
-use toolbooth_protocol::{Amount, Revision, Tool, ToolDefinition, ToolId, ToolType};
+use toolbooth_protocol::{
+    Amount, Revision, ToolDefinition, ToolError, ToolId, ToolType, pack_functions,
+};
 use toolbooth_transport::{Natives, carries_credential, is_private};
 
-use super::serve::DEFAULT_LISTEN;
+use super::{seller::Seller, serve::DEFAULT_LISTEN};
 use crate::{
     commands::{
         record_file::Terms,
@@ -45,13 +46,6 @@ pub(super) struct Add {
     operator_funds: Amount,
 }
 
-/// The chain, and who acts on it.
-struct Seller<'a> {
-    registry: Registry,
-    signer: Signer,
-    folder: &'a Folder,
-}
-
 impl Add {
     pub(super) async fn run(self, session: &Session, folder: &Folder) -> Result<()> {
         let seller =
@@ -61,17 +55,15 @@ impl Add {
             Some(name) => self.existing(&seller, name, &mut private).await?,
             None => self.imported(&seller, &mut private).await?,
         };
-        folder.approve(&seller.registry, &record, private.clone()).await?;
+        folder.approve(&seller.registry, &record, private).await?;
         if record.owner == Some(seller.signer.address()) {
-            fund_operator(&seller.registry, &seller.signer, folder, self.operator_funds).await?;
+            seller.fund_operator(self.operator_funds).await?;
         }
         if self.tool.is_some() {
             record = self.check_functions(&seller, record).await?;
         }
 
-        if private.endpoint.is_none() {
-            source::warn_if_open(&record).await;
-        }
+        source::warn_if_open(&record).await;
         seller.advise(session, &record)
     }
 
@@ -86,7 +78,7 @@ impl Add {
         let tool = name.own(&view, seller.signer.address()).await?;
         let (id, revision) = (tool.state.id, tool.state.revision);
         if self.revision.is_some_and(|wanted| Revision(wanted) != revision) {
-            return Err(toolbooth_protocol::ToolError::StaleRevision(revision).into());
+            return Err(ToolError::StaleRevision(revision).into());
         }
         let current = seller.registry.record(&tool, view.info().await?.now).await?;
         let mut record = current.clone();
@@ -98,7 +90,7 @@ impl Add {
         }
         let Terms { price, wallet } = self.terms;
         if price.is_some() || wallet.is_some() || self.public_url.is_some() || record != current {
-            return Err(toolbooth_protocol::ToolError::NotOwner(id).into());
+            return Err(ToolError::NotOwner(id).into());
         }
         if record.tool_type == ToolType::McpStdio && self.revision.is_none() {
             return Err(failure!(
@@ -140,7 +132,7 @@ impl Add {
 
     /// `current` with the upstream of `found`, which has its name.
     fn merged(&self, mut current: ToolDefinition, found: ToolDefinition) -> Result<ToolDefinition> {
-        let functions = toolbooth_protocol::pack_functions(&found.functions)?;
+        let functions = pack_functions(&found.functions)?;
         if !self.refresh && functions.map(|packed| packed.hash) != current.manifest_hash {
             return Err(failure!(
                 "DuplicateName",
@@ -215,46 +207,6 @@ impl Add {
     }
 }
 
-impl Seller<'_> {
-    /// Puts `record` on chain, with this gateway as its operator. Returns it as the chain has it.
-    async fn publish(
-        &self,
-        current: Option<&Tool>,
-        mut record: ToolDefinition,
-    ) -> Result<ToolDefinition> {
-        let Self { registry, signer, folder } = self;
-        let (id, operator) = (record.tool_id, Some(folder.operator()?.address()));
-        let Some(current) = current else {
-            record.operator = operator;
-            let registered = registry.register(signer, &[record], |_| {}).await?;
-            return registered.into_iter().next().context("the chain returned no record");
-        };
-        registry.update(signer, current, &record).await?;
-        if current.state.operator != operator {
-            registry.set_operator(signer, id, operator).await?;
-        }
-        let view = registry.finalized().await?;
-        Ok(registry.record(&load(&view, id).await?, view.info().await?.now).await?)
-    }
-
-    /// Prints the record, and what is left to do.
-    fn advise(&self, session: &Session, record: &ToolDefinition) -> Result<()> {
-        let (id, operator) = (record.tool_id, self.folder.operator()?.account());
-        if record.operator != Some(operator.address()) {
-            output::note(format!(
-                "warning: channels and heartbeats need its owner to run `toolbooth update {id} --operator {operator}`, and that account to have tokens for fees"
-            ));
-        }
-        session.out.records(std::slice::from_ref(record));
-        let gateway = record.gateway.as_deref().unwrap_or("its gateway");
-        session.out.say(match self.folder.serving_at(&self.registry)? {
-            Some(_) => format!("It is being served at {gateway}. Try `toolbooth call {id}`."),
-            None => format!("Now run `toolbooth gateway serve`, where {gateway} reaches it."),
-        });
-        Ok(())
-    }
-}
-
 /// Puts the gateway in place of an endpoint that must not be published, and returns that endpoint.
 async fn hide_endpoint(record: &mut ToolDefinition) -> Option<String> {
     let over_http = matches!(record.tool_type, ToolType::Mcp | ToolType::McpSse | ToolType::Api);
@@ -272,20 +224,4 @@ async fn hide_endpoint(record: &mut ToolDefinition) -> Option<String> {
 fn public_endpoint(gateway: &str, tool: ToolId, kind: ToolType) -> String {
     let front = if kind == ToolType::Api { "" } else { "/mcp" };
     format!("{}/tools/{tool}{front}", gateway.trim_end_matches('/'))
-}
-
-/// Fills the operator's account up to `funds`, once it has less than half of that.
-async fn fund_operator(
-    registry: &Registry,
-    signer: &Signer,
-    folder: &Folder,
-    funds: Amount,
-) -> Result<()> {
-    let (chain, operator) = (registry.chain(), folder.operator()?.account());
-    let held = chain.balance(operator).await?.spendable;
-    if held.0 < funds.0 / 2 {
-        let sent = chain.transfer(signer, operator, funds.checked_sub(held)?).await;
-        sent.context("the tool is approved, but its operator has no tokens for fees")?;
-    }
-    Ok(())
 }

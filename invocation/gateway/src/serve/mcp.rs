@@ -9,7 +9,7 @@ mod listing;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use axum::{
@@ -27,7 +27,7 @@ use toolbooth_transport::Problem;
 
 use self::caller::{Caller, SESSION_HEADER, Session};
 use super::{http::read_body, refusal, tool_id};
-use crate::booth::Booth;
+use crate::{booth::Booth, lock};
 
 /// Sessions whose log level is remembered. Beyond that, one goes back to the default.
 const LEVELS: usize = 4096;
@@ -166,8 +166,4 @@ fn reply(id: &Value, outcome: Result<Value, ErrorData>) -> Value {
 
 fn bad_request(id: &Value, error: ErrorData) -> Response {
     (StatusCode::BAD_REQUEST, Json(reply(id, Err(error)))).into_response()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
