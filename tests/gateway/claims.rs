@@ -142,6 +142,24 @@ async fn vouchers_wait_while_the_chain_is_out_of_sight() {
 }
 
 #[tokio::test]
+async fn without_tokens_for_a_claim_it_takes_no_vouchers_until_it_has_some() {
+    let shop = Shop::with(World::new().await, "1", &["--claim-at", "1"]).await;
+    let (cli, tab) = (&shop.world.cli, shop.open("5").await);
+    let (operator, bin) = ("gateway/operator.key", shop.world.stranger.address().to_string());
+    cli.json(&["send", &bin, "1.94", "--signer", operator]).await;
+    shop.echo("hello", &shop.voucher(&tab, 1)).await.assert_charged();
+
+    let (health, next) = (format!("{}/health", shop.url), shop.voucher(&tab, 2));
+    eventually("it is unhealthy", async || get(&health).await.is_none().then_some(())).await;
+    shop.echo("hello", &next).await.assert_unspent("ChannelsUnavailable");
+
+    cli.json(&["gateway", "add", "echo"]).await;
+    eventually("it is healthy", async || get(&health).await).await;
+    assert_eq!(shop.channel(&tab).await.claimed, shop.price);
+    shop.echo("hello", &next).await.assert_charged();
+}
+
+#[tokio::test]
 async fn it_takes_no_voucher_that_it_could_not_claim() {
     let shop = Shop::new("0.5").await;
     let (world, tab) = (&shop.world, shop.open("5").await);

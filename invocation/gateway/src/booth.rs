@@ -4,7 +4,10 @@ mod admit;
 mod reserve;
 mod turns;
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
@@ -36,6 +39,8 @@ pub(crate) struct Booth {
     pub(crate) catalogue: Catalogue,
     pub(crate) chain: ChainView,
     pub(crate) ledger: Ledger,
+    /// While it is set no voucher is taken, so that what may be lost stops growing.
+    pub(crate) claims_fail: AtomicBool,
     folder: Folder,
     turns: Turns<Ticket>,
     slots: Arc<Semaphore>,
@@ -106,6 +111,7 @@ impl Booth {
                 config.clone(),
             ),
             chain: ChainView::new(registry.clone(), folder.clone()),
+            claims_fail: AtomicBool::new(false),
             turns: Turns::default(),
             slots: Arc::new(Semaphore::new(config.concurrency.get() as usize)),
             lookups: Semaphore::new(LOOKUPS),
@@ -162,7 +168,9 @@ impl Booth {
     }
 
     fn can_claim(&self, tool: &ToolState) -> bool {
-        self.registry.has_channels() && self.operates(tool)
+        self.registry.has_channels()
+            && self.operates(tool)
+            && !self.claims_fail.load(Ordering::Relaxed)
     }
 
     fn genesis(&self) -> Hash {

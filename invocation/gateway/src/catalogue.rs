@@ -15,7 +15,7 @@ use toolbooth_transport::{Code, Problem};
 pub(crate) use self::{backend::Backend, functions::Functions};
 use crate::{
     Config, Folder,
-    error::{Error, Result},
+    error::Result,
     folder::{Approval, Settings},
     ledger::Ledger,
     lock,
@@ -131,7 +131,7 @@ impl Catalogue {
         };
         let record = self.folder.record(&self.registry, tool, tool.state.last_seen_at).await;
         match record.and_then(connect) {
-            Err(Error::Chain(error)) if error.is_transient() => Err(error.into()),
+            Err(error) if error.is_transient() => Err(error),
             Err(error) => {
                 tracing::error!("not serving tool {id}: {error}");
                 Ok(Err("the gateway's log says why".into()))

@@ -5,6 +5,7 @@
 
 use std::{
     collections::HashMap,
+    sync::atomic::Ordering,
     time::{Duration, Instant},
 };
 
@@ -85,7 +86,11 @@ impl<'a> Claimer<'a> {
 
     pub(crate) async fn run(mut self) {
         loop {
-            if let Err(error) = self.round().await {
+            let outcome = self.round().await;
+            // A lost connection may be back at once, and the view's age covers one that is not.
+            let lasting = outcome.as_ref().is_err_and(|error| !error.is_transient());
+            self.booth.claims_fail.store(lasting, Ordering::Relaxed);
+            if let Err(error) = outcome {
                 tracing::error!("cannot claim: {error}");
                 tokio::time::sleep(RETRY).await;
             }

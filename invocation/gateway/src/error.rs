@@ -70,6 +70,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self, Self::Chain(error) if error.is_transient())
+    }
+
     pub(crate) fn file<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
         move |reason| Self::File { path: path.into(), reason: reason.into() }
     }

@@ -1,6 +1,9 @@
 //! Calls over plain HTTP, with x402 in headers.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use axum::{
     Json,
@@ -19,12 +22,13 @@ use crate::booth::{Booth, Call, Reply};
 /// How long a client has to send its body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// 503 while the view of the chain is too old for vouchers.
+/// 503 while the view of the chain is too old for vouchers, or claims fail.
 pub(super) async fn health(State(booth): State<Arc<Booth>>) -> Response {
     let age = booth.chain.age();
-    let fresh = age <= booth.config.max_chain_age;
-    let status = if fresh { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    let facts = json!({ "chain_age_secs": age.as_secs(), "operator": booth.operator.address() });
+    let claims_fail = booth.claims_fail.load(Ordering::Relaxed);
+    let healthy = age <= booth.config.max_chain_age && !claims_fail;
+    let status = if healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let facts = json!({ "chain_age_secs": age.as_secs(), "claims_fail": claims_fail, "operator": booth.operator.address() });
     (status, Json(facts)).into_response()
 }
 
