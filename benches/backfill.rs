@@ -23,19 +23,50 @@ use crate::{
 const ROUNDS: usize = 3;
 const SUBSQUID: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/subsquid/build/main.js");
 
+/// One contender's rounds: the time on the clock, and the processor time of the node and of its own
+/// process, where that is Toolbooth.
+#[derive(Default)]
+struct Rounds {
+    clock: Timings,
+    node: Timings,
+    own: Option<Timings>,
+}
+
+impl Rounds {
+    async fn add(
+        &mut self,
+        chain: &Generated,
+        round: impl Future<Output = Result<Times>>,
+    ) -> Result<()> {
+        let before = chain.node.server.processor_time()?;
+        let (clock, own) = round.await?;
+        self.node.push(chain.node.server.processor_time()? - before);
+        self.clock.push(clock);
+        own.into_iter().for_each(|own| self.own.get_or_insert_default().push(own));
+        Ok(())
+    }
+
+    fn report(&self, label: &str) {
+        let seconds = |time: &Timings| format!("{:.2} s", time.median() / 1e3);
+        let own = self.own.as_ref().map(|own| format!(", indexer {}", seconds(own)));
+        let (clock, node, own) = (self.clock.range(), seconds(&self.node), own.unwrap_or_default());
+        report::figure(label, format!("{clock}; processor: node {node}{own}"));
+    }
+}
+
+/// On the clock, and on the indexer's processor.
+type Times = (Duration, Option<Duration>);
+
 pub(crate) async fn full(settings: &Settings, corpus: &Corpus) -> Result<()> {
     let chain = chains::full(settings, corpus).await?;
     let Generated { events, blocks, .. } = chain;
     report::heading(&format!("Backfill: {events} events in {blocks} blocks"));
     let [fetch, sqlite, postgres, subsquid] = race(&chain, true).await?;
 
-    let rate = |time: &Timings| {
-        format!("{}, {:.0} events/s", time.range(), events as f64 * 1e3 / time.median())
-    };
-    report::figure("only fetching the events", rate(&fetch));
-    report::figure("Toolbooth into SQLite", rate(&sqlite));
-    report::figure("Toolbooth into PostgreSQL", rate(&postgres));
-    report::figure("Subsquid into PostgreSQL", rate(&subsquid));
+    fetch.report("only fetching the events");
+    sqlite.report("Toolbooth into SQLite");
+    postgres.report("Toolbooth into PostgreSQL");
+    subsquid.report("Subsquid into PostgreSQL");
     faster("SQLite against fetching", &sqlite, &fetch, 0.6);
     faster("PostgreSQL against fetching", &postgres, &fetch, 0.6);
     faster("PostgreSQL against Subsquid", &postgres, &subsquid, 3.0);
@@ -50,41 +81,50 @@ pub(crate) async fn sparse(settings: &Settings, corpus: &Corpus) -> Result<()> {
     ));
     let [fetch, sqlite, postgres, _] = race(&chain, false).await?;
 
-    report::figure("only fetching every block's events", fetch.range());
-    report::figure("Toolbooth into SQLite", sqlite.range());
-    report::figure("Toolbooth into PostgreSQL", postgres.range());
+    fetch.report("only fetching every block's events");
+    sqlite.report("Toolbooth into SQLite");
+    postgres.report("Toolbooth into PostgreSQL");
     faster("SQLite against fetching", &sqlite, &fetch, 10.0);
     faster("PostgreSQL against fetching", &postgres, &fetch, 10.0);
     Ok(())
 }
 
-fn faster(label: &str, ours: &Timings, baseline: &Timings, target: f64) {
-    report::verdict(label, baseline.median() / ours.median(), "x", Target::AtLeast(target));
+fn faster(label: &str, ours: &Rounds, baseline: &Rounds, target: f64) {
+    report::verdict(
+        label,
+        baseline.clock.median() / ours.clock.median(),
+        "x",
+        Target::AtLeast(target),
+    );
 }
 
 /// The times of fetching, of Toolbooth on SQLite and on PostgreSQL, and of Subsquid.
-async fn race(chain: &Generated, with_subsquid: bool) -> Result<[Timings; 4]> {
+async fn race(chain: &Generated, with_subsquid: bool) -> Result<[Rounds; 4]> {
     let server = Postgres::start().await?;
-    let [mut fetch, mut sqlite, mut postgres, mut subsquid] = <[Timings; 4]>::default();
+    let [mut fetch, mut sqlite, mut postgres, mut subsquid] = <[Rounds; 4]>::default();
     // Nobody pays for the node's cold caches.
     chain.node.fetch_events(chain.blocks).await?;
     for _ in 0..ROUNDS {
-        let started = Instant::now();
-        chain.node.fetch_events(chain.blocks).await?;
-        fetch.push(started.elapsed());
-
+        fetch.add(chain, only_fetch(chain)).await?;
         let folder = tempdir()?;
-        sqlite.push(index(chain, &folder.path().join("index.sqlite").display().to_string()).await?);
-        postgres.push(index(chain, &server.new_database().await?).await?);
+        let file = folder.path().join("index.sqlite").display().to_string();
+        sqlite.add(chain, index(chain, &file)).await?;
+        postgres.add(chain, index(chain, &server.new_database().await?)).await?;
         if with_subsquid {
-            subsquid.push(index_with_subsquid(chain, &server.new_database().await?).await?);
+            subsquid.add(chain, index_with_subsquid(chain, &server.new_database().await?)).await?;
         }
     }
     Ok([fetch, sqlite, postgres, subsquid])
 }
 
+async fn only_fetch(chain: &Generated) -> Result<Times> {
+    let started = Instant::now();
+    chain.node.fetch_events(chain.blocks).await?;
+    Ok((started.elapsed(), None))
+}
+
 /// From starting the process until its API, search included, has the last block.
-async fn index(chain: &Generated, database: &str) -> Result<Duration> {
+async fn index(chain: &Generated, database: &str) -> Result<Times> {
     let started = Instant::now();
     let options = ["--node", &chain.node.url, "--contract", &chain.contract.to_string()];
     let indexer = Indexer::start(database, &options).await?;
@@ -93,11 +133,11 @@ async fn index(chain: &Generated, database: &str) -> Result<Duration> {
     indexer.tools(&[("limit", "1".into())]).await?;
     let time = started.elapsed();
     ensure!(status["sequence"] == chain.events, "the indexer lacks events: {status}");
-    Ok(time)
+    Ok((time, Some(indexer.server.processor_time()?)))
 }
 
 /// From starting the process until it exits, having committed the last block.
-async fn index_with_subsquid(chain: &Generated, database: &str) -> Result<Duration> {
+async fn index_with_subsquid(chain: &Generated, database: &str) -> Result<Times> {
     let started = Instant::now();
     let (contract, last) = (chain.contract.to_string().to_lowercase(), chain.blocks.to_string());
     let mut command = Command::new("node");
@@ -114,5 +154,5 @@ async fn index_with_subsquid(chain: &Generated, database: &str) -> Result<Durati
     let stored: i64 =
         sqlx::query_scalar("SELECT count(*) FROM events").fetch_one(connection).await?;
     ensure!(u64::try_from(stored) == Ok(chain.events), "Subsquid stored {stored} events");
-    Ok(time)
+    Ok((time, None))
 }

@@ -1,9 +1,10 @@
-//! From finalizing a registration's block until a search finds the tool.
+//! From finalizing a registration's block until the event feed has it and a search finds it.
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::tempdir;
+use tokio::time::timeout;
 
 use crate::{
     Settings,
@@ -16,7 +17,6 @@ use crate::{
 };
 
 const BLOCKS: usize = 300;
-const POLL: Duration = Duration::from_millis(1);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
@@ -38,29 +38,38 @@ pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
         let head = sender.height().await?;
         indexer.status_when(|status| status["indexed_block"] == head).await?;
 
-        let (mut visible, mut finalizing) = (Timings::default(), Timings::default());
+        let (mut visible, mut feed) = (Timings::default(), indexer.feed().await?);
         for tool in tools.by_ref().take(BLOCKS) {
             sender.register(std::slice::from_ref(&tool)).await?;
             let block = node.seal(false).await?;
 
             let started = Instant::now();
-            node.finalize(block).await?;
-            finalizing.push(started.elapsed());
-            let query = [("q", tool.name.clone()), ("limit", "1".into())];
-            while !indexer.tools(&query).await?.1.iter().any(|item| item["name"] == tool.name) {
-                ensure!(started.elapsed() < PATIENCE, "{} never showed", tool.name);
-                tokio::time::sleep(POLL).await;
-            }
-            visible.push(started.elapsed());
+            let shown = async {
+                timeout(PATIENCE, announced(&mut feed, &tool.name)).await??;
+                let query = [("q", tool.name.clone()), ("limit", "1".into())];
+                let (_, found) = indexer.tools(&query).await?;
+                ensure!(found.iter().any(|item| item["name"] == tool.name), "search lags the feed");
+                Ok(started.elapsed())
+            };
+            // The node's answer can come 40 ms after its work, held back by Nagle's algorithm.
+            visible.push(tokio::try_join!(node.finalize(block), shown)?.1);
         }
         report::figure(label, visible.spread());
-        report::figure("of which the node's finalizing", finalizing.spread());
         report::verdict(
             &format!("{label}: p99"),
             visible.percentile(99),
             " ms",
             Target::AtMost(50.0),
         );
+    }
+    Ok(())
+}
+
+/// Reads `feed` until it names the tool.
+async fn announced(feed: &mut reqwest::Response, name: &str) -> Result<()> {
+    let (mut read, name) = (Vec::new(), serde_json::to_string(name)?);
+    while !String::from_utf8_lossy(&read).contains(&name) {
+        read.extend(feed.chunk().await?.context("the feed ended")?);
     }
     Ok(())
 }

@@ -1,17 +1,22 @@
-//! The indexer's benchmarks. `scripts/bench` runs them, and docs/performance.md gives the method.
+//! The benchmarks. `scripts/bench` runs them, and docs/performance.md gives the method.
 
 mod backfill;
+mod caller;
 mod chains;
 mod corpus;
+mod fees;
 mod latency;
 mod node;
+mod overhead;
 mod postgres;
 mod relevance;
 mod report;
 mod search;
 mod sender;
 mod server;
+mod shop;
 mod synthetic;
+mod throughput;
 
 use std::{fs, path::PathBuf};
 
@@ -20,14 +25,15 @@ use clap::{Parser, ValueEnum};
 
 use crate::corpus::Corpus;
 
-/// Measures the indexer against its targets, each with its baseline.
+/// Measures the indexer, the gateway and the SDK against their targets, each with its baseline.
 #[derive(Parser)]
 #[command(name = "scripts/bench")]
 struct Settings {
-    /// The folder of public data sets.
-    data: PathBuf,
-    /// What to measure. The default is everything.
+    /// What to measure. The default is everything, or without the data sets all that needs none.
     rows: Vec<Row>,
+    /// The folder of public data sets, for the indexer's rows.
+    #[arg(long)]
+    data: Option<PathBuf>,
     /// A `toolbooth` that was built with the devnet.
     #[arg(long)]
     devnet: PathBuf,
@@ -54,22 +60,38 @@ enum Row {
     Search,
     /// The quality of search, on ToolE.
     Relevance,
+    /// Paid calls a second, against free ones and direct payment.
+    Throughput,
+    /// The time that the gateway and the SDK add to a call.
+    Overhead,
+    /// Chain fees over a channel of 1,000 calls.
+    Fees,
+    /// The gateway's memory, after 100,000 and 1,000,000 calls.
+    Memory,
 }
+
+const WITHOUT_DATA: [Row; 4] = [Row::Throughput, Row::Overhead, Row::Fees, Row::Memory];
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let settings = Settings::parse();
-    let corpus = Corpus::read(&settings.data)?;
+    let corpus = settings.data.as_deref().map(Corpus::read).transpose()?;
     fs::create_dir_all(&settings.scratch).context("cannot make the scratch folder")?;
 
-    let rows = if settings.rows.is_empty() { Row::value_variants() } else { &settings.rows };
-    for row in rows {
+    let everything = if corpus.is_some() { Row::value_variants() } else { &WITHOUT_DATA };
+    let corpus =
+        || corpus.as_ref().context("the indexer's rows need DATA: see docs/performance.md");
+    for row in if settings.rows.is_empty() { everything } else { &settings.rows } {
         match row {
-            Row::Backfill => backfill::full(&settings, &corpus).await?,
-            Row::Sparse => backfill::sparse(&settings, &corpus).await?,
-            Row::Latency => latency::run(&settings, &corpus).await?,
-            Row::Search => search::run(&corpus).await?,
-            Row::Relevance => relevance::run(&settings, &corpus).await?,
+            Row::Backfill => backfill::full(&settings, corpus()?).await?,
+            Row::Sparse => backfill::sparse(&settings, corpus()?).await?,
+            Row::Latency => latency::run(&settings, corpus()?).await?,
+            Row::Search => search::run(corpus()?).await?,
+            Row::Relevance => relevance::run(&settings, corpus()?).await?,
+            Row::Throughput => throughput::rate(&settings).await?,
+            Row::Overhead => overhead::run(&settings).await?,
+            Row::Fees => fees::run(&settings).await?,
+            Row::Memory => throughput::memory(&settings).await?,
         }
     }
     Ok(())

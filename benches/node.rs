@@ -1,4 +1,4 @@
-//! A devnet that seals blocks only when told to.
+//! A devnet in a process of its own.
 
 use std::path::Path;
 
@@ -7,10 +7,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use subxt::rpcs::{RpcClient, rpc_params};
-use tokio::process::Child;
 use toolbooth_protocol::Hash;
 
-use crate::{Settings, server};
+use crate::{Settings, server::Server};
 
 /// The storage key of `System.Events`.
 const EVENTS: &str = "0x26aa394eea5630e07c48ae0c9558cef780d41e5e16056765bc8461851072c9d7";
@@ -18,18 +17,23 @@ const EVENTS: &str = "0x26aa394eea5630e07c48ae0c9558cef780d41e5e16056765bc846185
 const IN_FLIGHT: usize = 16;
 
 pub(crate) struct Node {
-    _child: Child,
+    pub(crate) server: Server,
     pub(crate) url: String,
     pub(crate) rpc: RpcClient,
 }
 
 impl Node {
+    /// One that seals blocks only when told to.
     pub(crate) async fn start(settings: &Settings, folder: &Path) -> Result<Self> {
+        Self::sealing(settings, folder, "manual").await
+    }
+
+    pub(crate) async fn sealing(settings: &Settings, folder: &Path, when: &str) -> Result<Self> {
         let folder = folder.to_str().context("the chain's folder is not UTF-8")?;
-        let arguments = ["devnet", "--port", "0", "--block-time", "manual", "--dir", folder];
-        let (child, url) =
-            server::start(&settings.devnet, &settings.scratch, &arguments, "node").await?;
-        Ok(Self { _child: child, rpc: RpcClient::from_insecure_url(&url).await?, url })
+        let arguments = ["devnet", "--port", "0", "--block-time", when, "--dir", folder];
+        let server = Server::start(&settings.devnet, &settings.scratch, &arguments, "node").await?;
+        let url = server.url.clone();
+        Ok(Self { server, rpc: RpcClient::from_insecure_url(&url).await?, url })
     }
 
     /// Seals a block with as many waiting transactions as fit.

@@ -20,6 +20,7 @@ pub(crate) fn verdict(label: &str, value: f64, unit: &str, target: Target) {
         Target::AtLeast(limit) => ("at least", limit, value >= limit),
         Target::AtMost(limit) => ("at most", limit, value <= limit),
     };
+    let limit = (limit * 1e3).round() / 1e3;
     let outcome = if met { "met" } else { "MISSED" };
     figure(label, format!("{value:.3}{unit}  (target: {bound} {limit}{unit}, {outcome})"));
 }

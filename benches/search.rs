@@ -53,7 +53,7 @@ async fn measure(corpus: &Corpus, tools: usize) -> Result<(Timings, f64)> {
     }
     ensure!(hits > QUERIES, "the queries found next to nothing");
 
-    let megabytes = indexer.peak_megabytes()?;
+    let megabytes = indexer.server.peak_megabytes()?;
     report::figure(&format!("{tools} tools"), timings.spread());
     let hits = hits as f64 / QUERIES as f64;
     report::figure(

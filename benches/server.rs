@@ -20,14 +20,11 @@ use toolbooth_transport::{Reach, http_client};
 const PATIENCE: Duration = Duration::from_secs(300);
 const POLL: Duration = Duration::from_millis(10);
 
-/// Starts a `toolbooth` command that ignores the user's own settings, and gives the URL under `key`
-/// in the line that it prints when ready. Dropping the child kills it.
-pub(crate) async fn start(
-    program: &Path,
-    data_dir: &Path,
-    arguments: &[&str],
-    key: &str,
-) -> Result<(Child, String)> {
+/// The release build, which has no node.
+pub(crate) const RELEASE: &str = env!("CARGO_BIN_EXE_toolbooth");
+
+/// A `toolbooth` command that ignores the user's own settings. Dropping its child kills it.
+fn command(program: &Path, data_dir: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(program);
     command.args(arguments).arg("--json").arg("--data-dir").arg(data_dir);
     for (name, _) in std::env::vars_os() {
@@ -36,23 +33,70 @@ pub(crate) async fn start(
         }
     }
     command
-        .env("TOOLBOOTH_LOG", "warn,runtime::revive=off")
+        .env("TOOLBOOTH_LOG", "warn,runtime::revive=off,litep2p=error,wasm-runtime=error")
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .kill_on_drop(true);
-    let mut child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
+    command
+}
 
-    let mut lines = BufReader::new(child.stdout.as_mut().expect("it is piped")).lines();
-    let line = timeout(PATIENCE, lines.next_line()).await??;
-    let line: Value = serde_json::from_str(&line.with_context(|| format!("the {key} exited"))?)?;
-    let url = line[key].as_str().with_context(|| format!("no {key} in {line}"))?;
-    Ok((child, url.into()))
+/// Runs the release build to its end, and gives what it printed.
+pub(crate) async fn run(data_dir: &Path, arguments: &[&str]) -> Result<Value> {
+    let output = command(Path::new(RELEASE), data_dir, arguments).output().await?;
+    ensure!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+/// A command that serves until it is dropped.
+pub(crate) struct Server {
+    child: Child,
+    pub(crate) url: String,
+}
+
+impl Server {
+    /// Its URL is under `key` in the line that it prints when ready.
+    pub(crate) async fn start(
+        program: &Path,
+        data_dir: &Path,
+        arguments: &[&str],
+        key: &str,
+    ) -> Result<Self> {
+        let child = command(program, data_dir, arguments).spawn();
+        let mut child = child.with_context(|| format!("cannot run {}", program.display()))?;
+
+        let mut lines = BufReader::new(child.stdout.as_mut().expect("it is piped")).lines();
+        let line = timeout(PATIENCE, lines.next_line()).await??;
+        let line: Value =
+            serde_json::from_str(&line.with_context(|| format!("the {key} exited"))?)?;
+        let url = line[key].as_str().with_context(|| format!("no {key} in {line}"))?;
+        Ok(Self { child, url: url.into() })
+    }
+
+    /// The most memory that it has had resident, in millions of bytes.
+    pub(crate) fn peak_megabytes(&self) -> Result<f64> {
+        let status = self.proc_file("status")?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(peak.context("the kernel reports no peak")?.trim().parse::<f64>()? * 1_024.0 / 1e6)
+    }
+
+    /// The processor time that it has used so far, on all its threads.
+    pub(crate) fn processor_time(&self) -> Result<Duration> {
+        let stat = self.proc_file("stat")?;
+        let (_, fields) = stat.rsplit_once(") ").context("the kernel reports no times")?;
+        // In user mode and in the kernel, in hundredths of a second.
+        let ticks = fields.split(' ').skip(11).take(2).map(str::parse::<u64>);
+        Ok(Duration::from_millis(10 * ticks.sum::<Result<u64, _>>()?))
+    }
+
+    fn proc_file(&self, name: &str) -> Result<String> {
+        let id = self.child.id().context("the server exited")?;
+        fs::read_to_string(format!("/proc/{id}/{name}")).context("measuring a process needs Linux")
+    }
 }
 
 /// A release build of the indexer, in a process of its own.
 pub(crate) struct Indexer {
-    child: Child,
-    url: String,
+    pub(crate) server: Server,
     http: reqwest::Client,
     _data_dir: TempDir,
 }
@@ -63,10 +107,10 @@ impl Indexer {
         let mut arguments = vec!["index", "--listen", "127.0.0.1:0", "--database", database];
         arguments.extend(options);
         arguments.extend((!options.contains(&"--node")).then_some("--replica"));
-        let (program, data_dir) = (Path::new(env!("CARGO_BIN_EXE_toolbooth")), tempdir()?);
+        let (program, data_dir) = (Path::new(RELEASE), tempdir()?);
         let http = http_client(Reach::Anywhere).no_proxy().build()?;
-        let (child, url) = start(program, data_dir.path(), &arguments, "indexer").await?;
-        Ok(Self { child, url, http, _data_dir: data_dir })
+        let server = Server::start(program, data_dir.path(), &arguments, "indexer").await?;
+        Ok(Self { server, http, _data_dir: data_dir })
     }
 
     /// Waits until it can search all that it has.
@@ -82,7 +126,7 @@ impl Indexer {
     async fn poll(&self, path: &str, wanted: impl Fn(&Value) -> bool) -> Result<Value> {
         let started = Instant::now();
         loop {
-            let response = self.http.get(format!("{}{path}", self.url)).send().await?;
+            let response = self.http.get(format!("{}{path}", self.server.url)).send().await?;
             let success = response.status().is_success();
             let body = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
             if success && wanted(&body) {
@@ -93,9 +137,15 @@ impl Indexer {
         }
     }
 
+    /// The event feed, from now on.
+    pub(crate) async fn feed(&self) -> Result<reqwest::Response> {
+        let request = self.http.get(format!("{}/v1/events", self.server.url));
+        Ok(request.send().await?.error_for_status()?)
+    }
+
     /// The time to the last byte of a page of tools, and its items.
     pub(crate) async fn tools(&self, query: &[(&str, String)]) -> Result<(Duration, Vec<Value>)> {
-        let request = self.http.get(format!("{}/v1/tools", self.url)).query(query);
+        let request = self.http.get(format!("{}/v1/tools", self.server.url)).query(query);
         let started = Instant::now();
         let body = request.send().await?.bytes().await?;
         let time = started.elapsed();
@@ -103,14 +153,5 @@ impl Indexer {
         let mut page: Value = serde_json::from_slice(&body)?;
         let items = page["items"].as_array_mut().map(std::mem::take);
         Ok((time, items.with_context(|| format!("{query:?} was answered with {page}"))?))
-    }
-
-    /// The most memory that it has had resident, in millions of bytes.
-    pub(crate) fn peak_megabytes(&self) -> Result<f64> {
-        let id = self.child.id().context("the indexer exited")?;
-        let status = fs::read_to_string(format!("/proc/{id}/status"));
-        let status = status.context("measuring memory needs Linux")?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.context("the kernel reports no peak")?.trim().parse::<f64>()? * 1_024.0 / 1e6)
     }
 }
