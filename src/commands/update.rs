@@ -23,7 +23,7 @@ pub(crate) struct Update {
     file: Option<PathBuf>,
     #[command(flatten)]
     terms: Terms,
-    /// Name a hot key that may send heartbeats, and nothing else
+    /// Name a hot key that may send heartbeats and claim from channels, but not edit or redirect
     #[arg(long, value_name = "ADDR")]
     operator: Option<Account>,
     /// Remove the operator
