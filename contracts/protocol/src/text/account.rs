@@ -9,6 +9,8 @@ use crate::{Address, Hash};
 
 /// What pallet-revive appends to an address to name its fallback account.
 const FALLBACK_SUFFIX: [u8; 12] = [0xEE; 12];
+/// Above the length of any SS58 account. The base58 decoder panics on some longer texts.
+const SS58_BYTES: usize = 64;
 
 /// An account as a person gave it.
 ///
@@ -63,7 +65,9 @@ impl FromStr for Account {
         if hex_digits(text).is_some() {
             return text.parse().map(Self::Address);
         }
-        AccountId32::from_str(text.trim()).map(|id| Self::Native(id.0)).map_err(|_| {
+        let text = Some(text.trim()).filter(|text| text.len() <= SS58_BYTES);
+        let id = text.and_then(|text| AccountId32::from_str(text).ok());
+        id.map(|id| Self::Native(id.0)).ok_or_else(|| {
             ParseError::new(
                 "not an address: expected SS58, or 0x and 40 hex digits; look for a typing error",
             )

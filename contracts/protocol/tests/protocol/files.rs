@@ -85,6 +85,7 @@ fn a_bad_field_is_named_with_its_cause() {
         (json!({ "price_per_call": -1 }), "price_per_call: expected a whole number"),
         (json!({ "price_per_call": "" }), "price_per_call: expected a whole number"),
         (json!({ "creator_wallet": "0x12" }), "creator_wallet: not an address"),
+        (json!({ "creator_wallet": "1".repeat(140) }), "creator_wallet: not an address"),
         (json!({ "creator_wallet": vec![7; 32] }), "creator_wallet: a 32-byte Tenzro address"),
         (json!({ "tool_type": "api" }), "endpoint: is required for an api tool"),
         (json!({ "tool_type": "mcp", "endpoint": "file:///etc" }), "endpoint: expected an http"),
