@@ -14,6 +14,7 @@ use axum::{
 };
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use toolbooth_protocol::ToolId;
 use toolbooth_transport::{Code, Problem, x402};
 
 use super::{api_key, refusal, tool_id};
@@ -21,6 +22,7 @@ use crate::booth::{Booth, Call, Reply};
 
 /// How long a client has to send its body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// 503 while the view of the chain is too old for vouchers, or claims fail.
 pub(super) async fn health(State(booth): State<Arc<Booth>>) -> Response {
@@ -44,16 +46,20 @@ pub(super) async fn call(
     Path((id, function)): Path<(String, String)>,
     request: Request,
 ) -> Response {
-    let uri = request.uri().clone();
-    let call = match read_call(&id, function, request, booth.config.body_bytes).await {
-        Ok(call) => call,
-        Err(problem) => return answer(&booth, &id, uri.path(), problem.into()).await,
+    let tool = match tool_id(&id) {
+        Ok(tool) => tool,
+        Err(problem) => return refusal(problem),
     };
-    answer(&booth, &id, uri.path(), booth.call(call).await).await
+    let uri = request.uri().clone();
+    let reply = match read_call(tool, function, request, booth.config.body_bytes).await {
+        Ok(call) => booth.call(call).await,
+        Err(problem) => problem.into(),
+    };
+    answer(&booth, tool, uri.path(), reply).await
 }
 
 async fn read_call(
-    id: &str,
+    tool: ToolId,
     function: String,
     request: Request,
     limit: usize,
@@ -61,7 +67,7 @@ async fn read_call(
     let (head, body) = request.into_parts();
     let payment = head.headers.get(x402::PAYMENT_HEADER);
     Ok(Call {
-        tool: tool_id(id)?,
+        tool,
         function,
         arguments: arguments(&read_body(body, limit).await?)?,
         api_key: api_key(&head.headers),
@@ -70,23 +76,24 @@ async fn read_call(
     })
 }
 
-/// A whole body of at most `limit` bytes. One that says it is longer is refused unread.
+/// A whole body of at most `limit` bytes, less any byte-order mark. One that says it is longer is
+/// refused unread.
 pub(super) async fn read_body(body: Body, limit: usize) -> Result<Bytes, Problem> {
     let too_large = || Problem::new(Code::TooLarge, format!("a body takes at most {limit} bytes"));
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
     match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await {
-        Ok(read) => read.map_err(|_| too_large()),
+        Ok(Ok(body)) => Ok(body.slice_ref(body.strip_prefix(BOM).unwrap_or(&body))),
+        Ok(Err(_)) => Err(too_large()),
         Err(_) => {
             Err(Problem::new(Code::InvalidArguments, "the body took over 30 seconds to come"))
         }
     }
 }
 
-fn arguments(body: &[u8]) -> Result<Map<String, Value>, Problem> {
+fn arguments(json: &[u8]) -> Result<Map<String, Value>, Problem> {
     let invalid = |why: String| Problem::new(Code::InvalidArguments, why);
-    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     if json.trim_ascii().is_empty() {
         return Ok(Map::new());
     }
@@ -97,15 +104,12 @@ fn arguments(body: &[u8]) -> Result<Map<String, Value>, Problem> {
     }
 }
 
-async fn answer(booth: &Booth, id: &str, path: &str, reply: Reply) -> Response {
+async fn answer(booth: &Booth, tool: ToolId, path: &str, reply: Reply) -> Response {
     let mut response = match reply.outcome {
         Ok(output) => Json(output).into_response(),
         Err(problem) => {
             let resource = path.splitn(4, '/').nth(3).unwrap_or_default();
-            let demand = match id.parse() {
-                Ok(tool) => booth.demand(tool, resource, &problem).await,
-                Err(_) => None,
-            };
+            let demand = booth.demand(tool, resource, &problem).await;
             let mut response = refusal(problem);
             set_header(&mut response, x402::REQUIRED_HEADER, demand);
             response

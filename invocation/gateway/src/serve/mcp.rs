@@ -60,7 +60,7 @@ async fn receive(
     let (head, body) = request.into_parts();
     let answered = async {
         let (tool, body) = (tool_id(&id)?, read_body(body, front.booth.config.body_bytes).await?);
-        match serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)) {
+        match serde_json::from_slice(&body) {
             Ok(message) => front.sort(tool, &head.headers, message).await,
             Err(_) => Ok(bad_request(&Value::Null, ErrorData::parse_error("it is not JSON", None))),
         }
