@@ -18,5 +18,17 @@ target_dir() {
   cargo metadata --no-deps --format-version 1 | sed -n 's/.*"target_directory":"\([^"]*\)".*/\1/p'
 }
 
+# Runs cargo as a release is built: with the node's OpenSSL compiled in, as `cargo install` has it.
+release_cargo() {
+  OPENSSL_NO_VENDOR=0 cargo "$@"
+}
+
+# Installs the checkout's last commit from a git URL, as a user would. Arguments go to `cargo install`.
+install_commit() {
+  [[ -z $(git status --porcelain) ]] || die "a release is made of a commit: commit your changes first"
+  release_cargo install --locked --git "file://$PWD" --rev "$(git rev-parse HEAD)" \
+    --target-dir "$(target_dir)" "$@" toolbooth
+}
+
 # shellcheck disable=SC2034 # used by the scripts that source this one
 TYPESCRIPT_PROJECTS=(examples/dapp examples/x402 benches/subsquid tests/interop tests/explorer)
