@@ -7,13 +7,9 @@ mod runtime;
 mod transaction;
 mod wallet;
 
-use std::{
-    collections::HashMap,
-    fmt,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use toolbooth_protocol::{Amount, Hash};
 use url::{Host, Url};

@@ -1,11 +1,8 @@
 //! The index: its changes, and the steps of a query.
 
-use std::{
-    borrow::Borrow,
-    path::Path,
-    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
-};
+use std::{borrow::Borrow, path::Path};
 
+use parking_lot::{RwLock, RwLockReadGuard};
 use toolbooth_protocol::ToolDefinition;
 
 use crate::{
@@ -73,7 +70,7 @@ impl Index {
         }
         let committed = change.commit().map_err(text_error)?;
 
-        let mut table = self.table_mut();
+        let mut table = self.table.write();
         change.publish(committed);
         labels.into_iter().for_each(|(position, labels)| table.set_labels(position, labels));
         Ok(())
@@ -81,7 +78,7 @@ impl Index {
 
     /// Sets each tool's attributes, before or after its text. Nothing is indexed again.
     pub fn set_attributes(&self, tools: impl IntoIterator<Item = (u32, Attributes)>) {
-        let mut table = self.table_mut();
+        let mut table = self.table.write();
         tools.into_iter().for_each(|(position, new)| table.set_attributes(position, new));
     }
 
@@ -132,12 +129,12 @@ impl Index {
         }
         let words = query.text.trim();
         if words.is_empty() {
-            let table = self.table();
+            let table = self.table.read();
             return Ok(Matches { scores: vec![0.0; table.end() as usize], table, text: None });
         }
         // The model is the slow step, so it runs before the table is locked.
         let meaning = self.semantic.as_ref().map(|model| model.meaning(words)).transpose()?;
-        let table = self.table();
+        let table = self.table.read();
         let snapshot = self.text.snapshot();
 
         let mut plan = snapshot.plan(words).map_err(text_error)?;
@@ -149,15 +146,6 @@ impl Index {
             meaning.blend_tools(&mut scores, plan.total_weight());
         }
         Ok(Matches { table, scores, text: Some(TextMatches { snapshot, plan, meaning }) })
-    }
-
-    // Writes to the table are plain assignments, so a panic elsewhere leaves it sound.
-    fn table(&self) -> RwLockReadGuard<'_, Table> {
-        self.table.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn table_mut(&self) -> RwLockWriteGuard<'_, Table> {
-        self.table.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

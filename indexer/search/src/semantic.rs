@@ -7,10 +7,11 @@ mod model;
 use std::{
     collections::BTreeMap,
     path::Path,
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock},
+    sync::Arc,
     thread::{self, JoinHandle},
 };
 
+use parking_lot::{Condvar, Mutex, RwLock};
 use toolbooth_protocol::ToolDefinition;
 
 pub(crate) use self::blend::Meaning;
@@ -64,7 +65,7 @@ impl Semantic {
             let about = format!("{} {}", tool.description, tool.capabilities.join(", "));
             [Passage::new(&tool.name, &about)].into_iter().chain(functions).collect()
         });
-        let mut queue = self.shared.queue();
+        let mut queue = self.shared.queue.lock();
         match passages {
             Some(passages) => queue.tools.insert(position, passages),
             None => queue.tools.remove(&position),
@@ -74,7 +75,7 @@ impl Semantic {
     }
 
     pub(crate) fn pending(&self) -> usize {
-        self.shared.queue().tools.len()
+        self.shared.queue.lock().tools.len()
     }
 
     pub(crate) fn meaning(&self, query: &str) -> Result<Meaning<'_>, SearchError> {
@@ -84,26 +85,22 @@ impl Semantic {
 
 impl Drop for Semantic {
     fn drop(&mut self) {
-        self.shared.queue().closed = true;
+        self.shared.queue.lock().closed = true;
         self.shared.queue_changed.notify_one();
         self.worker.take().map(JoinHandle::join);
     }
 }
 
 impl Shared {
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn store(&self, position: u32, vectors: Vec<i8>) {
-        let mut all = self.vectors.write().unwrap_or_else(PoisonError::into_inner);
-        *slot(&mut all, position) = vectors.into();
+        *slot(&mut self.vectors.write(), position) = vectors.into();
     }
 
     /// The newest tool that waits, so that a backlog delays no new one. `None` once closed.
     fn next(&self) -> Option<(u32, Arc<[Passage]>)> {
         let idle = |queue: &mut Queue| queue.tools.is_empty() && !queue.closed;
-        let queue = self.queue_changed.wait_while(self.queue(), idle).ok()?;
+        let mut queue = self.queue.lock();
+        self.queue_changed.wait_while(&mut queue, idle);
         let (position, passages) = queue.tools.last_key_value().filter(|_| !queue.closed)?;
         Some((*position, passages.clone()))
     }
@@ -111,7 +108,7 @@ impl Shared {
     fn work(&self, mut cache: Cache) {
         while let Some((position, passages)) = self.next() {
             let mut vectors = Vec::new();
-            for passage in passages.iter().take_while(|_| !self.queue().closed) {
+            for passage in passages.iter().take_while(|_| !self.queue.lock().closed) {
                 match cache.get_or_make(passage.key(), || self.model.passage(passage)) {
                     Ok(vector) => vectors.extend(vector),
                     Err(error) => {
@@ -121,7 +118,7 @@ impl Shared {
                 }
             }
             // The tool may have changed meanwhile.
-            let mut queue = self.queue();
+            let mut queue = self.queue.lock();
             if queue.tools.get(&position).is_some_and(|queued| Arc::ptr_eq(queued, &passages)) {
                 self.store(position, vectors);
                 queue.tools.remove(&position);

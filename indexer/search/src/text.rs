@@ -11,8 +11,9 @@ mod prepared;
 mod score;
 mod vocabulary;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tantivy::{
     Directory, IndexReader, IndexWriter, ReloadPolicy, Result, Searcher, SegmentReader, Term,
     directory::{WatchCallback, WatchHandle},
@@ -94,10 +95,10 @@ impl Text {
             let (reader, published, gate) = (reader.clone(), published.clone(), gate.clone());
             move || {
                 let _between_changes = gate.lock();
-                let current = lock(&published).clone();
+                let current = published.lock().clone();
                 // On failure the old segments stay in use, and they hold the same tools.
                 if let Ok(merged) = current.successor(&reader) {
-                    *lock(&published) = merged;
+                    *published.lock() = merged;
                 }
             }
         });
@@ -109,19 +110,15 @@ impl Text {
     pub(crate) fn change(&self) -> Change<'_> {
         Change {
             text: self,
-            writer: lock(&self.writer),
-            _gate: lock(&self.gate),
+            writer: self.writer.lock(),
+            _gate: self.gate.lock(),
             documents: Documents::new(self.fields),
         }
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
-        lock(&self.published).clone()
+        self.published.lock().clone()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Edits that queries see only after `commit` and `publish`.
@@ -147,7 +144,7 @@ impl Change<'_> {
     }
 
     pub(crate) fn publish(&self, committed: Snapshot) {
-        *lock(&self.text.published) = committed;
+        *self.text.published.lock() = committed;
     }
 }
 

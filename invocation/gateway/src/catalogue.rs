@@ -5,9 +5,10 @@ mod functions;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, atomic::AtomicU32},
+    sync::{Arc, atomic::AtomicU32},
 };
 
+use parking_lot::Mutex;
 use toolbooth_client::Registry;
 use toolbooth_protocol::{Tool, ToolDefinition, ToolId, ToolState};
 use toolbooth_transport::{Code, Problem};
@@ -18,7 +19,6 @@ use crate::{
     error::Result,
     folder::{Approval, Settings},
     ledger::Ledger,
-    lock,
 };
 
 /// An approved tool, as one finalized block has it.
@@ -66,7 +66,7 @@ impl Catalogue {
         settings: &Settings,
     ) -> Result<Option<Arc<Offer>>> {
         let Some(approval) = settings.tools.get(&id) else { return Ok(None) };
-        let loaded = lock(&self.offers).get(&id).cloned();
+        let loaded = self.offers.lock().get(&id).cloned();
         match loaded.filter(|offer| offer.approval == *approval) {
             Some(offer) => Ok(Some(offer)),
             None => self.reload(id).await,
@@ -76,7 +76,7 @@ impl Catalogue {
     /// Reads every approved tool again, and lets go of the others.
     pub(crate) async fn reload_all(&self) -> Result<Vec<Arc<Offer>>> {
         let settings = self.folder.settings()?;
-        lock(&self.offers).retain(|id, _| settings.tools.contains_key(id));
+        self.offers.lock().retain(|id, _| settings.tools.contains_key(id));
         let mut offers = Vec::new();
         for id in settings.tools.keys() {
             offers.extend(self.reload(*id).await?);
@@ -92,7 +92,7 @@ impl Catalogue {
         };
         let view = self.registry.finalized().await?;
         let Some(tool) = view.tool(id).await? else { return Ok(None) };
-        let old = lock(&self.offers).get(&id).cloned();
+        let old = self.offers.lock().get(&id).cloned();
         if old.is_none() {
             // Approval did this already, unless the ledger has been lost since.
             let since = view.info().await?.log.sequence;
@@ -110,7 +110,7 @@ impl Catalogue {
         };
         let free_calls = old.map(|old| old.free_calls.clone()).unwrap_or_default();
         let offer = Arc::new(Offer { tool, approval, backend, free_calls });
-        lock(&self.offers).insert(id, offer.clone());
+        self.offers.lock().insert(id, offer.clone());
         Ok(Some(offer))
     }
 

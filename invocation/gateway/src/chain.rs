@@ -6,16 +6,16 @@
 use std::{
     collections::{BTreeSet, HashMap},
     pin::pin,
-    sync::Mutex,
     time::{Duration, Instant},
 };
 
 use futures::TryStreamExt;
+use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, Notify};
 use toolbooth_client::{Batch, Cursor, Registry};
 use toolbooth_protocol::{Channel, ChannelId, ChannelStatus, Event};
 
-use crate::{Folder, catalogue::Catalogue, error::Result, lock, unix_now};
+use crate::{Folder, catalogue::Catalogue, error::Result, unix_now};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -52,22 +52,22 @@ impl ChainView {
 
     /// The time of the last finalized block, in Unix seconds.
     pub(crate) fn now(&self) -> u64 {
-        lock(&self.clock).0
+        self.clock.lock().0
     }
 
     /// For how long a close request may have gone unseen. The block's own age exposes a node that
     /// answers but lags; the time since it came holds where the two clocks differ.
     pub(crate) fn age(&self) -> Duration {
-        let (now, seen) = *lock(&self.clock);
+        let (now, seen) = *self.clock.lock();
         seen.elapsed().max(Duration::from_secs(unix_now().saturating_sub(now)))
     }
 
     pub(crate) fn channel(&self, id: ChannelId) -> Option<Sighting> {
-        lock(&self.channels).get(&id).cloned()
+        self.channels.lock().get(&id).cloned()
     }
 
     pub(crate) fn channels(&self) -> Vec<Sighting> {
-        lock(&self.channels).values().cloned().collect()
+        self.channels.lock().values().cloned().collect()
     }
 
     /// The channel as last seen if that is `enough`, and else as the node has it now: a payer's
@@ -109,7 +109,7 @@ impl ChainView {
         let (info, channels) = tokio::try_join!(view.info(), view.channels())?;
         let block = view.block().number;
 
-        let mut gone: BTreeSet<_> = lock(&self.channels).keys().copied().collect();
+        let mut gone: BTreeSet<_> = self.channels.lock().keys().copied().collect();
         for channel in channels {
             gone.remove(&channel.id);
             self.store(channel.id, Some(channel), block, false)?;
@@ -118,7 +118,7 @@ impl ChainView {
         drop(reading);
 
         catalogue.reload_all().await?;
-        *lock(&self.clock) = (info.now, Instant::now());
+        *self.clock.lock() = (info.now, Instant::now());
         Ok(Cursor { block, sequence: info.log.sequence })
     }
 
@@ -143,7 +143,7 @@ impl ChainView {
         let mut batches = pin!(self.registry.follow(cursor));
         while let Some(batch) = batches.try_next().await? {
             self.take_in(catalogue, &batch).await?;
-            *lock(&self.clock) = (batch.now, Instant::now());
+            *self.clock.lock() = (batch.now, Instant::now());
         }
         Ok(())
     }
@@ -176,7 +176,7 @@ impl ChainView {
 
     fn store(&self, id: ChannelId, channel: Option<Channel>, block: u32, any_tool: bool) -> Result {
         let approved = &self.folder.settings()?.tools;
-        let mut channels = lock(&self.channels);
+        let mut channels = self.channels.lock();
         let before = match channels.get(&id) {
             Some((_, newer)) if *newer > block => return Ok(()),
             known => known.map(|(channel, _)| channel.clone()),

@@ -15,13 +15,9 @@ mod reports;
 mod tools;
 mod vouchers;
 
-use std::{
-    collections::HashMap,
-    fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Instant,
-};
+use std::{collections::HashMap, fmt, sync::Arc, time::Instant};
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use toolbooth_client::{Chain, Registry, Signer};
@@ -227,9 +223,4 @@ fn may_be_stale(error: &Error) -> bool {
                 | Error::PriceTooHigh { .. }
         ),
     }
-}
-
-/// These values stay whole through a panic, so a poisoned lock is as good as any.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,16 +4,12 @@
 //! fate is read from finalized blocks, never from the pool: either a block holds it, or its nonce
 //! or its lifetime is used up without it. Only then may the call be signed anew.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use alloy_primitives::Bytes;
 use backon::{ExponentialBuilder, Retryable};
 use parity_scale_codec::Encode;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::{sync::OnceCell, time::timeout};
@@ -119,7 +115,7 @@ impl Chain {
         let runtime = self.runtime_after(self.node().best().await?).await?;
 
         // The node counts its pool in the next nonce, so taking turns leaves no gap and no clash.
-        let turn = lock(&self.0.signers).entry(signer.id()).or_default().clone();
+        let turn = self.0.signers.lock().entry(signer.id()).or_default().clone();
         let _turn = turn.lock().await;
         let account = signer.account().to_string();
         let nonce = self.node().request("system_accountNextIndex", json!([account])).await?;
@@ -233,7 +229,7 @@ impl Chain {
 
     async fn body(&self, number: u32) -> Result<Arc<Body>> {
         let cell = {
-            let mut bodies = lock(&self.0.bodies.0);
+            let mut bodies = self.0.bodies.0.lock();
             if bodies.len() > CACHED_BLOCKS {
                 bodies.pop_first();
             }
@@ -246,9 +242,4 @@ impl Chain {
         };
         cell.get_or_try_init(load).await.cloned()
     }
-}
-
-/// These maps stay whole through a panic, so a poisoned lock is as good as any.
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

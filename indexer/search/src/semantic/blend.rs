@@ -1,6 +1,6 @@
 //! Adds similarity of meaning to text scores.
 
-use std::sync::{PoisonError, RwLock};
+use parking_lot::RwLock;
 
 use crate::table::slot;
 
@@ -23,7 +23,7 @@ pub(crate) struct Meaning<'a> {
 impl Meaning<'_> {
     /// Turns text scores by position, which `total_weight` bounds, into blended ones.
     pub(crate) fn blend_tools(&self, scores: &mut [f32], total_weight: f32) {
-        let all = self.vectors.read().unwrap_or_else(PoisonError::into_inner);
+        let all = self.vectors.read();
         for (score, vectors) in scores.iter_mut().zip(all.iter()) {
             let mut similarities = self.similarities(vectors);
             let discount = 1.0 - CHANCE_PER_DOUBLING * (similarities.len() as f32).log2();
@@ -38,7 +38,7 @@ impl Meaning<'_> {
 
     /// The same for the functions of one tool.
     pub(crate) fn blend_functions(&self, position: u32, scores: &mut Vec<f32>) {
-        let all = self.vectors.read().unwrap_or_else(PoisonError::into_inner);
+        let all = self.vectors.read();
         let vectors = all.get(position as usize).map_or(&[][..], |vectors| vectors);
         let mut similarities: Vec<f32> = self.similarities(vectors).skip(1).collect();
         // A function with no vector is not held to be further off than any other.

@@ -1,12 +1,9 @@
 //! One tool's upstream, and what is known of its health.
 
-use std::{
-    panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 use tokio::{
@@ -17,7 +14,7 @@ use toolbooth_protocol::ToolDefinition;
 use toolbooth_transport::{self as transport, Code, Output, Problem, Relay, Upstream};
 
 use super::Functions;
-use crate::{Config, Private, config::MAX_CALL_TIME, error::Result, lock};
+use crate::{Config, Private, config::MAX_CALL_TIME, error::Result};
 
 pub(crate) struct Backend {
     /// Its descriptive fields and functions. Price and status are in the offer's state.
@@ -44,7 +41,7 @@ impl Backend {
     /// The functions as last checked. Without a good check, this makes one, so that nobody is
     /// asked to pay for a tool that is known to be down.
     pub(crate) async fn functions(&self) -> std::result::Result<Arc<Functions>, Problem> {
-        let cell = lock(&self.live).clone();
+        let cell = self.live.lock().clone();
         if let Some(functions) = cell.get() {
             return Ok(functions.clone());
         }
@@ -54,7 +51,7 @@ impl Backend {
     /// Asks the upstream for its functions now.
     pub(crate) async fn check(&self) -> std::result::Result<Arc<Functions>, Problem> {
         let checked = within(self.patience, self.list()).await;
-        *lock(&self.live) = Arc::new(OnceCell::new_with(checked.clone().ok()));
+        *self.live.lock() = Arc::new(OnceCell::new_with(checked.clone().ok()));
         checked
     }
 

@@ -6,17 +6,15 @@ use std::{
     io::{self, ErrorKind},
     os::unix::fs::MetadataExt,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Hash, ToolId};
 
 use super::{ApiKey, Approval, Folder, files};
-use crate::{
-    error::{Error, Result},
-    lock,
-};
+use crate::error::{Error, Result};
 
 const FORMAT: u32 = 1;
 
@@ -39,7 +37,7 @@ fn stamp(metadata: Metadata) -> Stamp {
 impl Folder {
     /// The settings as they are now. While they stay the same, this costs one system call.
     pub(crate) fn settings(&self) -> Result<Arc<Settings>> {
-        let mut cache = lock(&self.cache);
+        let mut cache = self.cache.lock();
         if let Some((file, read, settings)) = &*cache
             && file.metadata().is_ok_and(|now| now.nlink() > 0 && stamp(now) == *read)
         {

@@ -7,10 +7,7 @@ mod call;
 mod caller;
 mod listing;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use axum::{
     Json,
@@ -19,6 +16,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodRouter, post},
 };
+use parking_lot::Mutex;
 use rmcp::{ErrorData, model::ErrorCode};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -27,7 +25,7 @@ use toolbooth_transport::Problem;
 
 use self::caller::{Caller, SESSION_HEADER, Session};
 use super::{http::read_body, refusal, tool_id};
-use crate::{booth::Booth, lock};
+use crate::booth::Booth;
 
 /// Sessions whose log level is remembered. Beyond that, one goes back to the default.
 const LEVELS: usize = 4096;
@@ -102,7 +100,7 @@ impl Front {
         message: Message,
     ) -> Result<Response, Problem> {
         let caller =
-            match Caller::of(headers, &message, |session| lock(&self.levels).get(session).copied())
+            match Caller::of(headers, &message, |session| self.levels.lock().get(session).copied())
             {
                 Ok(caller) => caller,
                 Err(error) => return Ok(bad_request(&message.id, error)),
@@ -135,7 +133,7 @@ impl Front {
         let level = caller::level(&params["level"]);
         let level =
             level.ok_or_else(|| ErrorData::invalid_params("there is no such level", None))?;
-        let mut levels = lock(&self.levels);
+        let mut levels = self.levels.lock();
         if let Some(any) = levels.keys().next().copied().filter(|_| levels.len() >= LEVELS) {
             levels.remove(&any);
         }
@@ -144,7 +142,7 @@ impl Front {
     }
 
     fn pass_on_answer(&self, mut message: Value) {
-        let waiting = message["id"].as_str().and_then(|id| lock(&self.questions).remove(id));
+        let waiting = message["id"].as_str().and_then(|id| self.questions.lock().remove(id));
         let answer = match message["result"].take() {
             Value::Null => Err(serde_json::from_value(message["error"].take())
                 .unwrap_or_else(|_| ErrorData::internal_error("the caller gave no answer", None))),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use toolbooth_client::{Error as ChainError, Receipt};
 use toolbooth_protocol::{Amount, Channel, ChannelId, ChannelStatus, Hash, ToolError, ToolId};
 
-use super::{Agent, ChannelReport, Method, lock};
+use super::{Agent, ChannelReport, Method};
 use crate::{
     error::Result,
     policy::Cost,
@@ -49,7 +49,7 @@ impl Agent {
     }
 
     pub(super) fn tidy_in_background(&self) {
-        let mut last = lock(&self.0.tidied_at);
+        let mut last = self.0.tidied_at.lock();
         if self.0.options.method != Method::Cheapest
             || last.is_some_and(|at| at.elapsed() < TIDY_INTERVAL)
         {

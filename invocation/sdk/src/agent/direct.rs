@@ -16,7 +16,6 @@ use toolbooth_transport::{
 use super::{
     Agent, Answer, Call,
     gateway::{Fate, Request},
-    lock,
 };
 use crate::{
     error::{Error, Result},
@@ -70,13 +69,13 @@ impl Agent {
         call: Call<'_>,
         request: &Request<'_>,
     ) -> Result<Option<Answer>> {
-        let just_looked = lock(&call.slot.unpaid_at).is_some_and(|at| at.elapsed() < SCAN_INTERVAL);
+        let just_looked = call.slot.unpaid_at.lock().is_some_and(|at| at.elapsed() < SCAN_INTERVAL);
         if just_looked && self.has_channel(call.slot.id)? {
             return Ok(None);
         }
         let (folder, purpose) = (self.wallet().payments(), self.purpose(call.slot.id));
         let mut files = PaymentFile::list(folder, purpose)?;
-        *lock(&call.slot.unpaid_at) = files.is_empty().then(Instant::now);
+        *call.slot.unpaid_at.lock() = files.is_empty().then(Instant::now);
         // First one that may have bought this very answer, then the oldest.
         files.sort_by_key(|(_, progress)| {
             (
@@ -130,7 +129,7 @@ impl Agent {
             Fate::Unspent => file.record_unspent()?,
             Fate::Unknown => {}
         }
-        *lock(&call.slot.unpaid_at) = None;
+        *call.slot.unpaid_at.lock() = None;
         let receipt = (fate == Fate::Charged).then(|| Receipt {
             tool_id: call.slot.id,
             function: call.function.into(),

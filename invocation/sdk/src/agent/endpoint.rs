@@ -5,7 +5,7 @@ use std::sync::Arc;
 use toolbooth_protocol::{Hash, ToolType};
 use toolbooth_transport::{Output, Upstream, UpstreamOptions};
 
-use super::{Agent, Call, lock};
+use super::{Agent, Call};
 use crate::{
     error::{Error, Result},
     policy::Policy,
@@ -29,7 +29,7 @@ impl Agent {
         Call { slot, tool, .. }: Call<'_>,
         policy: &Policy,
     ) -> Result<Arc<Connected>> {
-        let mut kept = lock(&slot.upstream);
+        let mut kept = slot.upstream.lock();
         let fits =
             |kept: &&Arc<Connected>| kept.fingerprint == tool.fingerprint && kept.policy == *policy;
         if let Some(kept) = kept.as_ref().filter(fits) {

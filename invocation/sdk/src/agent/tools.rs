@@ -4,17 +4,18 @@
 
 use std::{
     fs::File,
-    sync::{Arc, Mutex, atomic::AtomicU32},
+    sync::{Arc, atomic::AtomicU32},
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard};
 use toolbooth_client::Signer;
 use toolbooth_protocol::{
     Hash, InactiveReason, Revision, ToolDefinition, ToolError, ToolId, ToolState, ToolStatus,
 };
 
-use super::{Agent, endpoint::Connected, lock};
+use super::{Agent, endpoint::Connected};
 use crate::{error::Result, policy::fingerprint};
 
 /// How long a record is used before it is read again.
@@ -70,7 +71,7 @@ impl Known {
 
 impl Agent {
     pub(super) fn slot(&self, id: ToolId) -> Arc<Slot> {
-        let mut slots = lock(&self.0.slots);
+        let mut slots = self.0.slots.lock();
         if slots.len() >= SLOTS && !slots.contains_key(&id) {
             slots.retain(|_, slot| Arc::strong_count(slot) > 1);
         }

@@ -10,7 +10,6 @@ use toolbooth_transport::{
 use super::{
     Agent, Answer, Call,
     gateway::{Fate, Request},
-    lock,
 };
 use crate::{
     error::Result,
@@ -143,7 +142,7 @@ impl Agent {
 
     fn sign(&self, call: Call<'_>, reserved: &Reserved<'_>) -> SignedVoucher {
         let session = {
-            let mut last = lock(&call.slot.session);
+            let mut last = call.slot.session.lock();
             last.take_if(|last| last.session_key().0 != reserved.key.0);
             last.get_or_insert_with(|| Signer::from_seed(&reserved.seed.0)).clone()
         };

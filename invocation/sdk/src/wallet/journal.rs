@@ -9,9 +9,10 @@ use std::{
     io::{self, Write},
     os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
@@ -66,7 +67,7 @@ impl Journal {
     }
 
     pub(super) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
-        let mut replica = self.replica();
+        let mut replica = self.replica.lock();
         if !replica.is_current()? {
             let _locked = Locked::new(&replica.lock)?;
             replica.catch_up()?;
@@ -78,7 +79,7 @@ impl Journal {
         &self,
         decide: impl FnOnce(&State, &mut Vec<Entry>) -> Result<T>,
     ) -> Result<T> {
-        let mut replica = self.replica();
+        let mut replica = self.replica.lock();
         let _locked = Locked::new(&replica.lock)?;
         replica.catch_up()?;
         if replica.read_bytes - replica.snapshot_bytes > CHANGE_BYTES.max(replica.snapshot_bytes) {
@@ -107,13 +108,8 @@ impl Journal {
 
     /// The current file, and the count of this process's writes.
     pub(super) fn file(&self) -> (Arc<File>, u64) {
-        let replica = self.replica();
+        let replica = self.replica.lock();
         (replica.file.clone(), replica.writes)
-    }
-
-    /// A caller's closure sees the state and cannot change it, so its panic leaves it whole.
-    fn replica(&self) -> MutexGuard<'_, Replica> {
-        self.replica.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

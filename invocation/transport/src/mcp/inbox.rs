@@ -2,9 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -40,7 +41,7 @@ impl Inbox {
 
     /// The callers that follow a call's progress, by its token.
     pub(super) fn followers(&self) -> MutexGuard<'_, HashMap<u64, Relay>> {
-        self.followers.lock().unwrap_or_else(PoisonError::into_inner)
+        self.followers.lock()
     }
 
     /// Takes one message. `caller` is given when it came on the stream of that caller's request.

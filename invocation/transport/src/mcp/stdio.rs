@@ -1,12 +1,9 @@
 //! MCP over a child's standard streams: a message a line.
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -47,7 +44,7 @@ impl Stdio {
         inbox.read(async move {
             let log = tokio::spawn(log(errors, reader.scrubber.clone()));
             let (cause, has_spoken) = drain(output, limit, &reader).await;
-            kill(&process);
+            process.lock().take();
             let last_words = tokio::time::timeout(LAST_WAIT, log).await;
             if let (Ok(Ok(last_words)), true) = (last_words, persistent || !has_spoken) {
                 tracing::warn!(?last_words, "a tool's process has ended");
@@ -82,12 +79,8 @@ impl Wire for Stdio {
     }
 
     fn close(&self) {
-        kill(&self.process);
+        self.process.lock().take();
     }
-}
-
-fn kill(process: &Mutex<Option<Process>>) {
-    drop(process.lock().map(|mut process| process.take()));
 }
 
 /// Hands every message to the inbox. Says why there are no more, and whether there were any.

@@ -23,7 +23,7 @@ use toolbooth_transport::{Code, Output, Problem, Relay, Relayed, x402};
 use super::{
     Front, Message,
     caller::{self, Caller},
-    lock, reply,
+    reply,
 };
 use crate::booth::{Booth, Call, Reply};
 
@@ -164,7 +164,7 @@ impl Exchange {
             }
             Relayed::Request { method, params, answer } if self.questions.len() < QUESTIONS => {
                 let id = ToolId::random().to_string();
-                lock(&self.front.questions).insert(id.clone(), answer);
+                self.front.questions.lock().insert(id.clone(), answer);
                 self.questions.push(id.clone());
                 Some(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
             }
@@ -176,7 +176,7 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         for id in &self.questions {
-            lock(&self.front.questions).remove(id);
+            self.front.questions.lock().remove(id);
         }
     }
 }
