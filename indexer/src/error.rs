@@ -9,7 +9,7 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// Why an indexer cannot start or go on, or an audit cannot run. Each says what to do.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 #[non_exhaustive]
 pub enum Error {
     /// The database's URL cannot be used.
@@ -137,27 +137,8 @@ impl Error {
     /// A stable name for the cause, such as `SequenceGap`.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::InvalidDatabaseUrl(_) => "InvalidDatabaseUrl",
-            Self::DatabaseUnavailable(_) => "DatabaseUnavailable",
-            Self::Database(_) => "Database",
-            Self::File { .. } => "File",
-            Self::EmptyDatabase => "EmptyDatabase",
-            Self::SchemaTooNew { .. } => "SchemaTooNew",
-            Self::Corrupt(_) => "Corrupt",
-            Self::LockLost => "LockLost",
-            Self::MissingContract => "MissingContract",
-            Self::WrongChain { .. } => "WrongChain",
-            Self::WrongContract { .. } => "WrongContract",
-            Self::DivergedChain(_) => "DivergedChain",
-            Self::NodeBehind { .. } => "NodeBehind",
-            Self::NodeStalled => "NodeStalled",
             Self::Chain(error) => error.name(),
-            Self::SequenceGap { .. } => "SequenceGap",
-            Self::InconsistentEvent { .. } => "InconsistentEvent",
-            Self::UnsupportedEvent(_) => "UnsupportedEvent",
-            Self::Search(_) => "Search",
-            Self::Listen { .. } => "Listen",
-            Self::Internal(_) => "Internal",
+            other => other.into(),
         }
     }
 

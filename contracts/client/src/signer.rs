@@ -138,7 +138,7 @@ impl Signer {
 
 fn entropy() -> io::Result<Zeroizing<[u8; 32]>> {
     let mut bytes = Zeroizing::new([0; 32]);
-    getrandom::fill(&mut *bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    getrandom::fill(&mut *bytes)?;
     Ok(bytes)
 }
 

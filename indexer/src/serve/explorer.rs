@@ -22,7 +22,7 @@ use axum::{
     routing::get,
 };
 
-use super::App;
+use super::{App, problem};
 use crate::query::QueryError;
 
 /// Nothing inline, nothing from another host, and no way for a script to turn text into markup.
@@ -71,13 +71,13 @@ struct Failure {
 
 impl From<QueryError> for Failure {
     fn from(error: QueryError) -> Self {
-        let (status, title) = match error {
-            QueryError::Invalid(_) => (StatusCode::BAD_REQUEST, "This link is not right"),
-            QueryError::NotFound(_) => (StatusCode::NOT_FOUND, "Nothing is here"),
-            QueryError::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "Not ready yet"),
-            QueryError::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "Something went wrong"),
+        let title = match error {
+            QueryError::Invalid(_) => "This link is not right",
+            QueryError::NotFound(_) => "Nothing is here",
+            QueryError::Unavailable(_) => "Not ready yet",
+            QueryError::Internal => "Something went wrong",
         };
-        Self { status, title, cause: error.to_string() }
+        Self { status: problem::status(&error), title, cause: error.to_string() }
     }
 }
 

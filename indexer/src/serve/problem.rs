@@ -42,13 +42,16 @@ impl Problem {
 
 impl From<QueryError> for Problem {
     fn from(error: QueryError) -> Self {
-        let status = match error {
-            QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
-            QueryError::NotFound(_) => StatusCode::NOT_FOUND,
-            QueryError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-            QueryError::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        Self::new(status, error.name(), error.to_string())
+        Self::new(status(&error), error.name(), error.to_string())
+    }
+}
+
+pub(super) fn status(error: &QueryError) -> StatusCode {
+    match error {
+        QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
+        QueryError::NotFound(_) => StatusCode::NOT_FOUND,
+        QueryError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        QueryError::Internal => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }
 

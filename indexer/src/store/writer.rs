@@ -1,6 +1,6 @@
 //! The one writer. A batch's rows and the cursor commit together, or not at all.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use toolbooth_client::{Batch, Cursor, LoggedEvent};
 
@@ -104,8 +104,7 @@ impl Writer {
         mut progress: Progress,
         finalized: u32,
     ) -> Result {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        progress.node_seen_at = now.as_secs();
+        progress.node_seen_at = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         progress.finalized_block = progress.finalized_block.max(finalized).max(progress.block);
 
         let connection = &mut self.lock.connection;

@@ -38,7 +38,7 @@ impl Secret {
     /// A secret for one call.
     pub fn random() -> io::Result<Self> {
         let mut bytes = [0; 32];
-        getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+        getrandom::fill(&mut bytes)?;
         Ok(bytes.into())
     }
 

@@ -1,9 +1,6 @@
 //! The record's fields.
 
-use std::{
-    collections::BTreeMap,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::{collections::BTreeMap, time::UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -219,7 +216,7 @@ fn default_persistent() -> bool {
 }
 
 fn unix_now() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 impl SpawnSpec {

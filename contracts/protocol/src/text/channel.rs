@@ -1,11 +1,9 @@
-//! Channel ids as numbers; session keys and signatures as lower-case hex.
+//! Channel ids as numbers, and statuses as words.
 
 use std::{fmt, str::FromStr};
 
-use alloy_primitives::hex;
-
-use super::{ParseError, ids::hex_digits};
-use crate::{ChannelId, ChannelStatus, SessionKey, Signature};
+use super::ParseError;
+use crate::{ChannelId, ChannelStatus};
 
 impl fmt::Display for ChannelId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -30,38 +28,4 @@ impl fmt::Display for ChannelStatus {
             Self::Closed => "closed",
         })
     }
-}
-
-impl fmt::Display for SessionKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode_prefixed(self.0))
-    }
-}
-
-impl FromStr for SessionKey {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        bytes(text, "a session key").map(Self)
-    }
-}
-
-impl fmt::Display for Signature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode_prefixed(self.0))
-    }
-}
-
-impl FromStr for Signature {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        bytes(text, "a signature").map(Self)
-    }
-}
-
-fn bytes<const N: usize>(text: &str, what: &str) -> Result<[u8; N], ParseError> {
-    let bytes = hex_digits(text).and_then(|digits| hex::decode_to_array(digits).ok());
-    let malformed = || format!("not {what}: expected 0x and {} hex digits", 2 * N);
-    bytes.ok_or_else(|| ParseError::new(malformed()))
 }

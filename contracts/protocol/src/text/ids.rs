@@ -1,8 +1,8 @@
-//! Ids as UUIDs; addresses and hashes as lower-case hex.
+//! Ids as UUIDs; addresses, hashes, keys and signatures as lower-case hex.
 
 use std::{fmt, str::FromStr};
 
-use alloy_primitives::{B256, hex, keccak256};
+use alloy_primitives::{hex, keccak256};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use uuid::Uuid;
 
@@ -31,12 +31,6 @@ impl FromStr for ToolId {
     }
 }
 
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode_prefixed(self.0))
-    }
-}
-
 impl FromStr for Address {
     type Err = ParseError;
 
@@ -60,23 +54,6 @@ impl Hash {
     }
 }
 
-impl fmt::Display for Hash {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode_prefixed(self.0))
-    }
-}
-
-impl FromStr for Hash {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        hex_digits(text)
-            .and_then(|digits| B256::from_str(digits).ok())
-            .map(|hash| Self(hash.0))
-            .ok_or_else(|| ParseError::new("not a hash: expected 0x and 64 hex digits"))
-    }
-}
-
 impl fmt::Display for Revision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -87,6 +64,38 @@ pub(super) fn hex_digits(text: &str) -> Option<&str> {
     let text = text.trim();
     let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"));
     digits.filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+macro_rules! shown_as_hex {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&hex::encode_prefixed(self.0))
+            }
+        }
+    )*};
+}
+
+shown_as_hex!(Address, Hash, SessionKey, Signature);
+
+macro_rules! read_as_hex {
+    ($($name:ty: $what:literal),*) => {$(
+        impl FromStr for $name {
+            type Err = ParseError;
+
+            fn from_str(text: &str) -> Result<Self, ParseError> {
+                bytes(text, $what).map(Self)
+            }
+        }
+    )*};
+}
+
+read_as_hex!(Hash: "a hash", SessionKey: "a session key", Signature: "a signature");
+
+fn bytes<const N: usize>(text: &str, what: &str) -> Result<[u8; N], ParseError> {
+    let bytes = hex_digits(text).and_then(|digits| hex::decode_to_array(digits).ok());
+    let malformed = || format!("not {what}: expected 0x and {} hex digits", 2 * N);
+    bytes.ok_or_else(|| ParseError::new(malformed()))
 }
 
 macro_rules! written_as_text {

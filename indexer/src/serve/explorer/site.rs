@@ -1,6 +1,6 @@
 //! What every page knows: the deployment, and the time.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use super::show;
 use crate::query::{Answer, Queries, Status};
@@ -20,7 +20,7 @@ pub(super) struct Site {
 impl Site {
     pub(super) async fn load(queries: &Queries) -> Answer<Self> {
         let status = queries.status().await?;
-        let clock = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let clock = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let unheard_for = clock.saturating_sub(status.node_seen_at);
         Ok(Self { now: clock.max(status.chain_time), unheard_for, status })
     }

@@ -53,8 +53,7 @@ impl Folder {
             return Err(Error::InvalidSetting("an API key's subject cannot be blank".into()));
         }
         let mut random = [0; 32];
-        getrandom::fill(&mut random)
-            .map_err(|error| Error::file(&self.path)(std::io::Error::other(error.to_string())))?;
+        getrandom::fill(&mut random).map_err(Error::file(&self.path))?;
         let text = format!("{PREFIX}{}", &Hash(random).to_string()[2..]);
 
         // The text is 256 random bits, so a fast hash is as safe as a slow one.
