@@ -1,10 +1,6 @@
 //! Turns settings into what commands work with: a chain, a registry, a signer.
 
-use std::{
-    fs::DirBuilder,
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use toolbooth_client::{Chain, Registry, Signer};
@@ -112,10 +108,4 @@ impl Session {
 
 pub(crate) fn gateway_dir(data_dir: &Path) -> PathBuf {
     data_dir.join("gateway")
-}
-
-/// Makes a folder, and any above it, that only its owner can enter.
-pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
-    created.with_context(|| format!("cannot create {}", path.display()))
 }

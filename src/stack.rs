@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use futures::{FutureExt, TryFutureExt, future};
 use toolbooth_client::{Chain, Deployment, Registry, Signer};
 use toolbooth_devnet::Devnet;
+use toolbooth_files::{create_private_dir, open_lock};
 use toolbooth_gateway::{Folder, Gateway};
 use toolbooth_indexer::Indexer;
 use toolbooth_protocol::Amount;
@@ -21,7 +22,7 @@ use toolbooth_protocol::Amount;
 use crate::{
     commands::{FAUCET, silent_tools},
     failure::failure,
-    session::{create_private_dir, gateway_dir},
+    session::gateway_dir,
     settings::Endpoints,
 };
 
@@ -53,8 +54,7 @@ impl Stack {
     pub(crate) async fn start(data_dir: &Path, cache_dir: &Path, options: Options) -> Result<Self> {
         let folder = data_dir.join("dev");
         create_private_dir(&folder)?;
-        let mut running =
-            File::options().create(true).append(true).open(Endpoints::path(data_dir))?;
+        let mut running = open_lock(&Endpoints::path(data_dir))?;
         running.try_lock().map_err(|_| {
             let folder = data_dir.display();
             failure!(

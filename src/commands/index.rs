@@ -4,13 +4,10 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 use serde_json::json;
+use toolbooth_files::create_private_dir;
 use toolbooth_indexer::{Config, Indexer};
 
-use crate::{
-    failure::failure,
-    session::{Session, create_private_dir},
-    signal::stop_requested,
-};
+use crate::{failure::failure, session::Session, signal::stop_requested};
 
 #[derive(clap::Args)]
 struct Database {

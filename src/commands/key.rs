@@ -5,10 +5,11 @@ use std::{fs, path::PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 use toolbooth_client::Signer;
+use toolbooth_files::create_private_dir;
 
 use crate::{
     failure::failure,
-    session::{DEFAULT_KEY, Session, create_private_dir},
+    session::{DEFAULT_KEY, Session},
 };
 
 #[derive(clap::Subcommand)]

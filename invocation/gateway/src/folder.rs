@@ -1,20 +1,19 @@
 //! The folder in which a gateway keeps everything, and which its operator's commands change.
 
 mod approval;
-mod files;
 mod keys;
 mod seal;
 mod settings;
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, File, TryLockError},
     io::Write,
     net::SocketAddr,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
 use toolbooth_client::{Registry, Signer};
+use toolbooth_files::{create_private_dir, open_lock, replace};
 use toolbooth_protocol::{Function, Hash, Manifest, Tool, ToolDefinition, pack_functions};
 
 pub(crate) use self::{approval::Approval, settings::Settings};
@@ -41,9 +40,7 @@ impl Folder {
     /// Opens the folder at `path`, or makes one that only its owner can enter.
     pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
-        let mut folders = DirBuilder::new();
-        folders.recursive(true).mode(0o700);
-        folders.create(path.join("functions")).map_err(Error::file(&path))?;
+        create_private_dir(&path.join("functions")).map_err(Error::file(&path))?;
         Ok(Self { seal_key: path.join("seal.key"), path, cache: Default::default() })
     }
 
@@ -74,7 +71,7 @@ impl Folder {
 
     pub(crate) fn take_tenure(&self, registry: &Registry) -> Result<Tenure> {
         let path = self.lock_path(registry);
-        let file = files::open_lock(&path)?;
+        let file = open_lock(&path).map_err(Error::file(&path))?;
         match file.try_lock() {
             Ok(()) => file.set_len(0).map(|()| Tenure(file)).map_err(Error::file(&path)),
             Err(TryLockError::WouldBlock) => Err(Error::AlreadyRunning(self.path.clone())),
@@ -113,13 +110,14 @@ impl Folder {
             return Ok(functions);
         }
         let functions = registry.functions(manifest).await?;
-        files::replace(&path, &serde_json::to_vec(&functions).map_err(Error::file(&path))?)?;
+        let json = serde_json::to_vec(&functions).map_err(Error::file(&path))?;
+        replace(&path, &json).map_err(Error::file(&path))?;
         Ok(functions)
     }
 
     fn lock_for_editing(&self) -> Result<File> {
         let path = self.path.join("settings.lock");
-        let file = files::open_lock(&path)?;
+        let file = open_lock(&path).map_err(Error::file(&path))?;
         file.lock().map_err(Error::file(&path))?;
         Ok(file)
     }

@@ -7,15 +7,14 @@ mod payments;
 mod state;
 
 use std::{
-    fs::DirBuilder,
     io,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::UNIX_EPOCH,
 };
 
 use serde::{Deserialize, Serialize};
+use toolbooth_files::create_private_dir;
 use toolbooth_protocol::{Address, Amount, ChannelId, Hash, ToolDefinition, ToolId};
 
 pub use self::book::Stage;
@@ -199,10 +198,4 @@ pub(crate) fn random<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes)?;
     Ok(bytes)
-}
-
-/// Makes a folder, and any above it, that only its owner can enter.
-fn create_private_dir(path: &Path) -> io::Result<()> {
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
-    created.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }

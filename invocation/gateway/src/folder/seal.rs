@@ -9,8 +9,8 @@ use chacha20poly1305::{
 };
 use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
 use serde::{Deserialize, Serialize};
+use toolbooth_files::replace;
 
-use super::files;
 use crate::error::{Error, Result};
 
 const NONCE_BYTES: usize = 24;
@@ -33,7 +33,8 @@ impl SealKey {
 
     pub(super) fn create(path: &Path) -> Result<Self> {
         let key = XChaCha20Poly1305::generate_key(OsRng);
-        files::replace(path, Zeroizing::new(BASE64_STANDARD.encode(key)).as_bytes())?;
+        let text = Zeroizing::new(BASE64_STANDARD.encode(key));
+        replace(path, text.as_bytes()).map_err(Error::file(path))?;
         Ok(Self(XChaCha20Poly1305::new(&key)))
     }
 

@@ -11,9 +11,10 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use toolbooth_files::replace;
 use toolbooth_protocol::{Hash, ToolId};
 
-use super::{ApiKey, Approval, Folder, files};
+use super::{ApiKey, Approval, Folder};
 use crate::error::{Error, Result};
 
 const FORMAT: u32 = 1;
@@ -69,7 +70,8 @@ impl Folder {
         let outcome = change(&mut settings)?;
 
         let path = self.settings_path();
-        files::replace(&path, &serde_json::to_vec_pretty(&settings).map_err(Error::file(&path))?)?;
+        let json = serde_json::to_vec_pretty(&settings).map_err(Error::file(&path))?;
+        replace(&path, &json).map_err(Error::file(&path))?;
         Ok(outcome)
     }
 

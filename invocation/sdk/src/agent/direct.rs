@@ -144,7 +144,7 @@ impl Agent {
         Ok(Answer { output: result?, receipt })
     }
 
-    /// What a payment came to. Only the chain knows that of one that version 0.1.0 made.
+    /// What a payment came to. If its file does not say, the chain does.
     async fn amount_of(&self, Made { sequence, receipt, amount }: Made) -> Option<Amount> {
         if amount.is_some() {
             return amount;

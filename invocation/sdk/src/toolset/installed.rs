@@ -1,15 +1,13 @@
 //! A toolset as its owner installed it: a copy of the file, and of each tool's record.
 
 use std::{
-    fs::{self, DirBuilder},
-    io::{self, Write},
-    os::unix::fs::DirBuilderExt,
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 use toolbooth_client::Registry;
+use toolbooth_files::{create_private_dir, replace};
 use toolbooth_protocol::{Address, Hash, ToolDefinition};
 
 use super::{ToolsetError, ToolsetFile, file::check_name};
@@ -52,13 +50,8 @@ impl InstalledToolset {
     pub fn save(&self, data_dir: &Path) -> Result<(), ToolsetError> {
         let path = path(data_dir, &self.file.name);
         let write = || {
-            let folder = folder(data_dir);
-            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-            let mut draft = NamedTempFile::new_in(folder)?;
-            draft.write_all(&serde_json::to_vec(&self.stored)?)?;
-            draft.as_file().sync_all()?;
-            draft.persist(&path)?;
-            Ok(())
+            create_private_dir(&folder(data_dir))?;
+            replace(&path, &serde_json::to_vec(&self.stored)?)
         };
         write().map_err(|source| ToolsetError::Io { path, source })
     }

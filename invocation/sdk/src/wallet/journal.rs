@@ -14,9 +14,9 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
+use toolbooth_files::{open_lock, replace};
 
-use super::{DAY, Entry, State, locks::lock_file, unix_now};
+use super::{DAY, Entry, State, unix_now};
 use crate::error::{Error, Result};
 
 const FORMAT: u32 = 1;
@@ -52,7 +52,7 @@ struct Locked(Arc<File>);
 
 impl Journal {
     pub(super) fn open(folder: &Path) -> Result<Self> {
-        let (path, lock) = (folder.join("journal.jsonl"), lock_file(&folder.join("journal.lock"))?);
+        let (path, lock) = (folder.join("journal.jsonl"), open_lock(&folder.join("journal.lock"))?);
         let lock = Arc::new(lock);
         let _locked = Locked::new(&lock)?;
         if !path.try_exists()? {
@@ -214,12 +214,7 @@ fn open(path: &Path) -> io::Result<Arc<File>> {
 }
 
 fn write_snapshot(path: &Path, state: &State) -> io::Result<()> {
-    let folder = path.parent().expect("the journal is in a folder");
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(&line(&Snapshot { format: FORMAT, state })?)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    File::open(folder)?.sync_all()
+    replace(path, &line(&Snapshot { format: FORMAT, state })?)
 }
 
 fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {

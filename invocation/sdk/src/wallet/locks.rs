@@ -4,15 +4,15 @@
 use std::{
     fs::{self, File, TryLockError},
     io,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use tempfile::NamedTempFile;
+use toolbooth_files::{create_private_dir, open_lock};
 use toolbooth_protocol::ToolId;
 
-use super::{create_private_dir, random};
+use super::random;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -53,7 +53,7 @@ impl Locks {
 
     /// Waits for the sole right to open, top up or close channels for `tool`.
     pub(crate) async fn turn(&self, tool: ToolId) -> io::Result<File> {
-        let file = lock_file(&self.folder.join(tool.to_string()))?;
+        let file = open_lock(&self.folder.join(tool.to_string()))?;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),
@@ -68,8 +68,4 @@ impl Drop for Locks {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.folder.join(self.holder.to_string()));
     }
-}
-
-pub(super) fn lock_file(path: &Path) -> io::Result<File> {
-    File::options().append(true).create(true).mode(0o600).open(path)
 }

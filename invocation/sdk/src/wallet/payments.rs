@@ -13,10 +13,11 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use toolbooth_client::{Paid, Pending, Receipt};
+use toolbooth_files::create_private_dir;
 use toolbooth_protocol::{Amount, Hash};
 use toolbooth_transport::x402::Secret;
 
-use super::{DAY, Purpose, create_private_dir, unix_now};
+use super::{DAY, Purpose, unix_now};
 
 /// A later format gets a first line of another name, which this release passes over.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +35,7 @@ enum Line {
 pub(crate) struct Made {
     pub(crate) sequence: u64,
     pub(crate) receipt: Receipt,
-    /// Version 0.1.0 did not record it.
+    /// A file may lack it, and then the chain is asked.
     pub(crate) amount: Option<Amount>,
 }
 
