@@ -1,19 +1,19 @@
 //! The x402 headers: a payment as a gateway reads it, and a settlement as an agent does.
 #![no_main]
-#![allow(dead_code, reason = "the files taken in hold more than their decoders")]
+#![allow(dead_code, unused_imports, reason = "the files taken in hold more than their decoders")]
 
 #[rustfmt::skip]
-#[path = "../../../invocation/transport/src/problem.rs"]
-mod problem;
-#[rustfmt::skip]
-#[path = "../../../invocation/transport/src/x402.rs"]
-mod x402;
+#[path = "../../../invocation/transport/src"]
+mod transport {
+    pub mod problem;
+    pub mod x402;
+}
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, Value as Output};
 use toolbooth_protocol::{Address, Amount, Hash, Revision, ToolId};
 
-use self::{
+use self::transport::{
     problem::{Code, Problem},
     x402::{Proof, Settlement, Terms, from_header, to_header},
 };
