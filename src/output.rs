@@ -9,6 +9,7 @@ use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use toolbooth_protocol::{Amount, ToolDefinition};
+pub(crate) use toolbooth_sdk::excerpt;
 
 /// The last second that RFC 3339 can write.
 const END_OF_9999: u64 = 253_402_300_799;
@@ -123,14 +124,6 @@ pub(crate) fn time(unix_seconds: u64) -> String {
 /// The value's text, or nothing.
 pub(crate) fn optional(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-/// The first `limit` characters of `text`.
-pub(crate) fn excerpt(text: &str, limit: usize) -> String {
-    match text.char_indices().nth(limit) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
 }
 
 /// A reader that has gone away must not stop a command half-way through its transactions.

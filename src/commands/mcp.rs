@@ -1,8 +1,8 @@
 //! `mcp`. Standard output carries the protocol, so nothing else may be printed there.
 
 use anyhow::Result;
-use reqwest::Url;
 use toolbooth_sdk::{Agent, Bridge, Indexer, InstalledToolset, Market, Options};
+use toolbooth_transport::import::http_url;
 
 use crate::{failure::failure, output, session::Session};
 
@@ -42,9 +42,8 @@ impl Mcp {
 }
 
 fn with_key(options: Options, pair: &str) -> Result<Options> {
-    let is_http = |url| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     match pair.split_once('=').map(|(gateway, key)| (gateway.trim(), key.trim())) {
-        Some((gateway, key)) if is_http(gateway) && !key.is_empty() => {
+        Some((gateway, key)) if http_url(gateway).is_some() && !key.is_empty() => {
             Ok(options.api_key(gateway, key))
         }
         // What was given may be a bare key, so the message does not repeat it.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use reqwest::Url;
 use secrecy::SecretString;
 use toolbooth_protocol::{ToolDefinition, ToolType};
-use toolbooth_transport::{Error, UpstreamOptions, import};
+use toolbooth_transport::{Error, UpstreamOptions, import, tools_url};
 
 use self::auth::Auth;
 use super::record_file;
@@ -178,9 +178,7 @@ pub(super) fn publishes_own_endpoint(record: &ToolDefinition) -> bool {
         return false;
     };
     let gateway = record.gateway.as_deref().and_then(import::http_url);
-    let is_gateway = gateway.is_some_and(|gateway| {
-        let tools = format!("{}/tools/", gateway.as_str().trim_end_matches('/'));
-        endpoint.as_str().starts_with(&tools)
-    });
+    let is_gateway =
+        gateway.is_some_and(|url| endpoint.as_str().starts_with(&tools_url(url.as_str())));
     record.is_paid() && !is_gateway
 }

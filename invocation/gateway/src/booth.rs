@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use toolbooth_client::{Registry, Signer};
 use toolbooth_protocol::{Hash, ToolId, ToolState};
 use toolbooth_transport::{
-    Code, Output, Problem, Relay,
+    Code, Output, Problem, Relay, tool_url,
     x402::{Proof, Settlement, Terms},
 };
 
@@ -147,7 +147,7 @@ impl Booth {
         }
         let offer = self.offer(tool, &*self.folder.settings().ok()?).await.ok()?;
         let gateway = offer.backend().ok()?.record.gateway.as_deref().unwrap_or_default();
-        let url = format!("{}/tools/{tool}/{path}", gateway.trim_end_matches('/'));
+        let url = format!("{}/{path}", tool_url(gateway, tool));
 
         let ToolState { revision, price, .. } = *offer.state();
         let terms = Terms::new(self.genesis(), self.registry.address(), tool, revision, price);

@@ -197,11 +197,3 @@ fn deposits(in_channels: Amount) -> String {
     }
     format!(" (`toolbooth channel close` would free {} more)", in_channels.tokens())
 }
-
-/// The first `limit` characters of a stranger's text.
-pub(crate) fn excerpt(text: &str, limit: usize) -> String {
-    match text.char_indices().nth(limit) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
-}

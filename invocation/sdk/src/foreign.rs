@@ -1,13 +1,18 @@
-//! A stranger's text, made fit for a model: bounded, and with nothing that a person would not see.
+//! A stranger's text, bounded. For a model it also loses all that a person would not see.
 
 use serde_json::{Map, Value};
 
-/// The first `limit` visible characters of `text`, with a mark if there were more.
+/// The first `limit` characters of `text`, with a mark if there were more.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// An [`excerpt`] of what is visible.
 pub(crate) fn text(text: &str, limit: usize) -> String {
-    let mut visible = text.chars().filter(|&c| !is_hidden(c));
-    let mut kept: String = visible.by_ref().take(limit).collect();
-    kept.extend(visible.next().map(|_| '…'));
-    kept
+    excerpt(&text.replace(is_hidden, ""), limit)
 }
 
 /// As [`text`], on one line.

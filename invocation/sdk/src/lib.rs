@@ -18,8 +18,12 @@ pub use agent::{
 };
 pub use bridge::Bridge;
 pub use error::Error;
+#[doc(hidden)]
+pub use foreign::excerpt;
 pub use http::Extensions;
-pub use market::{Found, Indexer, Market, MarketError, Page, Query};
+#[doc(hidden)]
+pub use market::Page;
+pub use market::{Found, Indexer, Market, MarketError, Query};
 pub use policy::{
     Approval, Approver, Autonomy, Category, Grant, Policy, Question, Spending, ToolSecurity,
 };

@@ -103,7 +103,7 @@ impl Endpoint {
         if status.is_redirection() {
             return Err(Error::Redirected);
         }
-        let body = read(response, FAILURE_BYTES).await.unwrap_or_default();
+        let body = read_body(response, FAILURE_BYTES).await.unwrap_or_default();
         let detail = match self.scrubber.quote(&String::from_utf8_lossy(&body)) {
             detail if detail.is_empty() => status.canonical_reason().unwrap_or("no reason").into(),
             detail => detail,
@@ -112,7 +112,7 @@ impl Endpoint {
     }
 
     pub(crate) async fn body(&self, response: Response) -> Result<Vec<u8>, Error> {
-        read(response, self.reply_bytes).await
+        read_body(response, self.reply_bytes).await
     }
 
     /// The server-sent events of `response`, each within the reply limit.
@@ -164,7 +164,8 @@ fn set_query(url: &mut Url, name: &str, value: &str) {
     url.query_pairs_mut().clear().extend_pairs(others).append_pair(name, value);
 }
 
-async fn read(mut response: Response, limit: usize) -> Result<Vec<u8>, Error> {
+/// The whole body of `response`, unless it is over `limit` bytes.
+pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, Error> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if chunk.len() > limit - body.len() {

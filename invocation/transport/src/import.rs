@@ -16,7 +16,7 @@ use crate::{Error, Upstream, UpstreamOptions, credential, endpoint::Endpoint, up
 /// The `sealed_secret_ref` of an imported record.
 pub const SECRET_LABEL: &str = "upstream-key";
 /// Bytes in an OpenAPI document.
-pub const DOCUMENT_BYTES: usize = 16 << 20;
+const DOCUMENT_BYTES: usize = 16 << 20;
 
 /// Bytes kept of a name and of a description, to fit the contract's limits.
 const NAME_BYTES: usize = 200;

@@ -4,6 +4,8 @@ mod api;
 mod credential;
 mod endpoint;
 mod error;
+mod front;
+#[doc(hidden)]
 pub mod import;
 mod mcp;
 mod native;
@@ -15,11 +17,19 @@ mod scrub;
 mod upstream;
 pub mod x402;
 
-pub use credential::carries_credential;
 pub use error::Error;
 pub use native::{Native, Natives};
 pub use output::Output;
 pub use problem::{Code, Problem};
-pub use reach::{Reach, http_client, is_private};
+pub use reach::Reach;
 pub use relay::{Relay, Relayed};
 pub use upstream::{Upstream, UpstreamOptions};
+
+// For the gateway, the SDK and the command.
+#[doc(hidden)]
+pub use self::{
+    credential::carries_credential,
+    endpoint::read_body,
+    front::{tool_url, tools_url},
+    reach::{http_client, is_private},
+};

@@ -3,10 +3,8 @@
 use anyhow::Result;
 use reqwest::Url;
 use toolbooth_gateway::{Config, Folder, Private};
-use toolbooth_protocol::{
-    Amount, Revision, ToolDefinition, ToolError, ToolId, ToolType, pack_functions,
-};
-use toolbooth_transport::{Natives, carries_credential, is_private};
+use toolbooth_protocol::{Amount, Revision, ToolDefinition, ToolError, ToolType, pack_functions};
+use toolbooth_transport::{Natives, carries_credential, import::http_url, is_private, tool_url};
 
 use super::{seller::Seller, serve::DEFAULT_LISTEN};
 use crate::{
@@ -209,19 +207,10 @@ impl Add {
 
 /// Puts the gateway in place of an endpoint that must not be published, and returns that endpoint.
 async fn hide_endpoint(record: &mut ToolDefinition) -> Option<String> {
-    let over_http = matches!(record.tool_type, ToolType::Mcp | ToolType::McpSse | ToolType::Api);
-    let url = Url::parse(record.endpoint.as_deref().filter(|_| over_http)?).ok()?;
+    let url = http_url(record.endpoint.as_deref()?)?;
     if !carries_credential(&url) && !is_private(&url).await {
         return None;
     }
-    record.endpoint.replace(public_endpoint(
-        record.gateway.as_deref()?,
-        record.tool_id,
-        record.tool_type,
-    ))
-}
-
-fn public_endpoint(gateway: &str, tool: ToolId, kind: ToolType) -> String {
-    let front = if kind == ToolType::Api { "" } else { "/mcp" };
-    format!("{}/tools/{tool}{front}", gateway.trim_end_matches('/'))
+    let front = if record.tool_type == ToolType::Api { "" } else { "/mcp" };
+    record.endpoint.replace(tool_url(record.gateway.as_deref()?, record.tool_id) + front)
 }

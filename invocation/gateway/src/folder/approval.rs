@@ -7,6 +7,7 @@ use toolbooth_client::Registry;
 use toolbooth_protocol::{
     Address, Hash, SpawnSpec, ToolDefinition, ToolError, ToolId, ToolType, UpstreamAuth,
 };
+use toolbooth_transport::tool_url;
 use url::Url;
 
 use super::{
@@ -79,7 +80,7 @@ impl Pinned {
     /// Whether the record names its gateway in place of the tool's own address.
     fn is_hidden(&self, tool: ToolId) -> bool {
         let (Some(endpoint), Some(gateway)) = (&self.endpoint, &self.gateway) else { return false };
-        endpoint.starts_with(&format!("{}/tools/{tool}", gateway.trim_end_matches('/')))
+        endpoint.starts_with(&tool_url(gateway, tool))
     }
 }
 

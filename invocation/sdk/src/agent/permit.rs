@@ -6,7 +6,8 @@ use toolbooth_protocol::{
 
 use super::{Agent, Call, tools::Known};
 use crate::{
-    error::{Error, Result, excerpt},
+    error::{Error, Result},
+    foreign::excerpt,
     policy::{Category, Grant, Policy, Question},
 };
 

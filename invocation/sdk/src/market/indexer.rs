@@ -2,10 +2,12 @@
 
 use std::{error::Error, iter, time::Duration};
 
-use reqwest::{Client, Response};
+use reqwest::Client;
 use serde::Deserialize;
 use serde_json::Value;
-use toolbooth_transport::{Reach, http_client};
+use toolbooth_transport::{
+    Error as TransportError, Reach, http_client, import::http_url, read_body,
+};
 use url::Url;
 
 use crate::{MarketError, foreign};
@@ -35,8 +37,7 @@ pub struct Page {
 impl Indexer {
     /// A client of the indexer at `url`. It sends nothing yet.
     pub fn new(url: &str) -> Result<Self, MarketError> {
-        let tools = Url::parse(&format!("{}/v1/tools", url.trim_end_matches('/'))).ok();
-        let tools = tools.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let tools = http_url(&format!("{}/v1/tools", url.trim_end_matches('/')));
         let tools = tools.ok_or(MarketError::InvalidIndexerUrl)?;
 
         // The owner named this address, so a private one is no stranger's doing.
@@ -49,12 +50,18 @@ impl Indexer {
     }
 
     /// Asks `GET /v1/tools` with these query parameters. Nothing in the answer is checked.
+    #[doc(hidden)]
     pub async fn page(&self, parameters: &[(&str, String)]) -> Result<Page, MarketError> {
         let failed = |reason| unreachable(&self.tools, reason);
         let sent = self.client.get(self.tools.clone()).query(parameters).send().await;
         let response = sent.map_err(root_cause).map_err(failed)?;
         let status = response.status();
-        let body = read(response).await.map_err(failed)?;
+        let body = read_body(response, REPLY_BYTES).await.map_err(|error| match error {
+            TransportError::ReplyTooLarge(limit) => {
+                failed(format!("the reply passes {limit} bytes"))
+            }
+            _ => failed("the reply was cut short".into()),
+        })?;
         if !status.is_success() {
             let problem: Value = serde_json::from_slice(&body).unwrap_or_default();
             let detail = problem["detail"].as_str().unwrap_or("check --indexer");
@@ -63,17 +70,6 @@ impl Indexer {
         }
         serde_json::from_slice(&body).map_err(|_| failed("the reply is no page of tools".into()))
     }
-}
-
-async fn read(mut response: Response) -> Result<Vec<u8>, String> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(root_cause)? {
-        if body.len() + chunk.len() > REPLY_BYTES {
-            return Err(format!("the reply passes {REPLY_BYTES} bytes"));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
 }
 
 /// Only the origin is named, since the rest of a URL may hold a key.

@@ -7,7 +7,10 @@ use serde_json::{Map, Value};
 use toolbooth_protocol::{Amount, Revision, ToolId};
 
 use super::{Autonomy, Category};
-use crate::error::{Error, Result, excerpt};
+use crate::{
+    error::{Error, Result},
+    foreign::excerpt,
+};
 
 /// Characters of a call's arguments that a question's text shows.
 const ARGUMENT_CHARS: usize = 2000;

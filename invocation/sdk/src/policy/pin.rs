@@ -7,7 +7,7 @@ use serde_json::Value;
 use toolbooth_protocol::{Function, Hash, Revision, ToolDefinition, ToolId};
 
 use super::Category;
-use crate::error::excerpt;
+use crate::foreign::excerpt;
 
 /// Changes that a refusal lists.
 const CHANGES: usize = 30;

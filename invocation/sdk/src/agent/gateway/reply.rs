@@ -6,12 +6,15 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use toolbooth_transport::{
-    Code, Output, Problem,
+    Code, Error as TransportError, Output, Problem, read_body,
     x402::{self, Settlement},
 };
 
 use super::{Fate, Request};
-use crate::error::{Error, Result, excerpt};
+use crate::{
+    error::{Error, Result},
+    foreign::excerpt,
+};
 
 /// Characters of a gateway's refusal that are passed on.
 const DETAIL_CHARS: usize = 1000;
@@ -25,24 +28,23 @@ pub(super) struct Reply {
 }
 
 impl Request<'_> {
-    pub(super) async fn read(&self, mut response: Response) -> Reply {
+    pub(super) async fn read(&self, response: Response) -> Reply {
         let (status, limit) = (response.status(), self.options.reply_bytes);
         let settlement: Option<Settlement> = header_of(&response, x402::RECEIPT_HEADER);
+        let demand = header_of(&response, x402::REQUIRED_HEADER);
         let charged = status.is_success() && settlement.as_ref().is_some_and(|said| said.success);
         let unusable = |reason: String| Reply {
             result: Err(Error::InvalidReply(reason)),
             fate: Some(if charged { Fate::Charged } else { Fate::Unknown }),
             demand: None,
         };
-        let mut body = Vec::new();
-        loop {
-            match response.chunk().await {
-                Ok(None) => break,
-                Ok(Some(chunk)) if body.len() + chunk.len() <= limit => body.extend(chunk),
-                Ok(Some(_)) => return unusable(format!("it is over the limit of {limit} bytes")),
-                Err(_) => return Reply::lost("the reply was cut short"),
+        let body = match read_body(response, limit).await {
+            Ok(body) => body,
+            Err(TransportError::ReplyTooLarge(_)) => {
+                return unusable(format!("it is over the limit of {limit} bytes"));
             }
-        }
+            Err(_) => return Reply::lost("the reply was cut short"),
+        };
 
         if status.is_success() {
             let Ok(output) = serde_json::from_slice::<Output>(&body) else {
@@ -60,11 +62,7 @@ impl Request<'_> {
             (None, Code::GatewayFailed) => Some(Fate::Unknown),
             (None, _) => None,
         };
-        Reply {
-            result: self.refusal(problem),
-            fate,
-            demand: header_of(&response, x402::REQUIRED_HEADER),
-        }
+        Reply { result: self.refusal(problem), fate, demand }
     }
 
     fn refusal(&self, Problem { code, mut detail, result, .. }: Problem) -> Result<Output> {
