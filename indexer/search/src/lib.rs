@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
+#![doc(hidden)]
 
 mod error;
 mod facets;

@@ -2,6 +2,7 @@
 
 mod backend;
 mod functions;
+mod probe;
 
 use std::{
     collections::HashMap,

@@ -7,8 +7,7 @@ use toolbooth_client::{Registry, Signer, View};
 use toolbooth_protocol::{Address, Amount, ChannelId, ChannelStatus, ToolDefinition, ToolId};
 
 use crate::{
-    Config, Folder,
-    catalogue::Functions,
+    Folder,
     claims::{Orders, last_claimed},
     error::{Error, Result},
     ledger::{self, Account},
@@ -145,23 +144,6 @@ impl Folder {
             reports.push(ChannelReport::new(&account, status));
         }
         Ok(reports)
-    }
-
-    /// Asks an approved tool for its functions, as a gateway with `config` would. Returns them with
-    /// the names of those in `record` that they no longer match.
-    pub async fn live_functions(
-        &self,
-        record: &ToolDefinition,
-        config: &Config,
-    ) -> Result<(Vec<toolbooth_protocol::Function>, Vec<String>)> {
-        let (id, settings) = (record.tool_id, self.settings()?);
-        let approval = settings.tools.get(&id).ok_or(Error::NotApproved(id))?;
-        if let Some(objection) = approval.objection(record) {
-            return Err(Error::NotServed(objection));
-        }
-        let live = self.unseal(id, approval)?.upstream(record, config)?.functions().await?;
-        let compared = Functions::new(&record.functions, live.clone());
-        Ok((live, compared.changed().into_iter().map(Into::into).collect()))
     }
 }
 

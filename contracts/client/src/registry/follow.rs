@@ -43,7 +43,8 @@ pub struct LoggedEvent {
 }
 
 impl LoggedEvent {
-    /// Puts the fields together.
+    /// For the indexer, which replays and joins what it is given.
+    #[doc(hidden)]
     pub fn new(block: u32, transaction: Option<Hash>, entry: SequencedEvent) -> Self {
         Self { block, transaction, entry }
     }
@@ -64,7 +65,8 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Puts the fields together.
+    /// For the indexer, which replays and joins what it is given.
+    #[doc(hidden)]
     pub fn new(events: Vec<LoggedEvent>, through: BlockRef, now: u64, finalized: u32) -> Self {
         Self { events, through, now, finalized }
     }

@@ -46,7 +46,7 @@ pub struct Question {
 
 impl Question {
     /// The question for a tool that is not in the registry.
-    pub fn local(name: &str, category: Category, arguments: Map<String, Value>) -> Self {
+    pub(crate) fn local(name: &str, category: Category, arguments: Map<String, Value>) -> Self {
         Self {
             tool_id: None,
             revision: None,
@@ -103,7 +103,11 @@ impl fmt::Display for Question {
 
 impl Autonomy {
     /// Allows the call in `question`, refuses it, or asks `approver`.
-    pub async fn permit(self, question: &Question, approver: Option<&dyn Approver>) -> Result<()> {
+    pub(crate) async fn permit(
+        self,
+        question: &Question,
+        approver: Option<&dyn Approver>,
+    ) -> Result<()> {
         match self.must_ask(&question.function, question.category, question.price)? {
             true => question.ask(approver).await,
             false => Ok(()),
