@@ -189,7 +189,7 @@ pub(crate) struct Endpoints {
     pub(crate) contract: Address,
     pub(crate) treasury: Address,
     pub(crate) indexer: String,
-    pub(crate) gateway: Option<String>,
+    pub(crate) gateway: String,
 }
 
 impl Endpoints {

@@ -94,7 +94,7 @@ impl Stack {
             contract: registry.address(),
             treasury: registry.finalized().await?.info().await?.treasury,
             indexer: format!("http://{}", indexer.address()),
-            gateway: Some(format!("http://{}", gateway.address())),
+            gateway: format!("http://{}", gateway.address()),
         };
         running.write_all(&serde_json::to_vec(&endpoints)?)?;
         Ok(Self { endpoints, registry, node, indexer, gateway, running })
@@ -167,7 +167,10 @@ async fn start_gateway(registry: &Registry, data_dir: &Path, port: Option<u16>) 
 async fn keep_sweeping(registry: &Registry, sweeper: &Signer) -> Result<()> {
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
-        let sweep = async { registry.sweep(sweeper, &silent_tools(registry).await?).await };
+        let sweep = async {
+            let view = registry.finalized().await?;
+            registry.sweep(sweeper, &silent_tools(&view, &view.info().await?).await?).await
+        };
         if let Err(error) = sweep.await {
             tracing::warn!("cannot sweep: {error}");
         }

@@ -47,7 +47,7 @@ impl Dev {
             ("Contract", endpoints.contract.to_string()),
             ("Treasury", endpoints.treasury.to_string()),
             ("Indexer", endpoints.indexer.clone()),
-            ("Gateway", endpoints.gateway.clone().unwrap_or_default()),
+            ("Gateway", endpoints.gateway.clone()),
             ("Data", session.settings.data_dir.display().to_string()),
         ];
         session.out.one(endpoints, &fields);

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use toolbooth_client::{Error, Receipt, Registry};
-use toolbooth_protocol::{Beat, Status, ToolId, ToolState};
+use toolbooth_client::{Error, Receipt, View};
+use toolbooth_protocol::{Beat, Info, Status, ToolId, ToolState};
 
 use crate::{
     failure::{self, failure},
@@ -82,11 +82,11 @@ impl Sweep {
         let (signer, registry) = (session.signer()?, session.registry().await?);
         repeat(self.every, async || {
             let view = registry.finalized().await?;
-            let mut ids = if self.all { silent_tools(&registry).await? } else { Vec::new() };
-            let now = view.info().await?.now;
+            let info = view.info().await?;
+            let mut ids = if self.all { silent_tools(&view, &info).await? } else { Vec::new() };
             for name in &self.tools {
                 let tool = name.any(&view, Some(signer.address())).await?.state;
-                ids.extend(is_unswept(&tool, now, &registry).then_some(tool.id));
+                ids.extend(is_unswept(&tool, &info).then_some(tool.id));
             }
             print(session, "Swept", &ids, &registry.sweep(&signer, &ids).await?);
             Ok(())
@@ -96,18 +96,13 @@ impl Sweep {
 }
 
 /// The tools whose silence nobody has recorded yet.
-pub(crate) async fn silent_tools(registry: &Registry) -> Result<Vec<ToolId>, Error> {
-    let view = registry.finalized().await?;
-    let (info, tools) = tokio::try_join!(view.info(), view.tools())?;
-    Ok(tools
-        .iter()
-        .filter(|tool| is_unswept(tool, info.now, registry))
-        .map(|tool| tool.id)
-        .collect())
+pub(crate) async fn silent_tools(view: &View, info: &Info) -> Result<Vec<ToolId>, Error> {
+    let tools = view.tools().await?;
+    Ok(tools.iter().filter(|tool| is_unswept(tool, info)).map(|tool| tool.id).collect())
 }
 
-fn is_unswept(tool: &ToolState, now: u64, registry: &Registry) -> bool {
-    tool.status_at(now, registry.config().liveness_ttl) != tool.status
+fn is_unswept(tool: &ToolState, info: &Info) -> bool {
+    tool.status_at(info.now, info.config.liveness_ttl) != tool.status
 }
 
 fn print(session: &Session, label: &str, tools: &[ToolId], receipts: &[Receipt]) {

@@ -25,7 +25,7 @@ pub(super) struct Cast {
     pub(super) agent: Agent,
     creator: Signer,
     folder: Folder,
-    gateway: Option<String>,
+    gateway: String,
     parties: [(&'static str, Account); 3],
 }
 
@@ -53,7 +53,7 @@ impl Cast {
             record.price_per_call = Amount::from_tokens(price)?;
             record.creator_wallet = Some(self.creator.address());
             record.operator = Some(self.folder.operator()?.address());
-            record.gateway.clone_from(&self.gateway);
+            record.gateway = Some(self.gateway.clone());
             records.push(record);
         }
         let registry = self.agent.registry();
