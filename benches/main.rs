@@ -34,9 +34,6 @@ struct Settings {
     /// The folder of public data sets, for the indexer's rows.
     #[arg(long)]
     data: Option<PathBuf>,
-    /// A `toolbooth` that was built with the devnet.
-    #[arg(long)]
-    devnet: PathBuf,
     /// Where generated chains are kept between runs.
     #[arg(long)]
     scratch: PathBuf,

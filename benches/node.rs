@@ -31,7 +31,7 @@ impl Node {
     pub(crate) async fn sealing(settings: &Settings, folder: &Path, when: &str) -> Result<Self> {
         let folder = folder.to_str().context("the chain's folder is not UTF-8")?;
         let arguments = ["devnet", "--port", "0", "--block-time", when, "--dir", folder];
-        let server = Server::start(&settings.devnet, &settings.scratch, &arguments, "node").await?;
+        let server = Server::start(&settings.scratch, &arguments, "node").await?;
         let url = server.url.clone();
         Ok(Self { server, rpc: RpcClient::from_insecure_url(&url).await?, url })
     }

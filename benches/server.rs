@@ -19,13 +19,11 @@ use toolbooth_transport::{Reach, http_client};
 
 const PATIENCE: Duration = Duration::from_secs(300);
 const POLL: Duration = Duration::from_millis(10);
-
-/// The release build, which has no node.
-pub(crate) const RELEASE: &str = env!("CARGO_BIN_EXE_toolbooth");
+const PROGRAM: &str = env!("CARGO_BIN_EXE_toolbooth");
 
 /// A `toolbooth` command that ignores the user's own settings. Dropping its child kills it.
-fn command(program: &Path, data_dir: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(program);
+fn command(data_dir: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(PROGRAM);
     command.args(arguments).arg("--json").arg("--data-dir").arg(data_dir);
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("TOOLBOOTH_") {
@@ -40,9 +38,9 @@ fn command(program: &Path, data_dir: &Path, arguments: &[&str]) -> Command {
     command
 }
 
-/// Runs the release build to its end, and gives what it printed.
+/// Runs a command to its end, and gives what it printed.
 pub(crate) async fn run(data_dir: &Path, arguments: &[&str]) -> Result<Value> {
-    let output = command(Path::new(RELEASE), data_dir, arguments).output().await?;
+    let output = command(data_dir, arguments).output().await?;
     ensure!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
     Ok(serde_json::from_slice(&output.stdout)?)
 }
@@ -55,14 +53,8 @@ pub(crate) struct Server {
 
 impl Server {
     /// Its URL is under `key` in the line that it prints when ready.
-    pub(crate) async fn start(
-        program: &Path,
-        data_dir: &Path,
-        arguments: &[&str],
-        key: &str,
-    ) -> Result<Self> {
-        let child = command(program, data_dir, arguments).spawn();
-        let mut child = child.with_context(|| format!("cannot run {}", program.display()))?;
+    pub(crate) async fn start(data_dir: &Path, arguments: &[&str], key: &str) -> Result<Self> {
+        let mut child = command(data_dir, arguments).spawn().context("cannot run toolbooth")?;
 
         let mut lines = BufReader::new(child.stdout.as_mut().expect("it is piped")).lines();
         let line = timeout(PATIENCE, lines.next_line()).await??;
@@ -94,7 +86,7 @@ impl Server {
     }
 }
 
-/// A release build of the indexer, in a process of its own.
+/// The indexer, in a process of its own.
 pub(crate) struct Indexer {
     pub(crate) server: Server,
     http: reqwest::Client,
@@ -107,9 +99,9 @@ impl Indexer {
         let mut arguments = vec!["index", "--listen", "127.0.0.1:0", "--database", database];
         arguments.extend(options);
         arguments.extend((!options.contains(&"--node")).then_some("--replica"));
-        let (program, data_dir) = (Path::new(RELEASE), tempdir()?);
+        let data_dir = tempdir()?;
         let http = http_client(Reach::Anywhere).no_proxy().build()?;
-        let server = Server::start(program, data_dir.path(), &arguments, "indexer").await?;
+        let server = Server::start(data_dir.path(), &arguments, "indexer").await?;
         Ok(Self { server, http, _data_dir: data_dir })
     }
 

@@ -1,6 +1,6 @@
 //! A gateway in a process of its own, which sells a REST service that does nothing.
 
-use std::{net::Ipv4Addr, path::Path};
+use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result};
 use axum::{
@@ -17,7 +17,7 @@ use toolbooth_protocol::{Amount, ToolState};
 use crate::{
     Settings,
     node::Node,
-    server::{self, RELEASE, Server},
+    server::{self, Server},
 };
 
 pub(crate) const FUNCTION: &str = "nothing";
@@ -51,7 +51,7 @@ impl Shop {
         // Every call comes from one address.
         let serve = ["gateway", "serve", "--listen", "127.0.0.1:0", "--rate-limit", "1000000"];
         let serve = [&serve[..], &chain].concat();
-        let gateway = Server::start(Path::new(RELEASE), folder.path(), &serve, "gateway").await?;
+        let gateway = Server::start(folder.path(), &serve, "gateway").await?;
 
         let document = format!("{service}/openapi.json");
         let wallet = Signer::from_uri("//Eve")?.address().to_string();
