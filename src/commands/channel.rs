@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use toolbooth_protocol::{Amount, ChannelId};
+use toolbooth_protocol::{Amount, ChannelId, Tool, ToolDefinition};
 use toolbooth_sdk::{Agent, ChannelReport, Stage};
 
 use crate::{output, session::Session, settings::duration, tool_name::ToolName};
@@ -50,7 +50,9 @@ impl Channel {
             Self::Open { tool, deposit } => {
                 let agent = session.agent().await?;
                 let tool = tool.exact(&agent.registry().finalized().await?).await?;
-                agent.open_channel(tool.state.id, deposit).await?
+                let report = agent.open_channel(tool.state.id, deposit).await?;
+                warn_if_no_gateway(&tool);
+                report
             }
             Self::Claim(command) => return command.run(session).await,
             Self::List { all } => return list(session, all).await,
@@ -67,6 +69,15 @@ impl Channel {
         };
         show(session, &report);
         Ok(())
+    }
+}
+
+/// It is no refusal, since the tool's owner may take vouchers in some other way.
+fn warn_if_no_gateway(tool: &Tool) {
+    if ToolDefinition::from_listing(&tool.listing).is_ok_and(|record| record.gateway.is_none()) {
+        output::note(
+            "warning: the tool names no gateway, so `toolbooth call` cannot spend this deposit",
+        );
     }
 }
 

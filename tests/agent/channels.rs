@@ -9,7 +9,7 @@ use toolbooth_sdk::{Options, Stage};
 use super::{
     HELLO, agent, agent_with, amount, assert_all_counted, echo, funds, open, payments, times,
 };
-use crate::support::{Conduct, Shop, eventually, tokens};
+use crate::support::{Conduct, Shop, World, eventually, tokens};
 
 #[tokio::test]
 async fn calls_through_a_channel_cost_their_price_and_the_rest_comes_back() {
@@ -41,6 +41,16 @@ async fn calls_through_a_channel_cost_their_price_and_the_rest_comes_back() {
     let spending = &buyer.json(&["policy"]).await["spending"];
     assert_all_counted(before.0 - funds(world).await, amount(&spending["spent_today"]).0);
     assert_eq!(amount(&spending["in_channels"]), Amount::ZERO);
+}
+
+#[tokio::test]
+async fn a_deposit_for_a_tool_with_no_gateway_comes_with_a_warning() {
+    let world = World::new().await;
+    let tool = world.paid_tool("tool", tokens("1"), world.creator.address()).await;
+    let open = ["channel", "open", &tool.id.to_string(), "--deposit", "1"];
+    let output = world.buyer().run(&open).await;
+    assert!(output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("warning: the tool names no gateway"));
 }
 
 #[tokio::test]
