@@ -1,10 +1,12 @@
 //! A deployment of the first release's contract, which has no channels, goes on working.
 
+use serde_json::json;
 use toolbooth_client::{Error, Registry, Signer, message};
 use toolbooth_protocol::{Amount, ChannelId, Hash};
+use toolbooth_sdk::{Agent, Options};
 
 use super::Tab;
-use crate::support::{World, eventually, get, tokens};
+use crate::support::{Shop, World, eventually, get, tokens};
 
 /// The blob as it was released.
 const BLOB: &[u8] = include_bytes!("../fixtures/release-1/registry.polkavm");
@@ -57,4 +59,21 @@ async fn it_is_paid_indexed_and_audited_and_says_that_it_has_no_channels() {
     let counted = async || get(&url).await.filter(|treasury| treasury["payments"] == 1);
     eventually("the payment is indexed", counted).await;
     assert_eq!(toolbooth_indexer::audit(&database, registry).await.unwrap().differences, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_wallet_pays_directly_for_a_tool_that_would_be_worth_a_channel() {
+    let shop = Shop::with(world().await, "0.001", &[]).await;
+    let (world, buyer) = (&shop.world, shop.world.buyer());
+    let options = Options::new(buyer.folder()).budget(tokens("10"));
+    let agent = Agent::open(world.registry.clone(), world.agent.clone(), options).unwrap();
+
+    let answer = agent.call(shop.tool, "echo", json!({ "text": "hello" })).await.unwrap();
+    let receipt = answer.receipt.unwrap();
+    assert_eq!((receipt.amount, receipt.channel), (shop.price, None));
+    assert_eq!(shop.total("direct").await, shop.price);
+
+    let refused = agent.open_channel(shop.tool, tokens("1")).await;
+    assert_eq!(refused.unwrap_err().name(), "NoChannels");
+    assert_eq!(agent.balance().await.unwrap().in_channels, Amount::ZERO);
 }

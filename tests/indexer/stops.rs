@@ -46,6 +46,11 @@ async fn a_database_that_does_not_continue_into_the_nodes_chain() {
     stops(&[], "SequenceGap").await;
     database.execute("UPDATE progress SET block = block - 1").await.unwrap();
     stops(&[], "DivergedChain").await;
+
+    // An older schema shows its cursor only once it is migrated.
+    database.execute("DROP TABLE channels").await.unwrap();
+    database.execute("DELETE FROM _sqlx_migrations WHERE version > 1").await.unwrap();
+    stops(&[], "DivergedChain").await;
 }
 
 #[tokio::test]
