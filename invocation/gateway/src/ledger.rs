@@ -127,7 +127,6 @@ impl Ledger {
 async fn keep(mut book: Book, mut waiting: mpsc::Receiver<Operation>) -> Result {
     let (mut group, mut announcements) = (Vec::new(), Vec::new());
     while waiting.recv_many(&mut group, GROUP).await > 0 {
-        book.begin().await?;
         for operation in group.drain(..) {
             announcements.push(operation(&mut book).await?);
         }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    mem::{replace, take},
     path::Path,
 };
 
@@ -18,6 +19,7 @@ use super::{
 use crate::{
     config::ANSWER_LIFE_SECS,
     error::{Error, Result},
+    unix_now,
 };
 
 /// Rows that one round of forgetting changes, so that calls never wait long for it.
@@ -28,13 +30,15 @@ type Verdict = Result<std::result::Result<Reservation, Problem>>;
 
 pub(crate) struct Book {
     db: SqliteConnection,
+    /// Whether a transaction is open.
+    begun: bool,
     /// Every account that is not closed for good.
     accounts: HashMap<ChannelId, Account>,
     /// Those that are written once, before the commit.
     changed: BTreeSet<ChannelId>,
     /// Rows to charge before the commit, with their answers. Until then no operation can name one,
     /// since its call holds the payment's turn.
-    charges: Vec<(i64, String)>,
+    charges: Vec<bulk::Row>,
 }
 
 impl Book {
@@ -48,19 +52,27 @@ impl Book {
         let open = open.fetch_all(&mut db).await.map_err(Error::ledger)?;
         let keyed = |text: &String| from_json(text).map(|account: Account| (account.id, account));
         let accounts = open.iter().map(keyed).collect::<Result<_>>()?;
-        Ok(Self { db, accounts, changed: BTreeSet::new(), charges: Vec::new() })
+        Ok(Self { db, begun: false, accounts, changed: BTreeSet::new(), charges: Vec::new() })
     }
 
-    pub(super) async fn begin(&mut self) -> Result {
-        sqlx::query("BEGIN IMMEDIATE").execute(&mut self.db).await.map(drop).map_err(Error::ledger)
+    /// The database, inside this round's transaction. A round that only charges never asks for it.
+    async fn db(&mut self) -> Result<&mut SqliteConnection> {
+        if !replace(&mut self.begun, true) {
+            sqlx::query("BEGIN IMMEDIATE").execute(&mut self.db).await.map_err(Error::ledger)?;
+        }
+        Ok(&mut self.db)
     }
 
     pub(super) async fn commit(&mut self) -> Result {
-        let changed = std::mem::take(&mut self.changed);
-        let accounts = Vec::from_iter(changed.iter().filter_map(|id| self.accounts.get(id)));
-        bulk::save(&mut self.db, &accounts, false).await?;
-        bulk::charge(&mut self.db, std::mem::take(&mut self.charges)).await?;
-        sqlx::query("COMMIT").execute(&mut self.db).await.map(drop).map_err(Error::ledger)
+        let (begun, changed, charges) =
+            (take(&mut self.begun), take(&mut self.changed), take(&mut self.charges));
+        if !begun && changed.is_empty() && charges.is_empty() {
+            return Ok(());
+        }
+        let open =
+            |account: &Account| Ok((integer(account.id.0)?, false.into(), to_json(account)?));
+        let accounts = changed.iter().filter_map(|id| self.accounts.get(id)).map(open);
+        bulk::commit(&mut self.db, begun, accounts.collect::<Result<_>>()?, charges).await
     }
 
     pub(super) async fn close(self) -> Result {
@@ -68,13 +80,13 @@ impl Book {
     }
 
     pub(crate) async fn enrol(&mut self, tool: ToolId, since: u64) -> Result {
-        database::insert_tool(&mut self.db, tool, since).await
+        database::insert_tool(self.db().await?, tool, since).await
     }
 
     /// A direct payment that was presented before.
     pub(crate) async fn payment(&mut self, sequence: u64) -> Result<Option<Direct>> {
         let select = sqlx::query_scalar("SELECT payment FROM payments WHERE sequence = ?");
-        let found = select.bind(integer(sequence)?).fetch_optional(&mut self.db).await;
+        let found = select.bind(integer(sequence)?).fetch_optional(self.db().await?).await;
         found.map_err(Error::ledger)?.map(|text: String| from_json(&text)).transpose()
     }
 
@@ -85,7 +97,7 @@ impl Book {
         );
         let insert =
             insert.bind(integer(sequence)?).bind(to_json(&payment)?).bind(payment.tool.to_string());
-        Ok(insert.execute(&mut self.db).await.map_err(Error::ledger)?.rows_affected() > 0)
+        Ok(insert.execute(self.db().await?).await.map_err(Error::ledger)?.rows_affected() > 0)
     }
 
     /// Sets a payment aside for one request, unless it is spent.
@@ -94,7 +106,7 @@ impl Book {
             "INSERT INTO calls (source, memo, request) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
         );
         let insert = insert.bind(ticket.source).bind(&ticket.memo.0[..]).bind(&request.0[..]);
-        let inserted = insert.execute(&mut self.db).await.map_err(Error::ledger)?;
+        let inserted = insert.execute(self.db().await?).await.map_err(Error::ledger)?;
         Ok(match inserted.rows_affected() {
             0 => Err(Problem::new(Code::PaymentSpent, "this payment is spent")),
             _ => Ok(Reservation { row: inserted.last_insert_rowid(), on_channel: None }),
@@ -133,11 +145,11 @@ impl Book {
             self.changed.insert(id);
         }
         if let Some(answer) = answer {
-            self.charges.push((call.row, answer));
+            self.charges.push((call.row, integer(unix_now())?, answer));
             return Ok(());
         }
         let free = sqlx::query("DELETE FROM calls WHERE id = ?").bind(call.row);
-        free.execute(&mut self.db).await.map(drop).map_err(Error::ledger)
+        free.execute(self.db().await?).await.map(drop).map_err(Error::ledger)
     }
 
     /// What a payment has bought, if anything.
@@ -145,7 +157,7 @@ impl Book {
         let select =
             sqlx::query_as("SELECT request, answer FROM calls WHERE source = ? AND memo = ?");
         let select = select.bind(ticket.source).bind(&ticket.memo.0[..]);
-        let found = select.fetch_optional(&mut self.db).await.map_err(Error::ledger)?;
+        let found = select.fetch_optional(self.db().await?).await.map_err(Error::ledger)?;
         Ok(found.map(|(request, answer)| Spent { request, answer }))
     }
 
@@ -172,7 +184,9 @@ impl Book {
     pub(crate) async fn close_account(&mut self, id: ChannelId, claimed: Amount) -> Result {
         let Some(mut account) = self.accounts.remove(&id) else { return Ok(()) };
         account.claimed = account.claimed.max(claimed);
-        bulk::save(&mut self.db, &[&account], true).await
+        let file = sqlx::query("INSERT OR REPLACE INTO channels VALUES (?, TRUE, ?)");
+        let file = file.bind(integer(id.0)?).bind(to_json(&account)?);
+        file.execute(self.db().await?).await.map(drop).map_err(Error::ledger)
     }
 
     /// Drops some answers that have had their time. Returns whether more may be left.
@@ -190,7 +204,7 @@ impl Book {
         );
         let mut more = false;
         for statement in [answers, marks] {
-            let done = statement.bind(FORGET_ROWS).execute(&mut self.db).await;
+            let done = statement.bind(FORGET_ROWS).execute(self.db().await?).await;
             more |= done.map_err(Error::ledger)?.rows_affected() > 0;
         }
         Ok(more)
@@ -203,7 +217,7 @@ impl Book {
             return Ok(Some(account));
         }
         let filed = sqlx::query("SELECT 1 FROM channels WHERE id = ?").bind(integer(channel.id.0)?);
-        let filed = filed.fetch_optional(&mut self.db).await.map_err(Error::ledger)?;
+        let filed = filed.fetch_optional(self.db().await?).await.map_err(Error::ledger)?;
         Ok(filed.is_none().then(|| Account::new(channel, block)))
     }
 

@@ -1,46 +1,40 @@
-//! The writes that end a transaction. Each statement is a trip to SQLite's thread, which every
-//! call in the transaction waits for, so one statement takes many rows.
+//! The writes that end a transaction. Every call in it waits for each trip to SQLite's thread, so
+//! they all go in one, with the commit.
 
-use sqlx::{AssertSqlSafe, SqliteConnection};
+use sqlx::{Arguments, AssertSqlSafe, SqliteConnection, sqlite::SqliteArguments};
 
-use super::{
-    Account,
-    database::{integer, to_json},
-};
-use crate::{
-    error::{Error, Result},
-    unix_now,
-};
+use crate::error::{Error, Result};
 
-pub(super) async fn save(db: &mut SqliteConnection, accounts: &[&Account], closed: bool) -> Result {
-    let row = |account: &&Account| Ok((integer(account.id.0)?, to_json(account)?));
-    let rows = accounts.iter().map(row).collect::<Result<_>>()?;
-    let upsert = "INSERT OR REPLACE INTO channels SELECT column1, ?, column2 FROM (";
-    write(db, (upsert, ")"), closed.into(), rows).await
-}
+/// A script with more rows than this seldom comes again, so it is not kept prepared.
+const CACHED_ROWS: usize = 8;
 
-/// Marks each row of `calls` as charged, and keeps its answer.
-pub(super) async fn charge(db: &mut SqliteConnection, answers: Vec<(i64, String)>) -> Result {
-    let update = "UPDATE calls SET charged_at = ?, answer = column2 FROM (";
-    write(db, (update, ") WHERE calls.id = column1"), integer(unix_now())?, answers).await
-}
+/// A row's id, and the number and the text that go in it.
+pub(super) type Row = (i64, i64, String);
 
-/// Runs a statement with `rows` as the `VALUES` between its two parts, and `shared` for the `?` before. It
-/// takes them a power of two at a time, so that few statements are prepared.
-async fn write(
+/// Saves `accounts`, each with whether it is closed, and `charges`, each with its time. Then commits.
+pub(super) async fn commit(
     db: &mut SqliteConnection,
-    (before, after): (&str, &str),
-    shared: i64,
-    rows: Vec<(i64, String)>,
+    begun: bool,
+    accounts: Vec<Row>,
+    charges: Vec<Row>,
 ) -> Result {
-    let mut rows = rows.into_iter();
-    while let Some(power) = rows.len().checked_ilog2() {
-        let sql = format!("{before}VALUES {}{after}", vec!["(?, ?)"; 1 << power].join(", "));
-        let mut statement = sqlx::query(AssertSqlSafe(sql)).bind(shared);
-        for (id, text) in rows.by_ref().take(1 << power) {
-            statement = statement.bind(id).bind(text);
+    let cached = accounts.len() + charges.len() <= CACHED_ROWS;
+    let writes = [
+        ("INSERT OR REPLACE INTO channels ", accounts, ""),
+        (
+            "UPDATE calls SET charged_at = column2, answer = column3 FROM (",
+            charges,
+            ") WHERE calls.id = column1",
+        ),
+    ];
+    let mut script = String::from(if begun { "" } else { "BEGIN IMMEDIATE; " });
+    let mut values = SqliteArguments::default();
+    for (before, rows, after) in writes.into_iter().filter(|(_, rows, _)| !rows.is_empty()) {
+        script += &format!("{before}VALUES {}{after}; ", vec!["(?, ?, ?)"; rows.len()].join(", "));
+        for (id, number, text) in rows {
+            values.add(id).and(values.add(number)).and(values.add(text)).map_err(Error::ledger)?;
         }
-        statement.execute(&mut *db).await.map_err(Error::ledger)?;
     }
-    Ok(())
+    let script = sqlx::query_with(AssertSqlSafe(script + "COMMIT"), values).persistent(cached);
+    script.execute(db).await.map(drop).map_err(Error::ledger)
 }

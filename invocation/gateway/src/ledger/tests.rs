@@ -79,7 +79,6 @@ async fn an_answer_is_kept_for_a_day_and_a_mark_while_its_payment_can_be_present
     let recalled = async |book: &mut Book, ticket| {
         book.recall(ticket).await.unwrap().map(|spent| spent.answer_to(REQUEST).is_some())
     };
-    book.begin().await.unwrap();
     for call in [reserve(&mut book).await, book.reserve(direct, REQUEST).await.unwrap()] {
         book.settle(call.unwrap(), Some("{}".into())).await.unwrap();
     }
