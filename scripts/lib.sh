@@ -26,6 +26,8 @@ release_cargo() {
 # Installs the checkout's last commit from a git URL, as a user would. Arguments go to `cargo install`.
 install_commit() {
   [[ -z $(git status --porcelain) ]] || die "a release is made of a commit: commit your changes first"
+  # Cargo takes what it has fetched for unchanging, and would reuse our crates from any earlier build.
+  cargo clean --quiet --release --workspace
   release_cargo install --locked --git "file://$PWD" --rev "$(git rev-parse HEAD)" \
     --target-dir "$(target_dir)" "$@" toolbooth
 }
