@@ -2,6 +2,7 @@
 
 mod blend;
 mod cache;
+mod hub;
 mod model;
 
 use std::{

@@ -1,18 +1,25 @@
 //! Loads a BERT sentence encoder, and runs it on the CPU.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::bert::{BertModel, Config};
-use hf_hub::api::sync::ApiBuilder;
 use tokenizers::{Tokenizer, TruncationParams};
 use toolbooth_protocol::Hash;
 
-use super::cache::Key;
+use super::{cache::Key, hub::Hub};
 use crate::{SearchError, words};
 
-type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+pub(super) type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+pub(super) const CONFIG: &str = "config.json";
+const TOKENIZER: &str = "tokenizer.json";
+const WEIGHTS: &str = "model.safetensors";
+pub(super) const FILES: [&str; 3] = [CONFIG, TOKENIZER, WEIGHTS];
 
 /// How much of a text the model reads, which bounds the time it takes.
 const TOKENS: usize = 128;
@@ -57,12 +64,13 @@ impl Model {
     }
 
     fn try_load(name: &str) -> Fallible<Self> {
-        let read = |file| fetch(name, file).map_err(|error| format!("{file}: {error}"));
-        let config_json = read("config.json")?;
+        let folder = folder(name)?;
+        let read = |file| fs::read(folder.join(file)).map_err(|error| format!("{file}: {error}"));
+        let config_json = read(CONFIG)?;
         let config: Config = serde_json::from_slice(&config_json)
             .map_err(|error| format!("config.json is not a BERT model's: {error}"))?;
-        let tokenizer_json = read("tokenizer.json")?;
-        let weights = read("model.safetensors")?;
+        let tokenizer_json = read(TOKENIZER)?;
+        let weights = read(WEIGHTS)?;
 
         // Training changes nearly every weight, so a sample of them tells models apart.
         let mut identity = [RECIPE, &config_json, &tokenizer_json].concat();
@@ -107,10 +115,10 @@ impl Model {
     }
 }
 
-/// Reads one of the model's files from its folder, or from Hugging Face by way of the usual cache.
-fn fetch(model: &str, file: &str) -> Fallible<Vec<u8>> {
+/// Where the model's files are: the folder that it names, or its download from Hugging Face.
+fn folder(model: &str) -> Fallible<PathBuf> {
     if Path::new(model).is_dir() {
-        return Ok(fs::read(Path::new(model).join(file))?);
+        return Ok(model.into());
     }
     let is_name = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -119,8 +127,7 @@ fn fetch(model: &str, file: &str) -> Fallible<Vec<u8>> {
     if !model.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)) {
         return Err("the model is neither a folder nor a Hugging Face name (owner/model)".into());
     }
-    let hub = ApiBuilder::from_env().with_progress(false).with_retries(3).build()?;
-    Ok(fs::read(hub.model(model.into()).get(file)?)?)
+    Hub::from_env().folder(model)
 }
 
 fn unit(mut vector: Vec<f32>) -> Vec<f32> {

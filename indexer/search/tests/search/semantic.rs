@@ -47,7 +47,7 @@ mod with_a_model {
         }
     }
 
-    /// One story, since two tests must not download the model at once.
+    /// One story, so that the model is downloaded once.
     #[test]
     fn meaning_finds_tools_and_vectors_outlast_restarts_and_damage() {
         let needs = ["will it rain tomorrow", "schedule an appointment"];
