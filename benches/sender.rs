@@ -92,7 +92,11 @@ impl<'a> Sender<'a> {
             Value::from_bytes(input),
         ];
         let call = dynamic::tx("Revive", "call", arguments);
-        let params = DefaultExtrinsicParamsBuilder::new().immortal().nonce(self.nonce).build();
+        let params = DefaultExtrinsicParamsBuilder::new()
+            .custom_extension("RestrictOrigins", Value::unnamed_composite([Value::bool(true)]))
+            .immortal()
+            .nonce(self.nonce)
+            .build();
         let transactions = self.runtime.transactions();
         let signed = transactions.create_signable_offline(&call, params)?.sign(&dev::alice())?;
         let bytes = alloy_primitives::Bytes::from(signed.into_encoded());

@@ -31,10 +31,14 @@ const TREASURY: &str = "//Treasury";
 const SWEEPER: &str = "//Bob//stash";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
+/// A chain's token is fixed at its start, so one like Hub is kept here, beside the ordinary one.
+const LIKE_HUB_FOLDER: &str = "like-hub";
+
 #[derive(Default)]
 pub(crate) struct Options {
+    /// The stack sets its folders.
+    pub(crate) node: toolbooth_devnet::Options,
     pub(crate) indexer_port: u16,
-    pub(crate) node_port: u16,
     pub(crate) gateway_port: Option<u16>,
     pub(crate) liveness_ttl: Option<u32>,
     pub(crate) embedding_model: Option<String>,
@@ -52,8 +56,8 @@ pub(crate) struct Stack {
 impl Stack {
     /// Starts the stack that is kept in `data_dir`, or makes one there.
     pub(crate) async fn start(data_dir: &Path, cache_dir: &Path, options: Options) -> Result<Self> {
-        let folder = data_dir.join("dev");
-        create_private_dir(&folder)?;
+        let dev = data_dir.join("dev");
+        create_private_dir(&dev)?;
         let mut running = open_lock(&Endpoints::path(data_dir))?;
         running.try_lock().map_err(|_| {
             let folder = data_dir.display();
@@ -63,25 +67,28 @@ impl Stack {
             )
         })?;
         // A node that was killed may have lost its last blocks, which the index must not remember.
-        let index = folder.join("index");
-        if running.metadata()?.len() > 0 && index.exists() {
-            fs::remove_dir_all(&index)?;
+        if running.metadata()?.len() > 0 {
+            let indexes = [dev.join("index"), dev.join(LIKE_HUB_FOLDER).join("index")];
+            indexes.iter().filter(|index| index.exists()).try_for_each(fs::remove_dir_all)?;
         }
         running.set_len(0)?;
+        let folder = if options.node.hub_token { dev.join(LIKE_HUB_FOLDER) } else { dev.clone() };
+        let index = folder.join("index");
         create_private_dir(&index)?;
 
-        let mut node = toolbooth_devnet::Options::default();
+        let mut node = options.node;
         node.folder = Some(folder.join("chain"));
         node.cache = Some(cache_dir.join("runtimes"));
-        node.port = options.node_port;
         let node = Devnet::start(node).await?;
         let chain = Chain::connect(&node.url()).await?;
-        let registry =
-            open_or_deploy(&chain, &folder.join("contract"), options.liveness_ttl).await?;
+        // Nobody needs to see the stack wait for its own contract.
+        let contract_file = folder.join("contract");
+        let deploy = open_or_deploy(&chain, &contract_file, options.liveness_ttl);
+        let registry = node.with_instant_finality(deploy).await?;
 
         let database = index.join("toolbooth.db").display().to_string();
         let listen = (Ipv4Addr::LOCALHOST, options.indexer_port).into();
-        let mut config = toolbooth_indexer::Config::new(database, listen, folder.join("cache"));
+        let mut config = toolbooth_indexer::Config::new(database, listen, dev.join("cache"));
         config.nodes = vec![node.url()];
         config.contract = Some(registry.address());
         config.embedding_model = options.embedding_model;

@@ -15,7 +15,7 @@ const NOT_INHERITED: [&str; 3] =
     ["CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_TARGET", "CARGO_TARGET_DIR"];
 
 fn main() {
-    for input in ["Cargo.toml", "Cargo.lock", "src"] {
+    for input in ["Cargo.toml", "Cargo.lock", "empty-xcm", "src"] {
         println!("cargo::rerun-if-changed=runtime/{input}");
     }
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));

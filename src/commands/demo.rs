@@ -10,12 +10,13 @@ use tempfile::TempDir;
 use toolbooth_protocol::{Amount, ToolDefinition};
 
 use self::cast::Cast;
-use super::{pay, search};
+use super::{dev::Realism, pay, search};
 use crate::{
     output::Output,
     session::Session,
     signal::stop_requested,
     stack::{self, Stack},
+    waits,
 };
 
 const NEED: &str = "how many words are in this text";
@@ -28,6 +29,8 @@ pub(crate) struct Demo {
     /// Leave the stack serving until Ctrl-C
     #[arg(long)]
     keep: bool,
+    #[command(flatten)]
+    realism: Realism,
 }
 
 impl Demo {
@@ -35,8 +38,9 @@ impl Demo {
         let mut stop = Box::pin(stop_requested()?);
         let (out, folder) = (session.out, TempDir::with_prefix("toolbooth-demo-")?);
         out.say("1. Starting a node, an indexer and a gateway, and deploying the contract\n");
-        let stack =
-            Stack::start(folder.path(), &session.cache_dir(), stack::Options::default()).await?;
+        let options = stack::Options { node: self.realism.node_options(), ..Default::default() };
+        let stack = Stack::start(folder.path(), &session.cache_dir(), options).await?;
+        waits::report(stack.registry.chain().clone());
         let story = tokio::select! {
             story = tell(&stack, &folder, out) => story,
             () = &mut stop => Err(anyhow::anyhow!("interrupted")),

@@ -1,6 +1,6 @@
 //! `dev` and `devnet`.
 
-use std::{fs, path::PathBuf};
+use std::{fs, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -13,8 +13,32 @@ use crate::{
     stack::{self, Stack},
 };
 
+/// How much the local chain is like the real one.
+#[derive(clap::Args)]
+pub(super) struct Realism {
+    /// Behave as Polkadot Hub does: its decimals and fees, a block every 2s, final 30s later
+    #[arg(long)]
+    like_hub: bool,
+    /// How long a block takes to become final [default: 0, or 30 with --like-hub]
+    #[arg(long, value_name = "SECONDS", value_parser = lag)]
+    finality_lag: Option<Duration>,
+}
+
+impl Realism {
+    pub(super) fn node_options(&self) -> toolbooth_devnet::Options {
+        let mut options = match self.like_hub {
+            true => toolbooth_devnet::Options::like_hub(),
+            false => toolbooth_devnet::Options::default(),
+        };
+        options.finality_lag = self.finality_lag.unwrap_or(options.finality_lag);
+        options
+    }
+}
+
 #[derive(clap::Args)]
 pub(crate) struct Dev {
+    #[command(flatten)]
+    realism: Realism,
     /// The indexer's port; 0 picks a free one
     #[arg(long, default_value_t = 8080, value_name = "N")]
     port: u16,
@@ -35,10 +59,16 @@ pub(crate) struct Dev {
 impl Dev {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let stop = stop_requested()?;
-        let Self { port: indexer_port, node_port, gateway_port, liveness_ttl, embedding_model } =
-            self;
-        let options =
-            stack::Options { indexer_port, node_port, gateway_port, liveness_ttl, embedding_model };
+        let Self { realism, port, node_port, gateway_port, liveness_ttl, embedding_model } = self;
+        let mut node = realism.node_options();
+        node.port = node_port;
+        let options = stack::Options {
+            node,
+            indexer_port: port,
+            gateway_port,
+            liveness_ttl,
+            embedding_model,
+        };
         let stack = Stack::start(&session.settings.data_dir, &session.cache_dir(), options).await?;
 
         let endpoints = &stack.endpoints;
@@ -66,12 +96,21 @@ pub(crate) struct Node {
     /// Keep the chain in this folder; without it, the chain is thrown away
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
+    #[command(flatten)]
+    realism: Realism,
     /// `instant` for a block per transaction, a time such as 6s, or `manual` (engine_createBlock)
-    #[arg(long, default_value = "instant", value_name = "TIME", value_parser = sealing)]
-    block_time: Sealing,
+    /// [default: instant, or 2s with --like-hub]
+    #[arg(long, value_name = "TIME", value_parser = sealing)]
+    block_time: Option<Sealing>,
     /// Finalize blocks only on request (engine_finalizeBlock), so that they can be forked
-    #[arg(long)]
+    #[arg(long, conflicts_with = "finality_lag")]
     manual_finality: bool,
+    /// After every N blocks, replace the newest two with a fork, unless they are final
+    #[arg(long, value_name = "N")]
+    reorg_every: Option<NonZeroU32>,
+    /// Serve each connection at most N requests a minute, as a public node does
+    #[arg(long, value_name = "N")]
+    rate_limit: Option<NonZeroU32>,
     /// A WebAssembly runtime to run in place of the built-in one
     #[arg(long, value_name = "FILE")]
     runtime: Option<PathBuf>,
@@ -89,11 +128,13 @@ impl Node {
         let read = |path: PathBuf| {
             fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
         };
-        let mut options = toolbooth_devnet::Options::default();
+        let mut options = self.realism.node_options();
         options.folder = self.dir;
         options.cache = Some(session.cache_dir().join("runtimes"));
         options.port = self.port;
-        options.sealing = self.block_time;
+        options.sealing = self.block_time.unwrap_or(options.sealing);
+        options.reorg_every = self.reorg_every;
+        options.rate_limit = self.rate_limit;
         options.manual_finality = self.manual_finality;
         options.runtime = self.runtime.map(read).transpose()?;
         options.keep_blocks = self.keep_blocks;
@@ -116,4 +157,11 @@ fn sealing(text: &str) -> Result<Sealing, String> {
         "manual" => Ok(Sealing::Manual),
         time => duration(time).map(Sealing::Every),
     }
+}
+
+/// Reads seconds, such as `30` or `0.5`, or a time such as `2m`. It may be zero.
+fn lag(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let lag = seconds.or_else(|| humantime::parse_duration(text).ok());
+    lag.ok_or_else(|| "expected seconds, such as 30, or a time, such as 2m".into())
 }

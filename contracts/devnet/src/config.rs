@@ -51,10 +51,10 @@ pub(crate) fn configuration(options: &Options, folder: &Path) -> Configuration {
             options.keep_blocks.map_or(PruningMode::ArchiveAll, PruningMode::blocks_pruning),
         ),
         blocks_pruning: BlocksPruning::KeepAll,
-        chain_spec: Box::new(chain_spec(options)),
+        chain_spec: Box::new(chain_spec(options, options.hub_token)),
         executor: Default::default(),
         wasm_runtime_overrides: None,
-        rpc: rpc(options.port),
+        rpc: rpc(options),
         prometheus_config: None,
         telemetry_endpoints: None,
         offchain_worker: Default::default(),
@@ -70,10 +70,10 @@ pub(crate) fn configuration(options: &Options, folder: &Path) -> Configuration {
 }
 
 /// Names the chain. Its genesis state is built apart, in `genesis`.
-fn chain_spec(options: &Options) -> GenericChainSpec<NoExtension> {
+pub(crate) fn chain_spec(options: &Options, hub_token: bool) -> GenericChainSpec<NoExtension> {
     let properties: Properties = [
         ("tokenSymbol".into(), "UNIT".into()),
-        ("tokenDecimals".into(), 12.into()),
+        ("tokenDecimals".into(), if hub_token { 10 } else { 12 }.into()),
         ("ss58Format".into(), 42.into()),
     ]
     .into_iter()
@@ -95,7 +95,7 @@ fn network() -> NetworkConfiguration {
     network
 }
 
-fn rpc(port: u16) -> RpcConfiguration {
+fn rpc(&Options { port, rate_limit, .. }: &Options) -> RpcConfiguration {
     // An explicit endpoint, since the default ones fall back to a random port.
     let endpoint = RpcEndpoint {
         listen_addr: rpc_address(port),
@@ -105,7 +105,7 @@ fn rpc(port: u16) -> RpcConfiguration {
         max_payload_out_mb: MAX_PAYLOAD_MB,
         max_subscriptions_per_connection: MAX_SUBSCRIPTIONS,
         max_buffer_capacity_per_connection: MESSAGE_BUFFER,
-        rate_limit: None,
+        rate_limit,
         rate_limit_trust_proxy_headers: false,
         rate_limit_whitelisted_ips: Vec::new(),
         cors: None,
@@ -125,7 +125,7 @@ fn rpc(port: u16) -> RpcConfiguration {
         port,
         message_buffer_capacity: MESSAGE_BUFFER,
         batch_config: RpcBatchRequestConfig::Unlimited,
-        rate_limit: None,
+        rate_limit,
         rate_limit_whitelisted_ips: Vec::new(),
         rate_limit_trust_proxy_headers: false,
         request_logger_limit: 1024,

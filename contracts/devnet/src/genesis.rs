@@ -13,12 +13,17 @@ use crate::{Error, runtime_api::Executor};
 /// Holds random bytes, so that no two chains share a genesis hash and nothing signed for one is
 /// valid on another.
 const SALT_KEY: &[u8] = b":devnet_salt";
+/// The built-in runtime has Hub's token on a chain whose state has this key.
+pub(crate) const LIKE_HUB_KEY: &[u8] = b":like_hub";
 
 /// Builds the runtime's `development` preset.
 ///
 /// A chain spec would do this with an executor of its own, and so compile the runtime twice.
-pub(crate) fn storage(executor: &Executor, code: &[u8]) -> Result<Storage, Error> {
+pub(crate) fn storage(executor: &Executor, code: &[u8], hub_token: bool) -> Result<Storage, Error> {
     let mut runtime = Runtime { executor, code, state: BasicExternalities::new_empty() };
+    if hub_token {
+        runtime.state.insert(LIKE_HUB_KEY.to_vec(), vec![1]);
+    }
     let mut config = runtime.preset(None)?;
     sc_chain_spec::json_patch::merge(&mut config, runtime.preset(Some("development"))?);
     let built: Result<(), String> =

@@ -2,12 +2,13 @@
 
 mod clock;
 mod config;
+mod finality;
 mod genesis;
 mod runtime_api;
 mod sealing;
 mod service;
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{io, num::NonZeroU32, path::PathBuf, time::Duration};
 
 pub use service::Devnet;
 
@@ -32,6 +33,26 @@ pub struct Options {
     pub keep_blocks: Option<u32>,
     /// Reports the chain as live, so that clients treat it as they would one with real money.
     pub report_live: bool,
+    /// Gives a new chain the decimals and fees of Polkadot Hub. It keeps them from then on.
+    pub hub_token: bool,
+    /// How long after it is made a block becomes final.
+    pub finality_lag: Duration,
+    /// After every so many blocks, replaces the newest ones, unless they are final.
+    pub reorg_every: Option<NonZeroU32>,
+    /// The requests that one connection may make in a minute, as on a public node.
+    pub rate_limit: Option<NonZeroU32>,
+}
+
+impl Options {
+    /// A chain like Polkadot Hub: its token, a block every 2 seconds, and finality 30 seconds later.
+    pub fn like_hub() -> Self {
+        Self {
+            hub_token: true,
+            sealing: Sealing::Every(Duration::from_secs(2)),
+            finality_lag: Duration::from_secs(30),
+            ..Self::default()
+        }
+    }
 }
 
 /// When blocks are made.
@@ -59,6 +80,9 @@ pub enum Error {
     /// The folder already holds a chain with another runtime.
     #[error("the chain in {} runs another runtime: choose an empty folder", .0.display())]
     OtherRuntime(PathBuf),
+    /// The folder holds a chain that was started without [`Options::hub_token`].
+    #[error("the chain in {} was not started like Hub, and keeps its token: choose an empty folder", .0.display())]
+    OtherToken(PathBuf),
     /// The chain's folder cannot be used.
     #[error("cannot open the chain in {}; is another node running on it? {reason}", folder.display())]
     Database {

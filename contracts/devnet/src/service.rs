@@ -26,7 +26,7 @@ use tempfile::TempDir;
 use crate::{
     Error, Options, Sealing,
     clock::Clock,
-    config, genesis,
+    config, finality, genesis,
     runtime_api::{Block, Client, Executor, RuntimeApi},
     sealing::Sealer,
 };
@@ -41,6 +41,7 @@ pub struct Devnet {
     port: u16,
     tasks: TaskManager,
     backend: Arc<TFullBackend<Block>>,
+    sealer: Sealer,
     _throwaway: Option<TempDir>,
 }
 
@@ -60,11 +61,12 @@ impl Devnet {
             }
         };
 
-        let (mut node, sealer) = tokio::task::block_in_place(|| assemble(&options, &folder))?;
+        let mut node = tokio::task::block_in_place(|| assemble(&options, &folder))?;
         node._throwaway = throwaway;
         if options.sealing != Sealing::Manual {
             // Brings chain time up to date.
-            sealer.seal(true).await?;
+            let finalize = !options.manual_finality;
+            node.sealer.seal_on(None, true, finalize).await?;
         }
         Ok(node)
     }
@@ -74,6 +76,22 @@ impl Devnet {
         format!("ws://{}", config::rpc_address(self.port))
     }
 
+    /// Runs `work` while each transaction gets a final block at once, whatever the node's options.
+    pub async fn with_instant_finality<T>(&self, work: impl Future<Output = T>) -> T {
+        let finalize = async {
+            loop {
+                // It fails when no transaction is waiting, as when the regular block took it.
+                let _ = self.sealer.seal_on(None, false, true).await;
+                self.sealer.finalize(self.sealer.client.chain_info().best_number).await;
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        tokio::select! {
+            done = work => done,
+            never = finalize => never,
+        }
+    }
+
     /// Waits until the node fails, which a healthy one never does.
     pub async fn failure(&mut self) -> Error {
         self.tasks.future().await.map_or_else(Error::service, |()| Error::service("it stopped"))
@@ -81,8 +99,8 @@ impl Devnet {
 
     /// Stops the node, and closes its database.
     pub async fn stop(self) {
-        let Self { tasks, backend, _throwaway, .. } = self;
-        drop(tasks);
+        let Self { tasks, backend, sealer, _throwaway, .. } = self;
+        drop((tasks, sealer));
         // The database flushes when its last handle drops, so that handle must be this one.
         let deadline = Instant::now() + STOP_TIMEOUT;
         while Arc::strong_count(&backend) > 1 && Instant::now() < deadline {
@@ -92,8 +110,8 @@ impl Devnet {
     }
 }
 
-fn assemble(options: &Options, folder: &Path) -> Result<(Devnet, Sealer), Error> {
-    let config = config::configuration(options, folder);
+fn assemble(options: &Options, folder: &Path) -> Result<Devnet, Error> {
+    let mut config = config::configuration(options, folder);
     let mut executor = Executor::builder().with_allow_missing_host_functions(true);
     if let Some(cache) = &options.cache {
         executor = executor.with_cache_path(std::path::absolute(cache).map_err(Error::service)?);
@@ -103,8 +121,8 @@ fn assemble(options: &Options, folder: &Path) -> Result<(Devnet, Sealer), Error>
     let backend = sc_service::new_db_backend(config.db_config())
         .map_err(|error| Error::Database { folder: folder.into(), reason: error.to_string() })?;
     // A chain that already exists ignores this genesis.
-    let state =
-        genesis::storage(&executor, options.runtime.as_deref().unwrap_or(BUILT_IN_RUNTIME))?;
+    let code = options.runtime.as_deref().unwrap_or(BUILT_IN_RUNTIME);
+    let state = genesis::storage(&executor, code, options.hub_token)?;
     let genesis =
         GenesisBlockBuilder::new_with_storage(state, true, backend.clone(), executor.clone())
             .map_err(Error::service)?;
@@ -115,17 +133,23 @@ fn assemble(options: &Options, folder: &Path) -> Result<(Devnet, Sealer), Error>
         .map_err(Error::service)?;
     let client = Arc::new(client);
 
-    if let Some(wanted) = &options.runtime {
-        let key = StorageKey(well_known_keys::CODE.to_vec());
-        let running =
-            client.storage(client.chain_info().best_hash, &key).map_err(Error::service)?;
-        if running.is_none_or(|code| code.0 != *wanted) {
-            return Err(Error::OtherRuntime(folder.into()));
-        }
+    let stored = |key: &[u8]| {
+        let best = client.chain_info().best_hash;
+        client.storage(best, &StorageKey(key.to_vec())).map_err(Error::service)
+    };
+    if let Some(wanted) = &options.runtime
+        && stored(well_known_keys::CODE)?.is_none_or(|code| code.0 != *wanted)
+    {
+        return Err(Error::OtherRuntime(folder.into()));
     }
+    let hub_token = stored(genesis::LIKE_HUB_KEY)?.is_some();
+    if options.hub_token && !hub_token {
+        return Err(Error::OtherToken(folder.into()));
+    }
+    config.chain_spec = Box::new(config::chain_spec(options, hub_token));
 
     let (port, sealer) = spawn(config, options, client, backend.clone(), &keystore, &mut tasks)?;
-    Ok((Devnet { port, tasks, backend, _throwaway: None }, sealer))
+    Ok(Devnet { port, tasks, backend, sealer, _throwaway: None })
 }
 
 /// Starts the transaction pool, RPC and block authorship. Returns the RPC port.
@@ -143,7 +167,9 @@ fn spawn(
     let pool = Arc::new(pool.with_options(config.transaction_pool.clone()).build());
     let clock = Clock::resume(client.clone())?;
     let (commands, commands_stream) = mpsc::channel(1024);
-    let sealer = Sealer { commands, finalize: !options.manual_finality };
+    let lags = !options.manual_finality && !options.finality_lag.is_zero();
+    let sealer =
+        Sealer { commands, client: client.clone(), finalize: !options.manual_finality && !lags };
 
     let (network, system_rpc_tx, tx_handler_controller, sync_service, _) =
         sc_service::build_network(sc_service::BuildNetworkParams {
@@ -211,7 +237,12 @@ fn spawn(
         },
     });
     essential.spawn_blocking("manual-seal", None, engine);
-    tasks.spawn_handle().spawn("sealing", None, sealer.clone().run(options.sealing, pool));
+    let sealing = sealer.clone().run(options.sealing, options.reorg_every, pool);
+    tasks.spawn_handle().spawn("sealing", None, sealing);
+    if lags {
+        let finality = finality::finalize_late(sealer.clone(), options.finality_lag);
+        tasks.spawn_handle().spawn("finality", None, finality);
+    }
 
     let port = rpc.listen_addresses().iter().flatten().find_map(|part| match part {
         Protocol::Tcp(port) => Some(port),

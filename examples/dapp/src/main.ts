@@ -8,6 +8,7 @@ import { ApiPromise, Keyring, WsProvider } from "@polkadot/api";
 import { Abi } from "@polkadot/api-contract";
 
 import { Contract } from "./contract.js";
+import { signedExtensions } from "./extensions.js";
 import { type FeedEvent, feed, graphql } from "./indexer.js";
 import { addressOf, pay, register } from "./registry.js";
 
@@ -68,7 +69,12 @@ async function story(api: ApiPromise) {
 
 const provider = new WsProvider(node);
 try {
-  const api = await ApiPromise.create({ provider, noInitWarn: true, throwOnConnect: true });
+  const api = await ApiPromise.create({
+    provider,
+    signedExtensions,
+    noInitWarn: true,
+    throwOnConnect: true,
+  });
   console.log(JSON.stringify(await story(api), null, 2));
 } finally {
   await provider.disconnect();

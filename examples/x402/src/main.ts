@@ -10,6 +10,7 @@ import { Abi } from "@polkadot/api-contract";
 import { decodePaymentResponseHeader } from "@x402/fetch";
 
 import { Contract } from "../../dapp/src/contract.js";
+import { signedExtensions } from "../../dapp/src/extensions.js";
 import { payingFetch } from "./fetch.js";
 import { ChannelScheme, DirectScheme } from "./schemes.js";
 
@@ -61,7 +62,12 @@ async function story(api: ApiPromise) {
 
 const provider = new WsProvider(options.node);
 try {
-  const api = await ApiPromise.create({ provider, noInitWarn: true, throwOnConnect: true });
+  const api = await ApiPromise.create({
+    provider,
+    signedExtensions,
+    noInitWarn: true,
+    throwOnConnect: true,
+  });
   console.log(JSON.stringify(await story(api), null, 2));
 } finally {
   await provider.disconnect();

@@ -33,9 +33,9 @@ impl Cast {
     pub(super) async fn new(stack: &Stack, data_dir: &Path) -> Result<Self> {
         let (creator, payer) = (Signer::random()?, Signer::random()?);
         let (folder, faucet) = (Folder::open(gateway_dir(data_dir))?, Signer::from_uri(FAUCET)?);
-        for account in [creator.account(), payer.account(), folder.operator()?.account()] {
-            stack.registry.chain().transfer(&faucet, account, STAKE).await?;
-        }
+        let accounts = [creator.account(), payer.account(), folder.operator()?.account()];
+        let chain = stack.registry.chain();
+        try_join_all(accounts.map(|account| chain.transfer(&faucet, account, STAKE))).await?;
         let treasury = stack.endpoints.treasury.into();
         let parties =
             [("agent", payer.account()), ("creator", creator.account()), ("treasury", treasury)];
