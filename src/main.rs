@@ -9,6 +9,7 @@ mod signal;
 #[cfg(feature = "devnet")]
 mod stack;
 mod tool_name;
+mod waits;
 
 use std::{io::IsTerminal, process::ExitCode};
 
@@ -17,8 +18,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::{commands::Command, session::Session, settings::Flags};
 
-/// pallet-revive logs a harmless error for each account that a dev genesis maps twice.
-const DEFAULT_LOG: &str = "error,runtime::revive=off,toolbooth=info";
+const DEFAULT_LOG: &str = "error,toolbooth=info";
 
 /// A pay-per-call registry for the tools that AI agents use.
 ///
@@ -39,7 +39,8 @@ async fn main() -> ExitCode {
     let Arguments { command, flags } = Arguments::parse();
     let filter = EnvFilter::try_from_env("TOOLBOOTH_LOG").unwrap_or_else(|_| DEFAULT_LOG.into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    log.with_ansi(std::io::stderr().is_terminal()).init();
+    // Reporting a failed write would panic when standard error is a file on a full disk.
+    log.log_internal_errors(false).with_ansi(std::io::stderr().is_terminal()).init();
 
     match async { command.run(&Session::new(flags)?).await }.await {
         Ok(()) => ExitCode::SUCCESS,

@@ -11,6 +11,7 @@ use crate::{
     failure::failure,
     output::Output,
     settings::{Flags, Settings, is_secret_uri},
+    waits,
 };
 
 /// The key that signs when no other is named.
@@ -26,8 +27,15 @@ impl Session {
         Ok(Self { out: Output { json: flags.json }, settings: Settings::resolve(flags)? })
     }
 
-    /// Connects to the first node that answers.
+    /// A connection whose waits for finality are shown.
     pub(crate) async fn chain(&self) -> Result<Chain> {
+        let chain = self.connect().await?;
+        waits::report(chain.clone());
+        Ok(chain)
+    }
+
+    /// Connects to the first node that answers.
+    async fn connect(&self) -> Result<Chain> {
         let (last, others) = self.settings.nodes.split_last().context("no node is set")?;
         for url in others {
             match Chain::connect_with(url, self.settings.chain).await {

@@ -50,7 +50,7 @@ pub(crate) struct Flags {
     #[arg(long, global = true, env = "TOOLBOOTH_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// The most storage deposit that one transaction may lock, in tokens
-    #[arg(long, global = true, env = "TOOLBOOTH_MAX_DEPOSIT", default_value = "100")]
+    #[arg(long, global = true, env = "TOOLBOOTH_MAX_DEPOSIT", default_value = "5")]
     #[arg(value_name = "X", value_parser = Amount::from_tokens)]
     max_deposit: Amount,
     /// How long to wait for a transaction's outcome

@@ -2,16 +2,16 @@
 
 use std::fs;
 
-use alloy_primitives::hex;
 use serde_json::{Value, json};
 use toolbooth_client::Chain;
 use toolbooth_protocol::Hash;
 
-use crate::support::{Cli, Node, Service, eventually, get, tokens};
+use crate::support::{Cli, Node, Service, eventually, get, runtime::code, tokens};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/weather.toml");
 const BOB: &str = "5FHneW46xGXgs5mUiveU4sbTyGBzmstUspZC92UhjJM694ty";
 const DEV: [&str; 5] = ["dev", "--port", "0", "--node-port", "0"];
+const LIKE_HUB: [&str; 3] = ["--like-hub", "--finality-lag", "2"];
 
 fn children(service: &Service) -> String {
     let threads = fs::read_dir(format!("/proc/{}/task", service.pid())).unwrap();
@@ -32,7 +32,16 @@ async fn until_found(cli: &Cli, calls: u64) -> Value {
 
 #[tokio::test]
 async fn the_demo_finds_a_tool_and_buys_calls_both_ways() {
-    let story = Cli::new().json(&["demo"]).await;
+    check_demo(&[]).await;
+}
+
+#[tokio::test]
+async fn the_demo_runs_on_a_chain_like_hub() {
+    check_demo(&LIKE_HUB).await;
+}
+
+async fn check_demo(options: &[&str]) {
+    let story = Cli::new().json(&[&["demo"], options].concat()).await;
     let gain = |step: &Value, who: &str| {
         let [before, after] =
             ["before", "after"].map(|when| step["balances"][who][when].as_str().unwrap());
@@ -64,10 +73,17 @@ async fn a_kept_demo_serves_until_it_is_stopped_and_leaves_nothing() {
 }
 
 #[tokio::test]
-async fn dev_sells_calls_both_ways_with_no_options() {
+async fn dev_sells_calls_both_ways_on_the_plain_chain_and_then_on_one_like_hub() {
     let cli = Cli::new();
-    let mut dev = cli.spawn(&DEV);
-    dev.next_line().await;
+    for options in [&[][..], &LIKE_HUB] {
+        let mut dev = cli.spawn(&[&DEV, options].concat());
+        dev.next_line().await;
+        sell_both_ways(&cli).await;
+        assert!(dev.stop().await.success(), "{}", dev.log());
+    }
+}
+
+async fn sell_both_ways(cli: &Cli) {
     let add = ["gateway", "add", "--native", "text_stats", "--price", "0.25", "--wallet", BOB];
     let tool = cli.json(&add).await["tool_id"].as_str().unwrap().to_owned();
     let call = ["call", &tool, "--args", r#"{"text": "one two"}"#];
@@ -143,10 +159,6 @@ async fn the_devnet_runs_another_runtime_and_each_chain_has_its_own_genesis() {
     })
     .await;
 
-    let code_key = json!([hex::encode_prefixed(":code")]);
-    let code = async |node: &Node| {
-        hex::decode(node.rpc("state_getStorage", code_key.clone()).await.as_str().unwrap()).unwrap()
-    };
     // A custom section, named "x", makes it another runtime.
     let other = [code(&first).await, vec![0, 2, 1, b'x']].concat();
     let cli = Cli::new();

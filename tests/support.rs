@@ -6,6 +6,7 @@ mod gateway;
 mod mcp_client;
 mod node;
 mod proxy;
+pub(crate) mod runtime;
 mod upstream;
 pub(crate) mod wallet_contracts;
 mod world;
@@ -41,6 +42,13 @@ pub(crate) async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Op
         }
     };
     tokio::time::timeout(DEADLINE, poll).await.unwrap_or_else(|_| panic!("gave up waiting: {what}"))
+}
+
+/// The seed of a random test: `SIMULATION_SEED`, or else `usual`. A failing test shows it.
+pub(crate) fn seed(usual: u64) -> u64 {
+    let seed = std::env::var("SIMULATION_SEED").map_or(usual, |seed| seed.parse().unwrap());
+    println!("SIMULATION_SEED={seed}");
+    seed
 }
 
 pub(crate) fn tokens(text: &str) -> Amount {

@@ -5,6 +5,7 @@ use serde_json::json;
 use toolbooth_client::{Deployment, Registry};
 use toolbooth_protocol::Account;
 
+use super::verify::can_claim_vouchers;
 use crate::{session::Session, settings::seconds};
 
 #[derive(clap::Args)]
@@ -23,13 +24,14 @@ pub(crate) struct Deploy {
 impl Deploy {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let (signer, chain) = (session.signer()?, session.chain().await?);
+        let vouchers = can_claim_vouchers(&chain).await?;
         let mut deployment = Deployment::new(self.treasury);
         (deployment.liveness_ttl, deployment.close_delay) = (self.liveness_ttl, self.close_delay);
         let contract = Registry::deploy(&chain, &signer, deployment).await?.address();
 
         let (treasury, genesis) = (self.treasury.address(), chain.genesis());
         session.out.one(
-            &json!({ "contract": contract, "treasury": treasury, "genesis": genesis }),
+            &json!({ "contract": contract, "treasury": treasury, "genesis": genesis, "vouchers": vouchers }),
             &[
                 ("Contract", contract.to_string()),
                 ("Treasury", treasury.to_string()),

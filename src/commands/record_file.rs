@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use toolbooth_client::Chain;
+use toolbooth_client::{Chain, Signer};
 use toolbooth_protocol::{
     Account, Amount, Draft, FileFormat, Overrides, Problem, RecordError, read_records,
 };
@@ -77,10 +77,10 @@ pub(super) fn check(path: &Path, problems: &[Problem]) -> Result<()> {
     if problems.is_empty() { Ok(()) } else { Err(refusal(path, problems)) }
 }
 
-/// Checks that money sent to each record's wallet would reach it.
-pub(super) async fn check_wallets(chain: &Chain, drafts: &[Draft]) -> Result<()> {
+/// Checks that money sent to each record's wallet would reach it, and maps one that needs that.
+pub(super) async fn check_wallets(chain: &Chain, signer: &Signer, drafts: &[Draft]) -> Result<()> {
     for wallet in drafts.iter().filter_map(|draft| draft.wallet).collect::<HashSet<_>>() {
-        chain.payout_address(wallet).await?;
+        chain.map_payout_address(signer, wallet).await?;
     }
     Ok(())
 }

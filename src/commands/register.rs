@@ -58,7 +58,6 @@ impl Register {
         record_file::check(path, &drafts.iter().filter_map(invalid).collect::<Vec<_>>())?;
 
         let (signer, registry) = (session.signer()?, session.registry().await?);
-        record_file::check_wallets(registry.chain(), &drafts).await?;
         let standings = standings(&registry, signer.address(), &drafts).await?;
         let (mut new, mut problems) = (Vec::new(), Vec::new());
         for (draft, standing) in drafts.iter().zip(&standings) {
@@ -69,6 +68,7 @@ impl Register {
             }
         }
         record_file::check(path, &problems)?;
+        record_file::check_wallets(registry.chain(), &signer, &drafts).await?;
         input::warn_of_sales(&new, self.file.is_none()).await;
 
         let bar = output::progress("Registering", new.len());

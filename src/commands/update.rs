@@ -106,7 +106,7 @@ impl Update {
                 drafts.len()
             ));
         }
-        record_file::check_wallets(registry.chain(), drafts).await?;
+        record_file::check_wallets(registry.chain(), signer, drafts).await?;
         let view = registry.finalized().await?;
         let (mut edits, mut problems) = (Vec::new(), Vec::new());
         for draft in drafts {

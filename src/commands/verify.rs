@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use toolbooth_client::{Error, Registry};
+use toolbooth_client::{Chain, Error, Registry};
 use toolbooth_protocol::Address;
 
-use crate::{failure::failure, session::Session};
+use crate::{failure::failure, output, session::Session};
 
 #[derive(clap::Args)]
 pub(crate) struct Verify {
@@ -30,7 +30,9 @@ impl Verify {
         })?;
 
         // Only now is the contract's word worth having.
-        let info = Registry::open(&chain, contract).await?.finalized().await?.info().await?;
+        let registry = Registry::open(&chain, contract).await?;
+        let info = registry.finalized().await?.info().await?;
+        let vouchers = registry.has_channels() && can_claim_vouchers(&chain).await?;
         let period = |secs: u32| humantime::format_duration(Duration::from_secs(secs.into()));
         session.out.one(
             &json!({
@@ -42,6 +44,7 @@ impl Verify {
                 "treasury": info.treasury,
                 "liveness_ttl": info.config.liveness_ttl,
                 "close_delay": info.config.close_delay,
+                "vouchers": vouchers,
             }),
             &[
                 ("Contract", contract.to_string()),
@@ -52,8 +55,21 @@ impl Verify {
                 ("Treasury", info.treasury.to_string()),
                 ("Liveness TTL", period(info.config.liveness_ttl).to_string()),
                 ("Close delay", period(info.config.close_delay).to_string()),
+                ("Payment channels", if vouchers { "work" } else { "do not work" }.into()),
             ],
         );
         Ok(())
+    }
+}
+
+/// Whether `chain` can verify a voucher. It warns if not.
+pub(super) async fn can_claim_vouchers(chain: &Chain) -> Result<bool> {
+    match chain.check_vouchers().await {
+        Ok(()) => Ok(true),
+        Err(error @ Error::VouchersUnsupported) => {
+            output::note(format!("warning: {error}"));
+            Ok(false)
+        }
+        Err(error) => Err(error.into()),
     }
 }

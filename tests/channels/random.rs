@@ -6,7 +6,7 @@ use toolbooth_protocol::{Address, Amount, Change, Claim, Hash, ToolId};
 
 use super::{Tab, assert_solvent, wait_out_the_delay};
 use crate::support::{
-    World,
+    World, seed,
     wallet_contracts::{ACCEPTS, REFUSES, wallet_contract},
 };
 
@@ -119,11 +119,20 @@ impl Market<'_> {
     }
 }
 
-/// `SIMULATION_SEED` picks another run.
 #[tokio::test]
 async fn any_sequence_of_operations_holds_every_invariant() {
-    let seed = std::env::var("SIMULATION_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let world = World::new().await;
+    simulate(World::new().await).await;
+}
+
+#[tokio::test]
+async fn so_does_any_sequence_whose_blocks_are_replaced_and_final_late() {
+    // Each step waits for finality, so this chain is faster than the usual lagging one.
+    let options = ["--block-time", "150ms", "--finality-lag", "0.5", "--reorg-every", "8"];
+    simulate(World::with(&options).await).await;
+}
+
+async fn simulate(world: World) {
+    let seed = seed(1);
     let wallets = [wallet_contract(&world, ACCEPTS).await, wallet_contract(&world, REFUSES).await];
     let mut tools = Vec::new();
     for wallet in wallets {

@@ -1,33 +1,12 @@
 //! A runtime upgrade, met live and in the middle of a backfill.
 
-use alloy_primitives::hex;
-use parity_scale_codec::{Compact, Encode};
 use serde_json::json;
-use subxt::{
-    OnlineClient, SubstrateConfig,
-    ext::scale_encode::{self, EncodeAsFields, FieldIter, TypeResolver},
-};
 use toolbooth_protocol::Hash;
 
 use super::{Indexer, assert_clean_audit, databases};
-use crate::support::{World, eventually, tokens};
+use crate::support::{World, eventually, runtime, tokens};
 
 const MEMO: Hash = Hash([7; 32]);
-
-/// Arguments that are already in SCALE: encoding megabytes through metadata is slow.
-struct Encoded(Vec<u8>);
-
-impl EncodeAsFields for Encoded {
-    fn encode_as_fields_to<R: TypeResolver>(
-        &self,
-        _: &mut dyn FieldIter<'_, R::TypeId>,
-        _: &R,
-        out: &mut Vec<u8>,
-    ) -> Result<(), scale_encode::Error> {
-        out.extend(&self.0);
-        Ok(())
-    }
-}
 
 async fn spec_version(world: &World) -> u64 {
     world.node.rpc("state_getRuntimeVersion", json!([])).await["specVersion"].as_u64().unwrap()
@@ -63,20 +42,9 @@ fn next_version(code: &[u8]) -> Vec<u8> {
 }
 
 async fn upgrade(world: &World) {
-    let code = world.node.rpc("state_getStorage", json!([hex::encode_prefixed(":code")])).await;
-    let code = next_version(&hex::decode(code.as_str().unwrap()).unwrap());
-
+    let code = next_version(&runtime::code(&world.node).await);
     let before = spec_version(world).await;
-    let client = OnlineClient::<SubstrateConfig>::from_insecure_url(&world.node.url).await.unwrap();
-    let mut transactions = client.at_current_block().await.unwrap().transactions();
-    let set_code = subxt::dynamic::tx("System", "set_code", Encoded(code.encode()));
-    let mut arguments = transactions.call_data(&set_code).unwrap();
-    (Compact(0u64), Compact(0u64)).encode_to(&mut arguments);
-    let sudo = subxt::dynamic::tx("Sudo", "sudo_unchecked_weight", Encoded(arguments));
-    transactions
-        .sign_and_submit_default(&sudo, &subxt_signer::sr25519::dev::alice())
-        .await
-        .unwrap();
+    runtime::as_root(&world.node, "set_code", code).await;
     eventually("the upgrade", async || (spec_version(world).await > before).then_some(())).await;
 }
 

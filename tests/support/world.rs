@@ -8,7 +8,10 @@ use toolbooth_client::{
 };
 use toolbooth_protocol::{Account, Address, Amount, Hash, Tool, ToolDefinition, ToolId, ToolState};
 
-use super::{Cli, Node, record};
+use super::{Cli, Node, record, runtime};
+
+/// Hub's token, with blocks and finality as many times faster as a test can afford.
+const LAGGING: [&str; 5] = ["--like-hub", "--block-time", "250ms", "--finality-lag", "2"];
 
 pub(crate) struct World {
     pub(crate) node: Node,
@@ -29,6 +32,22 @@ pub(crate) struct World {
 impl World {
     pub(crate) async fn new() -> Self {
         Self::with(&[]).await
+    }
+
+    /// A world like Hub, where a block becomes final eight blocks later.
+    pub(crate) async fn lagging() -> Self {
+        Self::with(&LAGGING).await
+    }
+
+    /// As [`lagging`](Self::lagging), and every two seconds a fork replaces the newest blocks.
+    pub(crate) async fn reorganizing() -> Self {
+        Self::with(&[&LAGGING[..], &["--reorg-every", "8"]].concat()).await
+    }
+
+    /// A world on a chain that cannot verify a voucher. Its node cannot be started again.
+    pub(crate) async fn on_older_hub() -> Self {
+        let file = runtime::patched(&runtime::OLDER_HUB).await;
+        Self::with(&["--runtime", file.path().to_str().unwrap()]).await
     }
 
     /// A world on a node with these options of `toolbooth devnet`. One that does not finalize by

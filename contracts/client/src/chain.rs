@@ -1,31 +1,50 @@
 //! A pallet-revive chain, with no knowledge of Toolbooth's contract.
 
 mod code;
+mod confirmation;
 mod contracts;
+mod cost;
+mod dry_run;
+mod lifetime;
+mod mapping;
 mod node;
 mod runtime;
+mod signatures;
 mod transaction;
+mod waiting;
 mod wallet;
 
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use toolbooth_protocol::{Amount, Hash};
 use url::{Host, Url};
 
-pub use self::{
-    contracts::{DryRun, Weight},
-    node::node_url,
-    transaction::{Pending, Receipt},
-    wallet::Balance,
-};
 pub(crate) use self::{
+    contracts::ContractCall,
     node::Node,
     runtime::{Emitted, Runtime},
     transaction::{Journal, NO_JOURNAL, Outcome},
 };
+pub use self::{
+    cost::Cost,
+    dry_run::{DryRun, Weight},
+    node::node_url,
+    transaction::{Pending, Receipt},
+    waiting::Wait,
+    wallet::Balance,
+};
 use crate::{Error, error::Result};
+
+/// Transactions that are being dry-run or signed at once. Any number may wait for finality.
+const PREPARING: usize = 8;
 
 /// A connection to one node. Clones share it, and with it the order of each signer's transactions.
 ///
@@ -42,15 +61,20 @@ struct Shared {
     /// Atto-tokens in one native unit.
     ratio: u128,
     runtimes: tokio::sync::Mutex<HashMap<u32, Runtime>>,
-    signers: Mutex<HashMap<[u8; 32], Arc<tokio::sync::Mutex<()>>>>,
-    bodies: transaction::Bodies,
+    senders: Mutex<HashMap<[u8; 32], Arc<transaction::Sender>>>,
+    preparing: Semaphore,
+    mapping: tokio::sync::Mutex<()>,
+    bodies: confirmation::Bodies,
+    waits: waiting::Waits,
+    /// Set once the chain has verified a signature for a contract.
+    verifies_signatures: OnceLock<()>,
 }
 
 /// Bounds on what a [`Chain`] spends and how long it waits.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// The most storage deposit that one transaction may lock. The default is 100 tokens.
+    /// The most storage deposit that one transaction may lock. The default is 5 tokens.
     pub max_deposit: Amount,
     /// How long to wait for a sent transaction's outcome. The default is five minutes.
     pub patience: Duration,
@@ -58,7 +82,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { max_deposit: Amount(100 * Amount::TOKEN.0), patience: Duration::from_secs(300) }
+        Self { max_deposit: Amount(5 * Amount::TOKEN.0), patience: Duration::from_secs(300) }
     }
 }
 
@@ -109,8 +133,12 @@ impl Chain {
             is_loopback: Url::parse(url.trim()).is_ok_and(|url| is_loopback(&url)),
             ratio: ratio.into(),
             runtimes: HashMap::from([(runtime.spec_version(), runtime)]).into(),
-            signers: Mutex::default(),
+            senders: Mutex::default(),
+            preparing: Semaphore::new(PREPARING),
+            mapping: Default::default(),
             bodies: Default::default(),
+            waits: Default::default(),
+            verifies_signatures: OnceLock::new(),
         })))
     }
 
@@ -157,6 +185,13 @@ impl Chain {
         }
         let runtime = self.node().load_runtime(block).await?;
         Ok(runtimes.entry(version).insert_entry(runtime).get().clone())
+    }
+
+    /// The newest runtime that this connection has met.
+    async fn latest_runtime(&self) -> Runtime {
+        let runtimes = self.0.runtimes.lock().await;
+        let latest = runtimes.iter().max_by_key(|(version, _)| **version);
+        latest.expect("connecting loads a runtime").1.clone()
     }
 
     /// The runtime that wrote the events of the block at height `number`. In the block that enacts

@@ -58,8 +58,7 @@ pub enum Error {
     InsufficientFunds { account: Account, spendable: Amount },
     #[error(
         "the chain has not mapped {0} to an address, so payouts would land in another account: \
-         send it some tokens first (and, where the chain does not map accounts by itself, have it \
-         sign any Toolbooth transaction)"
+         send it some tokens first (and, if it has some, have it sign any Toolbooth transaction)"
     )]
     UnmappedAccount(Account),
     #[error(
@@ -92,6 +91,16 @@ pub enum Error {
          or move the tool to a new deployment"
     )]
     NoChannels(Address),
+    #[error(
+        "this chain cannot verify a voucher, so no claim on a payment channel can succeed: \
+         pay for each call directly until its runtime has `sr25519Verify`"
+    )]
+    VouchersUnsupported,
+    #[error(
+        "the chain's last {blocks} blocks are not final, which is more than a transaction can \
+         outlive: nothing was sent, so try again when finality resumes"
+    )]
+    FinalityStalled { blocks: u32 },
 }
 
 impl Error {
@@ -105,7 +114,10 @@ impl Error {
 
     /// Whether the same request may succeed later, or on another node, with nothing changed.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::NodeUnreachable { .. } | Self::NodeRefused { .. })
+        matches!(
+            self,
+            Self::NodeUnreachable { .. } | Self::NodeRefused { .. } | Self::FinalityStalled { .. }
+        )
     }
 
     pub(crate) fn unsupported(reason: impl ToString) -> Self {

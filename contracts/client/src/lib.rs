@@ -5,11 +5,13 @@ mod error;
 mod registry;
 mod signer;
 
-pub use chain::{Balance, BlockRef, Chain, Options, Pending, Receipt, Token};
+pub use chain::{Balance, BlockRef, Chain, Cost, Options, Pending, Receipt, Token, Wait};
 #[doc(hidden)]
 pub use chain::{DryRun, Weight, node_url};
 pub use error::Error;
 #[doc(hidden)]
 pub use registry::message;
-pub use registry::{Batch, Claimed, Cursor, Deployment, LoggedEvent, Opened, Paid, Registry, View};
+pub use registry::{
+    Action, Batch, Claimed, Cursor, Deployment, LoggedEvent, Opened, Paid, Registry, View,
+};
 pub use signer::{KeyError, Signer};

@@ -1,6 +1,7 @@
 //! A deployment of the Toolbooth contract.
 
 mod channel;
+mod cost;
 mod follow;
 mod lifecycle;
 mod payment;
@@ -15,13 +16,14 @@ use toolbooth_protocol::{
 
 pub use self::{
     channel::{Claimed, Opened},
+    cost::Action,
     follow::{Batch, Cursor, LoggedEvent},
     payment::Paid,
     view::View,
 };
 use crate::{
     BlockRef, Chain, Error, Pending, Receipt, Signer,
-    chain::{Emitted, NO_JOURNAL, Outcome},
+    chain::{ContractCall, Emitted, NO_JOURNAL, Outcome},
     error::Result,
 };
 
@@ -30,8 +32,9 @@ const BLOB: &[u8] = include_bytes!("../../registry/artifacts/registry.polkavm");
 /// The first version with payment channels.
 const CHANNELS_SINCE: u32 = 2;
 
-/// Transactions or dry runs that bulk work keeps under way at once.
-const PIPELINE: usize = 8;
+/// Transactions that bulk work sends before it waits for any of them. Hub cannot include more in
+/// the time that its finality takes, so they all share one wait.
+const UNFINALIZED_TRANSACTIONS: usize = 1024;
 
 /// One registry contract on one chain.
 #[derive(Clone, Debug)]
@@ -95,7 +98,7 @@ impl Registry {
     /// Deploys the contract that this release holds.
     pub async fn deploy(chain: &Chain, signer: &Signer, deployment: Deployment) -> Result<Self> {
         let Deployment { treasury, liveness_ttl, close_delay } = deployment;
-        let treasury = chain.payout_address(treasury).await?;
+        let treasury = chain.map_payout_address(signer, treasury).await?;
         let config = Config { genesis: chain.genesis(), liveness_ttl, close_delay };
         let input = message("new", (treasury, config));
         Self::open(chain, chain.instantiate(signer, BLOB, &input, refusal).await?).await
@@ -136,19 +139,35 @@ impl Registry {
         Ok(self.at(self.chain.finalized().await?))
     }
 
+    /// Its state after the best block. That block is not final and may be replaced, so this serves
+    /// for early warnings, and is never proof of anything.
+    pub async fn best(&self) -> Result<View> {
+        Ok(self.at(self.chain.node().best().await?))
+    }
+
     /// Waits for the outcome of any transaction that was signed earlier, and sends those same bytes
     /// again if the node has lost them. It is safe to call any number of times.
     pub async fn confirm(&self, pending: &Pending) -> Result<Receipt> {
-        Ok(self.chain.confirm(pending).await?.receipt)
+        Ok(self.chain.confirm(pending, "an earlier transaction").await?.receipt)
     }
 
-    /// Sends a message that carries no value.
-    async fn send(&self, signer: &Signer, input: Vec<u8>) -> Result<Receipt> {
-        Ok(self.send_logged(signer, input).await?.receipt)
+    /// The call of the message `label`, with no value.
+    fn call(&self, label: &str, arguments: impl Encode) -> ContractCall {
+        ContractCall {
+            purpose: purpose(label),
+            contract: self.address,
+            value: Amount::ZERO,
+            input: message(label, arguments),
+            explain: refusal,
+        }
     }
 
-    async fn send_logged(&self, signer: &Signer, input: Vec<u8>) -> Result<Outcome> {
-        self.chain.call(signer, self.address, Amount::ZERO, &input, refusal, NO_JOURNAL).await
+    async fn send(&self, signer: &Signer, call: ContractCall) -> Result<Receipt> {
+        Ok(self.send_logged(signer, call).await?.receipt)
+    }
+
+    async fn send_logged(&self, signer: &Signer, call: ContractCall) -> Result<Outcome> {
+        self.chain.call(signer, &call, NO_JOURNAL).await
     }
 
     /// This contract's events among `emitted`, each with the index of its transaction.
@@ -176,6 +195,30 @@ pub fn message(label: &str, arguments: impl Encode) -> Vec<u8> {
     let mut input = sp_crypto_hashing::blake2_256(label.as_bytes())[..4].to_vec();
     arguments.encode_to(&mut input);
     input
+}
+
+/// What people call the transaction that sends the message `label`.
+fn purpose(label: &str) -> &'static str {
+    match label {
+        "upload" => "the upload of functions",
+        "register" => "the registration",
+        "update" => "the update",
+        "pause" | "resume" | "deprecate" => "the change of status",
+        "set_operator" => "the change of operator",
+        "offer_ownership" | "offer_treasury" => "the offer",
+        "accept_ownership" | "accept_treasury" => "the handover",
+        "heartbeat" => "the heartbeat",
+        "sweep" => "the sweep",
+        "pay" => "the payment",
+        "withdraw" => "the withdrawal",
+        "open_channel" => "the channel's deposit",
+        "top_up" => "the top-up",
+        "claim" => "the claim",
+        "request_close" => "the request to close",
+        "close_channel" => "the channel's close",
+        "reclaim" => "the channel's deletion",
+        _ => "the transaction",
+    }
 }
 
 /// Reads what a reverted message returned: its own result, inside that of ink!'s dispatcher.

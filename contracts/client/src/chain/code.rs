@@ -9,8 +9,8 @@ use crate::error::Result;
 impl Chain {
     /// The keccak-256 of the code at `address`, if it has any. The chain answers, not the contract.
     pub async fn code_hash(&self, address: Address) -> Result<Option<Hash>> {
-        let at = self.finalized().await?.hash;
-        let reply = self.node().runtime_call("ReviveApi_code", address.encode(), at).await?;
+        let (reply, _) =
+            self.revive_api("code", &address.encode(), self.finalized().await?).await?;
         let code: Vec<u8> = decode(&reply)?;
         Ok((!code.is_empty()).then(|| Hash::keccak(code)))
     }

@@ -1,6 +1,7 @@
 //! The RPC connection: requests, finalized heads, and connecting again.
 
 mod link;
+mod retry;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -21,7 +22,6 @@ use self::link::Link;
 use super::{BlockRef, Runtime};
 use crate::{Error, error::Result};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a quiet node is asked for its head, which exposes a connection that died silently.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// Blocks whose runtime version is remembered. Most work comes back to the last few.
@@ -70,18 +70,16 @@ impl Node {
         params: Value,
     ) -> Result<T> {
         let link = self.link().await?;
-        let reason =
-            match timeout(REQUEST_TIMEOUT, link.rpc.request(method, positional(params))).await {
-                Ok(Ok(reply)) => return Ok(reply),
-                Ok(Err(rpcs::Error::User(refusal))) => return Err(refused(method, &refusal)),
-                Ok(Err(rpcs::Error::Deserialization(error))) => {
-                    return Err(Error::unsupported(format!(
-                        "its reply to {method} is malformed: {error}"
-                    )));
-                }
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => "it does not answer".into(),
-            };
+        let reason = match link.rpc.request(method, positional(params)).await {
+            Ok(reply) => return Ok(reply),
+            Err(rpcs::Error::User(refusal)) => return Err(refused(method, &refusal)),
+            Err(rpcs::Error::Deserialization(error)) => {
+                return Err(Error::unsupported(format!(
+                    "its reply to {method} is malformed: {error}"
+                )));
+            }
+            Err(error) => error,
+        };
         self.link.lock().await.take_if(|current| Arc::ptr_eq(current, &link));
         Err(unreachable(&self.url, reason))
     }
@@ -90,7 +88,7 @@ impl Node {
         self.locate(self.request("chain_getFinalizedHead", json!([])).await?).await
     }
 
-    pub(super) async fn best(&self) -> Result<BlockRef> {
+    pub(crate) async fn best(&self) -> Result<BlockRef> {
         self.locate(self.request("chain_getBlockHash", json!([])).await?).await
     }
 

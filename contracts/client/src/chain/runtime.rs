@@ -5,10 +5,15 @@ mod records;
 use std::collections::HashMap;
 
 use parity_scale_codec::Decode;
+use scale_info::TypeDef;
 use sp_crypto_hashing::twox_128;
 use subxt::{
-    OnlineClientAtBlock, SubstrateConfig, config::DefaultExtrinsicParamsBuilder,
-    error::DispatchError, ext::scale_value::Composite, tx::DynamicPayload, utils::H256,
+    OnlineClientAtBlock, SubstrateConfig,
+    config::DefaultExtrinsicParamsBuilder,
+    error::DispatchError,
+    ext::scale_value::{Composite, Value},
+    tx::DynamicPayload,
+    utils::{AccountId32, H256, MultiSignature},
 };
 use toolbooth_protocol::Address;
 
@@ -18,6 +23,9 @@ use crate::{Error, Signer, error::Result};
 
 /// A call to any pallet. Its arguments go by position, since their names differ between releases.
 pub(super) type Call = DynamicPayload<Composite<()>>;
+
+/// A transaction extension of Paseo's Hub. It holds a flag, and `true` is right for every origin.
+const RESTRICT_ORIGINS: &str = "RestrictOrigins";
 
 #[derive(Clone)]
 pub(crate) struct Runtime(OnlineClientAtBlock<SubstrateConfig>);
@@ -30,6 +38,8 @@ pub(crate) struct BlockEvents {
     pub(super) failures: HashMap<u32, String>,
     /// The fee of each signed transaction in native units, by its index.
     pub(super) fees: HashMap<u32, u128>,
+    /// How many accounts each transaction created, by its index.
+    pub(super) new_accounts: HashMap<u32, u32>,
 }
 
 /// An event that a contract emitted.
@@ -60,6 +70,16 @@ impl Runtime {
         )
     }
 
+    pub(super) fn has_call(&self, pallet: &str, name: &str) -> bool {
+        let pallet = self.0.metadata_ref().pallet_by_name(pallet);
+        pallet.is_some_and(|pallet| pallet.call_variant_by_name(name).is_some())
+    }
+
+    /// Whether this method of `ReviveApi` has a versioned form.
+    pub(super) fn has_versioned(&self, method: &str) -> bool {
+        self.output_type(&format!("{method}_versioned")).is_some()
+    }
+
     /// Signs `call`, to be valid for `lifetime` blocks from `birth`.
     pub(super) fn sign(
         &self,
@@ -69,14 +89,62 @@ impl Runtime {
         birth: BlockRef,
         lifetime: u32,
     ) -> Result<Vec<u8>> {
-        let params = DefaultExtrinsicParamsBuilder::new()
+        let sign = |payload: &[u8]| signer.keypair.sign(payload).0;
+        self.transaction(call, signer.id(), nonce, birth, lifetime, sign)
+    }
+
+    /// `call` as a transaction of the greatest length that it can have, which nobody can send.
+    pub(super) fn with_blank_signature(&self, call: &Call, birth: BlockRef) -> Result<Vec<u8>> {
+        self.transaction(call, [0; 32], u32::MAX.into(), birth, 4, |_| [0; 64])
+    }
+
+    fn transaction(
+        &self,
+        call: &Call,
+        account: [u8; 32],
+        nonce: u64,
+        birth: BlockRef,
+        lifetime: u32,
+        sign: impl FnOnce(&[u8]) -> [u8; 64],
+    ) -> Result<Vec<u8>> {
+        let mut params = DefaultExtrinsicParamsBuilder::new()
             .mortal_from_unchecked(lifetime.into(), birth.number.into(), H256(birth.hash.0))
-            .nonce(nonce)
-            .build();
+            .nonce(nonce);
+        let extrinsic = self.0.metadata_ref().extrinsic();
+        let mut extensions = extrinsic.transaction_extensions_to_use_for_encoding();
+        if extensions.any(|extension| extension.identifier() == RESTRICT_ORIGINS) {
+            let enabled = Value::unnamed_composite([Value::bool(true)]);
+            params = params.custom_extension(RESTRICT_ORIGINS, enabled);
+        }
+        // subxt's error names an extension that it does not know.
+        let unsignable = |error| {
+            Error::unsupported(format!("this program cannot sign its transactions ({error})"))
+        };
         let transactions = self.0.transactions();
         let mut signable =
-            transactions.create_signable_offline(call, params).map_err(Error::unsupported)?;
-        Ok(signable.sign(&signer.keypair).map_err(Error::unsupported)?.into_encoded())
+            transactions.create_signable_offline(call, params.build()).map_err(unsignable)?;
+        let signature =
+            MultiSignature::Sr25519(sign(&signable.signer_payload().map_err(unsignable)?));
+        let signed = signable.sign_with_account_and_signature(&AccountId32(account), &signature);
+        Ok(signed.map_err(unsignable)?.into_encoded())
+    }
+
+    fn output_type(&self, method: &str) -> Option<u32> {
+        let api = self.0.metadata_ref().runtime_api_trait_by_name("ReviveApi")?;
+        Some(api.method_by_name(method)?.output_ty())
+    }
+
+    /// The type of what [`Chain::revive_api`] returns for `method`.
+    fn plain_output_type(&self, method: &str) -> Option<u32> {
+        let Some(versioned) = self.output_type(&format!("{method}_versioned")) else {
+            return self.output_type(method);
+        };
+        // The first variant holds a payload, whose one field is the plain output.
+        let definition = |id| Some(&self.0.metadata_ref().types().resolve(id)?.type_def);
+        let TypeDef::Variant(versions) = definition(versioned)? else { return None };
+        let payload = versions.variants.first()?.fields.first()?.ty.id;
+        let TypeDef::Composite(payload) = definition(payload)? else { return None };
+        Some(payload.fields.first()?.ty.id)
     }
 
     /// Cuts the struct that a `ReviveApi` method returned into its fields, by name.
@@ -86,11 +154,8 @@ impl Runtime {
         mut bytes: &'a [u8],
     ) -> Result<HashMap<&str, &'a [u8]>> {
         let metadata = self.0.metadata_ref();
-        let output = metadata
-            .runtime_api_trait_by_name("ReviveApi")
-            .and_then(|api| api.method_by_name(method))
-            .and_then(|method| metadata.types().resolve(method.output_ty()));
-        let Some(scale_info::TypeDef::Composite(output)) = output.map(|ty| &ty.type_def) else {
+        let output = self.plain_output_type(method).and_then(|id| metadata.types().resolve(id));
+        let Some(TypeDef::Composite(output)) = output.map(|ty| &ty.type_def) else {
             return Err(Error::unsupported(format!("it has no ReviveApi.{method}")));
         };
 
@@ -131,6 +196,9 @@ impl Runtime {
                 ("TransactionPayment", "TransactionFeePaid", Some(index)) => {
                     let (_payer, fee): ([u8; 32], u128) = Decode::decode(&mut fields)?;
                     block.fees.insert(index, fee);
+                }
+                ("System", "NewAccount", Some(index)) => {
+                    *block.new_accounts.entry(index).or_default() += 1;
                 }
                 _ => {}
             }

@@ -1,15 +1,15 @@
-//! Balances, plain transfers, and the mapping between accounts and addresses.
+//! Balances and plain transfers.
 
 use parity_scale_codec::Encode;
 use sp_crypto_hashing::blake2_128;
 use subxt::dynamic::Value;
-use toolbooth_protocol::{Account, Address, Amount, Hash, ToolError};
+use toolbooth_protocol::{Account, Amount, Hash, ToolError};
 
 use super::{
     Chain, NO_JOURNAL, Receipt,
     runtime::{Call, decode, storage_key},
 };
-use crate::{Error, Signer, error::Result, signer};
+use crate::{Error, Signer, error::Result};
 
 /// What an account holds, at a finalized block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,8 +24,8 @@ pub struct Balance {
 impl Chain {
     /// What `account` holds.
     pub async fn balance(&self, account: Account) -> Result<Balance> {
-        let at = self.finalized().await?.hash;
-        let address = account.address();
+        let block = self.finalized().await?;
+        let (address, at) = (account.address(), block.hash);
         let holder = self.holder(address, at).await?;
         let id = match account {
             Account::Native(id) => id,
@@ -34,8 +34,7 @@ impl Chain {
 
         let spendable = if id == holder {
             // Only the pallet knows the part that is smaller than a native unit.
-            let balance =
-                self.node().runtime_call("ReviveApi_balance", address.encode(), at).await?;
+            let (balance, _) = self.revive_api("balance", &address.encode(), block).await?;
             let (low, high): (u128, u128) = decode(&balance)?;
             (high == 0).then_some(Amount(low)).ok_or(ToolError::Overflow)?
         } else {
@@ -46,28 +45,6 @@ impl Chain {
         let fallback = address.fallback_account();
         let stranded = if id == fallback { 0 } else { self.free(fallback, at).await? };
         Ok(Balance { spendable, stranded: self.to_atto(stranded)? })
-    }
-
-    /// Whether money that is sent to `address` reaches a native account that the chain knows.
-    pub async fn is_mapped(&self, address: Address) -> Result<bool> {
-        Ok(self.holder(address, self.finalized().await?.hash).await? != address.fallback_account())
-    }
-
-    /// The address to name as a payout wallet or treasury for `account`, once it is clear that money
-    /// sent there reaches it and nobody else.
-    pub async fn payout_address(&self, account: Account) -> Result<Address> {
-        let address = account.address();
-        if !self.is_dev() && signer::is_well_known(address) {
-            return Err(Error::DevKeyOnLiveChain(account));
-        }
-        match account {
-            Account::Native(id)
-                if id != self.holder(address, self.finalized().await?.hash).await? =>
-            {
-                Err(Error::UnmappedAccount(account))
-            }
-            _ => Ok(address),
-        }
     }
 
     /// Sends `amount`, a whole number of native units, and leaves the signer's account alive.
@@ -88,7 +65,7 @@ impl Chain {
         };
         let arguments = vec![destination(id), (amount.0 / self.0.ratio).into()];
         let call = Call::new("Balances", "transfer_keep_alive", arguments.into());
-        Ok(self.send(signer, &call, NO_JOURNAL).await?.receipt)
+        Ok(self.send(signer, &call, "the transfer", NO_JOURNAL).await?.receipt)
     }
 
     /// Moves the signer's [stranded](Balance::stranded) money into its own account.
@@ -98,19 +75,7 @@ impl Chain {
             Value::unnamed_variant("transfer_all", [destination(signer.id()), keep_alive]);
         let inner = Value::unnamed_variant("Balances", [transfer]);
         let call = Call::new("Revive", "dispatch_as_fallback_account", vec![inner].into());
-        Ok(self.send(signer, &call, NO_JOURNAL).await?.receipt)
-    }
-
-    /// Maps the signer's account. One with no money fails here, for want of the fee.
-    pub(super) async fn map_account(&self, signer: &Signer) -> Result<()> {
-        let call = Call::new("Revive", "map_account", Vec::<Value>::new().into());
-        match self.send(signer, &call, NO_JOURNAL).await {
-            // A parallel send got there first.
-            Err(Error::TransactionFailed(reason)) if reason.contains("AccountAlreadyMapped") => {
-                Ok(())
-            }
-            sent => sent.map(drop),
-        }
+        Ok(self.send(signer, &call, "the transfer", NO_JOURNAL).await?.receipt)
     }
 
     pub(super) async fn insufficient_funds(&self, signer: &Signer) -> Error {
@@ -123,9 +88,7 @@ impl Chain {
 
     /// The least that an account can hold, in native units.
     pub(super) async fn existential_deposit(&self) -> Result<u128> {
-        let runtimes = self.0.runtimes.lock().await;
-        let latest = runtimes.iter().max_by_key(|(version, _)| **version);
-        latest.expect("connecting loads a runtime").1.constant("Balances", "ExistentialDeposit")
+        self.latest_runtime().await.constant("Balances", "ExistentialDeposit")
     }
 
     pub(super) fn to_atto(&self, native: u128) -> Result<Amount> {
@@ -136,15 +99,8 @@ impl Chain {
         amount.0.div_ceil(self.0.ratio)
     }
 
-    /// The account that receives what is sent to `address`.
-    async fn holder(&self, address: Address, at: Hash) -> Result<[u8; 32]> {
-        let original =
-            self.node().storage(storage_key("Revive", "OriginalAccount", &address.0), at).await?;
-        original.map_or(Ok(address.fallback_account()), |id| decode(&id))
-    }
-
     /// An account's free balance, in native units.
-    async fn free(&self, id: [u8; 32], at: Hash) -> Result<u128> {
+    pub(super) async fn free(&self, id: [u8; 32], at: Hash) -> Result<u128> {
         let key = storage_key("System", "Account", &[&blake2_128(&id)[..], &id].concat());
         let Some(info) = self.node().storage(key, at).await? else { return Ok(0) };
         let (_nonce_and_references, free): ([u32; 4], u128) = decode(&info)?;

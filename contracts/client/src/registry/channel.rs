@@ -2,17 +2,18 @@
 
 use std::io;
 
-use parity_scale_codec::DecodeAll;
+use futures::future::try_join_all;
+use parity_scale_codec::{DecodeAll, Encode};
 use subxt_signer::sr25519;
 use toolbooth_protocol::{
     Amount, Channel, ChannelId, ChannelStatus, Claim, Event, SessionKey, Signature, SignedVoucher,
     ToolError, ToolState, Voucher,
 };
 
-use super::{Registry, message, refusal};
+use super::{Registry, purpose};
 use crate::{
     Error, Pending, Receipt, Signer,
-    chain::{Journal, NO_JOURNAL, Outcome},
+    chain::{ContractCall, Outcome},
     error::Result,
 };
 
@@ -43,6 +44,13 @@ pub struct Claimed {
 }
 
 impl Registry {
+    /// Checks that a deposit here could ever be claimed: that the contract has channels, and that
+    /// the chain [can verify a voucher](crate::Chain::check_vouchers).
+    pub async fn check_vouchers(&self) -> Result<()> {
+        self.check_channels()?;
+        self.chain.check_vouchers().await
+    }
+
     /// Signs `voucher` for this contract on this chain.
     pub fn sign_voucher(&self, session: &Signer, voucher: Voucher) -> SignedVoucher {
         let signature = session.keypair.sign(&voucher.message(self.config.genesis, self.address));
@@ -69,13 +77,13 @@ impl Registry {
         deposit: Amount,
         save: impl Fn(&Pending) -> io::Result<()> + Sync,
     ) -> Result<Opened> {
-        let input = message("open_channel", (tool.id, tool.revision, key));
-        self.opened(self.send_to_channel(payer, deposit, &input, &save).await?)
+        let call = self.open_call(tool, key, deposit).await?;
+        self.opened(self.chain.call(payer, &call, &save).await?)
     }
 
     /// As [`confirm`](Self::confirm), for the opening of a channel.
     pub async fn confirm_channel(&self, pending: &Pending) -> Result<Opened> {
-        self.opened(self.chain.confirm(pending).await?)
+        self.opened(self.chain.confirm(pending, purpose("open_channel")).await?)
     }
 
     /// Adds `amount`, rounded up to a whole native unit, to the payer's open channel.
@@ -88,74 +96,84 @@ impl Registry {
         amount: Amount,
         save: impl Fn(&Pending) -> io::Result<()> + Sync,
     ) -> Result<Receipt> {
-        let input = message("top_up", channel);
-        Ok(self.send_to_channel(payer, amount, &input, &save).await?.receipt)
+        let call = self.top_up_call(channel, amount).await?;
+        Ok(self.chain.call(payer, &call, &save).await?.receipt)
     }
 
     /// Starts the close delay of the payer's channel. That cannot be undone.
     pub async fn request_close(&self, payer: &Signer, channel: ChannelId) -> Result<Receipt> {
-        self.change_channel(payer, "request_close", channel).await
+        self.send(payer, self.channel_call("request_close", channel)?).await
     }
 
     /// Deletes the payer's channel, which frees its storage deposit. It must be closed, or have
     /// waited out the close delay, in which case this refunds the rest.
     pub async fn reclaim(&self, payer: &Signer, channel: ChannelId) -> Result<Receipt> {
-        self.change_channel(payer, "reclaim", channel).await
+        self.send(payer, self.channel_call("reclaim", channel)?).await
     }
 
     /// Closes a channel of a tool that the signer owns or operates, and refunds all that is not
     /// claimed yet.
     pub async fn close_channel(&self, operator: &Signer, channel: ChannelId) -> Result<Receipt> {
-        self.change_channel(operator, "close_channel", channel).await
+        self.send(operator, self.channel_call("close_channel", channel)?).await
     }
 
-    /// Claims from channels of tools that the signer owns or operates, 16 to a transaction.
+    /// Claims from channels of tools that the signer owns or operates, 16 to a transaction. All the
+    /// transactions share one wait for finality.
     ///
     /// After an error some may have been paid. Send them all again: a repeat moves no money.
     pub async fn claim(&self, operator: &Signer, claims: &[Claim]) -> Result<Claimed> {
         self.check_channels()?;
+        let batches = claims.chunks(CLAIMS_PER_TRANSACTION);
         let mut claimed = Claimed::default();
-        for batch in claims.chunks(CLAIMS_PER_TRANSACTION) {
-            let input = message("claim", batch);
-            let hopeless = self.would_skip(operator, &input).await?;
-            if hopeless.len() == batch.len() {
-                claimed.skipped.extend(hopeless);
-                continue;
-            }
-            let outcome = self.send_logged(operator, input).await?;
-            claimed.skipped.extend(self.log_of(&outcome)?.filter_map(|entry| match entry.event {
-                Event::ClaimSkipped { channel, reason } => Some((channel, reason)),
-                _ => None,
-            }));
-            claimed.receipts.push(outcome.receipt);
+        for batch in try_join_all(batches.map(|batch| self.claim_batch(operator, batch))).await? {
+            claimed.receipts.extend(batch.receipts);
+            claimed.skipped.extend(batch.skipped);
         }
         Ok(claimed)
     }
 
+    async fn claim_batch(&self, operator: &Signer, batch: &[Claim]) -> Result<Claimed> {
+        let call = self.call("claim", batch);
+        let hopeless = self.would_skip(operator, &call).await?;
+        if hopeless.len() == batch.len() {
+            return Ok(Claimed { receipts: Vec::new(), skipped: hopeless });
+        }
+        let outcome = self.send_logged(operator, call).await?;
+        let skipped = self.log_of(&outcome)?.filter_map(|entry| match entry.event {
+            Event::ClaimSkipped { channel, reason } => Some((channel, reason)),
+            _ => None,
+        });
+        Ok(Claimed { receipts: vec![outcome.receipt], skipped: skipped.collect() })
+    }
+
     /// The entries that a dry run of a `claim` message skips.
-    async fn would_skip(&self, operator: &Signer, input: &[u8]) -> Result<Skipped> {
+    async fn would_skip(&self, operator: &Signer, call: &ContractCall) -> Result<Skipped> {
         type Returned = std::result::Result<std::result::Result<Skipped, ToolError>, u8>;
-        let run = self.chain.rehearse_call(operator, self.address, Amount::ZERO, input, refusal);
-        match Returned::decode_all(&mut &run.await?.output[..]) {
+        let run = self.chain.prepare_call(operator, call).await?;
+        match Returned::decode_all(&mut &run.output[..]) {
             Ok(Ok(Ok(skipped))) => Ok(skipped),
             _ => Err(Error::NotARegistry(self.address)),
         }
     }
 
-    async fn change_channel(&self, signer: &Signer, label: &str, id: ChannelId) -> Result<Receipt> {
-        let input = message(label, id);
-        Ok(self.send_to_channel(signer, Amount::ZERO, &input, NO_JOURNAL).await?.receipt)
+    pub(super) async fn open_call(
+        &self,
+        tool: &ToolState,
+        key: SessionKey,
+        value: Amount,
+    ) -> Result<ContractCall> {
+        self.check_vouchers().await?;
+        Ok(ContractCall { value, ..self.call("open_channel", (tool.id, tool.revision, key)) })
     }
 
-    async fn send_to_channel(
-        &self,
-        signer: &Signer,
-        value: Amount,
-        input: &[u8],
-        journal: Journal<'_>,
-    ) -> Result<Outcome> {
+    pub(super) async fn top_up_call(&self, id: ChannelId, value: Amount) -> Result<ContractCall> {
+        self.check_vouchers().await?;
+        Ok(ContractCall { value, ..self.call("top_up", id) })
+    }
+
+    pub(super) fn channel_call(&self, label: &str, arguments: impl Encode) -> Result<ContractCall> {
         self.check_channels()?;
-        self.chain.call(signer, self.address, value, input, refusal, journal).await
+        Ok(self.call(label, arguments))
     }
 
     fn check_channels(&self) -> Result<()> {

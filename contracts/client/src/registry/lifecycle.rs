@@ -4,23 +4,23 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parity_scale_codec::Encode;
 use toolbooth_protocol::{Address, Beat, Revision, ToolId, limits};
 
-use super::{PIPELINE, Registry, message};
+use super::{Registry, UNFINALIZED_TRANSACTIONS};
 use crate::{Receipt, Signer, error::Result};
 
 impl Registry {
     /// Stops payments to the signer's tool until it is resumed.
     pub async fn pause(&self, signer: &Signer, tool: ToolId) -> Result<Receipt> {
-        self.send(signer, message("pause", tool)).await
+        self.send(signer, self.call("pause", tool)).await
     }
 
     /// Makes the signer's paused tool active.
     pub async fn resume(&self, signer: &Signer, tool: ToolId) -> Result<Receipt> {
-        self.send(signer, message("resume", tool)).await
+        self.send(signer, self.call("resume", tool)).await
     }
 
     /// Retires the signer's tool for good.
     pub async fn deprecate(&self, signer: &Signer, tool: ToolId) -> Result<Receipt> {
-        self.send(signer, message("deprecate", tool)).await
+        self.send(signer, self.call("deprecate", tool)).await
     }
 
     /// Names or removes the hot key that may send the tool's heartbeats.
@@ -30,7 +30,7 @@ impl Registry {
         tool: ToolId,
         operator: Option<Address>,
     ) -> Result<Receipt> {
-        self.send(signer, message("set_operator", (tool, operator))).await
+        self.send(signer, self.call("set_operator", (tool, operator))).await
     }
 
     /// Marks tools that the signer owns or operates as seen, in one transaction for every 64.
@@ -50,7 +50,7 @@ impl Registry {
         tool: ToolId,
         to: Option<Address>,
     ) -> Result<Receipt> {
-        self.send(signer, message("offer_ownership", (tool, to))).await
+        self.send(signer, self.call("offer_ownership", (tool, to))).await
     }
 
     /// Takes over an offered tool, if it is still at `revision`, and names its new wallet.
@@ -61,17 +61,17 @@ impl Registry {
         revision: Revision,
         wallet: Option<Address>,
     ) -> Result<Receipt> {
-        self.send(signer, message("accept_ownership", (tool, revision, wallet))).await
+        self.send(signer, self.call("accept_ownership", (tool, revision, wallet))).await
     }
 
     /// Offers the treasury's role to `to`. `None` takes an offer back.
     pub async fn offer_treasury(&self, signer: &Signer, to: Option<Address>) -> Result<Receipt> {
-        self.send(signer, message("offer_treasury", to)).await
+        self.send(signer, self.call("offer_treasury", to)).await
     }
 
     /// Takes over the treasury's role, once it has been offered.
     pub async fn accept_treasury(&self, signer: &Signer) -> Result<Receipt> {
-        self.send(signer, message("accept_treasury", ())).await
+        self.send(signer, self.call("accept_treasury", ())).await
     }
 
     async fn send_batches<T: Encode>(
@@ -80,11 +80,11 @@ impl Registry {
         label: &str,
         items: &[T],
     ) -> Result<Vec<Receipt>> {
-        let inputs: Vec<_> =
-            items.chunks(limits::BATCH).map(|batch| message(label, batch)).collect();
-        stream::iter(inputs)
-            .map(|input| self.send(signer, input))
-            .buffered(PIPELINE)
+        let calls: Vec<_> =
+            items.chunks(limits::BATCH).map(|batch| self.call(label, batch)).collect();
+        stream::iter(calls)
+            .map(|call| self.send(signer, call))
+            .buffered(UNFINALIZED_TRANSACTIONS)
             .try_collect()
             .await
     }

@@ -4,10 +4,10 @@ use std::io;
 
 use toolbooth_protocol::{Address, Event, Hash, Payment, ToolState};
 
-use super::{LoggedEvent, Registry, message, refusal};
+use super::{LoggedEvent, Registry, purpose};
 use crate::{
     Error, Pending, Receipt, Signer,
-    chain::{NO_JOURNAL, Outcome},
+    chain::{ContractCall, NO_JOURNAL, Outcome},
     error::Result,
 };
 
@@ -42,14 +42,13 @@ impl Registry {
         memo: Hash,
         save: impl Fn(&Pending) -> io::Result<()> + Sync,
     ) -> Result<Paid> {
-        let input = message("pay", (tool.id, tool.revision, memo));
-        self.paid(self.chain.call(signer, self.address, tool.price, &input, refusal, &save).await?)
+        self.paid(self.chain.call(signer, &self.pay_call(tool, memo), &save).await?)
     }
 
     /// Waits for the outcome of a payment that was signed earlier, and sends those same bytes again
     /// if the node has lost them. It is safe to call any number of times.
     pub async fn confirm_payment(&self, pending: &Pending) -> Result<Paid> {
-        self.paid(self.chain.confirm(pending).await?)
+        self.paid(self.chain.confirm(pending, purpose("pay")).await?)
     }
 
     /// The direct payment whose event is number `sequence`, if `block` is finalized and holds it.
@@ -72,7 +71,11 @@ impl Registry {
 
     /// Sends all of the signer's credit to `to`.
     pub async fn withdraw(&self, signer: &Signer, to: Address) -> Result<Receipt> {
-        self.send(signer, message("withdraw", to)).await
+        self.send(signer, self.call("withdraw", to)).await
+    }
+
+    pub(super) fn pay_call(&self, tool: &ToolState, memo: Hash) -> ContractCall {
+        ContractCall { value: tool.price, ..self.call("pay", (tool.id, tool.revision, memo)) }
     }
 
     fn paid(&self, outcome: Outcome) -> Result<Paid> {

@@ -3,12 +3,12 @@
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use parity_scale_codec::Encode;
 use toolbooth_protocol::{
-    Amount, Change, Event, Manifest, PackedFunctions, PartRef, Registration, Tool, ToolDefinition,
+    Change, Event, Manifest, PackedFunctions, PartRef, Registration, Tool, ToolDefinition,
     ToolError, limits, pack_functions,
     rules::{self, Context},
 };
 
-use super::{PIPELINE, Registry, message, refusal};
+use super::{Registry, UNFINALIZED_TRANSACTIONS};
 use crate::{Error, Receipt, Signer, error::Result};
 
 /// Registrations in one transaction: a quarter of a block's proof size, at most.
@@ -19,8 +19,9 @@ const MESSAGE_OVERHEAD: usize = 8;
 impl Registry {
     /// Registers `records` under the signer, and returns them as the chain now has them.
     ///
-    /// All are validated before anything is sent. They then go in pipelined batches, and `progress`
-    /// is told the size of each that is finalized. After an error, some batches may have landed.
+    /// All are validated before anything is sent. It then waits for finality twice: for the
+    /// uploads of functions, and for the batches of registrations. `progress` is told the size of
+    /// each batch that is finalized. After an error, some batches may have landed.
     pub async fn register(
         &self,
         signer: &Signer,
@@ -39,16 +40,19 @@ impl Registry {
             Ok::<_, Error>(records[index].to_registration(manifest)?)
         };
         let uploads = stream::iter(packed.into_iter().enumerate()).map(prepare);
-        let registrations = uploads.buffered(PIPELINE).try_collect().await?;
+        let registrations = uploads.buffered(UNFINALIZED_TRANSACTIONS).try_collect().await?;
 
         let progress = &progress;
         let send = |batch: Vec<Registration>| async move {
-            let outcome = self.send_logged(signer, message("register", &batch)).await?;
+            let outcome = self.send_logged(signer, self.call("register", &batch)).await?;
             progress(batch.len());
             Ok::<_, Error>(self.log_of(&outcome)?.collect::<Vec<_>>())
         };
-        let log =
-            stream::iter(batches(registrations)).map(send).buffered(PIPELINE).try_concat().await?;
+        let log = stream::iter(batches(registrations))
+            .map(send)
+            .buffered(UNFINALIZED_TRANSACTIONS)
+            .try_concat()
+            .await?;
 
         let mut registered = Vec::new();
         for (record, entry) in records.iter().zip(log) {
@@ -96,8 +100,8 @@ impl Registry {
         }
         if new_functions.is_some() {
             // Uploads cost fees, so first see that the rest of the change would be taken.
-            let input = message("update", (current.state.id, current.state.revision, &change));
-            self.chain.rehearse_call(signer, self.address, Amount::ZERO, &input, refusal).await?;
+            let call = self.call("update", (current.state.id, current.state.revision, &change));
+            self.chain.prepare_call(signer, &call).await?;
             change.listing = Some(record.to_listing(self.upload(signer, new_functions).await?)?);
         }
         self.change(signer, current, &change).await.map(Some)
@@ -110,7 +114,7 @@ impl Registry {
         current: &Tool,
         change: &Change,
     ) -> Result<Receipt> {
-        self.send(signer, message("update", (current.state.id, current.state.revision, change)))
+        self.send(signer, self.call("update", (current.state.id, current.state.revision, change)))
             .await
     }
 
@@ -120,13 +124,13 @@ impl Registry {
         functions: Option<PackedFunctions>,
     ) -> Result<Option<Manifest>> {
         let Some(functions) = functions else { return Ok(None) };
-        let upload = |input| async move {
-            let outcome = self.send_logged(signer, input).await?;
+        let upload = |call| async move {
+            let outcome = self.send_logged(signer, call).await?;
             let entry = self.log_of(&outcome)?.next().ok_or(Error::NotARegistry(self.address))?;
             Ok::<_, Error>(PartRef { block: outcome.receipt.block, sequence: entry.sequence })
         };
-        let inputs: Vec<_> = functions.parts.iter().map(|part| message("upload", part)).collect();
-        let parts = try_join_all(inputs.into_iter().map(upload)).await?;
+        let calls: Vec<_> = functions.parts.iter().map(|part| self.call("upload", part)).collect();
+        let parts = try_join_all(calls.into_iter().map(upload)).await?;
         Ok(Some(Manifest { hash: functions.hash, parts }))
     }
 }

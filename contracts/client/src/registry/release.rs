@@ -3,17 +3,21 @@
 use alloy_primitives::hex;
 use toolbooth_protocol::{CONTRACT_VERSION, Hash};
 
-use super::{BLOB, Registry};
+use super::Registry;
 
-/// The code hash of each version before this one, from version 1. Its length makes a new version
-/// add the last one's.
-const EARLIER: [Hash; CONTRACT_VERSION as usize - 1] =
-    [Hash(hex!("02a34a190f1f0a8155ef4f481e0ce10806ddf828ae32a2d5d9998b615d2be7ab"))];
+/// The code hash of each version, from version 1. They are written out, so that a change to the
+/// committed blob cannot make a deployed release unknown.
+const RELEASED: [Hash; CONTRACT_VERSION as usize] = [
+    Hash(hex!("02a34a190f1f0a8155ef4f481e0ce10806ddf828ae32a2d5d9998b615d2be7ab")),
+    Hash(hex!("15313d1360098261c3479105d431e263373a43b22de717413839c2f569596e15")),
+];
 
 impl Registry {
     /// The version of the released contract that has this [code hash](crate::Chain::code_hash).
     pub fn released_version(code_hash: Hash) -> Option<u32> {
-        let released = EARLIER.into_iter().chain([Hash::keccak(BLOB)]);
-        released.zip(1..).find_map(|(hash, version)| (hash == code_hash).then_some(version))
+        RELEASED
+            .into_iter()
+            .zip(1..)
+            .find_map(|(hash, version)| (hash == code_hash).then_some(version))
     }
 }

@@ -7,8 +7,11 @@ use toolbooth_protocol::{
     RecordError, Tool, ToolDefinition, ToolId, ToolState, limits, unpack_functions,
 };
 
-use super::{CHANNELS_SINCE, PIPELINE, Registry, message};
+use super::{CHANNELS_SINCE, Registry, message};
 use crate::{BlockRef, Chain, Error, error::Result};
+
+/// Pages of a list that are read at once.
+const PARALLEL_PAGES: usize = 8;
 
 /// The contract's state after one block. An old block needs an archive node.
 #[derive(Clone, Debug)]
@@ -43,7 +46,7 @@ impl View {
     pub async fn tools(&self) -> Result<Vec<ToolState>> {
         let starts = (0..self.info().await?.totals.tools).step_by(limits::BATCH);
         let pages = stream::iter(starts).map(|start| self.read::<Vec<ToolState>>("tools", start));
-        pages.buffered(PIPELINE).try_concat().await
+        pages.buffered(PARALLEL_PAGES).try_concat().await
     }
 
     /// The id of `owner`'s tool called `name`.
@@ -71,7 +74,7 @@ impl View {
     pub async fn channels(&self) -> Result<Vec<Channel>> {
         let starts = (1..=self.channel_totals().await?.opened).step_by(limits::BATCH);
         let pages = stream::iter(starts).map(|start| self.read::<Vec<Channel>>("channels", start));
-        pages.buffered(PIPELINE).try_concat().await
+        pages.buffered(PARALLEL_PAGES).try_concat().await
     }
 
     /// How many channels were opened, and what the contract holds for them. Version 1 has none.

@@ -17,12 +17,15 @@ use tokio::{
     io::{AsyncRead, ReadBuf},
     net::{TcpStream, tcp::OwnedReadHalf},
     sync::watch,
-    time::timeout,
 };
 use toolbooth_protocol::Hash;
 use url::Url;
 
-use super::{Header, positional, unreachable};
+use super::{
+    Header, positional,
+    retry::{Retrying, within_rate_limit},
+    unreachable,
+};
 use crate::error::Result;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,7 +41,7 @@ pub(super) struct Link {
 impl Link {
     /// Connects, and learns which chain answers.
     pub(super) async fn open(url: &Url) -> Result<(Self, Hash)> {
-        let handshake = async {
+        let handshake = || async {
             let rpc = match connect_directly(url).await {
                 Some(rpc) => rpc,
                 // This one also speaks TLS, follows redirects, and says what went wrong.
@@ -50,10 +53,9 @@ impl Link {
             let headers = rpc.subscribe::<Header>(subscribe, RpcParams::new(), unsubscribe).await?;
             Ok::<_, rpcs::Error>((rpc, genesis, headers))
         };
-        let (rpc, genesis, mut headers) = timeout(CONNECT_TIMEOUT, handshake)
-            .await
-            .map_err(|_| unreachable(url, "it does not answer"))?
-            .map_err(|error| unreachable(url, error))?;
+        let opened = within_rate_limit(CONNECT_TIMEOUT, handshake).await;
+        let (rpc, genesis, mut headers) = opened.map_err(|error| unreachable(url, error))?;
+        let rpc = RpcClient::new(Retrying(rpc));
 
         let (sender, heads) = watch::channel(0);
         let listen = async move {

@@ -1,0 +1,59 @@
+//! What a message would cost, before anything is sent.
+
+use toolbooth_protocol::{Amount, Beat, ChannelId, Claim, Hash, SessionKey, ToolState};
+
+use super::Registry;
+use crate::{Cost, Signer, error::Result};
+
+/// A transaction whose [cost](Registry::cost) can be asked.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Action<'a> {
+    /// [`Registry::pay`].
+    Pay(&'a ToolState),
+    /// [`Registry::open_channel`].
+    OpenChannel {
+        /// The tool that it pays.
+        tool: &'a ToolState,
+        /// Its first deposit.
+        deposit: Amount,
+    },
+    /// [`Registry::top_up`].
+    TopUp {
+        /// The channel.
+        channel: ChannelId,
+        /// What is added.
+        amount: Amount,
+    },
+    /// [`Registry::request_close`].
+    RequestClose(ChannelId),
+    /// [`Registry::reclaim`].
+    Reclaim(ChannelId),
+    /// [`Registry::close_channel`].
+    CloseChannel(ChannelId),
+    /// One transaction of [`Registry::claim`], which holds up to 16.
+    Claim(&'a [Claim]),
+    /// One transaction of [`Registry::heartbeat`], which holds up to 64.
+    Heartbeat(&'a [Beat]),
+}
+
+impl Registry {
+    /// What `action` would cost `signer` now, beside the price or deposit that it sends. This sends
+    /// nothing, and fails as the action itself would.
+    pub async fn cost(&self, signer: &Signer, action: Action<'_>) -> Result<Cost> {
+        // Neither a memo nor a session key changes the cost, so any will do.
+        let (call, pays_out) = match action {
+            Action::Pay(tool) => (self.pay_call(tool, Hash([1; 32])), true),
+            Action::OpenChannel { tool, deposit } => {
+                (self.open_call(tool, SessionKey(signer.id()), deposit).await?, false)
+            }
+            Action::TopUp { channel, amount } => (self.top_up_call(channel, amount).await?, false),
+            Action::RequestClose(id) => (self.channel_call("request_close", id)?, false),
+            Action::Reclaim(id) => (self.channel_call("reclaim", id)?, true),
+            Action::CloseChannel(id) => (self.channel_call("close_channel", id)?, true),
+            Action::Claim(claims) => (self.channel_call("claim", claims)?, true),
+            Action::Heartbeat(beats) => (self.call("heartbeat", beats), false),
+        };
+        self.chain.cost(signer, &call, pays_out).await
+    }
+}

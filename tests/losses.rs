@@ -1,0 +1,4 @@
+//! The most that each party can lose: the rows of `docs/security.md` that no other story shows.
+
+mod agent;
+mod creator;

@@ -1,0 +1,1 @@
+//! What a creator can lose.

@@ -1,0 +1,71 @@
+//! The local chain's runtime: patched copies that stand for other chains', and calls as its root.
+
+use alloy_primitives::hex;
+use parity_scale_codec::{Compact, Encode};
+use serde_json::json;
+use subxt::{
+    OnlineClient, SubstrateConfig,
+    config::DefaultExtrinsicParamsBuilder,
+    dynamic::Value,
+    ext::scale_encode::{self, EncodeAsFields, FieldIter, TypeResolver},
+};
+use tempfile::NamedTempFile;
+
+use super::Node;
+
+/// Bytes of the runtime, and the same number of others to put in their place.
+pub(crate) type Patch = (&'static [u8], &'static [u8]);
+
+/// Takes away what older Hubs lack: the selector of `sr25519Verify`, and the versioned API.
+pub(crate) const OLDER_HUB: [Patch; 2] =
+    [(&hex!("307a575d"), &hex!("307a575e")), (b"_versioned", b"_versionex")];
+
+/// The WebAssembly that `node` runs.
+pub(crate) async fn code(node: &Node) -> Vec<u8> {
+    let code = node.rpc("state_getStorage", json!([hex::encode_prefixed(":code")])).await;
+    hex::decode(code.as_str().unwrap()).unwrap()
+}
+
+/// A file for `devnet --runtime`, with the built-in runtime after these patches.
+pub(crate) async fn patched(patches: &[Patch]) -> NamedTempFile {
+    let mut code = code(&Node::start(&[]).await).await;
+    for (old, new) in patches {
+        let found = code.windows(old.len()).enumerate().filter(|(_, bytes)| bytes == old);
+        let places: Vec<_> = found.map(|(at, _)| at).collect();
+        assert!(!places.is_empty(), "the runtime does not hold {old:x?}");
+        places.into_iter().for_each(|at| code[at..at + old.len()].copy_from_slice(new));
+    }
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, code).unwrap();
+    file
+}
+
+/// Submits a call of the `System` pallet as root.
+pub(crate) async fn as_root(node: &Node, call: &str, arguments: impl Encode) {
+    let client = OnlineClient::<SubstrateConfig>::from_insecure_url(&node.url).await.unwrap();
+    let mut transactions = client.at_current_block().await.unwrap().transactions();
+    let call = subxt::dynamic::tx("System", call, Encoded(arguments.encode()));
+    let mut arguments = transactions.call_data(&call).unwrap();
+    (Compact(0u64), Compact(0u64)).encode_to(&mut arguments);
+
+    let sudo = subxt::dynamic::tx("Sudo", "sudo_unchecked_weight", Encoded(arguments));
+    let params = DefaultExtrinsicParamsBuilder::new()
+        .custom_extension("RestrictOrigins", Value::unnamed_composite([Value::bool(true)]));
+    let alice = subxt_signer::sr25519::dev::alice();
+    transactions.sign_and_submit(&sudo, &alice, params.build()).await.unwrap();
+}
+
+/// Arguments that are already in SCALE: encoding megabytes through metadata is slow.
+struct Encoded(Vec<u8>);
+
+impl EncodeAsFields for Encoded {
+    fn encode_as_fields_to<R: TypeResolver>(
+        &self,
+        _: &mut dyn FieldIter<'_, R::TypeId>,
+        _: &R,
+        out: &mut Vec<u8>,
+    ) -> Result<(), scale_encode::Error> {
+        out.extend(&self.0);
+        Ok(())
+    }
+}
