@@ -11,7 +11,7 @@ use subxt::{
 };
 use tempfile::NamedTempFile;
 
-use super::Node;
+use super::{Node, http};
 
 /// Bytes of the runtime, and the same number of others to put in their place.
 pub(crate) type Patch = (&'static [u8], &'static [u8]);
@@ -22,8 +22,13 @@ pub(crate) const OLDER_HUB: [Patch; 2] =
 
 /// The WebAssembly that `node` runs.
 pub(crate) async fn code(node: &Node) -> Vec<u8> {
-    let code = node.rpc("state_getStorage", json!([hex::encode_prefixed(":code")])).await;
-    hex::decode(code.as_str().unwrap()).unwrap()
+    // Over HTTP, since it is larger than the WebSocket client allows a message to be.
+    let params = [hex::encode_prefixed(":code")];
+    let request =
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "state_getStorage", "params": params });
+    let reply = http().post(node.url.replace("ws:", "http:")).json(&request).send().await.unwrap();
+    let reply: serde_json::Value = reply.json().await.unwrap();
+    hex::decode(reply["result"].as_str().unwrap()).unwrap()
 }
 
 /// A file for `devnet --runtime`, with the built-in runtime after these patches.
