@@ -1,8 +1,10 @@
 //! The Toolbooth registry: tool records, direct payment and payment channels, split on chain.
 //!
 //! The rules are plain functions in `toolbooth_protocol::rules`. A message here loads state, applies
-//! a rule, stores the result, emits an event and only then moves money. A message that returns
-//! `Err` reverts as a whole. No call out of the contract can re-enter it.
+//! a rule, stores the result and emits an event before it sends the money that this books. Two
+//! things do come after a payout: one that fails is stored as a credit, and `claim` goes on to
+//! close that channel and to book its next entry. That is safe, because no call out of the contract
+//! can re-enter it. A message that returns `Err` reverts as a whole, but `claim` skips a bad entry.
 
 #![cfg_attr(not(feature = "std"), no_std, no_main)]
 #![allow(unexpected_cfgs, reason = "ink!'s macros test for its `ink_abi` setting")]
