@@ -5,7 +5,7 @@
 use std::{env, fs};
 
 use parity_scale_codec::Encode;
-use toolbooth_client::{Signer, Weight, message};
+use toolbooth_client::{Error, Signer, Weight, message};
 use toolbooth_protocol::{
     Account, Address, Amount, Beat, Change, ChannelId, Hash, Revision, ToolId, ToolState, limits,
 };
@@ -20,8 +20,6 @@ use crate::{
 
 const ARTIFACTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/contracts/registry/artifacts");
 const BLOB_BUDGET: u64 = 64 * 1024;
-/// 1.75 times a contract that only makes two transfers and emits an event.
-const PAY_BUDGET: u64 = 1_220_000_000 * 7 / 4;
 
 async fn weigh(
     world: &World,
@@ -46,6 +44,15 @@ async fn weigh_payment(world: &World, tool: &ToolState) -> Weight {
         tool.price,
     )
     .await
+}
+
+/// What a contract weighs that only makes two transfers and emits an event.
+async fn weigh_baseline(world: &World, price: Amount) -> Weight {
+    let code = fs::read(format!("{ARTIFACTS}/baseline.polkavm")).unwrap();
+    let new = message("new", (world.creator.address(), world.treasury.address()));
+    let reverted = |_: &[u8]| Error::TransactionFailed("reverted".into());
+    let baseline = world.chain.instantiate(&world.creator, &code, &new, reverted).await.unwrap();
+    weigh(world, &world.agent, baseline, &message("pay", ()), price).await
 }
 
 struct Scale<'a> {
@@ -219,7 +226,10 @@ async fn a_payment_is_within_budget_and_weighs_the_same_with_one_tool_or_4000() 
     let world = World::new().await;
     let tool = world.paid_tool("paid", tokens("1"), world.creator.address()).await;
     let alone = weigh_payment(&world, &tool).await;
-    assert!(alone.ref_time <= PAY_BUDGET, "{alone:?}");
+
+    let baseline = weigh_baseline(&world, tool.price).await;
+    println!("pay: {alone:?}; two transfers and an event: {baseline:?}");
+    assert!(alone.ref_time <= baseline.ref_time * 7 / 4);
 
     let crowd: Vec<_> = (1..4000).map(|number| record(&number.to_string())).collect();
     world.registry.register(&world.creator, &crowd, |_| {}).await.unwrap();
