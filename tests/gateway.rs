@@ -3,9 +3,14 @@
 mod access;
 mod claims;
 mod crashes;
+mod fees;
+mod finality;
+mod handover;
 mod health;
 mod limits;
+mod onboarding;
 mod payments;
+mod repeats;
 mod secrets;
 mod simulation;
 
@@ -14,19 +19,19 @@ use toolbooth_client::Signer;
 use toolbooth_protocol::{Amount, Channel, ChannelId, ChannelStatus, Revision, ToolId, Voucher};
 use toolbooth_transport::x402::{self, Proof, Secret, Terms};
 
-use crate::support::{Shop, eventually, http, tokens};
+use crate::support::{Shop, World, eventually, http, sealing, tokens};
 
 /// A gateway's reply.
 #[derive(Debug)]
-struct Got {
-    status: u16,
-    body: Value,
+pub(crate) struct Got {
+    pub(crate) status: u16,
+    pub(crate) body: Value,
     demand: Value,
     settlement: Value,
 }
 
 impl Got {
-    async fn from(request: reqwest::RequestBuilder) -> Option<Self> {
+    pub(crate) async fn from(request: reqwest::RequestBuilder) -> Option<Self> {
         let response = request.send().await.ok()?;
         let header = |name| match response.headers().get(name) {
             Some(value) => x402::from_header(value.as_bytes()).unwrap(),
@@ -38,26 +43,26 @@ impl Got {
     }
 
     /// The problem's name, or "" for an answer.
-    fn error(&self) -> &str {
+    pub(crate) fn error(&self) -> &str {
         self.body["error"].as_str().unwrap_or_default()
     }
 
     #[track_caller]
-    fn assert_charged(&self) {
+    pub(crate) fn assert_charged(&self) {
         assert_eq!((self.status, &self.settlement["success"]), (200, &json!(true)), "{self:?}");
     }
 
     /// Asserts a refusal that leaves the payment good.
     #[track_caller]
-    fn assert_unspent(&self, error: &str) {
+    pub(crate) fn assert_unspent(&self, error: &str) {
         assert_eq!((self.error(), &self.settlement["success"]), (error, &json!(false)), "{self:?}");
     }
 }
 
 /// An open channel, and its session key.
 #[derive(Clone)]
-struct Tab {
-    id: ChannelId,
+pub(crate) struct Tab {
+    pub(crate) id: ChannelId,
     session: Signer,
 }
 
@@ -70,16 +75,19 @@ impl Shop {
     ) -> reqwest::RequestBuilder {
         let request = http().post(format!("{}/tools/{tool}/call/echo", self.url)).json(&arguments);
         let Some(proof) = proof else { return request };
-        let (genesis, contract) = (self.world.chain.genesis(), self.world.registry.address());
-        let terms = Terms::new(genesis, contract, tool, Revision::FIRST, self.price);
-        request.header(x402::PAYMENT_HEADER, x402::to_header(&terms.payment(proof)))
+        request.header(x402::PAYMENT_HEADER, x402::to_header(&self.payment(tool, proof)))
     }
 
-    fn request(&self, text: &str, proof: Option<&Proof>) -> reqwest::RequestBuilder {
+    fn payment(&self, tool: ToolId, proof: &Proof) -> Value {
+        let (genesis, contract) = (self.world.chain.genesis(), self.world.registry.address());
+        Terms::new(genesis, contract, tool, Revision::FIRST, self.price).payment(proof)
+    }
+
+    pub(crate) fn request(&self, text: &str, proof: Option<&Proof>) -> reqwest::RequestBuilder {
         self.request_to(self.tool, json!({ "text": text }), proof)
     }
 
-    async fn echo(&self, text: &str, proof: &Proof) -> Got {
+    pub(crate) async fn echo(&self, text: &str, proof: &Proof) -> Got {
         Got::from(self.request(text, Some(proof))).await.expect("the gateway answers")
     }
 
@@ -102,13 +110,13 @@ impl Shop {
         cli.json(&["update", &id, "record.json"]).await;
     }
 
-    async fn pay(&self) -> Proof {
+    pub(crate) async fn pay(&self) -> Proof {
         let (secret, state) = (Secret::random().unwrap(), self.state().await);
         let paid = self.world.registry.pay(&self.world.agent, &state, secret.memo()).await.unwrap();
         Proof::Direct { block: paid.receipt.block, sequence: paid.sequence, secret }
     }
 
-    async fn open(&self, deposit: &str) -> Tab {
+    pub(crate) async fn open(&self, deposit: &str) -> Tab {
         self.open_as(&self.world.agent, self.tool, deposit).await
     }
 
@@ -120,7 +128,7 @@ impl Shop {
     }
 
     /// A voucher whose ceilings are `calls` calls at the first price.
-    fn voucher(&self, tab: &Tab, calls: u64) -> Proof {
+    pub(crate) fn voucher(&self, tab: &Tab, calls: u64) -> Proof {
         self.voucher_with(tab, calls, |_| {})
     }
 
@@ -132,21 +140,72 @@ impl Shop {
         Proof::Channel { voucher: self.world.registry.sign_voucher(&tab.session, voucher), secret }
     }
 
-    fn cost(&self, calls: u64) -> Amount {
+    pub(crate) fn cost(&self, calls: u64) -> Amount {
         Amount(self.price.0 * u128::from(calls))
     }
 
-    async fn channel(&self, tab: &Tab) -> Channel {
+    pub(crate) async fn channel(&self, tab: &Tab) -> Channel {
         self.world.view().await.channel(tab.id).await.unwrap().unwrap()
     }
 
-    async fn ask_to_close(&self, tab: &Tab) {
+    pub(crate) async fn ask_to_close(&self, tab: &Tab) {
         self.world.registry.request_close(&self.world.agent, tab.id).await.unwrap();
     }
 
-    async fn until_closed(&self, tab: &Tab) -> Channel {
+    pub(crate) async fn until_closed(&self, tab: &Tab) -> Channel {
         let closed = |channel: &Channel| channel.status == ChannelStatus::Closed;
         eventually("the gateway closes", async || Some(self.channel(tab).await).filter(closed))
             .await
     }
+
+    /// Has a channel buy `calls` calls, after the `before` that it has bought.
+    pub(crate) async fn buy(&self, tab: &Tab, before: u64, calls: u64) {
+        for call in before + 1..=before + calls {
+            self.echo("hello", &self.voucher(tab, call)).await.assert_charged();
+        }
+    }
+
+    pub(crate) fn operator(&self) -> Signer {
+        Signer::from_file(&self.world.cli.folder().join("gateway/operator.key")).unwrap()
+    }
+
+    /// Sends away all of the operator's tokens but `left`.
+    async fn drain_operator(&self, left: Amount) {
+        let (World { chain, stranger, .. }, operator) = (&self.world, self.operator());
+        let held = async || self.world.balance(operator.account()).await;
+        let send = async |amount| chain.transfer(&operator, stranger.account(), amount).await;
+        // An amount of the same length as the next, so that the fees are the same.
+        let fee = send(tokens("0.15")).await.unwrap().fee;
+        send(Amount(held().await - left.0 - fee.0)).await.unwrap();
+    }
+
+    /// How many transactions `signer` has sent, final or not.
+    async fn sent_by(&self, signer: &Signer) -> u64 {
+        let account = json!([signer.account().to_string()]);
+        self.world.node.rpc("system_accountNextIndex", account).await.as_u64().unwrap()
+    }
+
+    async fn until_sent(&self, signer: &Signer, count: u64) {
+        let sent = async || (self.sent_by(signer).await >= count).then_some(());
+        eventually("transactions are sent", sent).await;
+    }
+
+    /// Waits until `/health` answers with `status`.
+    async fn until_health(&self, status: u16) -> Value {
+        let health = async || Got::from(http().get(format!("{}/health", self.url))).await;
+        let reached = async || health().await.filter(|got| got.status == status);
+        eventually("the gateway's health changes", reached).await.body
+    }
+}
+
+/// A shop on a chain whose blocks the test seals and finalizes, and that node's URL.
+async fn manual_shop(options: &[&str]) -> (Shop, String) {
+    let world = World::with(&["--block-time", "manual", "--manual-finality"]).await;
+    let node = world.node.url.clone();
+    (sealing(&node, Shop::exactly(world, "0.5", options)).await, node)
+}
+
+#[track_caller]
+fn assert_says(text: &Value, words: &str) {
+    assert!(text.as_str().is_some_and(|text| text.contains(words)), "{text} lacks {words:?}");
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use serde_json::json;
-use toolbooth_client::{Deployment, Registry};
-use toolbooth_protocol::{Amount, ChannelStatus, limits};
+use toolbooth_client::{Deployment, Registry, Signer};
+use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, limits};
 
+use super::{Tab, assert_says};
 use crate::support::{
     Conduct, Proxy, Shop, World, eventually, get, tokens,
     wallet_contracts::{REFUSES, wallet_contract},
@@ -183,4 +184,28 @@ async fn it_takes_no_voucher_that_it_could_not_claim() {
     let serve = ["gateway", "serve", "--listen", "127.0.0.1:0"];
     world.cli.fails(&[&serve[..], &["--contract", &hasty]].concat(), "CloseDelayTooShort").await;
     world.cli.fails(&serve, "AlreadyRunning").await;
+}
+
+#[tokio::test]
+async fn on_a_chain_that_cannot_verify_vouchers_it_says_so_and_takes_only_direct_payments() {
+    let node =
+        ["--like-hub", "--no-voucher-check", "--block-time", "instant", "--finality-lag", "0"];
+    let shop = Shop::with(World::with(&node).await, "0.5", &[]).await;
+    let added = shop.world.cli.run(&["gateway", "add", "echo"]).await;
+    let (status, health) = (shop.status().await, shop.until_health(200).await);
+    let (log, stderr) =
+        (json!(shop.gateway.log()), json!(String::from_utf8(added.stderr).unwrap()));
+    for said in [&log, &stderr, &status["warning"], &health["warning"]] {
+        assert_says(said, "cannot verify vouchers");
+    }
+
+    // Another client may open a channel all the same.
+    let (session, state) = (Signer::random().unwrap(), shop.state().await);
+    let opening = (state.id, state.revision, session.session_key());
+    shop.world.raw(&shop.world.agent, "open_channel", opening, tokens("5")).await.unwrap();
+    let voucher = shop.voucher(&Tab { id: ChannelId(1), session }, 1);
+    let refused = shop.echo("hello", &voucher).await;
+    refused.assert_unspent("ChannelsUnavailable");
+    assert_eq!(refused.demand["accepts"].as_array().unwrap().len(), 1);
+    shop.echo("hello", &shop.pay().await).await.assert_charged();
 }

@@ -10,9 +10,24 @@ use crate::support::{Conduct, Shop, World, eventually, get, sealing};
 
 #[tokio::test]
 async fn killed_during_a_call_it_charges_nothing_and_after_one_it_remembers() {
-    let mut shop = Shop::new("0.5").await;
-    let tab = shop.open("5").await;
-    let proofs = [shop.pay().await, shop.voucher(&tab, 1)];
+    kill_during_calls_and_a_claim(World::new().await).await;
+}
+
+#[tokio::test]
+async fn killed_under_lagging_finality_it_ends_as_the_chain_does() {
+    kill_during_calls_and_a_claim(World::lagging().await).await;
+}
+
+#[tokio::test]
+async fn killed_while_blocks_are_replaced_it_ends_as_the_chain_does() {
+    kill_during_calls_and_a_claim(World::reorganizing().await).await;
+}
+
+async fn kill_during_calls_and_a_claim(world: World) {
+    let mut shop = Shop::with(world, "0.5", &[]).await;
+    let before = shop.world.balance(shop.wallet.address()).await;
+    let (tab, direct) = tokio::join!(shop.open("5"), shop.pay());
+    let proofs = [direct, shop.voucher(&tab, 1)];
 
     // Reserved, with the tool running.
     shop.mock.set(Conduct::Hold);
@@ -38,8 +53,16 @@ async fn killed_during_a_call_it_charges_nothing_and_after_one_it_remembers() {
     }
 
     assert_eq!((shop.mock.runs(), shop.total("served").await), (4, shop.cost(2)));
+
+    // With its claim sent.
     shop.ask_to_close(&tab).await;
+    shop.until_sent(&shop.operator(), 1).await;
+    shop.gateway.kill().await;
+    shop.start_again().await;
     assert_eq!(shop.until_closed(&tab).await.claimed, shop.price);
+    assert_eq!((shop.total("claimed").await, shop.total("lost").await), (shop.price, Amount::ZERO));
+    let earned = shop.world.balance(shop.wallet.address()).await - before;
+    assert_eq!(earned, shop.cost(2).split().creator.0);
 }
 
 #[tokio::test]

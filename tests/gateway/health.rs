@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::{Conduct, Shop, World, eventually};
+use super::{Got, assert_says};
+use crate::support::{Conduct, Shop, World, eventually, tokens};
 
 const HALF_A_DAY: u32 = 12 * 60 * 60;
 
@@ -49,4 +50,91 @@ async fn a_function_that_has_changed_or_is_down_is_not_sold() {
     shop.mock.until_listed(2).await;
     shop.echo("hello", &proof).await.assert_charged();
     assert_eq!(shop.mock.runs(), 1);
+}
+
+impl Shop {
+    /// Waits for `/health` to fail, and checks that it and `gateway status` both have `words` in
+    /// the problem at the JSON pointer `owner`.
+    async fn until_problem(&self, owner: &str, words: &str) {
+        for report in [self.until_health(503).await, self.status().await] {
+            assert_says(&report.pointer(owner).unwrap()["problem"], words);
+        }
+    }
+
+    async fn until_no_problem(&self) {
+        for report in [self.until_health(200).await, self.status().await] {
+            let problems = json!([report["problem"], report["tools"][0]["problem"]]);
+            assert_eq!(problems, json!([null, null]));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_dead_upstream_and_a_changed_schema_are_named() {
+    let mut shop = Shop::with(World::new().await, "0.5", &["--check-every", "200ms"]).await;
+    shop.until_no_problem().await;
+
+    shop.mock.set(Conduct::Down);
+    shop.until_problem("/tools/0", "upstream is down").await;
+    shop.mock.set(Conduct::Answer);
+    shop.until_no_problem().await;
+
+    shop.mock.list(json!([{ "name": "echo", "inputSchema": { "type": "object" } }]));
+    shop.until_problem("/tools/0", "schema of \"echo\"").await;
+
+    // A pause is the owner's choice, and no reason for an alert.
+    shop.world.cli.json(&["pause", "echo"]).await;
+    assert_says(&shop.until_health(200).await["tools"][0]["problem"], "paused");
+    shop.gateway.kill().await;
+    assert_says(&shop.status().await["problem"], "not running");
+}
+
+#[tokio::test]
+async fn an_empty_operator_account_is_named_before_any_claim_fails() {
+    let shop = Shop::new("0.5").await;
+    shop.drain_operator(tokens("0.001")).await;
+    shop.until_problem("", "operator").await;
+    shop.until_problem("/tools/0", "operator").await;
+    assert_eq!(shop.unpaid().await.demand["accepts"][0]["scheme"], "exact");
+
+    shop.world.cli.json(&["gateway", "add", "echo"]).await;
+    shop.until_no_problem().await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn with_a_full_disk_it_sells_nothing_but_repeats_answers_and_claims() {
+    let shop = Shop::new("0.5").await;
+    let limit_files = |bytes| {
+        let (pid, limit) = (shop.gateway.pid() as i32, Some((bytes, rlimit::INFINITY)));
+        rlimit::prlimit(pid, rlimit::Resource::FSIZE, limit, None).unwrap();
+    };
+    let (tab, closing) = (shop.open("5").await, shop.open("5").await);
+    let (answered, cut_short) = (shop.voucher(&closing, 1), shop.voucher(&tab, 1));
+    shop.echo("hello", &answered).await.assert_charged();
+
+    // It notices with no call to tell it.
+    limit_files(0);
+    shop.until_problem("", "disk").await;
+    limit_files(rlimit::INFINITY);
+    shop.until_no_problem().await;
+
+    shop.mock.set(Conduct::Hold);
+    let (failed, ()) = tokio::join!(shop.echo("hello", &cut_short), async {
+        shop.mock.until_runs(2).await;
+        limit_files(0);
+        shop.mock.set(Conduct::Answer);
+    });
+    assert_eq!(failed.error(), "GatewayFailed");
+    shop.until_problem("/tools/0", "disk").await;
+    assert_eq!(shop.unpaid().await.error(), "GatewayFailed");
+    shop.echo("hello", &cut_short).await.assert_unspent("GatewayFailed");
+    shop.echo("hello", &answered).await.assert_charged();
+    shop.ask_to_close(&closing).await;
+    assert_eq!((shop.until_closed(&closing).await.claimed, shop.mock.runs()), (shop.price, 2));
+
+    limit_files(rlimit::INFINITY);
+    shop.until_no_problem().await;
+    Got::from(shop.request("hello", Some(&cut_short))).await.unwrap().assert_charged();
+    assert_eq!((shop.total("served").await, shop.total("lost").await), (shop.cost(2), tokens("0")));
 }

@@ -10,6 +10,8 @@ use crate::support::{Conduct, Shop, World};
 
 const SEED: u64 = 4;
 const STEPS: usize = 60;
+/// Fewer, where each transaction waits for finality.
+const LAGGING_STEPS: usize = 24;
 
 /// An honest payer's view of one channel.
 struct Payer {
@@ -21,8 +23,21 @@ struct Payer {
 
 #[tokio::test]
 async fn a_random_history_keeps_every_invariant() {
-    let mut shop =
-        Shop::with(World::new().await, "0.333333333333333333", &["--claim-at", "2"]).await;
+    simulate(World::new().await, STEPS).await;
+}
+
+#[tokio::test]
+async fn a_random_history_keeps_every_invariant_under_lagging_finality() {
+    simulate(World::lagging().await, LAGGING_STEPS).await;
+}
+
+#[tokio::test]
+async fn a_random_history_keeps_every_invariant_while_blocks_are_replaced() {
+    simulate(World::reorganizing().await, LAGGING_STEPS).await;
+}
+
+async fn simulate(world: World, steps: usize) {
+    let mut shop = Shop::with(world, "0.333333333333333333", &["--claim-at", "2"]).await;
     let mut random = StdRng::seed_from_u64(SEED);
     let earned = async |shop: &Shop| {
         let world = &shop.world;
@@ -32,7 +47,7 @@ async fn a_random_history_keeps_every_invariant() {
     let (mut open, mut closed, mut direct) = (Vec::<Payer>::new(), Vec::new(), 0);
     let mut spent = Vec::<(Proof, Got)>::new();
 
-    for _ in 0..STEPS {
+    for _ in 0..steps {
         if open.len() < 2 {
             open.push(Payer { tab: shop.open("3").await, charged: 0, signed: 0 });
         }
@@ -88,9 +103,7 @@ async fn a_random_history_keeps_every_invariant() {
         check(&shop, open.iter().chain(&closed)).await;
     }
 
-    for payer in &open {
-        shop.ask_to_close(&payer.tab).await;
-    }
+    join_all(open.iter().map(|payer| shop.ask_to_close(&payer.tab))).await;
     let mut splits = vec![shop.price.split(); direct];
     for payer in open.iter().chain(&closed) {
         let channel = shop.until_closed(&payer.tab).await;
@@ -101,9 +114,8 @@ async fn a_random_history_keeps_every_invariant() {
     let (creator, treasury) =
         splits.iter().fold((0, 0), |sum, it| (sum.0 + it.creator.0, sum.1 + it.treasury.0));
     let after = earned(&shop).await;
-    // Balances show whole native units, and the dust below is kept out of sight.
-    assert!((after[0] - before[0]).abs_diff(creator) < 1_000_000);
-    assert!((after[1] - before[1]).abs_diff(treasury) < 1_000_000);
+    assert_eq!((after[0] - before[0], after[1] - before[1]), (creator, treasury));
+    assert_eq!(shop.total("claimed").await, shop.cost(calls - direct as u64));
     assert_eq!(
         (shop.total("served").await, shop.total("lost").await),
         (shop.cost(calls), Amount::ZERO)
@@ -112,7 +124,10 @@ async fn a_random_history_keeps_every_invariant() {
         (shop.state().await.volume, shop.state().await.invocation_count),
         (shop.cost(calls), calls)
     );
-    assert!(calls > 20 && !closed.is_empty() && direct > 0, "the seed must exercise every path");
+    assert!(
+        calls > steps as u64 / 3 && !closed.is_empty() && direct > 0,
+        "the seed must exercise every path"
+    );
 }
 
 fn sign(shop: &Shop, payer: &mut Payer, burst: u64) -> Vec<Proof> {

@@ -28,6 +28,11 @@ impl Shop {
 
     /// As [`new`](Self::new), in `world` and with these options of `gateway serve`.
     pub(crate) async fn with(world: World, price: &str, options: &[&str]) -> Self {
+        Self::exactly(world, price, options).await
+    }
+
+    /// As [`with`](Self::with), with no other option than these.
+    pub(crate) async fn exactly(world: World, price: &str, options: &[&str]) -> Self {
         let serve = [&["gateway", "serve", "--listen", "127.0.0.1:0"], options].concat();
         let mut gateway = world.cli.spawn(&serve);
         let url = gateway.next_line().await["gateway"].as_str().unwrap().into();

@@ -1,0 +1,126 @@
+//! `gateway add`: which functions it sells, and how long it waits.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::manual_shop;
+use crate::support::{Shop, record, sealing};
+
+fn functions(names: &[&str], description: &str) -> Value {
+    let schema = json!({ "type": "object" });
+    let function =
+        |name| json!({ "name": name, "description": description, "inputSchema": schema });
+    names.iter().map(function).collect()
+}
+
+impl Shop {
+    /// Runs `gateway add`. Returns the names of the functions that the tool then has.
+    async fn sold_after(&self, arguments: &[&str]) -> Vec<String> {
+        let record = self.world.cli.json(&[&["gateway", "add"], arguments].concat()).await;
+        let functions = record["functions"].as_array().unwrap();
+        functions.iter().map(|function| function["name"].as_str().unwrap().into()).collect()
+    }
+
+    /// Leaves of each approval only what release 2 stored.
+    fn forget_choices(&self) {
+        let path = self.world.cli.folder().join("gateway/settings.json");
+        let mut settings: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        for approval in settings["tools"].as_object_mut().unwrap().values_mut() {
+            let stored = ["name", "pinned", "endpoint", "secret"];
+            approval.as_object_mut().unwrap().retain(|key, _| stored.contains(&key.as_str()));
+        }
+        fs::write(&path, settings.to_string()).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_refresh_never_sells_what_was_withheld() {
+    let shop = Shop::new("0.5").await;
+    let source = ["--from-mcp", &shop.mock.url, "--name", "files"];
+    shop.mock.list(functions(&["read", "delete"], "first"));
+    assert_eq!(shop.sold_after(&[&source[..], &["--only", "read"]].concat()).await, ["read"]);
+
+    shop.mock.list(functions(&["read", "delete", "write"], "second"));
+    assert_eq!(shop.sold_after(&["files", "--refresh"]).await, ["read"]);
+    assert_eq!(shop.sold_after(&[&source[..], &["--refresh"]].concat()).await, ["read"]);
+    assert_eq!(shop.world.cli.json(&["show", "files"]).await["revision"], 2);
+    // This tool was added with all that it had.
+    assert_eq!(shop.sold_after(&["echo", "--refresh"]).await, ["read", "delete", "write"]);
+
+    shop.forget_choices();
+    assert_eq!(shop.sold_after(&["files", "--refresh"]).await, ["read"]);
+    // A record with no functions would sell them all.
+    shop.mock.list(functions(&["delete"], "third"));
+    shop.world.cli.fails(&["gateway", "add", "files", "--refresh"], "NoFunctions").await;
+}
+
+fn write_document(shop: &Shop, server: &str, paths: &[(&str, &str)]) {
+    let path =
+        |(path, name): &(&str, &str)| (path.to_string(), json!({ "get": { "operationId": name } }));
+    let document = json!({
+        "openapi": "3.1.0",
+        "info": { "title": "tides", "version": "1" },
+        "servers": [{ "url": server }],
+        "paths": paths.iter().map(path).collect::<Value>(),
+    });
+    shop.world.cli.write("tides.json", document.to_string());
+}
+
+#[tokio::test]
+async fn a_refresh_reads_an_api_tools_document_again() {
+    let shop = Shop::new("0.5").await;
+    let (cli, server) = (&shop.world.cli, &shop.mock.url);
+    write_document(&shop, server, &[("/v1/tide", "tide"), ("/v1/reset", "reset")]);
+    shop.sold_after(&["--from-openapi", "tides.json", "--only", "tide"]).await;
+    let before = cli.json(&["show", "tides"]).await;
+
+    // The document cannot send the tool's calls, and its key, to another server.
+    write_document(&shop, "https://tools.example", &[("/v2/tide", "tide"), ("/v2/reset", "reset")]);
+    assert_eq!(shop.sold_after(&["tides", "--refresh"]).await, ["tide"]);
+    let after = cli.json(&["show", "tides"]).await;
+    assert_eq!(after["functions"][0]["_meta"]["toolbooth/route"]["path"], "/v2/tide");
+    assert_eq!(after["endpoint"], before["endpoint"]);
+
+    shop.forget_choices();
+    let refusal = cli.fails(&["gateway", "add", "tides", "--refresh"], "NoDocument").await;
+    assert!(refusal.contains("--from-openapi"), "{refusal}");
+    write_document(&shop, server, &[("/v3/tide", "tide"), ("/v3/reset", "reset")]);
+    assert_eq!(shop.sold_after(&["--from-openapi", "tides.json", "--refresh"]).await, ["tide"]);
+}
+
+/// Runs `gateway add`, and finalizes one block for each of `rounds`, once the command has sent that
+/// many more transactions. The command must end with no further block.
+async fn add_in_rounds(shop: &Shop, arguments: &[&str], rounds: &[u64]) {
+    let (creator, node) = (&shop.world.creator, &shop.world.node);
+    let mut sent = shop.sent_by(creator).await;
+    tokio::join!(shop.add(arguments), async {
+        for transactions in rounds {
+            sent += transactions;
+            shop.until_sent(creator, sent).await;
+            node.seal(true, None).await;
+        }
+    });
+    assert_eq!(shop.sent_by(creator).await, sent, "{arguments:?}");
+}
+
+#[tokio::test]
+async fn add_waits_for_finality_at_most_twice() {
+    let (shop, node) = manual_shop(&[]).await;
+    let source = ["--from-mcp", &shop.mock.url, "--name", "second", "--operator-funds"];
+
+    // The functions and the operator's funds, and then the record. A second run sends nothing.
+    add_in_rounds(&shop, &[&source[..], &["100"]].concat(), &[2, 1]).await;
+    add_in_rounds(&shop, &[&source[..], &["100"]].concat(), &[]).await;
+
+    // A registered tool lacks its operator too.
+    let mut registered = record("registered");
+    registered.endpoint = Some(shop.mock.url.clone());
+    sealing(&node, shop.world.register(&registered)).await;
+    add_in_rounds(&shop, &["registered", "--operator-funds", "300"], &[3, 1]).await;
+
+    shop.mock.list(functions(&["echo"], "changed"));
+    let refresh = ["registered", "--refresh", "--price", "2", "--operator-funds", "900"];
+    add_in_rounds(&shop, &refresh, &[2, 1]).await;
+    add_in_rounds(&shop, &[&source[..], &["2700", "--refresh"]].concat(), &[2, 1]).await;
+}
