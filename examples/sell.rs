@@ -12,7 +12,7 @@ use rmcp::{
 };
 use serde::{Deserialize, Serialize};
 use toolbooth_client::{Chain, Registry, Signer};
-use toolbooth_gateway::{Config, Folder, Gateway, Private};
+use toolbooth_gateway::{AddOptions, Config, Folder, Gateway, Seller, Source};
 use toolbooth_protocol::Amount;
 use toolbooth_transport::{Native, Natives};
 
@@ -65,17 +65,13 @@ async fn main() -> Result<()> {
     config.natives = natives;
     let gateway = Gateway::start(registry.clone(), folder.clone(), config).await?;
 
-    // The operator's key pays the fees of the gateway's heartbeats and claims.
-    let operator = folder.operator()?;
-    registry.chain().transfer(&creator, operator.account(), Amount::from_tokens("10")?).await?;
-
+    // This registers the tool, gives the gateway tokens for its fees, and approves the tool there.
     record.name = format!("leap year {}", gateway.address().port());
-    record.gateway = Some(format!("http://{}", gateway.address()));
-    record.operator = Some(operator.address());
-    record.price_per_call = Amount::from_tokens("0.25")?;
-    record.creator_wallet = Some(creator.address());
-    let record = registry.register(&creator, &[record], |_| {}).await?.remove(0);
-    folder.approve(&registry, &record, Private::default()).await?;
+    let mut options = AddOptions::default();
+    options.import.source = Some(Source::Record(record.into()));
+    options.price = Some(Amount::from_tokens("0.25")?);
+    options.wallet = Some(creator.account());
+    let record = Seller::new(registry, creator, folder).add(&options).await?.record;
 
     println!("selling {}", record.tool_id);
     Ok(gateway.run_until(async { drop(tokio::signal::ctrl_c().await) }).await?)

@@ -169,12 +169,12 @@ impl Shop {
         Signer::from_file(&self.world.cli.folder().join("gateway/operator.key")).unwrap()
     }
 
-    /// Sends away all of the operator's tokens but `left`.
+    /// Sends away all of the operator's tokens but about `left`.
     async fn drain_operator(&self, left: Amount) {
         let (World { chain, stranger, .. }, operator) = (&self.world, self.operator());
         let held = async || self.world.balance(operator.account()).await;
         let send = async |amount| chain.transfer(&operator, stranger.account(), amount).await;
-        // An amount of the same length as the next, so that the fees are the same.
+        // This first transfer shows what the second will cost.
         let fee = send(tokens("0.15")).await.unwrap().fee;
         send(Amount(held().await - left.0 - fee.0)).await.unwrap();
     }

@@ -255,7 +255,12 @@ async fn a_gateway_keeps_its_ledger_keys_and_sealed_secret() {
         let status = cli.json(&["gateway", "status"]).await;
         assert_eq!(status["direct"], json!(tokens("0.1")));
         assert_eq!(status["unclaimed"], json!(tokens("0.2")));
-        assert!(status["tools"].as_array().unwrap().iter().all(|tool| tool["problem"].is_null()));
+        // Both approvals hold. The story's `vault` runs `false`, and this chain's operator is empty.
+        for tool in status["tools"].as_array().unwrap() {
+            let problem = tool["problem"].as_str().unwrap();
+            let expected = ["its upstream is down", "the operator's account has 0"];
+            assert!(expected.iter().any(|start| problem.starts_with(start)), "{problem}");
+        }
         let key = cli.json(&["gateway", "key", "list"]).await;
         assert_eq!(
             (&key["subject"], &key["max_price"]),

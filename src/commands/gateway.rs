@@ -3,7 +3,6 @@
 mod access;
 mod add;
 mod money;
-mod seller;
 mod serve;
 
 use std::path::PathBuf;
@@ -12,7 +11,7 @@ use anyhow::Result;
 use toolbooth_gateway::Folder;
 use toolbooth_protocol::ToolId;
 
-pub(crate) use self::money::Claim;
+pub(crate) use self::money::{Claim, Handover};
 use crate::{
     failure::failure,
     session::{Session, gateway_dir},
@@ -56,7 +55,7 @@ impl Gateway {
             folder = folder.with_seal_key(path);
         }
         match self.action {
-            Action::Add(command) => command.run(session, &folder).await,
+            Action::Add(command) => command.run(session, folder).await,
             Action::Remove { tool } => {
                 let id = approved(&folder, &tool)?;
                 folder.remove(id)?;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use toolbooth_protocol::Account;
 
+use super::gateway::Handover;
 use crate::{
     output::optional,
     session::Session,
@@ -26,6 +27,8 @@ pub(crate) struct Transfer {
     /// With --accept, the new wallet [default: your own account, if the tool has a wallet]
     #[arg(long, conflicts_with_all = ["to", "cancel"], value_name = "ADDR")]
     wallet: Option<Account>,
+    #[command(flatten)]
+    handover: Handover,
 }
 
 impl Transfer {
@@ -35,13 +38,20 @@ impl Transfer {
         let (id, receipt) = if self.accept {
             let tool = self.tool.exact(&view).await?.state;
             let wallet = match self.wallet {
-                Some(wallet) => Some(registry.chain().payout_address(wallet).await?),
+                Some(wallet) => Some(registry.chain().map_payout_address(&signer, wallet).await?),
                 None => tool.wallet.map(|_| signer.address()),
             };
             (tool.id, registry.accept_ownership(&signer, tool.id, tool.revision, wallet).await?)
         } else {
-            let id = self.tool.own(&view, signer.address()).await?.state.id;
-            (id, registry.offer_ownership(&signer, id, self.to.map(|to| to.address())).await?)
+            let tool = self.tool.own(&view, signer.address()).await?;
+            let (id, to) = (tool.state.id, self.to.map(|to| to.address()));
+            let offer = registry.offer_ownership(&signer, id, to);
+            match to {
+                Some(_) => {
+                    (id, self.handover.run(session, (&registry, &signer), &tool, offer).await?)
+                }
+                None => (id, offer.await?),
+            }
         };
 
         let tool = load(&registry.finalized().await?, id).await?.state;
@@ -88,8 +98,9 @@ impl Treasury {
         if self.accept {
             registry.accept_treasury(&session.signer()?).await?;
         } else if let Some(to) = self.to {
-            let to = registry.chain().payout_address(to).await?;
-            registry.offer_treasury(&session.signer()?, Some(to)).await?;
+            let signer = session.signer()?;
+            let to = registry.chain().map_payout_address(&signer, to).await?;
+            registry.offer_treasury(&signer, Some(to)).await?;
         } else if self.cancel {
             registry.offer_treasury(&session.signer()?, None).await?;
         }

@@ -1,17 +1,14 @@
 //! A tool from a live MCP server or an OpenAPI document, for `register` and `gateway add`.
 
-mod auth;
-
-use std::{env, path::Path, time::Duration};
+use std::{env, time::Duration};
 
 use anyhow::Result;
 use reqwest::Url;
 use secrecy::SecretString;
-use toolbooth_protocol::{ToolDefinition, ToolType};
+use toolbooth_gateway::{self as gateway, Auth, Import, Imported};
+use toolbooth_protocol::ToolDefinition;
 use toolbooth_transport::{Error, UpstreamOptions, import, tools_url};
 
-use self::auth::Auth;
-use super::record_file;
 use crate::{failure::failure, output};
 
 /// The wait for an endpoint to show that it answers without payment.
@@ -51,96 +48,37 @@ pub(super) struct Source {
     per_call: bool,
 }
 
-pub(super) struct Described {
-    /// Its endpoint is the real one, which may be private or carry a credential.
-    pub(super) record: ToolDefinition,
-    pub(super) secret: Option<SecretString>,
-}
-
 impl Source {
     /// The tool that the flags name, if they name one.
-    pub(super) async fn describe(&self) -> Result<Option<Described>> {
-        let mut options = UpstreamOptions::default();
-        options.secret = self.secret()?;
-        let mut record = match (&self.from_mcp, &self.from_openapi) {
-            (Some(target), _) => self.mcp(target, &options).await?,
-            (_, Some(document)) => self.openapi(document, &options).await?,
-            (None, None) => return Ok(None),
+    pub(super) async fn describe(&self) -> Result<Option<Imported>> {
+        let imported = self.to_import()?.describe().await.map_err(advise)?;
+        imported.iter().for_each(|imported| warn(&imported.warnings));
+        Ok(imported)
+    }
+
+    pub(super) fn to_import(&self) -> Result<Import> {
+        let mut import = Import::default();
+        import.source = match (self.from_mcp.clone(), self.from_openapi.as_deref()) {
+            (Some(target), _) => Some(gateway::Source::Mcp(target)),
+            (_, Some("-")) => Some(gateway::Source::OpenApi("/dev/stdin".into())),
+            (_, document) => document.map(|document| gateway::Source::OpenApi(document.into())),
         };
-        record.name = self.name.clone().unwrap_or(record.name);
-        record.description = self.description.clone().unwrap_or(record.description);
-        record.category = self.category.clone().unwrap_or(record.category);
-
-        let is_wanted = |name: &str| self.only.iter().any(|wanted| wanted == name);
-        record.functions.retain(|function| self.only.is_empty() || is_wanted(function.name()));
-        let lacks = |name: &&String| record.functions.iter().all(|it| it.name() != *name);
-        if let Some(name) = self.only.iter().find(lacks) {
-            return Err(failure!("UnknownFunction", "the tool has no function {name:?}"));
-        }
-        if record.functions.is_empty() {
-            return Err(failure!(
-                "NoFunctions",
-                "the server lists no tools, so none could be called"
-            ));
-        }
-        Ok(Some(Described { record, secret: options.secret }))
-    }
-
-    /// Sets the record's `upstream_auth` as the flags ask, and returns the key that they name.
-    pub(super) fn apply_credential(
-        &self,
-        record: &mut ToolDefinition,
-    ) -> Result<Option<SecretString>> {
-        let known = record.upstream_auth.as_ref();
-        let usual = match record.tool_type {
-            ToolType::McpStdio => Auth::EnvVar(None),
-            _ => Auth::Bearer,
-        };
-        let guessed = (known.is_none() && self.secret_env.is_some()).then_some(usual);
-        if let Some(auth) = self.auth.clone().or(guessed) {
-            let variable = self.secret_env.as_deref().unwrap_or("API_KEY");
-            record.upstream_auth = Some(auth.resolve(known, variable));
-        }
-        self.secret()
-    }
-
-    fn secret(&self) -> Result<Option<SecretString>> {
-        self.secret_env.as_deref().map(secret_from_env).transpose()
-    }
-
-    async fn mcp(&self, target: &str, options: &UpstreamOptions) -> Result<ToolDefinition> {
-        let mut record = import::mcp_target(target)?;
-        self.apply_credential(&mut record)?;
-        record.spawn_spec.iter_mut().for_each(|spec| spec.persistent = !self.per_call);
-        import::check_no_secret(&record, options)?;
-        import::mcp(record, options).await.map_err(advise)
-    }
-
-    async fn openapi(&self, document: &str, options: &UpstreamOptions) -> Result<ToolDefinition> {
-        let url = import::http_url(document);
-        let text = match &url {
-            Some(url) => self.download(url, options).await?,
-            None => record_file::read_text(Path::new(document))?,
-        };
-        let imported = import::openapi(&text, url.as_ref(), self.endpoint.as_ref(), &self.only)?;
-        imported.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
-        let mut record = imported.record;
-        self.apply_credential(&mut record)?;
-        import::check_no_secret(&record, options)?;
-        Ok(record)
-    }
-
-    async fn download(&self, url: &Url, options: &UpstreamOptions) -> Result<String> {
-        // The key belongs to the service, and a document elsewhere has no claim to it.
-        let is_service = self.endpoint.as_ref().is_none_or(|it| it.origin() == url.origin());
-        let auth = self.auth.clone().filter(|_| is_service).map(|auth| auth.resolve(None, ""));
-        import::fetch(url, auth.as_ref(), options).await.map_err(advise)
+        import.secret = self.secret_env.as_deref().map(secret_from_env).transpose()?;
+        (import.auth, import.secret_variable) = (self.auth.clone(), self.secret_env.clone());
+        (import.name, import.description) = (self.name.clone(), self.description.clone());
+        (import.category, import.only) = (self.category.clone(), self.only.clone());
+        (import.endpoint, import.per_call) = (self.endpoint.clone(), self.per_call);
+        Ok(import)
     }
 }
 
-fn advise(error: Error) -> anyhow::Error {
+pub(super) fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
+}
+
+pub(super) fn advise(error: gateway::Error) -> anyhow::Error {
     match error {
-        Error::Status { status: 401 | 403, .. } => {
+        gateway::Error::Upstream(Error::Status { status: 401 | 403, .. }) => {
             failure!(error.name(), "{error}: give its key with --auth KIND --secret-env VAR")
         }
         error => error.into(),

@@ -9,6 +9,7 @@ use toolbooth_protocol::{
 };
 
 use super::{
+    gateway::Handover,
     read::print_tools,
     record_file::{self, Terms},
 };
@@ -29,6 +30,8 @@ pub(crate) struct Update {
     /// Remove the operator
     #[arg(long, conflicts_with = "operator")]
     no_operator: bool,
+    #[command(flatten)]
+    handover: Handover,
 }
 
 impl Update {
@@ -45,9 +48,9 @@ impl Update {
 
         let updated = match (path.zip(drafts), name) {
             (Some((path, drafts)), name) => {
-                self.apply_file(&registry, &signer, path, &drafts, name).await?
+                self.apply_file(session, &registry, &signer, path, &drafts, name).await?
             }
-            (None, Some(name)) => vec![self.apply_flags(&registry, &signer, name).await?],
+            (None, Some(name)) => vec![self.apply_flags(session, &registry, &signer, name).await?],
             (None, None) => Vec::new(),
         };
         print_tools(session, &registry, &updated).await
@@ -61,6 +64,7 @@ impl Update {
 
     async fn apply_flags(
         &self,
+        session: &Session,
         registry: &Registry,
         signer: &Signer,
         name: ToolName,
@@ -74,7 +78,7 @@ impl Update {
             ));
         }
         let wallet = match wallet {
-            Some(wallet) => Some(registry.chain().payout_address(wallet).await?),
+            Some(wallet) => Some(registry.chain().map_payout_address(signer, wallet).await?),
             None => None,
         };
         let change = Change {
@@ -82,16 +86,23 @@ impl Update {
             wallet: wallet.filter(|wallet| Some(*wallet) != tool.state.wallet),
             listing: None,
         };
-        if change != Change::default() {
-            registry.change(signer, &tool, &change).await?;
+        let operator = self.operator().unwrap_or(tool.state.operator);
+        let send = async {
+            if change != Change::default() {
+                registry.change(signer, &tool, &change).await?;
+            }
+            set_operator(registry, signer, &tool, operator).await
+        };
+        match replaces_operator(&tool, operator) {
+            true => self.handover.run(session, (registry, signer), &tool, send).await?,
+            false => send.await?,
         }
-        set_operator(registry, signer, &tool, self.operator().unwrap_or(tool.state.operator))
-            .await?;
         Ok(tool.state.id)
     }
 
     async fn apply_file(
         &self,
+        session: &Session,
         registry: &Registry,
         signer: &Signer,
         path: &Path,
@@ -125,9 +136,18 @@ impl Update {
         record_file::check(path, &problems)?;
 
         for (tool, record) in output::progress("Updating", edits.len()).wrap_iter(edits.iter()) {
-            registry.update(signer, tool, record).await?;
-            set_operator(registry, signer, tool, self.operator().unwrap_or(record.operator))
-                .await?;
+            let operator = self.operator().unwrap_or(record.operator);
+            let send = async {
+                registry.update(signer, tool, record).await?;
+                set_operator(registry, signer, tool, operator).await
+            };
+            let gateway =
+                ToolDefinition::from_listing(&tool.listing).ok().and_then(|it| it.gateway);
+            let moves = gateway.is_some() && gateway != record.gateway;
+            match moves || replaces_operator(tool, operator) {
+                true => self.handover.run(session, (registry, signer), tool, send).await?,
+                false => send.await?,
+            }
         }
         Ok(edits.iter().map(|(tool, _)| tool.state.id).collect())
     }
@@ -149,12 +169,16 @@ async fn edited(
         .and_then(|record| record.validate_for_registration().map(|()| record)))
 }
 
+fn replaces_operator(tool: &Tool, operator: Option<Address>) -> bool {
+    tool.state.operator.is_some() && tool.state.operator != operator
+}
+
 async fn set_operator(
     registry: &Registry,
     signer: &Signer,
     tool: &Tool,
     operator: Option<Address>,
-) -> Result<()> {
+) -> Result<(), Error> {
     if operator != tool.state.operator {
         registry.set_operator(signer, tool.state.id, operator).await?;
     }

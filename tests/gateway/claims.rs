@@ -144,19 +144,19 @@ async fn vouchers_wait_while_the_chain_is_out_of_sight() {
 
 #[tokio::test]
 async fn without_tokens_for_a_claim_it_takes_no_vouchers_until_it_has_some() {
-    let shop = Shop::with(World::new().await, "1", &["--claim-at", "1"]).await;
-    let (cli, tab) = (&shop.world.cli, shop.open("5").await);
-    let (operator, bin) = ("gateway/operator.key", shop.world.stranger.address().to_string());
-    cli.json(&["send", &bin, "1.94", "--signer", operator]).await;
-    shop.echo("hello", &shop.voucher(&tab, 1)).await.assert_charged();
+    let shop = Shop::new("1").await;
+    let (cli, tab, closing) = (&shop.world.cli, shop.open("5").await, shop.open("5").await);
+    shop.echo("hello", &shop.voucher(&closing, 1)).await.assert_charged();
+    shop.drain_operator(tokens("0.01")).await;
+    shop.ask_to_close(&closing).await;
 
-    let (health, next) = (format!("{}/health", shop.url), shop.voucher(&tab, 2));
+    let (health, next) = (format!("{}/health", shop.url), shop.voucher(&tab, 1));
     eventually("it is unhealthy", async || get(&health).await.is_none().then_some(())).await;
     shop.echo("hello", &next).await.assert_unspent("ChannelsUnavailable");
 
     cli.json(&["gateway", "add", "echo"]).await;
     eventually("it is healthy", async || get(&health).await).await;
-    assert_eq!(shop.channel(&tab).await.claimed, shop.price);
+    assert_eq!(shop.until_closed(&closing).await.claimed, shop.price);
     shop.echo("hello", &next).await.assert_charged();
 }
 
@@ -188,9 +188,7 @@ async fn it_takes_no_voucher_that_it_could_not_claim() {
 
 #[tokio::test]
 async fn on_a_chain_that_cannot_verify_vouchers_it_says_so_and_takes_only_direct_payments() {
-    let node =
-        ["--like-hub", "--no-voucher-check", "--block-time", "instant", "--finality-lag", "0"];
-    let shop = Shop::with(World::with(&node).await, "0.5", &[]).await;
+    let shop = Shop::with(World::on_older_hub().await, "0.5", &[]).await;
     let added = shop.world.cli.run(&["gateway", "add", "echo"]).await;
     let (status, health) = (shop.status().await, shop.until_health(200).await);
     let (log, stderr) =

@@ -1,8 +1,11 @@
 //! What the gateway spends on fees, and on what first.
 
 use futures::future::join_all;
-use toolbooth_protocol::ChannelStatus;
+use toolbooth_client::Action;
+use toolbooth_protocol::{Amount, ChannelStatus, Claim};
+use toolbooth_transport::x402::Proof;
 
+use super::{Tab, assert_says};
 use crate::support::{Shop, World, eventually};
 
 const HOURS_13: u32 = 13 * 60 * 60;
@@ -63,4 +66,57 @@ async fn the_daily_claim_keeps_its_clock_across_restarts() {
     }
     let claimed = async || (shop.channel(&tab).await.claimed == shop.price).then_some(());
     eventually("the daily claim", claimed).await;
+}
+
+impl Shop {
+    /// The most that it costs to claim one call from a channel, and close it.
+    async fn closing_fee(&self, tab: &Tab) -> Amount {
+        let Proof::Channel { voucher, .. } = self.voucher(tab, 1) else { unreachable!() };
+        let claim = [Claim { voucher, amount: self.price, calls: 1, close: true }];
+        self.world.registry.cost(&self.operator(), Action::Claim(&claim)).await.unwrap().fee
+    }
+}
+
+#[tokio::test]
+async fn the_operators_funds_and_reserve_follow_the_chains_fees() {
+    for world in [World::new().await, hub().await] {
+        let shop = Shop::with(world, "0.1", &[]).await;
+        let (operator, tab) = (shop.operator(), shop.open("5").await);
+        let fee = shop.closing_fee(&tab).await;
+        let claims = shop.world.balance(operator.account()).await / fee.0;
+        assert!((50..200).contains(&claims), "the operator can pay for {claims} claims");
+
+        // The reserve counts on this.
+        let base = shop.world.registry.cost(&operator, Action::Heartbeat(&[])).await.unwrap().fee;
+        assert!((base.0..=2 * base.0).contains(&fee.0), "{base:?}, {fee:?}");
+    }
+}
+
+#[tokio::test]
+async fn its_last_tokens_go_to_the_channel_that_can_be_reclaimed_first() {
+    let mut shop = Shop::with(World::new().await, "0.5", &["--claim-at", "2"]).await;
+    let [unused, later, first] = [shop.open("5").await, shop.open("5").await, shop.open("5").await];
+    shop.buy(&later, 0, 3).await;
+    shop.buy(&first, 0, 1).await;
+    shop.gateway.kill().await;
+    shop.drain_operator(Amount(shop.closing_fee(&first).await.0 / 2_000_000 * 3_000_000)).await;
+
+    // A heartbeat is due too, and so is the refund that `--always-close` asks for.
+    shop.ask_to_close(&unused).await;
+    shop.world.node.advance_time(HOURS_13).await;
+    let (seen, sent) = (shop.state().await.last_seen_at, shop.sent_by(&shop.operator()).await);
+    shop.ask_to_close(&first).await;
+    shop.ask_to_close(&later).await;
+    shop.start_again().await;
+
+    assert_eq!(shop.until_closed(&first).await.claimed, shop.price);
+    assert_says(&shop.until_health(503).await["problem"], "operator");
+    let kept = async || shop.gateway.log().contains("cannot send heartbeats").then_some(());
+    eventually("the heartbeat is given up", kept).await;
+    assert_eq!(shop.sent_by(&shop.operator()).await, sent + 1);
+    assert_eq!(shop.state().await.last_seen_at, seen);
+
+    shop.world.cli.json(&["gateway", "add", "echo"]).await;
+    assert_eq!(shop.until_closed(&later).await.claimed, shop.cost(3));
+    shop.until_closed(&unused).await;
 }

@@ -92,6 +92,26 @@ async fn away_from_the_gateway_each_change_is_refused_with_what_is_at_stake() {
         assert!(refusal.contains("up to 5 tokens"), "{refusal}");
     }
     assert_eq!(shop.state().await, before);
+
+    // What the refusal says to do.
+    shop.world.cli.json(&["gateway", "remove", "echo"]).await;
+    assert_eq!(shop.world.cli.json(&["channel", "claim"]).await["claimed"], json!(shop.cost(2)));
+    cli.json(&[changes[4], &["--force"]].concat()).await;
+    assert_ne!(shop.state().await.operator, before.operator);
+}
+
+#[tokio::test]
+async fn a_gateway_that_has_lost_its_operator_key_claims_with_a_new_one() {
+    let mut shop = Shop::new("0.1").await;
+    let tab = shop.open("5").await;
+    shop.buy(&tab, 0, 2).await;
+    shop.gateway.kill().await;
+    std::fs::remove_file(shop.world.cli.folder().join("gateway/operator.key")).unwrap();
+
+    shop.world.cli.json(&["gateway", "add", "echo"]).await;
+    shop.start_again().await;
+    shop.ask_to_close(&tab).await;
+    assert_eq!(shop.until_closed(&tab).await.claimed, shop.cost(2));
 }
 
 #[tokio::test]

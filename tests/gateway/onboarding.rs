@@ -50,6 +50,16 @@ async fn a_refresh_never_sells_what_was_withheld() {
 
     shop.forget_choices();
     assert_eq!(shop.sold_after(&["files", "--refresh"]).await, ["read"]);
+    assert_eq!(shop.sold_after(&["files", "--only", "read,write"]).await, ["read", "write"]);
+    assert_eq!(shop.sold_after(&["files", "--all-functions"]).await, ["read", "delete", "write"]);
+
+    // The owner withholds some by other means.
+    let mut narrowed = shop.world.cli.json(&["export", "files"]).await;
+    narrowed["functions"] = functions(&["read"], "second");
+    shop.world.cli.write("narrowed.json", narrowed.to_string());
+    shop.world.cli.json(&["update", "narrowed.json"]).await;
+    assert_eq!(shop.sold_after(&["files", "--refresh"]).await, ["read"]);
+
     // A record with no functions would sell them all.
     shop.mock.list(functions(&["delete"], "third"));
     shop.world.cli.fails(&["gateway", "add", "files", "--refresh"], "NoFunctions").await;

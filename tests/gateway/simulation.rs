@@ -6,7 +6,7 @@ use toolbooth_protocol::{Amount, ChannelStatus};
 use toolbooth_transport::x402::Proof;
 
 use super::{Got, Tab};
-use crate::support::{Conduct, Shop, World};
+use crate::support::{Conduct, Shop, World, seed};
 
 const SEED: u64 = 4;
 const STEPS: usize = 60;
@@ -38,7 +38,7 @@ async fn a_random_history_keeps_every_invariant_while_blocks_are_replaced() {
 
 async fn simulate(world: World, steps: usize) {
     let mut shop = Shop::with(world, "0.333333333333333333", &["--claim-at", "2"]).await;
-    let mut random = StdRng::seed_from_u64(SEED);
+    let mut random = StdRng::seed_from_u64(seed(SEED));
     let earned = async |shop: &Shop| {
         let world = &shop.world;
         [world.balance(shop.wallet.address()).await, world.balance(world.treasury.address()).await]

@@ -26,9 +26,10 @@ impl Shop {
         Self::with(World::new().await, price, &[]).await
     }
 
-    /// As [`new`](Self::new), in `world` and with these options of `gateway serve`.
+    /// As [`new`](Self::new), in `world` and with these options of `gateway serve`. It closes every
+    /// channel on request, so that no test has to owe a claim's fee first.
     pub(crate) async fn with(world: World, price: &str, options: &[&str]) -> Self {
-        Self::exactly(world, price, options).await
+        Self::exactly(world, price, &[options, &["--always-close"]].concat()).await
     }
 
     /// As [`with`](Self::with), with no other option than these.

@@ -1,49 +1,60 @@
 //! A call from end to end, whichever way it came: admit, reserve, forward, settle.
 
 mod admit;
+mod keyed_mutex;
 mod reserve;
-mod turns;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
 };
 
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tokio::sync::Semaphore;
-use toolbooth_client::{Registry, Signer};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
+use toolbooth_client::Registry;
 use toolbooth_protocol::{Hash, ToolId, ToolState};
 use toolbooth_transport::{
     Code, Output, Problem, Relay, tool_url,
     x402::{Proof, Settlement, Terms},
 };
 
-use self::{admit::Admitted, turns::Turns};
+use self::{admit::Admitted, keyed_mutex::KeyedMutex};
 use crate::{
-    Config, Error, Folder,
     catalogue::Catalogue,
     chain::ChainView,
-    ledger::{Ledger, Ticket},
+    config::Config,
+    error::Error,
+    folder::Folder,
+    health,
+    ledger::{Ledger, PaymentId},
+    operator::Operator,
 };
 
-/// Direct payments that are looked up on the node at once.
+/// Payments that are looked up on the node at once.
 const LOOKUPS: usize = 8;
+/// Requests that wait without a call slot, for an earlier use of their payment or for finality.
+const WAITING: usize = 1024;
+/// How long a payment that the gateway's node has not finalized is waited for. The payer's node may
+/// be a block ahead, and some clients give up on a call after five seconds.
+const FINALITY_GRACE: Duration = Duration::from_secs(3);
 
 /// Everything that a running gateway's parts share.
 pub(crate) struct Booth {
     pub(crate) registry: Registry,
     pub(crate) config: Config,
-    pub(crate) operator: Signer,
+    pub(crate) folder: Folder,
+    pub(crate) operator: Operator,
     pub(crate) catalogue: Catalogue,
     pub(crate) chain: ChainView,
-    pub(crate) ledger: Ledger,
-    /// While it is set no voucher is taken, so that what may be lost stops growing.
-    pub(crate) claims_fail: AtomicBool,
-    folder: Folder,
-    turns: Turns<Ticket>,
-    slots: Arc<Semaphore>,
+    pub(crate) ledger: Arc<Ledger>,
+    payments: KeyedMutex<PaymentId>,
+    slots: Semaphore,
+    waiting: Semaphore,
     lookups: Semaphore,
 }
 
@@ -61,6 +72,13 @@ pub(crate) struct Reply {
     pub(crate) outcome: Result<Output, Problem>,
     /// What became of the payment, if that is known for certain.
     pub(crate) settlement: Option<Settlement>,
+}
+
+/// A payment, and the request that it is presented for.
+struct Purchase {
+    proof: Proof,
+    payment: PaymentId,
+    request: Hash,
 }
 
 /// What a charge bought, as the ledger keeps it.
@@ -99,11 +117,11 @@ impl Booth {
     pub(crate) fn new(
         registry: Registry,
         folder: Folder,
-        ledger: Ledger,
+        ledger: Arc<Ledger>,
         config: Config,
     ) -> Result<Self, Error> {
         Ok(Self {
-            operator: folder.operator()?,
+            operator: Operator::new(folder.operator()?),
             catalogue: Catalogue::new(
                 registry.clone(),
                 folder.clone(),
@@ -111,9 +129,9 @@ impl Booth {
                 config.clone(),
             ),
             chain: ChainView::new(registry.clone(), folder.clone()),
-            claims_fail: AtomicBool::new(false),
-            turns: Turns::default(),
-            slots: Arc::new(Semaphore::new(config.concurrency.get() as usize)),
+            payments: KeyedMutex::default(),
+            slots: Semaphore::new(config.concurrency.get() as usize),
+            waiting: Semaphore::new(WAITING),
             lookups: Semaphore::new(LOOKUPS),
             registry,
             config,
@@ -125,13 +143,7 @@ impl Booth {
     /// Serves a call. It runs to its end even if the caller goes away, so that a retry finds the
     /// answer.
     pub(crate) async fn call(self: &Arc<Self>, call: Call) -> Reply {
-        let Ok(slot) = self.slots.clone().try_acquire_owned() else { return busy().into() };
-        let booth = self.clone();
-        let task = tokio::spawn(async move {
-            let _slot = slot;
-            booth.serve(call).await.unwrap_or_else(Reply::from)
-        });
-        task.await.unwrap_or_else(|_| gateway_failed().into())
+        self.clone().serve(call).await.unwrap_or_else(Reply::from)
     }
 
     /// The x402 demand that goes with `problem`, if it asks for payment. `path` is the resource's,
@@ -151,7 +163,11 @@ impl Booth {
 
         let ToolState { revision, price, .. } = *offer.state();
         let terms = Terms::new(self.genesis(), self.registry.address(), tool, revision, price);
-        Some(terms.required(&url, self.can_claim(offer.state()), &problem.detail))
+        Some(terms.required(
+            &url,
+            self.check_takes_vouchers(offer.state()).is_ok(),
+            &problem.detail,
+        ))
     }
 
     /// Waits for the calls under way, and takes no more.
@@ -161,90 +177,103 @@ impl Booth {
         }
     }
 
-    /// Whether the chain takes this gateway's heartbeats and claims for the tool.
-    pub(crate) fn operates(&self, tool: &ToolState) -> bool {
-        let operator = self.operator.address();
-        tool.operator == Some(operator) || tool.owner == operator
-    }
-
-    fn can_claim(&self, tool: &ToolState) -> bool {
-        self.registry.has_channels()
-            && self.operates(tool)
-            && !self.claims_fail.load(Ordering::Relaxed)
-    }
-
     fn genesis(&self) -> Hash {
         self.registry.chain().genesis()
     }
 
-    async fn serve(&self, mut call: Call) -> Result<Reply, Problem> {
+    async fn serve(self: Arc<Self>, mut call: Call) -> Result<Reply, Problem> {
         let Some(payment) = call.payment.take() else {
-            let admitted = self.admit(&mut call, None).await?;
-            return Ok(Reply { outcome: self.give(admitted, call).await, settlement: None });
+            return detached(async move { self.attempt(&mut call, None).await }).await;
         };
         let proof = Proof::from_payment(&payment, self.genesis())?;
-        let ticket = Ticket::of(&proof)
+        let payment = PaymentId::of(&proof)
             .ok_or_else(|| Problem::new(Code::InvalidPayment, "no payment has that number"))?;
-        let request = request_hash(&call)?;
+        let purchase = Purchase { proof, payment, request: request_hash(&call)? };
 
         // Repeats wait here for the first, and then find its answer.
-        let _turn = self.turns.take(ticket).await;
-        let unsold = match self.admit(&mut call, Some(&proof)).await {
-            Ok(free) if free.price().is_zero() => Ok((free, call)),
-            Ok(admitted) => match self.sell(admitted, call, &proof, (ticket, request)).await {
-                Ok(answer) => return Ok(answer.into()),
-                Err(problem) => Err(problem),
-            },
-            Err(problem) => Err(problem),
+        let lock = match self.payments.try_lock(payment) {
+            Some(lock) => lock,
+            None => {
+                let _waiting = self.waiting.try_acquire().map_err(|_| busy())?;
+                self.payments.lock(payment).await
+            }
         };
-
         // Whatever has changed since a charge, the answer that it bought is still owed.
-        if let Some(spent) = self.ledger.run(move |book| Box::pin(book.recall(ticket))).await? {
-            let detail =
-                "this payment has bought another request, or an answer that is no longer kept";
-            let answer =
-                spent.answer_to(request).ok_or(Problem::new(Code::PaymentSpent, detail))?;
+        if let Some(spent) = self.ledger.recall(payment).await? {
+            let answer = spent.answer_to(purchase.request)?;
             return Ok(serde_json::from_str::<Answer>(&answer).map_err(Error::ledger)?.into());
         }
-        let outcome = match unsold {
-            Ok((free, call)) => self.give(free, call).await,
-            Err(problem) => Err(problem),
-        };
-        let reason = outcome.as_ref().err().map_or(Code::Other, |problem| problem.code);
-        Ok(Reply { outcome, settlement: Some(Settlement::unspent(self.genesis(), reason)) })
+        detached(async move {
+            let _lock = lock;
+            Ok(self.spend(call, &purchase).await)
+        })
+        .await
     }
 
-    /// Makes a call that has no payment to take.
-    async fn give(&self, admitted: Admitted, call: Call) -> Result<Output, Problem> {
+    /// Serves a call whose payment is unspent, and says what became of that.
+    async fn spend(&self, mut call: Call, purchase: &Purchase) -> Reply {
+        let (mut heads, deadline) = (self.chain.heads(), Instant::now() + FINALITY_GRACE);
+        let problem = loop {
+            let problem = match self.attempt(&mut call, Some(purchase)).await {
+                Ok(reply) => return reply,
+                Err(problem) => problem,
+            };
+            if problem.code != Code::PaymentUnknown {
+                break problem;
+            }
+            let Ok(_waiting) = self.waiting.try_acquire() else { break problem };
+            if Instant::now() >= deadline || timeout_at(deadline, heads.changed()).await.is_err() {
+                break problem;
+            }
+        };
+        let settlement = Some(Settlement::unspent(self.genesis(), problem.code));
+        Reply { outcome: Err(problem), settlement }
+    }
+
+    /// Admits, reserves, forwards and charges. An error means that nothing was charged.
+    async fn attempt(
+        &self,
+        call: &mut Call,
+        purchase: Option<&Purchase>,
+    ) -> Result<Reply, Problem> {
+        let _slot = self.slots.try_acquire().map_err(|_| busy())?;
+        let admitted = self.admit(call, purchase.map(|it| &it.proof)).await?;
         let price = admitted.price();
-        if !price.is_zero() {
+        if price.is_zero() {
+            let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
+            let output = forward(&admitted, call).await?;
+            admitted.offer.free_calls.fetch_add(1, Ordering::Relaxed);
+            let settlement = purchase.map(|_| Settlement::unspent(self.genesis(), Code::Other));
+            return Ok(Reply { outcome: Ok(output), settlement });
+        }
+        health::check_storage(&self.ledger, &self.config)?;
+        let Some(Purchase { proof, payment, request }) = purchase else {
             let detail = format!("a call costs {} tokens", price.tokens());
             return Err(Problem::new(Code::PaymentRequired, detail));
-        }
-        let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
-        let output = admitted.backend.call(&call.function, call.arguments, call.relay).await?;
-        admitted.offer.free_calls.fetch_add(1, Ordering::Relaxed);
-        Ok(output)
-    }
+        };
 
-    /// Reserves the payment, makes the call, and charges only for a success.
-    async fn sell(
-        &self,
-        admitted: Admitted,
-        call: Call,
-        proof: &Proof,
-        purchase: (Ticket, Hash),
-    ) -> Result<Answer, Problem> {
         let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
-        let (reservation, settlement) =
-            self.reserve(admitted.offer.state(), proof, purchase).await?;
-
-        let output = admitted.backend.call(&call.function, call.arguments, call.relay).await;
-        let answer = output.map(|output| Answer { output, settlement });
-        let stored = answer.as_ref().ok().map(|it| serde_json::to_string(it).expect("it is JSON"));
-        self.ledger.run(move |book| Box::pin(book.settle(reservation, stored))).await?;
-        answer
+        let (reservation, settlement) = self.reserve(admitted.offer.state(), proof).await?;
+        let answer = Answer { output: forward(&admitted, call).await?, settlement };
+        let stored = serde_json::to_string(&answer).expect("it is JSON");
+        Ok(match reservation.charge(*payment, *request, stored).await {
+            Ok(()) => answer.into(),
+            // A write that failed can still reach the disk, so this promises nothing.
+            Err(error) => Problem::from(error).into(),
+        })
     }
+}
+
+async fn forward(admitted: &Admitted, call: &mut Call) -> Result<Output, Problem> {
+    let arguments = std::mem::take(&mut call.arguments);
+    admitted.backend.call(&call.function, arguments, call.relay.take()).await
+}
+
+/// Runs `work` to its end, even if this future is dropped.
+async fn detached(
+    work: impl Future<Output = Result<Reply, Problem>> + Send + 'static,
+) -> Result<Reply, Problem> {
+    tokio::spawn(work).await.map_err(|_| gateway_failed())?
 }
 
 /// The same for any spelling of one request, over HTTP or MCP.

@@ -2,7 +2,6 @@
 
 mod backend;
 mod functions;
-mod probe;
 
 use std::{
     collections::HashMap,
@@ -42,12 +41,33 @@ impl Offer {
             Problem::new(Code::ToolUnavailable, format!("the tool is not being served: {reason}"))
         })
     }
+
+    /// Why some or all of its functions cannot be called, in words that any caller may read.
+    pub(crate) fn problem(&self) -> Option<String> {
+        let backend = match &self.backend {
+            Ok(backend) => backend,
+            Err(reason) => return Some(reason.clone()),
+        };
+        match backend.last_check()? {
+            Err(problem) => Some(format!("its upstream is down: {problem}")),
+            Ok(functions) => {
+                let changed = functions.changed();
+                let (first, others) = changed.split_first()?;
+                let more = if others.is_empty() { "" } else { ", among others," };
+                Some(format!(
+                    "the schema of {first:?}{more} is no longer the registered one: \
+                     the operator can run `toolbooth gateway add {} --refresh`",
+                    self.state().id
+                ))
+            }
+        }
+    }
 }
 
 pub(crate) struct Catalogue {
     registry: Registry,
     folder: Folder,
-    ledger: Ledger,
+    ledger: Arc<Ledger>,
     config: Config,
     offers: Mutex<HashMap<ToolId, Arc<Offer>>>,
     /// Held from reading a tool to storing it, so that an older reading never replaces a newer.
@@ -55,7 +75,12 @@ pub(crate) struct Catalogue {
 }
 
 impl Catalogue {
-    pub(crate) fn new(registry: Registry, folder: Folder, ledger: Ledger, config: Config) -> Self {
+    pub(crate) fn new(
+        registry: Registry,
+        folder: Folder,
+        ledger: Arc<Ledger>,
+        config: Config,
+    ) -> Self {
         let (offers, loading) = Default::default();
         Self { registry, folder, ledger, config, offers, loading }
     }
@@ -67,11 +92,15 @@ impl Catalogue {
         settings: &Settings,
     ) -> Result<Option<Arc<Offer>>> {
         let Some(approval) = settings.tools.get(&id) else { return Ok(None) };
-        let loaded = self.offers.lock().get(&id).cloned();
-        match loaded.filter(|offer| offer.approval == *approval) {
+        match self.loaded(id).filter(|offer| offer.approval == *approval) {
             Some(offer) => Ok(Some(offer)),
             None => self.reload(id).await,
         }
+    }
+
+    /// The tool as it was last read, if it has been.
+    pub(crate) fn loaded(&self, id: ToolId) -> Option<Arc<Offer>> {
+        self.offers.lock().get(&id).cloned()
     }
 
     /// Reads every approved tool again, and lets go of the others.
@@ -93,11 +122,11 @@ impl Catalogue {
         };
         let view = self.registry.finalized().await?;
         let Some(tool) = view.tool(id).await? else { return Ok(None) };
-        let old = self.offers.lock().get(&id).cloned();
+        let old = self.loaded(id);
         if old.is_none() {
             // Approval did this already, unless the ledger has been lost since.
             let since = view.info().await?.log.sequence;
-            self.ledger.run(move |book| Box::pin(book.enrol(id, since))).await?;
+            self.ledger.enrol(id, since).await?;
         }
 
         let unchanged = |old: &&Arc<Offer>| {

@@ -11,22 +11,29 @@ use std::{
 
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use tokio::sync::{Mutex as AsyncMutex, Notify};
+use tokio::sync::{Mutex as AsyncMutex, Notify, watch};
 use toolbooth_client::{Batch, Cursor, Registry};
 use toolbooth_protocol::{Channel, ChannelId, ChannelStatus, Event};
 
-use crate::{Folder, catalogue::Catalogue, error::Result, unix_now};
+use crate::{catalogue::Catalogue, clock::unix_now, error::Result, folder::Folder};
 
 const RETRY: Duration = Duration::from_secs(1);
 
 /// A channel, and the finalized block that had it so.
 pub(crate) type Sighting = (Channel, u32);
 
+/// The last finalized block that was taken in.
+#[derive(Clone, Copy)]
+pub(crate) struct Head {
+    block: u32,
+    time: u64,
+    seen: Instant,
+}
+
 pub(crate) struct ChainView {
     registry: Registry,
     folder: Folder,
-    /// The time of the last block taken in, and when that was done.
-    clock: Mutex<(u64, Instant)>,
+    head: watch::Sender<Head>,
     /// Those that are not closed.
     channels: Mutex<HashMap<ChannelId, Sighting>>,
     /// Held from reading a channel to storing it, so that no event falls between the two.
@@ -42,7 +49,7 @@ impl ChainView {
         Self {
             registry,
             folder,
-            clock: Mutex::new((0, Instant::now())),
+            head: watch::Sender::new(Head { block: 0, time: 0, seen: Instant::now() }),
             channels: Mutex::default(),
             reading: AsyncMutex::default(),
             asking: AsyncMutex::default(),
@@ -52,14 +59,24 @@ impl ChainView {
 
     /// The time of the last finalized block, in Unix seconds.
     pub(crate) fn now(&self) -> u64 {
-        self.clock.lock().0
+        self.head.borrow().time
+    }
+
+    /// The number of the last finalized block.
+    pub(crate) fn block(&self) -> u32 {
+        self.head.borrow().block
+    }
+
+    /// Changes with each block that is taken in from now on.
+    pub(crate) fn heads(&self) -> watch::Receiver<Head> {
+        self.head.subscribe()
     }
 
     /// For how long a close request may have gone unseen. The block's own age exposes a node that
     /// answers but lags; the time since it came holds where the two clocks differ.
     pub(crate) fn age(&self) -> Duration {
-        let (now, seen) = *self.clock.lock();
-        seen.elapsed().max(Duration::from_secs(unix_now().saturating_sub(now)))
+        let Head { time, seen, .. } = *self.head.borrow();
+        seen.elapsed().max(Duration::from_secs(unix_now().saturating_sub(time)))
     }
 
     pub(crate) fn channel(&self, id: ChannelId) -> Option<Sighting> {
@@ -118,7 +135,7 @@ impl ChainView {
         drop(reading);
 
         catalogue.reload_all().await?;
-        *self.clock.lock() = (info.now, Instant::now());
+        self.head.send_replace(Head { block, time: info.now, seen: Instant::now() });
         Ok(Cursor { block, sequence: info.log.sequence })
     }
 
@@ -143,7 +160,8 @@ impl ChainView {
         let mut batches = pin!(self.registry.follow(cursor));
         while let Some(batch) = batches.try_next().await? {
             self.take_in(catalogue, &batch).await?;
-            *self.clock.lock() = (batch.now, Instant::now());
+            let (block, time) = (batch.through.number, batch.now);
+            self.head.send_replace(Head { block, time, seen: Instant::now() });
         }
         Ok(())
     }

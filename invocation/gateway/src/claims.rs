@@ -1,177 +1,332 @@
-//! Turning charges into money: claims when they are worth the fee, and closes on request.
+//! Turning charges into money: the rule says what is due, and the [`Claimer`] sends it.
 //!
 //! A claim names totals, so sending one twice moves nothing. It therefore needs no journal: after
 //! a crash, the chain says what is still owed.
 
+mod batch;
+mod rule;
+
 use std::{
-    collections::HashMap,
-    sync::atomic::Ordering,
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use toolbooth_client::{self as client, Registry, Signer};
-use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, Claim};
+use tokio::task::JoinSet;
+use toolbooth_client::{self as client, Registry};
+use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, ToolError};
 
-use crate::{booth::Booth, error::Result, ledger::Account};
+pub(crate) use self::batch::Batch;
+use self::rule::Debt;
+use crate::{
+    catalogue::Catalogue,
+    chain::ChainView,
+    config::Config,
+    error::{Error, Result},
+    folder::Folder,
+    ledger::{ChannelCharges, Ledger},
+    operator::{Funds, Operator},
+};
 
-/// How often accounts are looked over when the chain gives no cause.
+/// How often debts are looked over when the chain gives no cause.
 const ROUND: Duration = Duration::from_secs(1);
-/// The wait after a round that failed.
+/// The wait after a round that failed, and between readings of funds that suffice.
 const RETRY: Duration = Duration::from_secs(5);
-/// The wait before a channel that the contract refused is tried again, as that may cost a fee.
-const HOLD: Duration = Duration::from_secs(60);
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// A claim's fee, until one has been seen.
-const FIRST_FEE: Amount = Amount(Amount::TOKEN.0 / 20);
-/// Fees that a channel must owe to be claimed at once, and once a day.
-const WORTH_NOW: u128 = 100;
-const WORTH_DAILY: u128 = 5;
+/// How long a quote is believed. A channel whose claim failed waits as long, as a try may cost a fee.
+const QUOTE_LIFE: Duration = Duration::from_secs(60);
+/// Batches that wait for finality at once.
+const IN_FLIGHT: usize = 32;
 
 pub(crate) struct Claimer<'a> {
-    booth: &'a Booth,
-    fee: Amount,
-    last_daily: Instant,
-    held: HashMap<ChannelId, Instant>,
+    pub(crate) registry: &'a Registry,
+    pub(crate) config: &'a Config,
+    pub(crate) folder: &'a Folder,
+    pub(crate) operator: &'a Operator,
+    pub(crate) catalogue: &'a Catalogue,
+    pub(crate) chain: &'a ChainView,
+    pub(crate) ledger: &'a Ledger,
 }
 
-/// What to send for some channels.
+/// What the claimer keeps from round to round.
 #[derive(Default)]
-pub(crate) struct Orders {
-    claims: Vec<Claim>,
-    /// Those to close that owe nothing.
-    closes: Vec<ChannelId>,
+struct Progress {
+    /// Each batch that is not final yet, and the most that it costs.
+    in_flight: Vec<(Arc<Batch>, Amount)>,
+    sending: JoinSet<(Arc<Batch>, Result<Vec<(ChannelId, ToolError)>>)>,
+    /// `None` for a channel that is left alone for now.
+    quotes: HashMap<ChannelId, (Option<Quote>, Instant)>,
+    /// Those whose last claim failed, for a reason that will not pass by itself.
+    failed: HashSet<ChannelId>,
+    funds_read: Option<Instant>,
 }
 
-impl Orders {
-    pub(crate) fn add(&mut self, account: &Account, close: bool) {
-        match account.claim(close) {
-            Some(claim) => self.claims.push(claim),
-            None => self.closes.extend(close.then_some(account.id)),
-        }
-    }
-
-    /// Returns what a claim cost, if any was sent, and the channels that the contract refused.
-    pub(crate) async fn send(
-        &self,
-        registry: &Registry,
-        signer: &Signer,
-    ) -> Result<(Option<Amount>, Vec<(ChannelId, client::Error)>)> {
-        let (mut fee, mut refused) = (None, Vec::new());
-        if !self.claims.is_empty() {
-            let claimed = registry.claim(signer, &self.claims).await?;
-            let fees =
-                claimed.receipts.iter().map(|receipt| receipt.fee.0).reduce(u128::saturating_add);
-            fee = fees.map(|fees| Amount(fees / self.claims.len() as u128));
-            refused.extend(claimed.skipped.into_iter().map(|(id, reason)| (id, reason.into())));
-        }
-        for id in &self.closes {
-            match registry.close_channel(signer, *id).await {
-                Err(error @ client::Error::Refused(_)) => refused.push((*id, error)),
-                closed => drop(closed?),
-            }
-        }
-        Ok((fee, refused))
-    }
-
-    fn channels(&self) -> impl Iterator<Item = ChannelId> {
-        self.claims.iter().map(|claim| claim.voucher.voucher.channel).chain(self.closes.clone())
-    }
+/// A claim as the best block would take it. That block may hold claims that are not final yet, from
+/// before a restart or from the seller's own command.
+#[derive(Clone, Copy)]
+struct Quote {
+    cost: Amount,
+    claimed: Amount,
 }
 
-impl<'a> Claimer<'a> {
-    pub(crate) fn new(booth: &'a Booth) -> Self {
-        Self { booth, fee: FIRST_FEE, last_daily: Instant::now(), held: HashMap::new() }
-    }
-
-    pub(crate) async fn run(mut self) {
+impl Claimer<'_> {
+    pub(crate) async fn run(&self) {
+        let mut progress = Progress::default();
         loop {
-            let outcome = self.round().await;
+            let outcome = self.round(&mut progress).await;
             // A lost connection may be back at once, and the view's age covers one that is not.
             let lasting = outcome.as_ref().is_err_and(|error| !error.is_transient());
-            self.booth.claims_fail.store(lasting, Ordering::Relaxed);
+            self.operator.condition.lock().claims_fail = lasting || !progress.failed.is_empty();
             if let Err(error) = outcome {
                 tracing::error!("cannot claim: {error}");
                 tokio::time::sleep(RETRY).await;
             }
-            let _ = tokio::time::timeout(ROUND, self.booth.chain.changed.notified()).await;
+            let _ = tokio::time::timeout(ROUND, self.chain.changed.notified()).await;
         }
     }
 
-    async fn round(&mut self) -> Result {
-        let Booth { registry, operator, chain, .. } = self.booth;
-        self.held.retain(|_, since| since.elapsed() < HOLD);
-        let orders = self.orders().await?;
-
-        let (fee, refused) = orders.send(registry, operator).await?;
-        self.fee = fee.unwrap_or(self.fee);
-        for (id, reason) in refused {
-            tracing::error!("cannot claim on channel {id}: {reason}");
-            self.held.insert(id, Instant::now());
+    async fn round(&self, progress: &mut Progress) -> Result {
+        progress.collect();
+        let channels = self.channels().await?;
+        if channels.is_empty() && self.folder.settings()?.tools.is_empty() {
+            self.operator.condition.lock().funds = None;
+            return Ok(());
         }
-        // Read now, or the next round could act on a view from before these transactions.
-        for id in orders.channels() {
-            chain.track(id).await?;
+        let funds = self.funds(progress, RETRY).await?;
+        let mut due = self.due(channels, funds, progress);
+        due.retain(|(charges, _)| !matches!(progress.quotes.get(&charges.id), Some((None, _))));
+        if due.is_empty() {
+            return Ok(());
+        }
+        let funds = self.funds(progress, Duration::ZERO).await?;
+        for some in due.chunks(batch::CLAIMS) {
+            if progress.in_flight.len() >= IN_FLIGHT || !self.send(some, funds, progress).await? {
+                break;
+            }
         }
         Ok(())
     }
 
-    async fn orders(&mut self) -> Result<Orders> {
-        let Booth { chain, ledger, .. } = self.booth;
-        let accounts = ledger.run(|book| Box::pin(async { Ok(book.accounts()) })).await?;
-        let mut accounts: HashMap<_, _> = accounts.into_iter().map(|it| (it.id, it)).collect();
-        for account in accounts.values().filter(|account| chain.channel(account.id).is_none()) {
-            self.file_if_closed(account).await?;
+    /// The operator's funds, read again if they are low or `max_age` old.
+    async fn funds(&self, progress: &mut Progress, max_age: Duration) -> Result<Funds> {
+        let known = self.operator.condition.lock().funds.filter(|funds| !funds.are_low());
+        let is_fresh = progress.funds_read.is_some_and(|read| read.elapsed() < max_age);
+        if let Some(funds) = known.filter(|_| is_fresh) {
+            return Ok(funds);
         }
-
-        let (mut orders, worth) = (Orders::default(), self.worth());
-        for sighting in chain.channels() {
-            let (channel, known) = (&sighting.0, accounts.remove(&sighting.0.id));
-            let closing = channel.status != ChannelStatus::Open;
-            let due = |account: &Account| account.unclaimed() >= worth;
-            let news = known.is_some_and(|it| it.claimed < channel.claimed || due(&it));
-            if !(closing || news) || self.held.contains_key(&channel.id) {
-                continue;
+        let (signer, channels) = (&self.operator.signer, self.ledger.channels());
+        let funds = match Funds::read(self.registry, signer, &channels).await {
+            // Some chains quote no fee to an account that has never called a contract.
+            Err(Error::Chain(client::Error::UnmappedAccount(account))) => {
+                self.registry.chain().map_payout_address(signer, account).await?;
+                Funds::read(self.registry, signer, &channels).await?
             }
-            // Once stopped it takes no voucher, so when its calls have ended its total is final.
-            let observed =
-                ledger.run(move |book| Box::pin(book.observe(sighting, closing))).await?;
-            if let Some(account) =
-                observed.filter(|it| if closing { it.is_idle() } else { due(it) })
+            funds => funds?,
+        };
+        let before = self.operator.condition.lock().funds.replace(funds);
+        if let Some(problem) = funds.problem().filter(|_| !before.is_some_and(Funds::are_low)) {
+            tracing::warn!("{problem}");
+        }
+        progress.funds_read = Some(Instant::now());
+        Ok(funds)
+    }
+
+    /// Brings the ledger up to the chain. Returns the channels that can be claimed from or closed.
+    async fn channels(&self) -> Result<Vec<(ChannelCharges, ChannelStatus)>> {
+        let mut charged = HashSet::new();
+        for charges in self.ledger.channels() {
+            charged.insert(charges.id);
+            if self.chain.channel(charges.id).is_none() {
+                self.file_if_closed(&charges).await?;
+            }
+        }
+        let mut channels = Vec::new();
+        for sighting in self.chain.channels() {
+            let (id, status) = (sighting.0.id, sighting.0.status);
+            let open = status == ChannelStatus::Open;
+            // A closing channel waits for its last call, after which its total is final.
+            if (charged.contains(&id) || !open)
+                && let Some(charges) = self.ledger.observe(&sighting, self.chain.now()).await
+                && (open || charges.stopped)
             {
-                orders.add(&account, closing);
+                channels.push((charges, status));
             }
         }
-        Ok(orders)
+        Ok(channels)
     }
 
-    /// What an open channel must owe to be claimed in this round.
-    fn worth(&mut self) -> Amount {
-        let fees = |count: u128| Amount(self.fee.0.saturating_mul(count));
-        let worth = self.booth.config.claim_at.unwrap_or(fees(WORTH_NOW));
-        if self.last_daily.elapsed() < DAY {
-            return worth;
-        }
-        let daily = worth.min(fees(WORTH_DAILY));
-        self.last_daily = Instant::now();
-        daily
-    }
-
-    async fn file_if_closed(&self, account: &Account) -> Result {
-        let Booth { registry, chain, ledger, .. } = self.booth;
-        let (id, (channel, block)) = (account.id, chain.track(account.id).await?);
+    async fn file_if_closed(&self, charges: &ChannelCharges) -> Result {
+        let (id, (channel, block)) = (charges.id, self.chain.track(charges.id).await?);
         let claimed = match channel {
             Some(channel) if channel.status == ChannelStatus::Closed => channel.claimed,
             Some(_) => return Ok(()),
             // A node that is behind has not heard of the channel yet.
-            None if block <= account.seen_at => return Ok(()),
-            None => last_claimed(registry, account, block).await?,
+            None if block <= charges.seen_at => return Ok(()),
+            None => last_claimed(self.registry, charges, block).await?,
         };
-        if claimed < account.charged.amount {
-            tracing::error!("channel {id} was closed before all that it owed was claimed");
+        if let Ok(lost) = charges.charged.amount.checked_sub(claimed)
+            && !lost.is_zero()
+        {
+            tracing::warn!("channel {id} was closed with {} tokens unclaimed", lost.tokens());
         }
-        ledger.run(move |book| Box::pin(book.close_account(id, claimed))).await
+        self.ledger.close_channel(id, claimed).await;
+        Ok(())
     }
+
+    /// Those that may be due, the most urgent first and then the largest. One with no quote is
+    /// judged by the least that it could cost.
+    fn due(
+        &self,
+        channels: Vec<(ChannelCharges, ChannelStatus)>,
+        funds: Funds,
+        progress: &mut Progress,
+    ) -> Vec<(ChannelCharges, Debt)> {
+        let (sent, mut due) = (progress.sent(), Vec::new());
+        for (charges, status) in channels {
+            let (in_flight, closed) = sent.get(&charges.id).copied().unwrap_or_default();
+            let quote = progress.quotes.get(&charges.id).and_then(|(quote, _)| *quote);
+            let offer = self.catalogue.loaded(charges.tool);
+            let debt = Debt {
+                amount: charges.unclaimed().min(beyond(&charges, in_flight)),
+                cost: funds.base_fee,
+                age_secs: self.chain.now().saturating_sub(charges.owed_since),
+                status,
+                offered: offer.is_some_and(|offer| offer.state().offered_to.is_some()),
+            };
+            let debt = quote.map_or(debt, |quote| quote.applied_to(debt, &charges));
+            if !closed && debt.reason(self.config).is_some() {
+                due.push((charges, debt));
+            }
+        }
+        due.sort_by_key(|(_, debt)| (debt.reason(self.config), Reverse(debt.amount)));
+        let is_due = |id: &ChannelId| due.iter().any(|(charges, _)| charges.id == *id);
+        progress.failed.retain(|id| sent.contains_key(id) || is_due(id));
+        due
+    }
+
+    /// Quotes each of `due`, and sends those that still are. Returns false once the operator cannot
+    /// pay for the next. Each pays for itself alone, and a batch costs less than its parts.
+    async fn send(
+        &self,
+        due: &[(ChannelCharges, Debt)],
+        funds: Funds,
+        progress: &mut Progress,
+    ) -> Result<bool> {
+        let committed: u128 = progress.in_flight.iter().map(|(_, cost)| cost.0).sum();
+        let available = funds.balance.0.saturating_sub(committed);
+        let (mut batch, mut cost, mut affordable) = (Batch::default(), Amount::ZERO, true);
+        for (charges, debt) in due {
+            let left = Amount(available.saturating_sub(cost.0));
+            let fits = |debt: &Debt| {
+                debt.reason(self.config).is_none_or(|reason| reason.needs(debt.cost, funds) <= left)
+            };
+            let close = debt.status != ChannelStatus::Open;
+            affordable = fits(debt);
+            if !affordable {
+                break;
+            }
+            let quote = match self.quote(charges, close).await {
+                Err(error) if error.is_transient() => return Err(error),
+                Err(Error::Chain(client::Error::InsufficientFunds { .. })) => {
+                    affordable = false;
+                    break;
+                }
+                Err(error) => {
+                    progress.fail(charges.id, &error);
+                    continue;
+                }
+                Ok(quote) => quote,
+            };
+            progress.quotes.insert(charges.id, (quote, Instant::now()));
+            let Some(debt) = quote.map(|quote| quote.applied_to(*debt, charges)) else { continue };
+            affordable = fits(&debt);
+            if !affordable {
+                break;
+            }
+            if debt.reason(self.config).is_some() {
+                batch.add(charges, close);
+                cost.0 = cost.0.saturating_add(debt.cost.0);
+            }
+        }
+
+        if batch.outcomes().next().is_some() {
+            let (registry, signer) = (self.registry.clone(), self.operator.signer.clone());
+            let batch = Arc::new(batch);
+            progress.in_flight.push((batch.clone(), cost));
+            progress.sending.spawn(async move {
+                let outcome = batch.send(&registry, &signer).await;
+                (batch, outcome)
+            });
+        }
+        Ok(affordable)
+    }
+
+    /// `None` if the best block would refuse it.
+    async fn quote(&self, charges: &ChannelCharges, close: bool) -> Result<Option<Quote>> {
+        let (id, best) = (charges.id, self.registry.best().await?);
+        let (channel, tool) = tokio::try_join!(best.channel(id), best.tool(charges.tool))?;
+        let Some(channel) = channel.filter(|it| it.status != ChannelStatus::Closed) else {
+            return Ok(None);
+        };
+        if !tool.is_some_and(|tool| self.operator.operates(&tool.state)) {
+            tracing::error!(
+                "cannot claim on channel {id}, as this gateway is not its tool's operator: \
+                 the owner can run `toolbooth channel claim --as-owner`"
+            );
+            return Ok(None);
+        }
+        let mut alone = Batch::default();
+        alone.add(charges, close);
+        let cost = alone.cost(self.registry, &self.operator.signer).await?;
+        Ok(Some(Quote { cost, claimed: channel.claimed }))
+    }
+}
+
+impl Progress {
+    /// Takes in the batches that have ended, and drops old quotes.
+    fn collect(&mut self) {
+        self.quotes.retain(|_, (_, made)| made.elapsed() < QUOTE_LIFE);
+        while let Some(ended) = self.sending.try_join_next() {
+            let (batch, outcome) = ended.expect("sending does not panic");
+            self.in_flight.retain(|(other, _)| !Arc::ptr_eq(other, &batch));
+            self.funds_read = None;
+            for (id, ..) in batch.outcomes() {
+                self.failed.remove(&id);
+                match &outcome {
+                    Err(error) if error.is_transient() => tracing::warn!("cannot claim: {error}"),
+                    Err(error) => self.fail(id, error),
+                    Ok(_) => {}
+                }
+            }
+            for (id, reason) in outcome.unwrap_or_default() {
+                tracing::error!("cannot claim on channel {id}: {reason}");
+                self.quotes.insert(id, (None, Instant::now()));
+            }
+        }
+    }
+
+    fn fail(&mut self, id: ChannelId, error: &Error) {
+        tracing::error!("cannot claim on channel {id}: {error}");
+        self.quotes.insert(id, (None, Instant::now()));
+        self.failed.insert(id);
+    }
+
+    /// For each channel with a batch in flight, the last one's total and whether it closes.
+    fn sent(&self) -> HashMap<ChannelId, (Amount, bool)> {
+        let outcomes = self.in_flight.iter().flat_map(|(batch, _)| batch.outcomes());
+        outcomes.map(|(id, total, closed)| (id, (total, closed))).collect()
+    }
+}
+
+impl Quote {
+    fn applied_to(self, debt: Debt, charges: &ChannelCharges) -> Debt {
+        Debt { amount: debt.amount.min(beyond(charges, self.claimed)), cost: self.cost, ..debt }
+    }
+}
+
+/// What was charged beyond the total `claimed`.
+fn beyond(charges: &ChannelCharges, claimed: Amount) -> Amount {
+    charges.charged.amount.checked_sub(claimed).unwrap_or_default()
 }
 
 /// What was claimed from a channel whose payer had removed its record by the block `gone`.
@@ -180,13 +335,13 @@ impl<'a> Claimer<'a> {
 /// the ledger last saw.
 pub(crate) async fn last_claimed(
     registry: &Registry,
-    account: &Account,
+    charges: &ChannelCharges,
     mut gone: u32,
 ) -> Result<Amount> {
-    let (mut there, mut claimed) = (account.seen_at, account.claimed);
-    while claimed < account.charged.amount && gone.saturating_sub(there) > 1 {
+    let (mut there, mut claimed) = (charges.seen_at, charges.claimed);
+    while claimed < charges.charged.amount && gone.saturating_sub(there) > 1 {
         let middle = there.midpoint(gone);
-        match registry.at(registry.chain().block(middle).await?).channel(account.id).await {
+        match registry.at(registry.chain().block(middle).await?).channel(charges.id).await {
             Ok(Some(channel)) => (there, claimed) = (middle, channel.claimed),
             Ok(None) => gone = middle,
             Err(client::Error::StatePruned(_)) => there = middle,

@@ -1,11 +1,18 @@
 //! A gateway's options, and its fixed periods.
 
-use std::{net::SocketAddr, num::NonZeroU32, time::Duration};
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    num::NonZeroU32,
+    time::Duration,
+};
 
 use toolbooth_protocol::Amount;
 use toolbooth_transport::Natives;
 
 use crate::error::{Error, Result};
+
+/// Where the command's gateway listens unless it is told otherwise.
+pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8402);
 
 /// Seconds for which a direct payment can be spent.
 pub(crate) const PAYMENT_LIFE_SECS: u64 = 30 * 24 * 60 * 60;
@@ -28,6 +35,9 @@ pub struct Config {
     pub body_bytes: usize,
     /// Bytes in a tool's reply. The default is 4 MiB.
     pub reply_bytes: usize,
+    /// Bytes of stored answers at which it stops selling, until some have had their 24 hours. The
+    /// default is 10 GiB.
+    pub stored_answer_bytes: u64,
     /// Calls under way at once, of which one tool may have half. The default is 1,024.
     pub concurrency: NonZeroU32,
     /// Requests a second from one address, with bursts of as many. The default is 2,000.
@@ -43,6 +53,9 @@ pub struct Config {
     pub check_every: Duration,
     /// What a channel must owe before it is claimed. The default is 100 times a claim's fee.
     pub claim_at: Option<Amount>,
+    /// Whether to close a channel at its payer's request even if it owes less than that costs.
+    /// Otherwise, which is the default, its payer waits out the close delay.
+    pub always_close: bool,
     /// The `native` tools that it can run.
     pub natives: Natives,
 }
@@ -54,6 +67,7 @@ impl Config {
             listen,
             body_bytes: 1 << 20,
             reply_bytes: 4 << 20,
+            stored_answer_bytes: 10 << 30,
             concurrency: const { NonZeroU32::new(1024).unwrap() },
             rate_limit: const { NonZeroU32::new(2000).unwrap() },
             behind_proxy: false,
@@ -61,6 +75,7 @@ impl Config {
             max_chain_age: Duration::from_secs(5 * 60),
             check_every: Duration::from_secs(60),
             claim_at: None,
+            always_close: false,
             natives: Natives::default(),
         }
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use toolbooth_client::KeyError;
-use toolbooth_protocol::{ChannelId, RecordError, ToolId};
+use toolbooth_protocol::{Amount, ChannelId, RecordError, Revision, ToolId};
 
 use crate::config::MIN_CLOSE_DELAY_SECS;
 
@@ -58,13 +58,54 @@ pub enum Error {
     UnknownChannel(ChannelId),
     #[error("no API key has the id {0:?}: see `toolbooth gateway key list`")]
     UnknownApiKey(String),
+    #[error("the running gateway does not answer at {0}: run this where it listens, or stop it")]
+    NotAnswering(SocketAddr),
+    #[error("give --from-mcp, --from-openapi, --native or a TOOL")]
+    NoSource,
+    #[error("cannot read {}: {reason}", path.display())]
+    InvalidFile { path: PathBuf, reason: io::Error },
+    #[error("the tool has no function {0:?}")]
+    UnknownFunction(String),
+    #[error("the tool lists no function, or none of those chosen, so none could be called")]
+    NoFunctions,
+    #[error(
+        "this gateway does not know the tool's OpenAPI document: \
+         run `toolbooth gateway add {0} --from-openapi DOCUMENT --refresh`"
+    )]
+    NoDocument(ToolId),
+    #[error(
+        "your tool {0} has this name and other functions: replace it with --refresh, or choose another --name"
+    )]
+    DuplicateName(ToolId),
+    #[error(
+        "this tool is another's, and runs a command on this machine: {command}\nIf you trust it, add --revision {revision}"
+    )]
+    ApprovalNeeded { command: String, revision: Revision },
+    #[error("--public-url takes no query or fragment")]
+    InvalidUrl,
+    #[error("say where agents reach this gateway with --public-url")]
+    NoPublicUrl,
+    #[error(
+        "the tool's real endpoint is sealed in another gateway: give it to this one, \
+         with `toolbooth gateway add {0}` and --from-mcp or --from-openapi"
+    )]
+    EndpointSealed(ToolId),
+    #[error("the tool is approved, but its operator has no tokens for fees: {0}")]
+    OperatorNotFunded(toolbooth_client::Error),
+    #[error(
+        "nothing was sent: the tool's gateway is not in this data folder, and may be owed up to {} tokens \
+         by {channels} channel(s), which this change would lose. On that gateway's machine, run \
+         `toolbooth gateway remove {tool}` and `toolbooth channel claim`. Then repeat this with --force",
+        held.tokens()
+    )]
+    UnclaimedAtStake { tool: ToolId, channels: usize, held: Amount },
 }
 
 impl Error {
     /// The error's name, such as `AlreadyRunning`.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Chain(error) => error.name(),
+            Self::Chain(error) | Self::OperatorNotFunded(error) => error.name(),
             Self::Upstream(error) => error.name(),
             other => other.into(),
         }

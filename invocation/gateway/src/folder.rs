@@ -16,7 +16,10 @@ use toolbooth_client::{Registry, Signer};
 use toolbooth_files::{create_private_dir, open_lock, replace};
 use toolbooth_protocol::{Function, Hash, Manifest, Tool, ToolDefinition, pack_functions};
 
-pub(crate) use self::{approval::Approval, settings::Settings};
+pub(crate) use self::{
+    approval::{Approval, Provenance, is_sealed},
+    settings::Settings,
+};
 pub use self::{
     approval::{Private, SealedSecret},
     keys::{ApiKey, Grant},
@@ -54,6 +57,10 @@ impl Folder {
         let path = self.path.join("operator.key");
         let _editing = self.lock_for_editing()?;
         Ok(if path.exists() { Signer::from_file(&path)? } else { Signer::create_file(&path)? })
+    }
+
+    pub(crate) fn existing_operator(&self) -> Result<Option<Signer>> {
+        self.path.join("operator.key").exists().then(|| self.operator()).transpose()
     }
 
     /// Where a gateway that serves `registry` from this folder listens, if one is running.

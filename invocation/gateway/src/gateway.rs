@@ -7,18 +7,21 @@ use tokio_util::sync::CancellationToken;
 use toolbooth_client::Registry;
 
 use crate::{
-    Config, Folder,
     booth::Booth,
     claims::Claimer,
-    config::MIN_CLOSE_DELAY_SECS,
+    clock::unix_now,
+    config::{Config, MIN_CLOSE_DELAY_SECS},
     error::{Error, Result},
-    folder::Tenure,
-    heartbeat,
+    folder::{Folder, Tenure},
+    heartbeat::Heartbeats,
     ledger::Ledger,
+    operator::{Operator, why_no_vouchers},
     serve,
 };
 
-const FORGET_EVERY: Duration = Duration::from_secs(10 * 60);
+const CHECK_DISK_EVERY: Duration = Duration::from_secs(5);
+/// How often old answers are dropped, and a chain that cannot verify vouchers is asked again.
+const TIDY_EVERY: Duration = Duration::from_secs(10 * 60);
 /// How long the last replies have to leave, once every call has ended.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -28,8 +31,8 @@ pub struct Gateway {
     booth: Arc<Booth>,
     stopping: CancellationToken,
     server: JoinSet<()>,
-    /// Tasks that end only by failing.
-    workers: JoinSet<Result>,
+    /// Tasks that end only by panicking.
+    workers: JoinSet<()>,
     _tenure: Tenure,
 }
 
@@ -48,20 +51,29 @@ impl Gateway {
 
         let mut workers = JoinSet::new();
         let path = folder.ledger_path(&registry);
-        let (ledger, keeping) = Ledger::open(&path).await?;
-        workers.spawn(keeping);
+        let (ledger, committing) = Ledger::open(&path).await?;
+        workers.spawn(committing);
         let booth = Arc::new(Booth::new(registry, folder, ledger, config)?);
         let cursor = booth.chain.catch_up(&booth.catalogue).await?;
 
+        let no_vouchers = why_no_vouchers(&booth.registry).await?;
+        no_vouchers.inspect(|reason| tracing::warn!("{reason}"));
+        booth.operator.condition.lock().no_vouchers = no_vouchers;
+
         let shared = booth.clone();
         workers.spawn(async move {
-            let booth = &*shared;
-            tokio::select! {
-                () = booth.chain.watch(&booth.catalogue, cursor) => Ok(()),
-                () = Claimer::new(booth).run() => Ok(()),
-                () = heartbeat::run(booth) => Ok(()),
-                failure = keep_forgetting(&booth.ledger) => failure,
-            }
+            let Booth { registry, config, folder, operator, catalogue, chain, ledger, .. } =
+                &*shared;
+            let claimer = Claimer { registry, config, folder, operator, catalogue, chain, ledger };
+            let heartbeats =
+                Heartbeats { registry, operator: &operator.signer, catalogue, chain, ledger };
+            tokio::join!(
+                chain.watch(catalogue, cursor),
+                claimer.run(),
+                heartbeats.run(config.check_every),
+                keep_checking_disk(ledger),
+                keep_tidying(registry, operator, ledger),
+            );
         });
         let (mut server, stopping) = (JoinSet::new(), CancellationToken::new());
         server.spawn(serve::serve(listener, booth.clone(), stopping.clone()));
@@ -74,11 +86,11 @@ impl Gateway {
         self.address
     }
 
-    /// Serves until `stop`, and then lets the calls under way end. Fails if the ledger does.
+    /// Serves until `stop`, and then lets the calls under way end.
     pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> Result {
         tokio::select! {
             () = stop => {}
-            Some(ended) = self.workers.join_next() => return ended.map_err(Error::ledger)?,
+            Some(ended) = self.workers.join_next() => return ended.map_err(Error::ledger),
         }
         self.stopping.cancel();
         self.booth.drain().await;
@@ -88,9 +100,21 @@ impl Gateway {
     }
 }
 
-async fn keep_forgetting(ledger: &Ledger) -> Result {
+async fn keep_checking_disk(ledger: &Ledger) {
     loop {
-        ledger.forget().await?;
-        tokio::time::sleep(FORGET_EVERY).await;
+        ledger.check_disk().await;
+        tokio::time::sleep(CHECK_DISK_EVERY).await;
+    }
+}
+
+async fn keep_tidying(registry: &Registry, operator: &Operator, ledger: &Ledger) {
+    loop {
+        if let Err(error) = ledger.forget(unix_now()).await {
+            tracing::error!("cannot drop old answers: {error}");
+        }
+        tokio::time::sleep(TIDY_EVERY).await;
+        if let Ok(reason) = why_no_vouchers(registry).await {
+            operator.condition.lock().no_vouchers = reason;
+        }
     }
 }

@@ -6,64 +6,112 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use toolbooth_protocol::{Beat, Status};
+use tokio::task::JoinSet;
+use toolbooth_client::{Action, Registry, Signer};
+use toolbooth_protocol::{Beat, Status, ToolState, limits};
 
-use crate::{booth::Booth, catalogue::Offer, error::Result};
+use crate::{
+    catalogue::{Catalogue, Offer},
+    chain::ChainView,
+    error::Result,
+    ledger::Ledger,
+    operator::{Funds, operates},
+};
 
 /// Upstreams that are checked at once.
 const CHECKS: usize = 16;
 /// Heartbeats in each TTL, so that one that fails is not the last.
 const BEATS_PER_TTL: u64 = 3;
 
-pub(crate) async fn run(booth: &Booth) {
-    let ttl = Duration::from_secs(booth.registry.config().liveness_ttl.into());
-    loop {
-        if let Err(error) = round(booth).await {
-            tracing::error!("cannot send heartbeats: {error}");
-        }
-        tokio::time::sleep(booth.config.check_every.min(ttl / 6)).await;
-    }
+pub(crate) struct Heartbeats<'a> {
+    pub(crate) registry: &'a Registry,
+    pub(crate) operator: &'a Signer,
+    pub(crate) catalogue: &'a Catalogue,
+    pub(crate) chain: &'a ChainView,
+    pub(crate) ledger: &'a Ledger,
 }
 
-async fn round(booth: &Booth) -> Result {
-    let offers = booth.catalogue.reload_all().await?;
-    let checks: Vec<_> = offers.into_iter().map(check).collect();
-    let answering: Vec<_> = stream::iter(checks).buffer_unordered(CHECKS).collect().await;
-
-    let due: Vec<_> = answering.into_iter().flatten().filter(|it| is_due(booth, it)).collect();
-    let beat = |offer: &Arc<Offer>| Beat {
-        tool: offer.state().id,
-        free_calls: offer.free_calls.load(Ordering::Relaxed),
-    };
-    let beats: Vec<_> = due.iter().map(beat).collect();
-    booth.registry.heartbeat(&booth.operator, &beats).await?;
-    for (offer, beat) in due.iter().zip(beats) {
-        offer.free_calls.fetch_sub(beat.free_calls, Ordering::Relaxed);
+impl Heartbeats<'_> {
+    pub(crate) async fn run(&self, check_every: Duration) {
+        let ttl = Duration::from_secs(self.registry.config().liveness_ttl.into());
+        // A task of its own, so that checks go on while a heartbeat becomes final.
+        let mut sending = JoinSet::new();
+        loop {
+            if let Err(error) = self.round(&mut sending).await {
+                tracing::error!("cannot send heartbeats: {error}");
+            }
+            tokio::time::sleep(check_every.min(ttl / 6)).await;
+        }
     }
-    Ok(())
+
+    async fn round(&self, sending: &mut JoinSet<()>) -> Result {
+        let offers = self.catalogue.reload_all().await?;
+        let checks: Vec<_> = offers.into_iter().map(check).collect();
+        let answering: Vec<_> = stream::iter(checks).buffer_unordered(CHECKS).collect().await;
+        sending.try_join_next();
+        if !sending.is_empty() {
+            return Ok(());
+        }
+
+        let mut due = Vec::new();
+        for offer in answering {
+            // A heartbeat, or a change that would make the whole batch fail, may not be final yet.
+            if let Some(offer) = offer.filter(|offer| self.is_due(offer.state()))
+                && let Some(tool) = self.registry.best().await?.tool(offer.state().id).await?
+                && self.is_due(&tool.state)
+            {
+                due.push(offer);
+            }
+        }
+        let beat = |offer: &Arc<Offer>| Beat {
+            tool: offer.state().id,
+            free_calls: offer.free_calls.load(Ordering::Relaxed),
+        };
+        let beats: Vec<_> = due.iter().map(beat).collect();
+        if !beats.is_empty() && self.can_afford(&beats).await? {
+            sending.spawn(send(self.registry.clone(), self.operator.clone(), due, beats));
+        }
+        Ok(())
+    }
+
+    fn is_due(&self, tool: &ToolState) -> bool {
+        let now = self.chain.now().saturating_add(self.chain.age().as_secs());
+        let interval = u64::from(self.registry.config().liveness_ttl) / BEATS_PER_TTL;
+        operates(self.operator, tool)
+            && matches!(tool.status, Status::Active | Status::Silent)
+            && now.saturating_sub(tool.last_seen_at) >= interval
+    }
+
+    async fn can_afford(&self, beats: &[Beat]) -> Result<bool> {
+        let funds = Funds::read(self.registry, self.operator, &self.ledger.channels()).await?;
+        let mut needed = funds.reserve.0;
+        for batch in beats.chunks(limits::BATCH) {
+            let cost = self.registry.cost(self.operator, Action::Heartbeat(batch)).await?;
+            needed = needed.saturating_add(cost.total().0);
+        }
+        if funds.balance.0 < needed {
+            tracing::error!(
+                "cannot send heartbeats: the operator's last tokens are kept for claims"
+            );
+        }
+        Ok(funds.balance.0 >= needed)
+    }
 }
 
 /// The offer, if its upstream answers.
 async fn check(offer: Arc<Offer>) -> Option<Arc<Offer>> {
-    let id = offer.state().id;
     let checked = offer.backend().ok()?.check().await;
-    let functions = checked
-        .inspect_err(|why| tracing::warn!("tool {id} is down: {why:?}", why = why.detail))
-        .ok()?;
-    let changed = functions.changed();
-    if !changed.is_empty() {
-        tracing::warn!(
-            "tool {id} no longer has {changed:?} as registered: run `toolbooth gateway add {id} --refresh`"
-        );
+    if let Some(problem) = offer.problem() {
+        tracing::warn!("tool {}: {problem:?}", offer.state().id);
     }
-    Some(offer)
+    checked.is_ok().then_some(offer)
 }
 
-fn is_due(booth: &Booth, offer: &Offer) -> bool {
-    let tool = offer.state();
-    let now = booth.chain.now().saturating_add(booth.chain.age().as_secs());
-    let interval = u64::from(booth.registry.config().liveness_ttl) / BEATS_PER_TTL;
-    booth.operates(tool)
-        && matches!(tool.status, Status::Active | Status::Silent)
-        && now.saturating_sub(tool.last_seen_at) >= interval
+async fn send(registry: Registry, operator: Signer, offers: Vec<Arc<Offer>>, beats: Vec<Beat>) {
+    if let Err(error) = registry.heartbeat(&operator, &beats).await {
+        return tracing::error!("cannot send heartbeats: {error}");
+    }
+    for (offer, beat) in offers.iter().zip(beats) {
+        offer.free_calls.fetch_sub(beat.free_calls, Ordering::Relaxed);
+    }
 }

@@ -1,137 +1,308 @@
-//! What has been reserved and charged, on disk before anyone is told.
+//! What has been charged, on disk before anyone is told.
 //!
-//! One task owns the database. It runs all waiting operations in one transaction, so that parallel
-//! calls share a disk sync, and answers them only after the commit. Any failure ends it, and with
-//! it the gateway: its accounts in memory may then be ahead of the disk.
+//! A reservation is only in memory: a crash ends its call unanswered, so its payment is good again.
+//! A charge counts in memory only once it is on disk, so a write that fails changes nothing.
 
-mod account;
-mod book;
-mod bulk;
+mod channel;
+mod commit;
 mod database;
+mod payment;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::{
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
 
-use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot};
-use toolbooth_protocol::{Address, Amount, ChannelId, Hash, ToolId};
-use toolbooth_transport::x402::Proof;
+use parking_lot::Mutex;
+use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
+use toolbooth_protocol::{Amount, Channel, ChannelId, Hash, SignedVoucher, ToolId};
+use toolbooth_transport::Problem;
 
+use self::commit::Charge;
 pub(crate) use self::{
-    account::{Account, closed},
-    book::Book,
-    database::{enrol, read},
+    channel::{ChannelCharges, closed},
+    database::{Database, check_room},
+    payment::{DirectPayment, PaymentId, Spent},
 };
 use crate::{
+    config::ANSWER_LIFE_SECS,
     error::{Error, Result},
-    unix_now,
 };
 
-/// Operations in one transaction.
+/// Charges in one transaction.
 const GROUP: usize = 256;
 
-/// Identifies a payment for one call. Making one takes the payment's secret.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Ticket {
-    /// A channel's id, or minus a direct payment's sequence number.
-    source: i64,
-    memo: Hash,
+pub(crate) struct Ledger {
+    path: PathBuf,
+    /// Apart from the writer, so that no read waits for a disk sync.
+    reader: AsyncMutex<Database>,
+    /// Held from copying a channel's charges to writing them, so that no older copy lands last.
+    writer: AsyncMutex<Database>,
+    queue: mpsc::Sender<Charge>,
+    channels: Mutex<Channels>,
+    answer_bytes: AtomicU64,
+    writable: AtomicBool,
 }
 
-impl Ticket {
-    /// `None` for a number that no chain will reach.
-    pub(crate) fn of(proof: &Proof) -> Option<Self> {
-        let (number, sign, secret) = match proof {
-            Proof::Direct { sequence, secret, .. } => (*sequence, -1, secret),
-            Proof::Channel { voucher, secret } => (voucher.voucher.channel.0, 1, secret),
-            _ => return None,
-        };
-        Some(Self { source: sign * i64::try_from(number).ok()?, memo: secret.memo() })
-    }
+struct Channels {
+    open: HashMap<ChannelId, ChannelCharges>,
+    closed: HashSet<ChannelId>,
 }
 
-/// A finalized direct payment.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Direct {
-    pub(crate) tool: ToolId,
-    pub(crate) payer: Address,
-    pub(crate) amount: Amount,
-    pub(crate) memo: Hash,
-    pub(crate) paid_at: u64,
-    pub(crate) transaction: Option<Hash>,
-}
-
-/// A payment that is set aside for a call under way.
-#[must_use = "it must be settled"]
-pub(crate) struct Reservation {
-    row: i64,
+/// A payment that is set aside for a call under way. Dropping it releases the payment.
+pub(crate) struct Reservation<'a> {
+    ledger: &'a Ledger,
     on_channel: Option<(ChannelId, Amount)>,
 }
 
-/// What a spent payment bought.
-pub(crate) struct Spent {
-    request: Vec<u8>,
-    answer: Option<String>,
-}
-
-impl Spent {
-    /// The stored answer, if it is to this request and is still kept.
-    pub(crate) fn answer_to(self, request: Hash) -> Option<String> {
-        self.answer.filter(|_| self.request == request.0)
-    }
-}
-
-/// Hands over an operation's result, once that is durable.
-type Announcement = Box<dyn FnOnce() + Send>;
-type Operation =
-    Box<dyn for<'a> FnOnce(&'a mut Book) -> BoxFuture<'a, Result<Announcement>> + Send>;
-
-#[derive(Clone)]
-pub(crate) struct Ledger(mpsc::Sender<Operation>);
-
 impl Ledger {
-    /// Opens the ledger, for the holder of its tenure. The future does its work, until every handle
-    /// is dropped or the database fails.
-    pub(crate) async fn open(path: &Path) -> Result<(Self, impl Future<Output = Result> + use<>)> {
-        let (sender, receiver) = mpsc::channel(GROUP);
-        Ok((Self(sender), keep(Book::open(path).await?, receiver)))
-    }
-
-    /// Runs `operation`, and returns its result once it is on disk.
-    pub(crate) async fn run<T: Send + 'static>(
-        &self,
-        operation: impl for<'a> FnOnce(&'a mut Book) -> BoxFuture<'a, Result<T>> + Send + 'static,
-    ) -> Result<T> {
-        let (sender, receiver) = oneshot::channel();
-        let operation: Operation = Box::new(|book| {
-            let running = operation(book);
-            Box::pin(async {
-                let result = running.await?;
-                Ok(Box::new(move || drop(sender.send(result))) as Announcement)
-            })
+    /// Opens the ledger, for the holder of its lock. The future writes its charges, and never ends.
+    pub(crate) async fn open(path: &Path) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>)> {
+        let mut writer = Database::open(path).await?;
+        writer.release_reservations().await?;
+        let (closed, open): (Vec<_>, Vec<_>) =
+            writer.channels().await?.into_iter().partition(|(_, closed)| *closed);
+        let channels = Channels {
+            open: open.into_iter().map(|(charges, _)| (charges.id, charges)).collect(),
+            closed: closed.into_iter().map(|(charges, _)| charges.id).collect(),
+        };
+        let (queue, waiting) = mpsc::channel(GROUP);
+        let ledger = Arc::new(Self {
+            path: path.into(),
+            answer_bytes: writer.answer_bytes().await?.into(),
+            reader: Database::open(path).await?.into(),
+            writer: writer.into(),
+            queue,
+            channels: channels.into(),
+            writable: true.into(),
         });
-        let stopped = || Error::ledger("it has stopped");
-        self.0.send(operation).await.map_err(|_| stopped())?;
-        receiver.await.map_err(|_| stopped())
+        Ok((ledger.clone(), ledger.keep_committing(waiting)))
     }
 
-    /// Drops every answer that has had its time.
-    pub(crate) async fn forget(&self) -> Result {
-        while self.run(|book| Box::pin(book.forget(unix_now()))).await? {}
-        Ok(())
+    /// Counts the direct payments for `tool` after the event `since`, unless it does already.
+    pub(crate) async fn enrol(&self, tool: ToolId, since: u64) -> Result {
+        self.writer.lock().await.enrol(tool, since).await
+    }
+
+    /// Whether `tool` was ever served from this ledger.
+    pub(crate) async fn is_enrolled(&self, tool: ToolId) -> Result<bool> {
+        self.reader.lock().await.is_enrolled(tool).await
+    }
+
+    /// A direct payment that was presented before.
+    pub(crate) async fn payment(&self, sequence: u64) -> Result<Option<DirectPayment>> {
+        self.reader.lock().await.payment(sequence).await
+    }
+
+    /// Keeps a direct payment, unless it is older than this ledger's knowledge of its tool.
+    pub(crate) async fn keep_payment(&self, sequence: u64, payment: DirectPayment) -> Result<bool> {
+        self.writer.lock().await.keep_payment(sequence, payment).await
+    }
+
+    /// What a payment has bought, if anything.
+    pub(crate) async fn recall(&self, payment: PaymentId) -> Result<Option<Spent>> {
+        self.reader.lock().await.spent(payment).await
+    }
+
+    /// Reserves a direct payment. The caller has its lock, and has found it unspent.
+    pub(crate) fn reserve_direct(&self) -> Reservation<'_> {
+        Reservation { ledger: self, on_channel: None }
+    }
+
+    /// The same for `price` on a channel as `block` has it, at chain time `now`.
+    pub(crate) fn reserve_voucher(
+        &self,
+        (channel, block): &(Channel, u32),
+        voucher: &SignedVoucher,
+        price: Amount,
+        now: u64,
+    ) -> std::result::Result<Reservation<'_>, Problem> {
+        let mut channels = self.channels.lock();
+        let charges = channels.observe(channel, *block, now).ok_or_else(|| closed(channel.id))?;
+        *charges = charges.with_reserved(price, voucher, channel.deposit)?;
+        if charges.unclaimed().is_zero() {
+            charges.owed_since = now;
+        }
+        Ok(Reservation { ledger: self, on_channel: Some((channel.id, price)) })
+    }
+
+    /// The charges of every channel that is not closed for good.
+    pub(crate) fn channels(&self) -> Vec<ChannelCharges> {
+        self.channels.lock().open.values().cloned().collect()
+    }
+
+    /// Brings a channel's charges up to the chain. If it is closing, it takes no more vouchers.
+    pub(crate) async fn observe(
+        &self,
+        (channel, block): &(Channel, u32),
+        now: u64,
+    ) -> Option<ChannelCharges> {
+        let (before, after) = {
+            let mut channels = self.channels.lock();
+            let before = channels.open.get(&channel.id).cloned();
+            let charges = channels.observe(channel, *block, now)?;
+            charges.stop_if_closing(channel.status);
+            (before, charges.clone())
+        };
+        if before.as_ref() != Some(&after) {
+            self.save(channel.id, false).await;
+        }
+        Some(after)
+    }
+
+    /// Files away a channel that the chain has closed, having paid out `claimed`.
+    pub(crate) async fn close_channel(&self, id: ChannelId, claimed: Amount) {
+        if let Some(charges) = self.channels.lock().open.get_mut(&id) {
+            charges.claimed = charges.claimed.max(claimed);
+        }
+        self.save(id, true).await;
+    }
+
+    /// What this saves can be read from the chain again, so a full disk must not stop a claim.
+    async fn save(&self, id: ChannelId, closed: bool) {
+        let mut writer = self.writer.lock().await;
+        let charges = {
+            let mut channels = self.channels.lock();
+            channels.closed.extend(closed.then_some(id));
+            if closed { channels.open.remove(&id) } else { channels.open.get(&id).cloned() }
+        };
+        if let Some(charges) = charges
+            && let Err(error) = writer.save_channel(&charges, closed).await
+        {
+            self.note_failure(&error);
+        }
+    }
+
+    /// Drops every answer that has had its time by `now`. Returns whether anything was dropped.
+    pub(crate) async fn forget(&self, now: u64) -> Result<bool> {
+        let mut any = false;
+        loop {
+            let mut writer = self.writer.lock().await;
+            let bytes = writer.forget_answers(now.saturating_sub(ANSWER_LIFE_SECS)).await?;
+            self.answer_bytes.fetch_sub(bytes, Relaxed);
+            if !writer.forget_vouchers().await? && bytes == 0 {
+                return Ok(any);
+            }
+            any = true;
+        }
+    }
+
+    /// The size of all stored answers.
+    pub(crate) fn answer_bytes(&self) -> u64 {
+        self.answer_bytes.load(Relaxed)
+    }
+
+    /// False from a failed write or check until a check passes.
+    pub(crate) fn is_writable(&self) -> bool {
+        self.writable.load(Relaxed)
+    }
+
+    /// Finds out whether the disk would take an answer now.
+    pub(crate) async fn check_disk(&self) {
+        let mut checked = check_room(&self.path).await;
+        if checked.is_ok() && !self.is_writable() {
+            checked = self.writer.lock().await.touch().await;
+            if checked.is_ok() {
+                tracing::info!("the ledger can be written again");
+                self.writable.store(true, Relaxed);
+            }
+        }
+        checked.unwrap_or_else(|error| self.note_failure(&error));
+    }
+
+    fn note_failure(&self, error: &Error) {
+        if self.writable.swap(false, Relaxed) {
+            tracing::error!("selling nothing until the ledger can be written: {error}");
+        }
+    }
+
+    /// Writes all waiting charges in one transaction, so that parallel calls share a disk sync.
+    async fn keep_committing(self: Arc<Self>, mut waiting: mpsc::Receiver<Charge>) {
+        let mut group = Vec::new();
+        while waiting.recv_many(&mut group, GROUP).await > 0 {
+            let mut writer = self.writer.lock().await;
+            let channels = self.channels.lock().with_charges(&group);
+            let committed = writer.commit(&channels, &group).await;
+            let charged = committed.inspect_err(|error| self.note_failure(error)).is_ok();
+            for charge in group.drain(..) {
+                self.end_call(charge.on_channel, charged);
+                if charged {
+                    self.answer_bytes.fetch_add(charge.answer.len() as u64, Relaxed);
+                    // The caller is gone only if the process is stopping.
+                    let _ = charge.committed.send(());
+                }
+            }
+        }
+    }
+
+    fn end_call(&self, on_channel: Option<(ChannelId, Amount)>, charge: bool) {
+        // A channel is filed away under a running call only if the chain has closed it.
+        if let Some((id, price)) = on_channel
+            && let Some(charges) = self.channels.lock().open.get_mut(&id)
+        {
+            charges.end_call(price, charge).expect("the call was reserved");
+        }
     }
 }
 
-async fn keep(mut book: Book, mut waiting: mpsc::Receiver<Operation>) -> Result {
-    let (mut group, mut announcements) = (Vec::new(), Vec::new());
-    while waiting.recv_many(&mut group, GROUP).await > 0 {
-        for operation in group.drain(..) {
-            announcements.push(operation(&mut book).await?);
+impl Channels {
+    /// The channel's charges, brought up to the chain. `None` if it is closed for good.
+    fn observe(&mut self, channel: &Channel, block: u32, now: u64) -> Option<&mut ChannelCharges> {
+        if self.closed.contains(&channel.id) {
+            return None;
         }
-        book.commit().await?;
-        announcements.drain(..).for_each(|announce| announce());
+        let new = || ChannelCharges::new(channel, block);
+        let charges = self.open.entry(channel.id).or_insert_with(new);
+        if channel.claimed > charges.claimed {
+            charges.owed_since = now;
+        }
+        charges.observe(channel, block);
+        Some(charges)
     }
-    book.close().await
+
+    /// Copies of the channels that `group` charges, as they will be once it is on disk.
+    fn with_charges(&self, group: &[Charge]) -> Vec<ChannelCharges> {
+        let mut copies = HashMap::new();
+        for (id, price) in group.iter().filter_map(|charge| charge.on_channel) {
+            if let Some(charges) = self.open.get(&id) {
+                let copy = copies.entry(id).or_insert_with(|| charges.clone());
+                copy.end_call(price, true).expect("the call was reserved");
+            }
+        }
+        copies.into_values().collect()
+    }
+}
+
+impl Reservation<'_> {
+    /// Spends `payment` on the `answer` to `request`. It returns once that is on disk.
+    pub(crate) async fn charge(
+        mut self,
+        payment: PaymentId,
+        request: Hash,
+        answer: String,
+    ) -> Result {
+        let failed = || Error::ledger("it cannot be written");
+        let room = self.ledger.queue.reserve().await.map_err(|_| failed())?;
+        let (committed, outcome) = oneshot::channel();
+        room.send(Charge {
+            payment,
+            request,
+            answer,
+            on_channel: self.on_channel.take(),
+            committed,
+        });
+        outcome.await.map_err(|_| failed())
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.ledger.end_call(self.on_channel, false);
+    }
 }

@@ -4,21 +4,22 @@ mod booth;
 mod catalogue;
 mod chain;
 mod claims;
+mod clock;
 mod config;
 mod error;
 mod folder;
 mod gateway;
+mod health;
 mod heartbeat;
 mod ledger;
+mod operator;
 mod report;
+mod seller;
 mod serve;
 
-pub use config::Config;
+pub use config::{Config, DEFAULT_LISTEN};
 pub use error::Error;
 pub use folder::{ApiKey, Folder, Grant, Private, SealedSecret};
 pub use gateway::Gateway;
 pub use report::{ChannelReport, Report, ToolReport};
-
-fn unix_now() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
-}
+pub use seller::{AddOptions, Added, Auth, Import, Imported, Seller, Source};

@@ -1,25 +1,32 @@
 //! What the operator can see and do from outside the running gateway.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, pin::pin};
 
+use futures::TryStreamExt;
 use serde::Serialize;
 use toolbooth_client::{Registry, Signer, View};
 use toolbooth_protocol::{Address, Amount, ChannelId, ChannelStatus, ToolDefinition, ToolId};
 
 use crate::{
-    Folder,
-    claims::{Orders, last_claimed},
+    claims::{Batch, last_claimed},
     error::{Error, Result},
-    ledger::{self, Account},
+    folder::Folder,
+    health::{DISK_FULL, Health},
+    ledger::{ChannelCharges, Database, check_room},
+    operator::{Funds, operates, why_no_vouchers},
 };
 
 /// The ledger, held against the finalized chain. Amounts include the commission.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report {
+    /// What is wrong with the gateway itself, if anything is.
+    pub problem: Option<String>,
+    /// Why it can never take vouchers on this registry, if it cannot.
+    pub warning: Option<String>,
     /// Every tool that is approved or has earned.
     pub tools: Vec<ToolReport>,
-    /// Every channel that has an account.
+    /// Every channel that the ledger knows.
     pub channels: Vec<ChannelReport>,
 }
 
@@ -31,7 +38,7 @@ pub struct ToolReport {
     pub tool_id: ToolId,
     /// Its name, while it is approved.
     pub name: Option<String>,
-    /// Why it is not served, if it is not.
+    /// Why it is not served, or not in full, if it is not.
     pub problem: Option<String>,
     /// Paid calls served.
     pub calls: u64,
@@ -68,80 +75,150 @@ pub struct ChannelReport {
 }
 
 impl Folder {
-    /// What has been served, claimed and left unclaimed.
+    /// What has been served, claimed and left unclaimed, and what is wrong. What it says of
+    /// upstreams comes from the running gateway.
     pub async fn report(&self, registry: &Registry) -> Result<Report> {
         let (mut tools, path) = (BTreeMap::new(), self.ledger_path(registry));
-        let accounts = ledger::read(&path, |payment| {
-            let tool = ToolReport::among(&mut tools, payment.tool);
-            add(&mut tool.direct, payment.amount)?;
-            tool.count(1, payment.amount)
-        });
-        let (accounts, view) = (accounts.await?, registry.finalized().await?);
+        let mut ledger = Database::open(&path).await?;
+        let stored = ledger.channels().await?;
+        {
+            let mut payments = pin!(ledger.spent_payments());
+            while let Some(payment) = payments.try_next().await? {
+                let tool = ToolReport::among(&mut tools, payment.tool);
+                add(&mut tool.direct, payment.amount)?;
+                tool.count(1, payment.amount)?;
+            }
+        }
+        ledger.close().await?;
 
-        let mut channels = Vec::new();
-        for (mut account, closed) in accounts {
+        let (view, mut channels, mut open) = (registry.finalized().await?, Vec::new(), Vec::new());
+        for (mut charges, closed) in stored {
             let status = match closed {
                 true => ChannelStatus::Closed,
-                false => update(registry, &view, &mut account).await?,
+                false => update(registry, &view, &mut charges).await?,
             };
-            ToolReport::among(&mut tools, account.tool).add_channel(&account, status)?;
-            channels.push(ChannelReport::new(&account, status));
+            ToolReport::among(&mut tools, charges.tool).add_channel(&charges, status)?;
+            channels.push(ChannelReport::new(&charges, status));
+            open.extend((status != ChannelStatus::Closed).then_some(charges));
         }
-        let now = view.info().await?.now;
+
+        let health = match self.serving_at(registry)? {
+            Some(address) => Health::fetch(address).await.map_err(|error| error.to_string()),
+            None => Err("the gateway is not running: run `toolbooth gateway serve`".into()),
+        };
+        let (operator, now) = (self.operator()?, view.info().await?.now);
+        let funds = Funds::read(registry, &operator, &open).await.ok();
+        let mut needs_funds = funds.is_some_and(|funds| !funds.reserve.is_zero());
+        let low_funds = funds.and_then(Funds::problem);
         for (id, approval) in &self.settings()?.tools {
             let tool = ToolReport::among(&mut tools, *id);
             tool.name = Some(approval.name.clone());
-            tool.problem = match view.tool(*id).await? {
-                None => Some("this registry does not have it".into()),
-                Some(stored) => match self.record(registry, &stored, now).await {
-                    Ok(record) => approval.objection(&record).or_else(|| inactive(&record)),
-                    Err(error) => Some(error.to_string()),
-                },
+            let Some(stored) = view.tool(*id).await? else {
+                tool.problem = Some("this registry does not have it".into());
+                continue;
             };
+            let is_operator = operates(&operator, &stored.state);
+            needs_funds |= is_operator;
+            tool.problem = match self.record(registry, &stored, now).await {
+                Ok(record) => approval.objection(&record).or_else(|| inactive(&record)),
+                Err(error) => Some(error.to_string()),
+            }
+            .or_else(|| health.as_ref().ok()?.tool(*id)?.problem.clone())
+            .or_else(|| low_funds.clone().filter(|_| is_operator));
         }
-        Ok(Report { tools: tools.into_values().collect(), channels })
+
+        // A running gateway names these too, but only from its next check.
+        let disk = check_room(&path).await.err().map(|_| DISK_FULL.into());
+        let own = health.map_or_else(Some, |health| health.problem);
+        let mut problems = Vec::from_iter(own.clone());
+        let unnamed = |problem: &String| own.as_ref().is_none_or(|own| !own.contains(problem));
+        problems.extend(disk.into_iter().chain(low_funds.filter(|_| needs_funds)).filter(unnamed));
+        Ok(Report {
+            problem: (!problems.is_empty()).then(|| problems.join("; ")),
+            warning: why_no_vouchers(registry).await?.map(Into::into),
+            tools: tools.into_values().collect(),
+            channels,
+        })
     }
 
-    /// Claims now all that `channels` owe, or every channel if none is named. `signer` owns or
-    /// operates their tools. Returns those for which something was sent.
+    /// Claims now all that `channels` owe, or every channel if none is named, whatever that costs.
+    /// `signer` owns or operates their tools. Returns those for which something was sent.
     ///
-    /// Unless a gateway is running, which does it by itself, this also closes those whose payers
-    /// have asked.
+    /// It also closes those whose payers have asked, unless a running gateway still serves a call
+    /// there. One that owes nothing is closed only if it is named.
     pub async fn claim(
         &self,
         registry: &Registry,
         signer: &Signer,
         channels: &[ChannelId],
     ) -> Result<Vec<ChannelReport>> {
+        let choose =
+            |charges: &ChannelCharges| channels.is_empty() || channels.contains(&charges.id);
+        self.claim_some(registry, signer, channels, choose).await
+    }
+
+    /// The same for all of one tool's channels.
+    pub(crate) async fn claim_tool(
+        &self,
+        registry: &Registry,
+        signer: &Signer,
+        tool: ToolId,
+    ) -> Result<Vec<ChannelReport>> {
+        self.claim_some(registry, signer, &[], |charges| charges.tool == tool).await
+    }
+
+    /// The channels that the ledger has not filed away.
+    pub(crate) async fn open_channels(&self, registry: &Registry) -> Result<Vec<ChannelCharges>> {
+        let channels = self.stored_channels(registry).await?.into_iter();
+        Ok(channels.filter_map(|(charges, closed)| (!closed).then_some(charges)).collect())
+    }
+
+    async fn stored_channels(&self, registry: &Registry) -> Result<Vec<(ChannelCharges, bool)>> {
+        let mut ledger = Database::open(&self.ledger_path(registry)).await?;
+        let channels = ledger.channels().await?;
+        ledger.close().await.map(|()| channels)
+    }
+
+    async fn claim_some(
+        &self,
+        registry: &Registry,
+        signer: &Signer,
+        named: &[ChannelId],
+        choose: impl Fn(&ChannelCharges) -> bool,
+    ) -> Result<Vec<ChannelReport>> {
         let tenure = match self.take_tenure(registry) {
             Err(Error::AlreadyRunning(_)) => None,
             taken => Some(taken?),
         };
-        let accounts = ledger::read(&self.ledger_path(registry), |_| Ok(())).await?;
-        if let Some(id) = channels.iter().find(|id| accounts.iter().all(|(it, _)| it.id != **id)) {
+        let stored = self.stored_channels(registry).await?;
+        if let Some(id) = named.iter().find(|id| stored.iter().all(|(it, _)| it.id != **id)) {
             return Err(Error::UnknownChannel(*id));
         }
 
-        let (view, mut orders, mut sent) = (registry.finalized().await?, Orders::default(), vec![]);
-        for (mut account, closed) in accounts {
-            if closed || !(channels.is_empty() || channels.contains(&account.id)) {
+        let (view, mut batch, mut sent) = (registry.finalized().await?, Batch::default(), vec![]);
+        for (mut charges, closed) in stored {
+            if closed || !choose(&charges) {
                 continue;
             }
-            let status = update(registry, &view, &mut account).await?;
-            let close = tenure.is_some() && matches!(status, ChannelStatus::Closing { .. });
-            if close || status != ChannelStatus::Closed && !account.unclaimed().is_zero() {
-                orders.add(&account, close);
-                sent.push(account);
+            let status = update(registry, &view, &mut charges).await?;
+            let is_final = tenure.is_some() || charges.stopped;
+            let close = is_final && matches!(status, ChannelStatus::Closing { .. });
+            let owes = status != ChannelStatus::Closed && !charges.unclaimed().is_zero();
+            if owes || close && named.contains(&charges.id) {
+                batch.add(&charges, close);
+                sent.push(charges);
             }
         }
-        if let Some((_, reason)) = orders.send(registry, signer).await?.1.pop() {
-            return Err(reason.into());
+        // A gateway may start during the wait: it takes no voucher on a channel that is closing.
+        drop(tenure);
+        if let Some((_, reason)) = batch.send(registry, signer).await?.pop() {
+            return Err(Error::Chain(reason.into()));
         }
 
         let (view, mut reports) = (registry.finalized().await?, Vec::new());
-        for mut account in sent {
-            let status = update(registry, &view, &mut account).await?;
-            reports.push(ChannelReport::new(&account, status));
+        for mut charges in sent {
+            let status = update(registry, &view, &mut charges).await?;
+            reports.push(ChannelReport::new(&charges, status));
         }
         Ok(reports)
     }
@@ -161,36 +238,44 @@ impl ToolReport {
         add(&mut self.served, amount)
     }
 
-    fn add_channel(&mut self, account: &Account, status: ChannelStatus) -> Result {
-        add(&mut self.claimed, account.claimed.min(account.charged.amount))?;
+    fn add_channel(&mut self, charges: &ChannelCharges, status: ChannelStatus) -> Result {
+        add(&mut self.claimed, charges.claimed.min(charges.charged.amount))?;
         let closed = status == ChannelStatus::Closed;
-        add(if closed { &mut self.lost } else { &mut self.unclaimed }, account.unclaimed())?;
-        self.count(account.charged.calls, account.charged.amount)
+        add(if closed { &mut self.lost } else { &mut self.unclaimed }, charges.unclaimed())?;
+        self.count(charges.charged.calls, charges.charged.amount)
     }
 }
 
 impl ChannelReport {
-    fn new(account: &Account, status: ChannelStatus) -> Self {
+    fn new(charges: &ChannelCharges, status: ChannelStatus) -> Self {
         Self {
-            channel_id: account.id,
-            tool_id: account.tool,
-            payer: account.payer,
+            channel_id: charges.id,
+            tool_id: charges.tool,
+            payer: charges.payer,
             status,
-            calls: account.charged.calls,
-            charged: account.charged.amount,
-            claimed: account.claimed,
+            calls: charges.charged.calls,
+            charged: charges.charged.amount,
+            claimed: charges.claimed,
         }
     }
 }
 
-/// Brings a copy of an account up to `view`. Returns its channel's status.
-async fn update(registry: &Registry, view: &View, account: &mut Account) -> Result<ChannelStatus> {
+/// Brings a copy of a channel's charges up to `view`. Returns its status.
+async fn update(
+    registry: &Registry,
+    view: &View,
+    charges: &mut ChannelCharges,
+) -> Result<ChannelStatus> {
     let block = view.block().number;
-    let Some(channel) = view.channel(account.id).await? else {
-        account.claimed = last_claimed(registry, account, block).await?;
+    let Some(channel) = view.channel(charges.id).await? else {
+        // This node is behind the gateway's, and has not finalized the opening.
+        if block <= charges.seen_at {
+            return Ok(ChannelStatus::Open);
+        }
+        charges.claimed = last_claimed(registry, charges, block).await?;
         return Ok(ChannelStatus::Closed);
     };
-    account.observe(&channel, block);
+    charges.observe(&channel, block);
     Ok(channel.status)
 }
 

@@ -1,9 +1,10 @@
-//! `gateway status` and `channel claim`.
+//! `gateway status`, `channel claim`, and the claim before a handover.
 
 use anyhow::Result;
 use serde_json::json;
-use toolbooth_gateway::{Folder, ToolReport};
-use toolbooth_protocol::{Amount, ChannelId, ChannelStatus};
+use toolbooth_client::{Error, Registry, Signer};
+use toolbooth_gateway::{Folder, Seller, ToolReport};
+use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, Tool};
 
 use crate::{
     output,
@@ -33,6 +34,8 @@ pub(super) async fn status(session: &Session, folder: &Folder) -> Result<()> {
     let mut fields = vec![
         ("Gateway", url.unwrap_or("not running".into())),
         ("Operator", format!("{operator}, with {} tokens for fees", funds.tokens())),
+        ("Problem", output::optional(report.problem.as_ref())),
+        ("Warning", output::optional(report.warning.as_ref())),
     ];
     for (name, amount) in totals {
         value[name] = json!(amount);
@@ -60,7 +63,7 @@ pub(super) async fn status(session: &Session, folder: &Folder) -> Result<()> {
 
 #[derive(clap::Args)]
 pub(crate) struct Claim {
-    /// The channels [default: all that owe this gateway anything]
+    /// The channels; a closing one that is named is closed even if it owes nothing [default: all that owe anything]
     #[arg(value_name = "CHANNEL")]
     channels: Vec<ChannelId>,
     /// Sign as the tools' owner, with --signer, and not with the gateway's operator key
@@ -83,5 +86,35 @@ impl Claim {
             session.out.say("No channel owes anything.");
         }
         Ok(())
+    }
+}
+
+/// For the commands that change a tool's owner, operator or gateway.
+#[derive(clap::Args, Clone, Copy)]
+pub(crate) struct Handover {
+    /// Change the owner, operator or gateway without claiming first, and risk what channels owe
+    #[arg(long)]
+    force: bool,
+}
+
+impl Handover {
+    /// Runs `change`, once nothing that the tool's channels owe is at stake.
+    pub(crate) async fn run<T>(
+        self,
+        session: &Session,
+        (registry, signer): (&Registry, &Signer),
+        tool: &Tool,
+        change: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T> {
+        if self.force {
+            return Ok(change.await?);
+        }
+        let folder = Folder::open(gateway_dir(&session.settings.data_dir))?;
+        let seller = Seller::new(registry.clone(), signer.clone(), folder);
+        let (outcome, claimed) = seller.hand_over(tool, change).await?;
+        if !claimed.is_empty() {
+            output::note(format!("First claimed all that {} channel(s) owed.", claimed.len()));
+        }
+        Ok(outcome)
     }
 }

@@ -4,17 +4,19 @@ use std::{net::SocketAddr, num::NonZeroU32, time::Duration};
 
 use anyhow::Result;
 use serde_json::json;
-use toolbooth_gateway::{Config, Folder, Gateway};
+use tokio::signal::unix::{SignalKind, signal};
+use toolbooth_gateway::{Config, DEFAULT_LISTEN, Folder, Gateway};
 use toolbooth_protocol::Amount;
 
 use crate::{session::Session, settings::duration, signal::stop_requested};
 
-pub(super) const DEFAULT_LISTEN: &str = "127.0.0.1:8402";
+/// The signal for a write past the limit on a file's size. Its number is the same on Linux and macOS.
+const SIGXFSZ: SignalKind = SignalKind::from_raw(25);
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
     /// Where to listen; port 0 picks a free one
-    #[arg(long, default_value = DEFAULT_LISTEN, value_name = "ADDR")]
+    #[arg(long, default_value_t = DEFAULT_LISTEN, value_name = "ADDR")]
     listen: SocketAddr,
     /// Take each client's address from the end of X-Forwarded-For
     #[arg(long)]
@@ -25,6 +27,9 @@ pub(super) struct Serve {
     /// Bytes in a tool's reply [default: 4194304]
     #[arg(long, value_name = "N")]
     max_reply: Option<usize>,
+    /// Bytes of stored answers at which sales stop, until some expire [default: 10737418240]
+    #[arg(long, value_name = "N")]
+    max_stored_answers: Option<u64>,
     /// Calls under way at once; one tool may have half [default: 1024]
     #[arg(long, value_name = "N")]
     max_calls: Option<NonZeroU32>,
@@ -43,11 +48,16 @@ pub(super) struct Serve {
     /// Claim from a channel once it owes this many tokens [default: 100 times a claim's fee]
     #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
     claim_at: Option<Amount>,
+    /// Refund a payer who asks to close at once, even if the channel owes less than that costs
+    #[arg(long)]
+    always_close: bool,
 }
 
 impl Serve {
     pub(super) async fn run(self, session: &Session, folder: Folder) -> Result<()> {
         let stop = stop_requested()?;
+        // Such a write then fails, as on a full disk, and does not end the process.
+        let _ignored = signal(SIGXFSZ)?;
         let (operator, tools) = (folder.operator()?.account(), folder.tools()?.len());
         let gateway = Gateway::start(session.registry().await?, folder, self.config()).await?;
 
@@ -70,7 +80,8 @@ impl Serve {
         config.call_timeout = self.call_timeout.unwrap_or(config.call_timeout);
         config.max_chain_age = self.max_chain_age.unwrap_or(config.max_chain_age);
         config.check_every = self.check_every.unwrap_or(config.check_every);
-        config.claim_at = self.claim_at;
+        config.stored_answer_bytes = self.max_stored_answers.unwrap_or(config.stored_answer_bytes);
+        (config.claim_at, config.always_close) = (self.claim_at, self.always_close);
         config
     }
 }

@@ -1,7 +1,7 @@
 //! Checking a payment against the chain, and setting it aside in the ledger.
 
 use toolbooth_client as client;
-use toolbooth_protocol::{ChannelStatus, Event, Hash, SignedVoucher, ToolState};
+use toolbooth_protocol::{ChannelStatus, Event, Hash, SignedVoucher, ToolState, Voucher};
 use toolbooth_transport::{
     Code, Problem,
     x402::{Proof, Settlement},
@@ -9,38 +9,32 @@ use toolbooth_transport::{
 
 use super::Booth;
 use crate::{
-    Error,
     config::PAYMENT_LIFE_SECS,
-    ledger::{self, Direct, Reservation, Ticket},
+    error::Error,
+    ledger::{self, DirectPayment, Reservation},
 };
 
 /// A reservation, and what to tell the payer if it becomes a charge.
-type Reserved = Result<(Reservation, Settlement), Problem>;
+type Reserved<'a> = Result<(Reservation<'a>, Settlement), Problem>;
 
 impl Booth {
-    pub(super) async fn reserve(
-        &self,
-        tool: &ToolState,
-        proof: &Proof,
-        purchase: (Ticket, Hash),
-    ) -> Reserved {
+    pub(super) async fn reserve(&self, tool: &ToolState, proof: &Proof) -> Reserved<'_> {
         match proof {
             Proof::Direct { block, sequence, secret } => {
-                let payment = self.payment(tool, *block, *sequence, secret.memo()).await?;
-                self.reserve_direct(payment, purchase).await
+                self.reserve_direct(self.payment(tool, *block, *sequence, secret.memo()).await?)
             }
-            Proof::Channel { voucher, .. } => self.reserve_voucher(tool, *voucher, purchase).await,
+            Proof::Channel { voucher, .. } => self.reserve_voucher(tool, voucher).await,
             _ => Err(invalid("this gateway does not take that kind of payment")),
         }
     }
 
-    async fn reserve_direct(&self, payment: Direct, (ticket, request): (Ticket, Hash)) -> Reserved {
+    fn reserve_direct(&self, payment: DirectPayment) -> Reserved<'_> {
         if self.chain.now().saturating_sub(payment.paid_at) > PAYMENT_LIFE_SECS {
             return Err(expired("a direct payment is good for 30 days"));
         }
-        let reservation = self.ledger.run(move |book| Box::pin(book.reserve(ticket, request)));
-        let Direct { payer, amount, transaction, .. } = payment;
-        Ok((reservation.await??, Settlement::charged(self.genesis(), payer, amount, transaction)))
+        let DirectPayment { payer, amount, transaction, .. } = payment;
+        let settlement = Settlement::charged(self.genesis(), payer, amount, transaction);
+        Ok((self.ledger.reserve_direct(), settlement))
     }
 
     /// The payment in the event `sequence`, if it is for `tool` and has this `memo`.
@@ -50,8 +44,8 @@ impl Booth {
         block: u32,
         sequence: u64,
         memo: Hash,
-    ) -> Result<Direct, Problem> {
-        let kept = self.ledger.run(move |book| Box::pin(book.payment(sequence))).await?;
+    ) -> Result<DirectPayment, Problem> {
+        let kept = self.ledger.payment(sequence).await?;
         let payment = match kept {
             Some(payment) => payment,
             None => self.find_payment(block, sequence).await?,
@@ -62,15 +56,13 @@ impl Booth {
         if payment.memo != memo {
             return Err(invalid("that payment's memo is not the hash of this secret"));
         }
-        if kept.is_none()
-            && !self.ledger.run(move |book| Box::pin(book.keep_payment(sequence, payment))).await?
-        {
+        if kept.is_none() && !self.ledger.keep_payment(sequence, payment).await? {
             return Err(expired("the payment is older than this gateway's ledger for the tool"));
         }
         Ok(payment)
     }
 
-    async fn find_payment(&self, block: u32, sequence: u64) -> Result<Direct, Problem> {
+    async fn find_payment(&self, block: u32, sequence: u64) -> Result<DirectPayment, Problem> {
         let _lookup = self.lookups.acquire().await;
         let logged = match self.registry.payment(block, sequence).await {
             Err(client::Error::StatePruned(_)) => {
@@ -80,7 +72,7 @@ impl Booth {
         };
         match logged.map(|logged| (logged.entry.event, logged.entry.timestamp, logged.transaction))
         {
-            Some((Event::Paid(paid), paid_at, transaction)) => Ok(Direct {
+            Some((Event::Paid(paid), paid_at, transaction)) => Ok(DirectPayment {
                 tool: paid.tool,
                 payer: paid.payer,
                 amount: paid.amount,
@@ -92,17 +84,19 @@ impl Booth {
         }
     }
 
-    async fn reserve_voucher(
-        &self,
-        tool: &ToolState,
-        signed: SignedVoucher,
-        purchase: (Ticket, Hash),
-    ) -> Reserved {
+    /// Refuses, with the reason, if the gateway takes no vouchers for the tool now.
+    pub(super) fn check_takes_vouchers(&self, tool: &ToolState) -> Result<(), Problem> {
+        let reason = match self.folder.settings()?.is_changing_hands(tool, self.chain.block()) {
+            true => "the tool is getting a new owner, operator or gateway",
+            false if self.operator.can_claim(tool) => return Ok(()),
+            false => "this gateway cannot claim for the tool",
+        };
+        Err(Problem::new(Code::ChannelsUnavailable, format!("{reason}: pay directly")))
+    }
+
+    async fn reserve_voucher(&self, tool: &ToolState, signed: &SignedVoucher) -> Reserved<'_> {
         let voucher = signed.voucher;
-        if !self.can_claim(tool) {
-            let detail = "this gateway cannot claim for the tool: pay directly";
-            return Err(Problem::new(Code::ChannelsUnavailable, detail));
-        }
+        self.check_takes_vouchers(tool)?;
         if self.chain.age() > self.config.max_chain_age {
             let detail = "the gateway's view of the chain is too old for it to take vouchers";
             return Err(Problem::new(Code::ChainUnavailable, detail));
@@ -120,7 +114,7 @@ impl Booth {
         if channel.tool != tool.id {
             return Err(invalid("that channel is for another tool"));
         }
-        if !self.registry.verify_voucher(channel.session_key, &signed) {
+        if !self.registry.verify_voucher(channel.session_key, signed) {
             return Err(invalid(
                 "the channel's session key did not sign this voucher, with this secret, for this chain and contract",
             ));
@@ -129,15 +123,28 @@ impl Booth {
             return Err(ledger::closed(channel.id));
         }
         if voucher.amount > channel.deposit {
-            let detail = format!("the voucher is beyond the deposit of channel {}", channel.id);
-            return Err(Problem::new(Code::DepositExhausted, detail));
+            return Err(self.beyond_deposit(&voucher).await?);
         }
 
-        let (price, payer) = (tool.price, channel.payer);
-        let reservation = self
-            .ledger
-            .run(move |book| Box::pin(book.reserve_on(sighting, signed, price, purchase)));
-        Ok((reservation.await??, Settlement::charged(self.genesis(), payer, price, None)))
+        let reservation =
+            self.ledger.reserve_voucher(&sighting, signed, tool.price, self.chain.now())?;
+        // A handover that began meanwhile may have counted the calls under way without this one.
+        self.check_takes_vouchers(tool)?;
+        Ok((reservation, Settlement::charged(self.genesis(), channel.payer, tool.price, None)))
+    }
+
+    /// A top-up may be final on the payer's node already, and must not be asked for twice.
+    async fn beyond_deposit(&self, voucher: &Voucher) -> Result<Problem, Error> {
+        let (_lookup, id) = (self.lookups.acquire().await, voucher.channel);
+        Ok(match self.registry.best().await?.channel(id).await? {
+            Some(channel) if voucher.amount <= channel.deposit => {
+                unknown(format!("such top-up of channel {id}"))
+            }
+            _ => {
+                let detail = format!("the voucher is beyond the deposit of channel {id}");
+                Problem::new(Code::DepositExhausted, detail)
+            }
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
@@ -24,6 +24,8 @@ pub(crate) struct Backend {
     upstream: Upstream,
     /// Empty until the upstream has answered, and again after a check that it failed.
     live: Mutex<Arc<OnceCell<Arc<Functions>>>>,
+    /// Why it is empty, if the upstream has been tried.
+    failure: Mutex<Option<Problem>>,
     patience: Duration,
 }
 
@@ -34,6 +36,7 @@ impl Backend {
             record,
             slots: Semaphore::new(config.concurrency.get().div_ceil(2) as usize),
             live: Mutex::default(),
+            failure: Mutex::default(),
             patience: config.call_timeout,
         })
     }
@@ -45,14 +48,26 @@ impl Backend {
         if let Some(functions) = cell.get() {
             return Ok(functions.clone());
         }
-        within(self.patience, cell.get_or_try_init(|| self.list())).await.cloned()
+        let listed = within(self.patience, cell.get_or_try_init(|| self.list())).await.cloned();
+        listed.inspect_err(|problem| *self.failure.lock() = Some(problem.clone()))
+    }
+
+    /// What came of the last check, if there has been one.
+    pub(crate) fn last_check(&self) -> Option<std::result::Result<Arc<Functions>, Problem>> {
+        let functions = self.live.lock().get().cloned();
+        functions.map(Ok).or_else(|| self.failure.lock().clone().map(Err))
     }
 
     /// Asks the upstream for its functions now.
     pub(crate) async fn check(&self) -> std::result::Result<Arc<Functions>, Problem> {
         let checked = within(self.patience, self.list()).await;
-        *self.live.lock() = Arc::new(OnceCell::new_with(checked.clone().ok()));
+        self.remember(checked.clone());
         checked
+    }
+
+    fn remember(&self, checked: std::result::Result<Arc<Functions>, Problem>) {
+        *self.failure.lock() = checked.as_ref().err().cloned();
+        *self.live.lock() = Arc::new(OnceCell::new_with(checked.ok()));
     }
 
     /// Runs a function. It always returns in time, since a closing channel waits for it.
@@ -62,7 +77,12 @@ impl Backend {
         arguments: Map<String, Value>,
         relay: Option<Relay>,
     ) -> std::result::Result<Output, Problem> {
-        let call = self.upstream.call(function, arguments, relay);
+        let call = self.upstream.call(function, arguments, relay).inspect_err(|error| {
+            // That is as good as a failed check, so the next caller is not asked to pay.
+            if let transport::Error::Unreachable(_) = error {
+                self.remember(Err(Problem::new(Code::UpstreamFailed, error.to_string())));
+            }
+        });
         let output = within(MAX_CALL_TIME, call).await?;
         if output.is_error() {
             let mut problem = Problem::new(Code::ToolFailed, "the tool reported an error");

@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use toolbooth_client::Registry;
 use toolbooth_protocol::{
-    Address, Hash, SpawnSpec, ToolDefinition, ToolError, ToolId, ToolType, UpstreamAuth,
+    Address, Hash, SpawnSpec, ToolDefinition, ToolError, ToolId, ToolState, ToolType, UpstreamAuth,
 };
-use toolbooth_transport::tool_url;
 use url::Url;
 
 use super::{
@@ -16,7 +15,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    ledger,
+    ledger::Database,
 };
 
 /// What a gateway knows of a tool and the chain does not.
@@ -47,6 +46,27 @@ pub(crate) struct Approval {
     pinned: Pinned,
     endpoint: Option<Sealed>,
     secret: Option<Sealed>,
+    // Earlier releases stored none of what follows.
+    /// This gateway's operator key then, if the tool named it. That key may since have been lost.
+    operator: Option<Address>,
+    selection: Option<Selection>,
+    /// Where an `api` tool's OpenAPI document is.
+    document: Option<Sealed>,
+}
+
+/// How a tool's functions were chosen. It says nothing of functions that were registered otherwise.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Selection {
+    manifest: Option<Hash>,
+    /// Empty for all.
+    only: Vec<String>,
+}
+
+/// Where a tool's functions came from, for a later refresh.
+pub(crate) struct Provenance {
+    pub(crate) only: Vec<String>,
+    /// `None` keeps the one that is known.
+    pub(crate) document: Option<SecretString>,
 }
 
 /// The parts of a record that decide what the gateway reaches or runs, and for whom.
@@ -76,12 +96,12 @@ impl Pinned {
             functions: record.manifest_hash.filter(|_| record.tool_type == ToolType::Api),
         }
     }
+}
 
-    /// Whether the record names its gateway in place of the tool's own address.
-    fn is_hidden(&self, tool: ToolId) -> bool {
-        let (Some(endpoint), Some(gateway)) = (&self.endpoint, &self.gateway) else { return false };
-        endpoint.starts_with(&tool_url(gateway, tool))
-    }
+/// Whether the record names a gateway, its own or an earlier one, in place of the tool's address.
+pub(crate) fn is_sealed(record: &ToolDefinition) -> bool {
+    let path = format!("/tools/{}", record.tool_id);
+    record.endpoint.as_ref().is_some_and(|it| it.trim_end_matches("/mcp").ends_with(&path))
 }
 
 impl Approval {
@@ -103,7 +123,7 @@ impl Approval {
                 "its {field} changed since it was approved: the operator can run `toolbooth gateway add {id}`"
             ));
         }
-        if then.is_hidden(id) && self.endpoint.is_none() {
+        if is_sealed(record) && self.endpoint.is_none() {
             return Some(
                 "its address is not known: the operator can add it from its source".into(),
             );
@@ -115,9 +135,16 @@ impl Approval {
         })
     }
 
+    /// Whether no other gateway can have become the tool's operator since this approval.
+    pub(crate) fn has_operator_of(&self, tool: &ToolState) -> bool {
+        tool.operator.is_none() || tool.operator == self.operator
+    }
+}
+
+impl Pinned {
     /// Ties a secret to its tool, and to the origin or program that receives it.
     fn secret_purpose(&self, tool: ToolId, private_endpoint: Option<&SecretString>) -> String {
-        let Pinned { tool_type, endpoint, spawn_spec, .. } = &self.pinned;
+        let Pinned { tool_type, endpoint, spawn_spec, .. } = self;
         let recipient = match spawn_spec.as_ref().filter(|_| *tool_type == ToolType::McpStdio) {
             Some(spec) => json!([spec.command, spec.args, spec.working_dir, spec.env]),
             None => {
@@ -134,6 +161,10 @@ fn endpoint_purpose(tool: ToolId) -> String {
     format!("endpoint {tool}")
 }
 
+fn document_purpose(tool: ToolId) -> String {
+    format!("document {tool}")
+}
+
 impl Folder {
     /// Approves a tool exactly as `record` has it, which is one that `registry` gave. From here on,
     /// its direct payments count.
@@ -146,6 +177,16 @@ impl Folder {
         record: &ToolDefinition,
         private: Private,
     ) -> Result {
+        self.approve_with(registry, record, private, None).await
+    }
+
+    pub(crate) async fn approve_with(
+        &self,
+        registry: &Registry,
+        record: &ToolDefinition,
+        private: Private,
+        provenance: Option<Provenance>,
+    ) -> Result {
         let tool = record.tool_id;
         if record.owner.is_none() {
             return Err(toolbooth_client::Error::from(ToolError::UnknownTool(tool)).into());
@@ -153,25 +194,57 @@ impl Folder {
         if private.secret.is_some() && record.upstream_auth.is_none() {
             return Err(Error::SecretUnused(tool));
         }
-        let since = registry.finalized().await?.info().await?.log.sequence;
-        ledger::enrol(&self.ledger_path(registry), tool, since).await?;
+        self.enrol(registry, tool).await?;
+        let operator = self.existing_operator()?.map(|signer| signer.address());
 
         self.edit(|settings| {
-            let (name, pinned) = (record.name.clone(), Pinned::of(record));
-            let mut new = Approval { name, pinned, endpoint: None, secret: None };
-            let private = match settings.tools.get(&tool) {
-                Some(old) => self.carry_over(tool, old, &new, private)?,
-                None => private,
+            let Private { endpoint, secret } = self.with_sealed(record, private)?;
+            let (pinned, old) = (Pinned::of(record), settings.tools.get(&tool));
+            let seal = |text: Option<SecretString>, purpose: String| {
+                let seal = |text| self.sealing_key(settings).map(|key| key.seal(&text, &purpose));
+                text.map(seal).transpose()
             };
-            if private.endpoint.is_some() || private.secret.is_some() {
-                let key = self.sealing_key(settings)?;
-                let purpose = new.secret_purpose(tool, private.endpoint.as_ref());
-                new.secret = private.secret.map(|secret| key.seal(&secret, &purpose));
-                new.endpoint = private.endpoint.map(|url| key.seal(&url, &endpoint_purpose(tool)));
-            }
+            let (selection, document) = match provenance {
+                Some(Provenance { only, document }) => {
+                    (Some(Selection { manifest: record.manifest_hash, only }), document)
+                }
+                None => (old.and_then(|old| old.selection.clone()), None),
+            };
+            let new = Approval {
+                name: record.name.clone(),
+                secret: seal(secret, pinned.secret_purpose(tool, endpoint.as_ref()))?,
+                endpoint: seal(endpoint, endpoint_purpose(tool))?,
+                document: seal(document, document_purpose(tool))?
+                    .or(old.and_then(|old| old.document.clone())),
+                operator: operator.filter(|_| operator == record.operator),
+                selection,
+                pinned,
+            };
             settings.tools.insert(tool, new);
+            settings.vouchers_from.remove(&tool);
             Ok(())
         })
+    }
+
+    /// Counts the tool's direct payments from the last finalized block on, unless it does already.
+    pub(crate) async fn enrol(&self, registry: &Registry, tool: ToolId) -> Result {
+        let since = registry.finalized().await?.info().await?.log.sequence;
+        let mut ledger = Database::open(&self.ledger_path(registry)).await?;
+        ledger.enrol(tool, since).await?;
+        ledger.close().await
+    }
+
+    /// How the record's functions were chosen, where none means all, if that is known.
+    pub(crate) fn selection(&self, record: &ToolDefinition) -> Result<Option<Vec<String>>> {
+        let settings = self.settings()?;
+        let selection = settings.tools.get(&record.tool_id).and_then(|it| it.selection.clone());
+        Ok(selection.filter(|it| it.manifest == record.manifest_hash).map(|it| it.only))
+    }
+
+    /// Where the tool's OpenAPI document is, if that is known.
+    pub(crate) fn document(&self, tool: ToolId) -> Result<Option<SecretString>> {
+        let document = self.settings()?.tools.get(&tool).and_then(|it| it.document.clone());
+        self.open_sealed(tool, &document, &document_purpose(tool))
     }
 
     /// Stops serving `tool`, and forgets its secret. What its channels owe is still claimed.
@@ -194,7 +267,7 @@ impl Folder {
             approval.secret = None;
             if let Some(secret) = secret {
                 let endpoint = self.unseal(tool, &approval)?.endpoint;
-                let purpose = approval.secret_purpose(tool, endpoint.as_ref());
+                let purpose = approval.pinned.secret_purpose(tool, endpoint.as_ref());
                 approval.secret = Some(self.sealing_key(settings)?.seal(secret, &purpose));
             }
             settings.tools.insert(tool, approval);
@@ -213,40 +286,42 @@ impl Folder {
     }
 
     pub(crate) fn unseal(&self, tool: ToolId, approval: &Approval) -> Result<Private> {
-        let open = |sealed: &Option<Sealed>, purpose: &str| match sealed {
-            None => Ok(None),
-            Some(sealed) => {
-                let opened = SealKey::read(&self.seal_key)?.open(sealed, purpose);
-                opened.map(Some).ok_or(Error::SealBroken(tool))
-            }
-        };
-        let endpoint = open(&approval.endpoint, &endpoint_purpose(tool))?;
-        let secret = open(&approval.secret, &approval.secret_purpose(tool, endpoint.as_ref()))?;
-        Ok(Private { endpoint, secret })
+        let endpoint = self.open_sealed(tool, &approval.endpoint, &endpoint_purpose(tool))?;
+        let purpose = approval.pinned.secret_purpose(tool, endpoint.as_ref());
+        Ok(Private { secret: self.open_sealed(tool, &approval.secret, &purpose)?, endpoint })
     }
 
-    /// Fills what `given` lacks from the `old` approval, as far as it fits the `new` one.
-    fn carry_over(
+    fn open_sealed(
         &self,
         tool: ToolId,
-        old: &Approval,
-        new: &Approval,
-        given: Private,
-    ) -> Result<Private> {
+        sealed: &Option<Sealed>,
+        purpose: &str,
+    ) -> Result<Option<SecretString>> {
+        let Some(sealed) = sealed else { return Ok(None) };
+        SealKey::read(&self.seal_key)?
+            .open(sealed, purpose)
+            .map(Some)
+            .ok_or(Error::SealBroken(tool))
+    }
+
+    /// Fills what `given` lacks from the tool's present approval, as far as that fits `record`.
+    pub(crate) fn with_sealed(&self, record: &ToolDefinition, given: Private) -> Result<Private> {
+        let (tool, new, settings) = (record.tool_id, Pinned::of(record), self.settings()?);
+        let Some(old) = settings.tools.get(&tool) else { return Ok(given) };
         let kept = self.unseal(tool, old)?;
-        let old_purpose = old.secret_purpose(tool, kept.endpoint.as_ref());
-        let same_upstream =
-            old.pinned.endpoint == new.pinned.endpoint || new.pinned.is_hidden(tool);
+        let old_purpose = old.pinned.secret_purpose(tool, kept.endpoint.as_ref());
+        let same_upstream = old.pinned.endpoint == new.endpoint || is_sealed(record);
         let endpoint = given.endpoint.or(kept.endpoint.filter(|_| same_upstream));
 
-        let fits = new.pinned.upstream_auth.is_some()
+        let fits = new.upstream_auth.is_some()
             && new.secret_purpose(tool, endpoint.as_ref()) == old_purpose;
         Ok(Private { endpoint, secret: given.secret.or(kept.secret.filter(|_| fits)) })
     }
 
     /// A key is made only while nothing is sealed, so that a missing one is never papered over.
     fn sealing_key(&self, settings: &Settings) -> Result<SealKey> {
-        let sealed = |tool: &Approval| tool.endpoint.is_some() || tool.secret.is_some();
+        let sealed =
+            |it: &Approval| it.endpoint.is_some() || it.secret.is_some() || it.document.is_some();
         match self.seal_key.exists() || settings.tools.values().any(sealed) {
             true => SealKey::read(&self.seal_key),
             false => SealKey::create(&self.seal_key),

@@ -6,8 +6,8 @@ use toolbooth_protocol::{Amount, Hash, ToolId};
 
 use super::{Folder, Settings};
 use crate::{
+    clock::unix_now,
     error::{Error, Result},
-    unix_now,
 };
 
 /// Lets secret scanners know a key.

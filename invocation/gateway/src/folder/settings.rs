@@ -12,7 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use toolbooth_files::replace;
-use toolbooth_protocol::{Hash, ToolId};
+use toolbooth_protocol::{Hash, ToolId, ToolState};
 
 use super::{ApiKey, Approval, Folder};
 use crate::error::{Error, Result};
@@ -25,6 +25,16 @@ pub(crate) struct Settings {
     pub(crate) tools: BTreeMap<ToolId, Approval>,
     /// By the hash of the key.
     pub(super) keys: BTreeMap<Hash, ApiKey>,
+    /// For a tool that is handed over, the first block at which it takes vouchers again.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) vouchers_from: BTreeMap<ToolId, u32>,
+}
+
+impl Settings {
+    /// Whether the tool is getting a new owner, operator or gateway, at the finalized `block`.
+    pub(crate) fn is_changing_hands(&self, tool: &ToolState, block: u32) -> bool {
+        tool.offered_to.is_some() || self.vouchers_from.get(&tool.id).is_some_and(|it| block < *it)
+    }
 }
 
 /// The settings last read, and their file. Replacing the file unlinks it, which its handle shows.
@@ -61,6 +71,11 @@ impl Folder {
         }
         let settings = Arc::new(serde_json::from_str(&text).map_err(Error::file(&path))?);
         Ok(cache.insert((file, read, settings)).2.clone())
+    }
+
+    /// Has the gateway take no vouchers for `tool` until it has seen `block`.
+    pub(crate) fn pause_vouchers(&self, tool: ToolId, block: u32) -> Result {
+        self.edit(|settings| Ok(settings.vouchers_from.insert(tool, block))).map(drop)
     }
 
     /// Changes the settings, one process at a time. After an error they are as they were.

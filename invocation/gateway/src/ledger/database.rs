@@ -1,89 +1,186 @@
-//! The ledger's SQLite file, and what other processes may do with it while a gateway runs.
+//! The ledger's SQLite file. Other processes may read it, and enrol tools, while a gateway runs.
 
-use std::{path::Path, time::Duration};
+use std::{io::Write, path::Path, time::Duration};
 
-use futures::TryStreamExt;
+use futures::{Stream, StreamExt};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
-    ConnectOptions, Connection, SqliteConnection,
+    AssertSqlSafe, ConnectOptions, Connection, SqliteConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
 use toolbooth_protocol::ToolId;
 
-use super::{Account, Direct};
+use super::{
+    channel::ChannelCharges,
+    payment::{DirectPayment, PaymentId, Spent},
+};
 use crate::error::{Error, Result};
 
 /// In order. `user_version` counts those that a file has had.
 const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/0001_ledger.sql")];
+/// Rows that one step of forgetting changes, so that calls never wait long for it.
+const FORGET_ROWS: u32 = 1000;
+/// A disk with less room than this counts as full.
+const ROOM_BYTES: usize = 4 << 20;
 
-pub(super) async fn open(path: &Path) -> Result<SqliteConnection> {
-    let options = SqliteConnectOptions::new()
-        .filename(path)
-        .create_if_missing(true)
-        .journal_mode(SqliteJournalMode::Wal)
-        .synchronous(SqliteSynchronous::Full)
-        .pragma("temp_store", "memory")
-        .busy_timeout(Duration::from_secs(30))
-        .disable_statement_logging();
-    let failed = |error| Error::Ledger(format!("{}: {error}", path.display()));
-    let mut db = options.connect().await.map_err(failed)?;
+pub(crate) struct Database(pub(super) SqliteConnection);
 
-    let mut transaction = db.begin_with("BEGIN IMMEDIATE").await.map_err(failed)?;
-    let version = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut *transaction);
-    let version: u32 = version.await.map_err(failed)?;
-    let missing = MIGRATIONS.get(version as usize..).ok_or(Error::FormatTooNew(path.into()))?;
-    for (migration, version) in missing.iter().zip(version + 1..) {
-        let sql = sqlx::AssertSqlSafe(format!("{migration}; PRAGMA user_version = {version}"));
-        sqlx::query(sql).execute(&mut *transaction).await.map_err(failed)?;
+impl Database {
+    pub(crate) async fn open(path: &Path) -> Result<Self> {
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("temp_store", "memory")
+            .busy_timeout(Duration::from_secs(30))
+            .disable_statement_logging();
+        let failed = |error| Error::Ledger(format!("{}: {error}", path.display()));
+        let mut db = options.connect().await.map_err(failed)?;
+
+        let mut transaction = db.begin_with("BEGIN IMMEDIATE").await.map_err(failed)?;
+        let version = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut *transaction);
+        let version: u32 = version.await.map_err(failed)?;
+        let missing = MIGRATIONS.get(version as usize..).ok_or(Error::FormatTooNew(path.into()))?;
+        for (migration, version) in missing.iter().zip(version + 1..) {
+            let sql = AssertSqlSafe(format!("{migration}; PRAGMA user_version = {version}"));
+            sqlx::query(sql).execute(&mut *transaction).await.map_err(failed)?;
+        }
+        transaction.commit().await.map_err(failed)?;
+        Ok(Self(db))
     }
-    transaction.commit().await.map_err(failed)?;
-    Ok(db)
-}
 
-/// Has the ledger at `path` count the direct payments for `tool` after the event `since`, unless
-/// it counts them already.
-pub(crate) async fn enrol(path: &Path, tool: ToolId, since: u64) -> Result {
-    let mut db = open(path).await?;
-    insert_tool(&mut db, tool, since).await?;
-    db.close().await.map_err(Error::ledger)
-}
-
-pub(super) async fn insert_tool(db: &mut SqliteConnection, tool: ToolId, since: u64) -> Result {
-    let insert = sqlx::query("INSERT INTO tools VALUES (?, ?) ON CONFLICT DO NOTHING");
-    let insert = insert.bind(tool.to_string()).bind(integer(since)?);
-    insert.execute(db).await.map(drop).map_err(Error::ledger)
-}
-
-/// Every channel's account, and whether it is closed for good. `spent` is shown each direct
-/// payment that has bought a call.
-pub(crate) async fn read(
-    path: &Path,
-    mut spent: impl FnMut(Direct) -> Result + Send,
-) -> Result<Vec<(Account, bool)>> {
-    let mut db = open(path).await?;
-    let accounts = sqlx::query_as("SELECT account, closed FROM channels ORDER BY id");
-    let accounts: Vec<(String, bool)> = accounts.fetch_all(&mut db).await.map_err(Error::ledger)?;
-
-    let mut payments = sqlx::query_scalar::<_, String>(
-        "SELECT payment FROM payments JOIN calls ON source = -sequence WHERE charged_at NOT NULL",
-    )
-    .fetch(&mut db);
-    while let Some(payment) = payments.try_next().await.map_err(Error::ledger)? {
-        spent(from_json(&payment)?)?;
+    pub(crate) async fn close(self) -> Result {
+        self.0.close().await.map_err(Error::ledger)
     }
-    drop(payments);
-    db.close().await.map_err(Error::ledger)?;
-    accounts.iter().map(|(account, closed)| Ok((from_json(account)?, *closed))).collect()
+
+    /// Counts the direct payments for `tool` after the event `since`, unless it does already.
+    pub(crate) async fn enrol(&mut self, tool: ToolId, since: u64) -> Result {
+        let insert = sqlx::query("INSERT INTO tools VALUES (?, ?) ON CONFLICT DO NOTHING");
+        let insert = insert.bind(tool.to_string()).bind(integer(since)?);
+        insert.execute(&mut self.0).await.map(drop).map_err(Error::ledger)
+    }
+
+    /// Every channel's charges, and whether it is closed for good.
+    pub(crate) async fn channels(&mut self) -> Result<Vec<(ChannelCharges, bool)>> {
+        let select = sqlx::query_as("SELECT account, closed FROM channels ORDER BY id");
+        let rows: Vec<(String, bool)> =
+            select.fetch_all(&mut self.0).await.map_err(Error::ledger)?;
+        rows.iter().map(|(charges, closed)| Ok((from_json(charges)?, *closed))).collect()
+    }
+
+    /// Each direct payment that has bought a call.
+    pub(crate) fn spent_payments(&mut self) -> impl Stream<Item = Result<DirectPayment>> {
+        let select = sqlx::query_scalar::<_, String>(
+            "SELECT payment FROM payments JOIN calls ON source = -sequence WHERE charged_at NOT NULL",
+        );
+        select.fetch(&mut self.0).map(|row| from_json(&row.map_err(Error::ledger)?))
+    }
+
+    /// Earlier releases stored reservations, which a crash left behind.
+    pub(super) async fn release_reservations(&mut self) -> Result {
+        let delete = sqlx::query("DELETE FROM calls WHERE charged_at IS NULL");
+        delete.execute(&mut self.0).await.map(drop).map_err(Error::ledger)
+    }
+
+    pub(super) async fn is_enrolled(&mut self, tool: ToolId) -> Result<bool> {
+        let select = sqlx::query("SELECT 1 FROM tools WHERE id = ?").bind(tool.to_string());
+        Ok(select.fetch_optional(&mut self.0).await.map_err(Error::ledger)?.is_some())
+    }
+
+    pub(super) async fn payment(&mut self, sequence: u64) -> Result<Option<DirectPayment>> {
+        let select = sqlx::query_scalar("SELECT payment FROM payments WHERE sequence = ?");
+        let found = select.bind(integer(sequence)?).fetch_optional(&mut self.0).await;
+        found.map_err(Error::ledger)?.map(|text: String| from_json(&text)).transpose()
+    }
+
+    pub(super) async fn keep_payment(
+        &mut self,
+        sequence: u64,
+        payment: DirectPayment,
+    ) -> Result<bool> {
+        let insert = sqlx::query(
+            "INSERT OR REPLACE INTO payments SELECT ?1, ?2 FROM tools WHERE id = ?3 AND since < ?1",
+        );
+        let insert =
+            insert.bind(integer(sequence)?).bind(to_json(&payment)?).bind(payment.tool.to_string());
+        Ok(insert.execute(&mut self.0).await.map_err(Error::ledger)?.rows_affected() > 0)
+    }
+
+    pub(super) async fn spent(&mut self, payment: PaymentId) -> Result<Option<Spent>> {
+        let select =
+            sqlx::query_as("SELECT request, answer FROM calls WHERE source = ? AND memo = ?");
+        let select = select.bind(payment.kind.source()).bind(&payment.memo.0[..]);
+        let found = select.fetch_optional(&mut self.0).await.map_err(Error::ledger)?;
+        Ok(found.map(|(request, answer)| Spent { request, answer }))
+    }
+
+    pub(super) async fn save_channel(&mut self, charges: &ChannelCharges, closed: bool) -> Result {
+        let insert = sqlx::query("INSERT OR REPLACE INTO channels VALUES (?, ?, ?)");
+        let insert = insert.bind(integer(charges.id.0)?).bind(closed).bind(to_json(charges)?);
+        insert.execute(&mut self.0).await.map(drop).map_err(Error::ledger)
+    }
+
+    pub(super) async fn answer_bytes(&mut self) -> Result<u64> {
+        let sum = sqlx::query_scalar(
+            "SELECT coalesce(sum(octet_length(answer)), 0) FROM calls WHERE answer IS NOT NULL",
+        );
+        sum.fetch_one(&mut self.0).await.map_err(Error::ledger)
+    }
+
+    /// Drops some of the answers that were charged `before`. Returns their size.
+    pub(super) async fn forget_answers(&mut self, before: u64) -> Result<u64> {
+        let oldest = format!(
+            "id IN (SELECT id FROM calls WHERE answer IS NOT NULL AND charged_at < {before} \
+             ORDER BY charged_at, id LIMIT {FORGET_ROWS})"
+        );
+        let sum =
+            format!("SELECT coalesce(sum(octet_length(answer)), 0) FROM calls WHERE {oldest}");
+        let sum = sqlx::query_scalar(AssertSqlSafe(sum)).persistent(false);
+        let bytes = sum.fetch_one(&mut self.0).await.map_err(Error::ledger)?;
+        let update = AssertSqlSafe(format!("UPDATE calls SET answer = NULL WHERE {oldest}"));
+        sqlx::query(update).persistent(false).execute(&mut self.0).await.map_err(Error::ledger)?;
+        Ok(bytes)
+    }
+
+    /// Drops some of the spent vouchers that have no answer left, and whose channels are closed and
+    /// so take none. Returns whether there were any.
+    pub(super) async fn forget_vouchers(&mut self) -> Result<bool> {
+        let delete = sqlx::query(
+            "DELETE FROM calls WHERE id IN (SELECT calls.id FROM channels CROSS JOIN calls \
+             ON source = channels.id WHERE closed AND answer IS NULL LIMIT ?)",
+        );
+        let deleted = delete.bind(FORGET_ROWS).execute(&mut self.0).await;
+        Ok(deleted.map_err(Error::ledger)?.rows_affected() > 0)
+    }
+
+    /// Makes a write that changes nothing.
+    pub(super) async fn touch(&mut self) -> Result {
+        let pragma = AssertSqlSafe(format!("PRAGMA user_version = {}", MIGRATIONS.len()));
+        sqlx::query(pragma).execute(&mut self.0).await.map(drop).map_err(Error::ledger)
+    }
 }
 
-pub(super) fn integer(number: u64) -> Result<i64> {
+/// Checks for room beside the ledger at `path`. It writes a file, as a quota or a size limit does
+/// not show in a disk's free space.
+pub(crate) async fn check_room(path: &Path) -> Result {
+    let folder = path.with_file_name(".");
+    let write = move || {
+        let written = tempfile::tempfile_in(&folder)
+            .and_then(|mut file| file.write_all(&vec![1; ROOM_BYTES]));
+        written.map_err(Error::file(&folder))
+    };
+    tokio::task::spawn_blocking(write).await.map_err(Error::ledger)?
+}
+
+fn integer(number: u64) -> Result<i64> {
     number.try_into().map_err(Error::ledger)
 }
 
-pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
+fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(Error::ledger)
 }
 
-pub(super) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(Error::ledger)
 }

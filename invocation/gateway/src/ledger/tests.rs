@@ -5,12 +5,12 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use toolbooth_protocol::{
-    Channel, ChannelStatus, Revision, SessionKey, Signature, SignedVoucher, Voucher,
+    Address, ChannelStatus, Revision, SessionKey, Signature, SignedVoucher, Voucher,
 };
 use toolbooth_transport::Code;
 
-use super::*;
-use crate::config::ANSWER_LIFE_SECS;
+use super::{payment::PaymentKind, *};
+use crate::clock::unix_now;
 
 const MEMO: Hash = Hash([1; 32]);
 const REQUEST: Hash = Hash([2; 32]);
@@ -43,7 +43,7 @@ proptest! {
         deposit in 1..200u128,
         steps in prop::collection::vec((1..9u128, 0..150u128, 0..30u64, 0..4u8), 0..120),
     ) {
-        let (mut account, mut running, mut charged) = (Account::new(&channel(deposit), 1), vec![], (0, 0));
+        let (mut account, mut running, mut charged) = (ChannelCharges::new(&channel(deposit), 1), vec![], (0, 0));
         for (price, amount, calls, step) in steps {
             if step < 2 {
                 let offered = voucher(amount, calls);
@@ -70,31 +70,58 @@ proptest! {
 #[tokio::test]
 async fn an_answer_is_kept_for_a_day_and_a_mark_while_its_payment_can_be_presented() {
     let folder = tempfile::TempDir::new().unwrap();
-    let mut book = Book::open(&folder.path().join("ledger.db")).await.unwrap();
-    let [on_channel, direct] = [1, -1].map(|source| Ticket { source, memo: MEMO });
-    let reserve = async |book: &mut Book| {
-        let purchase = (on_channel, REQUEST);
-        book.reserve_on((channel(9), 1), voucher(9, 9), Amount(1), purchase).await.unwrap()
-    };
-    let recalled = async |book: &mut Book, ticket| {
-        book.recall(ticket).await.unwrap().map(|spent| spent.answer_to(REQUEST).is_some())
-    };
-    for call in [reserve(&mut book).await, book.reserve(direct, REQUEST).await.unwrap()] {
-        book.settle(call.unwrap(), Some("{}".into())).await.unwrap();
+    let path = folder.path().join("ledger.db");
+    let (ledger, committing) = Ledger::open(&path).await.unwrap();
+    tokio::spawn(committing);
+    let kinds =
+        [PaymentKind::Voucher { channel: ChannelId(1) }, PaymentKind::Direct { sequence: 1 }];
+    let [on_channel, direct] = kinds.map(|kind| PaymentId { kind, memo: MEMO });
+    let reserve = || ledger.reserve_voucher(&(channel(9), 1), &voucher(9, 9), Amount(1), 0);
+    let recall = async |payment| ledger.recall(payment).await.unwrap();
+    let answer = async |payment| recall(payment).await.map(|spent| spent.answer_to(REQUEST));
+    let recalled = async |payment| answer(payment).await.map(|answer| answer.is_ok());
+    for (call, payment) in [(reserve().unwrap(), on_channel), (ledger.reserve_direct(), direct)] {
+        call.charge(payment, REQUEST, "\"é\"".into()).await.unwrap();
     }
-    book.commit().await.unwrap();
     let (today, later) = (unix_now(), unix_now() + ANSWER_LIFE_SECS + 1);
 
-    assert!(!book.forget(today).await.unwrap());
-    assert_eq!(recalled(&mut book, on_channel).await, Some(true));
+    assert!(!ledger.forget(today).await.unwrap());
+    assert_eq!(recalled(on_channel).await, Some(true));
+    let stored = Database::open(&path).await.unwrap().answer_bytes().await.unwrap();
+    assert_eq!((ledger.answer_bytes(), stored), (8, 8));
 
-    assert!(book.forget(later).await.unwrap());
-    assert_eq!(recalled(&mut book, on_channel).await, Some(false));
-    assert_eq!(reserve(&mut book).await.err().unwrap().code, Code::PaymentSpent);
+    assert!(ledger.forget(later).await.unwrap());
+    assert_eq!((recalled(on_channel).await, ledger.answer_bytes()), (Some(false), 0));
+    assert_eq!(answer(on_channel).await.unwrap().unwrap_err().code, Code::PaymentSpent);
 
-    book.close_account(ChannelId(1), Amount(1)).await.unwrap();
-    assert!(book.forget(later).await.unwrap());
-    assert_eq!(recalled(&mut book, on_channel).await, None);
-    assert_eq!(reserve(&mut book).await.err().unwrap().code, Code::ChannelClosed);
-    assert_eq!(recalled(&mut book, direct).await, Some(false));
+    ledger.close_channel(ChannelId(1), Amount(1)).await;
+    assert!(ledger.forget(later).await.unwrap());
+    assert_eq!(recalled(on_channel).await, None);
+    assert_eq!(reserve().err().unwrap().code, Code::ChannelClosed);
+    assert_eq!(recalled(direct).await, Some(false));
+}
+
+#[tokio::test]
+async fn a_charge_that_the_disk_has_no_room_for_changes_nothing() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let (ledger, committing) = Ledger::open(&folder.path().join("ledger.db")).await.unwrap();
+    tokio::spawn(committing);
+    let payment = PaymentId { kind: PaymentKind::Voucher { channel: ChannelId(1) }, memo: MEMO };
+    let charge = async || {
+        let call = ledger.reserve_voucher(&(channel(1), 1), &voucher(1, 1), Amount(1), 0);
+        call.unwrap().charge(payment, REQUEST, "x".repeat(100_000)).await
+    };
+    let run = async |sql: &'static str| {
+        sqlx::query(sql).execute(&mut ledger.writer.lock().await.0).await.unwrap();
+    };
+
+    run("PRAGMA max_page_count = 1").await;
+    assert!(charge().await.is_err() && !ledger.is_writable());
+    assert!(ledger.recall(payment).await.unwrap().is_none());
+    assert_eq!((ledger.channels()[0].claim(false), ledger.answer_bytes()), (None, 0));
+
+    run("PRAGMA max_page_count = 1000").await;
+    ledger.check_disk().await;
+    assert!(ledger.is_writable() && charge().await.is_ok());
+    assert_eq!(ledger.channels()[0].unclaimed(), Amount(1));
 }

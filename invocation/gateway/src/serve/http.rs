@@ -1,9 +1,6 @@
 //! Calls over plain HTTP, with x402 in headers.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
@@ -13,25 +10,27 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use toolbooth_protocol::ToolId;
 use toolbooth_transport::{Code, Problem, x402};
 
 use super::{api_key, refusal, tool_id};
-use crate::booth::{Booth, Call, Reply};
+use crate::{
+    booth::{Booth, Call, Reply},
+    health::HealthCheck,
+};
 
 /// How long a client has to send its body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-/// 503 while the view of the chain is too old for vouchers, or claims fail.
+/// 503 while anything needs the operator's attention.
 pub(super) async fn health(State(booth): State<Arc<Booth>>) -> Response {
-    let age = booth.chain.age();
-    let claims_fail = booth.claims_fail.load(Ordering::Relaxed);
-    let healthy = age <= booth.config.max_chain_age && !claims_fail;
-    let status = if healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    let facts = json!({ "chain_age_secs": age.as_secs(), "claims_fail": claims_fail, "operator": booth.operator.address() });
-    (status, Json(facts)).into_response()
+    let Booth { registry, config, folder, operator, catalogue, chain, ledger, .. } = &*booth;
+    let check = HealthCheck { registry, config, folder, operator, catalogue, chain, ledger };
+    let health = check.run().await;
+    let status = if health.healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (status, Json(health)).into_response()
 }
 
 pub(super) async fn describe(State(booth): State<Arc<Booth>>, Path(id): Path<String>) -> Response {

@@ -20,8 +20,8 @@ use parking_lot::Mutex;
 use rmcp::{ErrorData, model::ErrorCode};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use toolbooth_protocol::ToolId;
-use toolbooth_transport::Problem;
+use toolbooth_protocol::{ToolDefinition, ToolId, ToolType};
+use toolbooth_transport::{Code, Problem};
 
 use self::caller::{Caller, SESSION_HEADER, Session};
 use super::{http::read_body, refusal, tool_id};
@@ -107,12 +107,10 @@ impl Front {
             };
         let result = match (message.method.as_str(), caller.is_modern) {
             ("tools/call", _) => return Ok(call::call(self.clone(), tool, caller, message).await),
-            ("tools/list", _) => {
-                Ok(listing::functions(self.booth.tool(tool).await?, caller.is_modern))
-            }
-            ("server/discover", true) => Ok(listing::discovery(&self.booth.tool(tool).await?)),
+            ("tools/list", _) => Ok(listing::functions(self.record(tool).await?, caller.is_modern)),
+            ("server/discover", true) => Ok(listing::discovery(&self.record(tool).await?)),
             ("initialize", false) => {
-                let greeting = listing::greeting(&self.booth.tool(tool).await?, &message.params);
+                let greeting = listing::greeting(&self.record(tool).await?, &message.params);
                 let session = Session::new(&message.params["capabilities"]).to_string();
                 let reply = Json(reply(&message.id, Ok(greeting)));
                 return Ok(([(SESSION_HEADER, session)], reply).into_response());
@@ -127,6 +125,20 @@ impl Front {
             }
         };
         Ok(Json(reply(&message.id, result)).into_response())
+    }
+
+    /// The tool's record. One that is no longer served gets an empty record that says why, since a
+    /// client must connect before it can ask again for an answer that it has paid for.
+    async fn record(&self, tool: ToolId) -> Result<ToolDefinition, Problem> {
+        let problem = match self.booth.tool(tool).await {
+            Ok(record) => return Ok(record),
+            Err(problem) => problem,
+        };
+        let withdrawn = matches!(problem.code, Code::UnknownTool | Code::ToolUnavailable);
+        if !(withdrawn && self.booth.ledger.is_enrolled(tool).await?) {
+            return Err(problem);
+        }
+        Ok(ToolDefinition::new(tool.to_string(), "0.0.0", ToolType::Mcp, "", problem.detail, ""))
     }
 
     fn set_level(&self, caller: &Caller, params: &Value) -> Result<Value, ErrorData> {

@@ -1,7 +1,9 @@
-//! One channel's account: the arithmetic that keeps every charge claimable.
+//! One channel's charges: the arithmetic that keeps every charge claimable.
 
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Address, Amount, Channel, ChannelId, Claim, SignedVoucher, ToolId};
+use toolbooth_protocol::{
+    Address, Amount, Channel, ChannelId, ChannelStatus, Claim, SignedVoucher, ToolId,
+};
 use toolbooth_transport::{Code, Problem};
 
 /// Money and calls, which a voucher bounds together.
@@ -33,7 +35,7 @@ impl Usage {
 
 /// Charged + reserved stays within the deposit, and within both ceilings of `voucher`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Account {
+pub(crate) struct ChannelCharges {
     pub(crate) id: ChannelId,
     pub(crate) tool: ToolId,
     pub(crate) payer: Address,
@@ -41,15 +43,21 @@ pub(crate) struct Account {
     /// What the chain had paid out at the block `seen_at`, where the channel still had a record.
     pub(crate) claimed: Amount,
     pub(crate) seen_at: u32,
-    /// Whether it takes no more vouchers.
+    /// The chain's time when its debt began, or was last claimed. Earlier releases stored none.
+    #[serde(default)]
+    pub(crate) owed_since: u64,
+    /// Whether its total is final: it takes no more vouchers, and its last call has ended.
     pub(crate) stopped: bool,
+    /// Whether it takes no more vouchers.
+    #[serde(skip)]
+    stopping: bool,
     voucher: Option<SignedVoucher>,
     /// Calls under way. None outlives the process.
     #[serde(skip)]
     reserved: Usage,
 }
 
-impl Account {
+impl ChannelCharges {
     pub(crate) fn new(channel: &Channel, block: u32) -> Self {
         Self {
             id: channel.id,
@@ -58,7 +66,9 @@ impl Account {
             charged: Usage { amount: channel.claimed, calls: channel.calls },
             claimed: channel.claimed,
             seen_at: block,
+            owed_since: 0,
             stopped: false,
+            stopping: false,
             voucher: None,
             reserved: Usage::default(),
         }
@@ -72,14 +82,20 @@ impl Account {
         self.charged.calls = self.charged.calls.max(channel.calls);
     }
 
-    /// The account with one more call under way, if `offered` or the stored voucher covers it.
+    /// Takes no more vouchers once the payer has asked to close.
+    pub(super) fn stop_if_closing(&mut self, status: ChannelStatus) {
+        self.stopping |= status != ChannelStatus::Open;
+        self.stopped |= self.stopping && self.is_idle();
+    }
+
+    /// A copy with one more call under way, if `offered` or the stored voucher covers it.
     pub(crate) fn with_reserved(
         &self,
         price: Amount,
         offered: &SignedVoucher,
         deposit: Amount,
     ) -> Result<Self, Problem> {
-        if self.stopped {
+        if self.stopped || self.stopping {
             return Err(closed(self.id));
         }
         let reserved = self.reserved.checked_add(Usage::call(price));

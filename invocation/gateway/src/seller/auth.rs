@@ -1,16 +1,21 @@
-//! `--auth KIND`.
+//! How an upstream takes its key.
 
 use std::str::FromStr;
 
 use toolbooth_protocol::UpstreamAuth;
 use toolbooth_transport::import::SECRET_LABEL;
 
-/// A way to send the key, with the name to send it under if one was typed.
-#[derive(Clone)]
-pub(super) enum Auth {
+/// A way to send the key, with the name to send it under if that is not the usual one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Auth {
+    /// In `Authorization: Bearer`.
     Bearer,
+    /// In a header: `X-API-Key`.
     Header(Option<String>),
+    /// In a query parameter: `api_key`.
     QueryParam(Option<String>),
+    /// In a command's environment.
     EnvVar(Option<String>),
 }
 
@@ -31,7 +36,7 @@ impl FromStr for Auth {
 }
 
 impl Auth {
-    /// The record's form. A name that was not typed is that of `known`, or else the usual one.
+    /// The record's form. A name that was not given is that of `known`, or else the usual one.
     pub(super) fn resolve(self, known: Option<&UpstreamAuth>, variable: &str) -> UpstreamAuth {
         let sealed_secret_ref = SECRET_LABEL.into();
         match (self, known) {

@@ -1,0 +1,71 @@
+//! Claims and closes that are sent together.
+
+use futures::future::{join, join_all};
+use toolbooth_client::{self as client, Action, Registry, Signer};
+use toolbooth_protocol::{Amount, ChannelId, Claim, ToolError};
+
+use crate::{error::Result, ledger::ChannelCharges};
+
+/// Claims in one transaction.
+pub(super) const CLAIMS: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    claims: Vec<Claim>,
+    /// Those to close that owe nothing.
+    closes: Vec<ChannelId>,
+}
+
+impl Batch {
+    pub(crate) fn add(&mut self, charges: &ChannelCharges, close: bool) {
+        match charges.claim(close) {
+            Some(claim) => self.claims.push(claim),
+            None => self.closes.extend(close.then_some(charges.id)),
+        }
+    }
+
+    /// The most that sending it can cost, fees and new accounts together.
+    pub(super) async fn cost(&self, registry: &Registry, signer: &Signer) -> Result<Amount> {
+        let mut actions: Vec<_> = self.claims.chunks(CLAIMS).map(Action::Claim).collect();
+        actions.extend(self.closes.iter().copied().map(Action::CloseChannel));
+        let mut total = Amount::ZERO;
+        for action in actions {
+            total.0 = total.0.saturating_add(registry.cost(signer, action).await?.total().0);
+        }
+        Ok(total)
+    }
+
+    /// Sends all its transactions at once, so that they share one wait for finality. Returns the
+    /// channels that the contract refused, other than those that were closed already.
+    pub(crate) async fn send(
+        &self,
+        registry: &Registry,
+        signer: &Signer,
+    ) -> Result<Vec<(ChannelId, ToolError)>> {
+        // A registry without channels refuses even an empty claim.
+        if self.outcomes().next().is_none() {
+            return Ok(Vec::new());
+        }
+        let closes = join_all(self.closes.iter().map(|id| registry.close_channel(signer, *id)));
+        let (claimed, closed) = join(registry.claim(signer, &self.claims), closes).await;
+
+        let mut refused = claimed?.skipped;
+        for (id, closed) in self.closes.iter().zip(closed) {
+            match closed {
+                Err(client::Error::Refused(reason)) => refused.push((*id, reason)),
+                closed => drop(closed?),
+            }
+        }
+        let is_closed = |reason: &ToolError| {
+            matches!(reason, ToolError::ChannelClosed(_) | ToolError::UnknownChannel(_))
+        };
+        refused.retain(|(_, reason)| !is_closed(reason));
+        Ok(refused)
+    }
+
+    /// Each channel, with its total and whether it is closed once this is final.
+    pub(super) fn outcomes(&self) -> impl Iterator<Item = (ChannelId, Amount, bool)> {
+        let claims = self.claims.iter().map(|it| (it.voucher.voucher.channel, it.amount, it.close));
+        claims.chain(self.closes.iter().map(|id| (*id, Amount::ZERO, true)))
+    }
+}

@@ -1,0 +1,160 @@
+//! What is wrong with a running gateway and with each tool, in words that any caller may read.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use toolbooth_client::Registry;
+use toolbooth_protocol::{Address, Status, ToolId};
+use toolbooth_transport::{Code, Problem, Reach, http_client};
+
+use crate::{
+    catalogue::{Catalogue, Offer},
+    chain::ChainView,
+    config::Config,
+    error::{Error, Result},
+    folder::{Folder, Settings},
+    ledger::Ledger,
+    operator::{Funds, Operator},
+};
+
+pub(crate) const DISK_FULL: &str =
+    "the gateway cannot write its ledger, so it sells nothing: its disk is full or failing";
+/// How long a command waits for a running gateway's answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The body of `GET /health`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Health {
+    /// Whether nothing needs the operator's attention.
+    pub(crate) healthy: bool,
+    /// The gateway's own.
+    pub(crate) problem: Option<String>,
+    warning: Option<String>,
+    pub(crate) tools: Vec<ToolHealth>,
+    chain_age_secs: u64,
+    claims_fail: bool,
+    operator: Address,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ToolHealth {
+    pub(crate) tool_id: ToolId,
+    pub(crate) problem: Option<String>,
+    /// Whether a call that a voucher pays for is under way.
+    pub(crate) vouchers_in_use: bool,
+}
+
+pub(crate) struct HealthCheck<'a> {
+    pub(crate) registry: &'a Registry,
+    pub(crate) config: &'a Config,
+    pub(crate) folder: &'a Folder,
+    pub(crate) operator: &'a Operator,
+    pub(crate) catalogue: &'a Catalogue,
+    pub(crate) chain: &'a ChainView,
+    pub(crate) ledger: &'a Ledger,
+}
+
+impl HealthCheck<'_> {
+    pub(crate) async fn run(&self) -> Health {
+        let (condition, age) = (self.operator.condition.lock().clone(), self.chain.age());
+        let (read, mut problems) = (self.offers().await, Vec::new());
+        if read.is_err() {
+            problems.push("the gateway cannot read its settings or its tools' records".to_owned());
+        }
+        let (settings, offers) = read.unwrap_or_default();
+        let storage = check_storage(self.ledger, self.config).err().map(|problem| problem.detail);
+        let is_operator = offers.iter().any(|offer| self.operator.operates(offer.state()));
+        let funds = condition.funds.filter(|funds| is_operator || !funds.reserve.is_zero());
+        let funds = funds.and_then(Funds::problem);
+        problems.extend(storage.iter().chain(&funds).cloned());
+        if condition.claims_fail {
+            problems
+                .push("claims fail, so no vouchers are taken: the gateway's log says why".into());
+        }
+        if age > self.config.max_chain_age {
+            let age = age.as_secs();
+            problems.push(format!("the last finalized block is {age} seconds old: check the node"));
+        }
+
+        let (mut healthy, mut tools) = (problems.is_empty(), Vec::new());
+        let channels = self.ledger.channels();
+        for offer in offers {
+            let tool = offer.state();
+            let status = tool.status_at(self.chain.now(), self.registry.config().liveness_ttl);
+            let fault = (offer.problem())
+                .or(storage.clone().filter(|_| !tool.price.is_zero()))
+                .or(funds.clone().filter(|_| self.operator.operates(tool)))
+                .or((status == Status::Silent).then(|| "it is silent".into()));
+            // What the owner chose is no reason for an alert.
+            let problem = match status {
+                Status::Paused => Some("it is paused".into()),
+                Status::Deprecated => Some("it is deprecated".into()),
+                Status::Active | Status::Silent => {
+                    healthy &= fault.is_none();
+                    let handover = "it is being handed over, so it takes only direct payments";
+                    let changing = settings.is_changing_hands(tool, self.chain.block());
+                    fault.or(changing.then(|| handover.into()))
+                }
+            };
+            let vouchers_in_use = channels.iter().any(|it| it.tool == tool.id && !it.is_idle());
+            tools.push(ToolHealth { tool_id: tool.id, problem, vouchers_in_use });
+        }
+        Health {
+            healthy,
+            problem: (!problems.is_empty()).then(|| problems.join("; ")),
+            warning: condition.no_vouchers.map(Into::into),
+            tools,
+            chain_age_secs: age.as_secs(),
+            claims_fail: condition.claims_fail || funds.is_some(),
+            operator: self.operator.signer.address(),
+        }
+    }
+
+    async fn offers(&self) -> Result<(Arc<Settings>, Vec<Arc<Offer>>)> {
+        let (settings, mut offers) = (self.folder.settings()?, Vec::new());
+        for id in settings.tools.keys() {
+            offers.extend(self.catalogue.offer(*id, &settings).await?);
+        }
+        Ok((settings, offers))
+    }
+}
+
+impl Health {
+    /// Asks the gateway that listens at `address` on this machine.
+    pub(crate) async fn fetch(mut address: SocketAddr) -> Result<Self> {
+        if address.ip() == Ipv4Addr::UNSPECIFIED {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let fetch = async {
+            let client = http_client(Reach::Anywhere).no_proxy().tls_certs_only([]).build()?;
+            let request = client.get(format!("http://{address}/health")).timeout(PATIENCE);
+            request.send().await?.json().await
+        };
+        fetch.await.map_err(|_| Error::NotAnswering(address))
+    }
+
+    pub(crate) fn tool(&self, id: ToolId) -> Option<&ToolHealth> {
+        self.tools.iter().find(|tool| tool.tool_id == id)
+    }
+}
+
+/// Refuses a sale whose answer could not be kept for its buyer. No stored answer makes way for it:
+/// each was paid for, and its buyer may not have received it.
+pub(crate) fn check_storage(ledger: &Ledger, config: &Config) -> std::result::Result<(), Problem> {
+    if !ledger.is_writable() {
+        return Err(Problem::new(Code::GatewayFailed, DISK_FULL));
+    }
+    let cap = config.stored_answer_bytes;
+    if ledger.answer_bytes() >= cap {
+        let detail = format!(
+            "the gateway's stored answers have reached their cap of {cap} bytes, so it sells nothing \
+             until some expire: its operator can raise --max-stored-answers"
+        );
+        return Err(Problem::new(Code::ToolUnavailable, detail));
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! A payment for one call, as the ledger knows it.
+
+use serde::{Deserialize, Serialize};
+use toolbooth_protocol::{Address, Amount, ChannelId, Hash, ToolId};
+use toolbooth_transport::{Code, Problem, x402::Proof};
+
+/// Identifies a payment for one call. Making one takes the payment's secret.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct PaymentId {
+    pub(super) kind: PaymentKind,
+    pub(super) memo: Hash,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum PaymentKind {
+    Direct { sequence: u64 },
+    Voucher { channel: ChannelId },
+}
+
+impl PaymentId {
+    /// `None` for a number that no chain will reach.
+    pub(crate) fn of(proof: &Proof) -> Option<Self> {
+        let (kind, secret) = match *proof {
+            Proof::Direct { sequence, secret, .. } => (PaymentKind::Direct { sequence }, secret),
+            Proof::Channel { voucher, secret } => {
+                (PaymentKind::Voucher { channel: voucher.voucher.channel }, secret)
+            }
+            _ => return None,
+        };
+        kind.source().map(|_| Self { kind, memo: secret.memo() })
+    }
+}
+
+impl PaymentKind {
+    /// Its stored form, the column `calls.source`.
+    pub(super) fn source(self) -> Option<i64> {
+        match self {
+            Self::Direct { sequence } => i64::try_from(sequence).ok().map(|sequence| -sequence),
+            Self::Voucher { channel } => channel.0.try_into().ok(),
+        }
+    }
+}
+
+/// A finalized direct payment.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct DirectPayment {
+    pub(crate) tool: ToolId,
+    pub(crate) payer: Address,
+    pub(crate) amount: Amount,
+    pub(crate) memo: Hash,
+    pub(crate) paid_at: u64,
+    pub(crate) transaction: Option<Hash>,
+}
+
+/// What a spent payment bought.
+pub(crate) struct Spent {
+    pub(super) request: Vec<u8>,
+    pub(super) answer: Option<String>,
+}
+
+impl Spent {
+    /// The stored answer, if it is to this request and is still kept.
+    pub(crate) fn answer_to(self, request: Hash) -> Result<String, Problem> {
+        let detail = "this payment has bought another request, or an answer that is no longer kept";
+        let answer = self.answer.filter(|_| self.request == request.0);
+        answer.ok_or_else(|| Problem::new(Code::PaymentSpent, detail))
+    }
+}
