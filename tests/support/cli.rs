@@ -45,7 +45,20 @@ impl Cli {
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_toolbooth"));
+        self.program(env!("CARGO_BIN_EXE_toolbooth"), arguments)
+    }
+
+    /// A shell script, which finds the command and the built examples on its path.
+    pub(crate) fn shell(&self, script: &str) -> Command {
+        let built = Path::new(env!("CARGO_BIN_EXE_toolbooth")).parent().unwrap().display();
+        let path = format!("{built}:{built}/examples:{}", std::env::var("PATH").unwrap());
+        let mut shell = self.program("bash", &["-c", script]);
+        shell.env("PATH", path).env("no_proxy", "127.0.0.1");
+        shell
+    }
+
+    fn program(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("TOOLBOOTH_")) {
             command.env_remove(name);
         }
