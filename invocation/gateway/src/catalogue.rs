@@ -1,4 +1,4 @@
-//! The tools on offer: each approval, joined with the chain's record and a way to reach the tool.
+//! The served tools: each approval, joined with the chain's record and a way to reach the tool.
 
 mod backend;
 mod functions;
@@ -15,28 +15,28 @@ use toolbooth_transport::{Code, Problem};
 
 pub(crate) use self::{backend::Backend, functions::Functions};
 use crate::{
-    Config, Folder,
+    config::Config,
     error::Result,
-    folder::{Approval, Settings},
+    folder::{Approval, Folder},
     ledger::Ledger,
 };
 
 /// An approved tool, as one finalized block has it.
-pub(crate) struct Offer {
+pub(crate) struct ServedTool {
     pub(crate) tool: Tool,
     approval: Approval,
     /// Or else why it cannot be served, in words that any caller may read.
-    backend: std::result::Result<Arc<Backend>, String>,
+    backend: Result<Arc<Backend>, String>,
     /// Since the last heartbeat.
     pub(crate) free_calls: Arc<AtomicU32>,
 }
 
-impl Offer {
+impl ServedTool {
     pub(crate) fn state(&self) -> &ToolState {
         &self.tool.state
     }
 
-    pub(crate) fn backend(&self) -> std::result::Result<&Arc<Backend>, Problem> {
+    pub(crate) fn backend(&self) -> Result<&Arc<Backend>, Problem> {
         self.backend.as_ref().map_err(|reason| {
             Problem::new(Code::ToolUnavailable, format!("the tool is not being served: {reason}"))
         })
@@ -69,7 +69,7 @@ pub(crate) struct Catalogue {
     folder: Folder,
     ledger: Arc<Ledger>,
     config: Config,
-    offers: Mutex<HashMap<ToolId, Arc<Offer>>>,
+    served: Mutex<HashMap<ToolId, Arc<ServedTool>>>,
     /// Held from reading a tool to storing it, so that an older reading never replaces a newer.
     loading: tokio::sync::Mutex<()>,
 }
@@ -81,43 +81,40 @@ impl Catalogue {
         ledger: Arc<Ledger>,
         config: Config,
     ) -> Self {
-        let (offers, loading) = Default::default();
-        Self { registry, folder, ledger, config, offers, loading }
+        let (served, loading) = Default::default();
+        Self { registry, folder, ledger, config, served, loading }
     }
 
-    /// The tool as `settings` approve it, if they do and the chain has it.
-    pub(crate) async fn offer(
-        &self,
-        id: ToolId,
-        settings: &Settings,
-    ) -> Result<Option<Arc<Offer>>> {
+    /// The tool, if it is approved and the chain has it.
+    pub(crate) async fn get(&self, id: ToolId) -> Result<Option<Arc<ServedTool>>> {
+        let settings = self.folder.settings.read()?;
         let Some(approval) = settings.tools.get(&id) else { return Ok(None) };
-        match self.loaded(id).filter(|offer| offer.approval == *approval) {
-            Some(offer) => Ok(Some(offer)),
+        match self.loaded(id).filter(|served| served.approval == *approval) {
+            Some(served) => Ok(Some(served)),
             None => self.reload(id).await,
         }
     }
 
     /// The tool as it was last read, if it has been.
-    pub(crate) fn loaded(&self, id: ToolId) -> Option<Arc<Offer>> {
-        self.offers.lock().get(&id).cloned()
+    pub(crate) fn loaded(&self, id: ToolId) -> Option<Arc<ServedTool>> {
+        self.served.lock().get(&id).cloned()
     }
 
     /// Reads every approved tool again, and lets go of the others.
-    pub(crate) async fn reload_all(&self) -> Result<Vec<Arc<Offer>>> {
-        let settings = self.folder.settings()?;
-        self.offers.lock().retain(|id, _| settings.tools.contains_key(id));
-        let mut offers = Vec::new();
+    pub(crate) async fn reload_all(&self) -> Result<Vec<Arc<ServedTool>>> {
+        let settings = self.folder.settings.read()?;
+        self.served.lock().retain(|id, _| settings.tools.contains_key(id));
+        let mut all = Vec::new();
         for id in settings.tools.keys() {
-            offers.extend(self.reload(*id).await?);
+            all.extend(self.reload(*id).await?);
         }
-        Ok(offers)
+        Ok(all)
     }
 
     /// Reads one tool again. Its connection or process is kept, unless its listing has changed.
-    pub(crate) async fn reload(&self, id: ToolId) -> Result<Option<Arc<Offer>>> {
+    pub(crate) async fn reload(&self, id: ToolId) -> Result<Option<Arc<ServedTool>>> {
         let _loading = self.loading.lock().await;
-        let Some(approval) = self.folder.settings()?.tools.get(&id).cloned() else {
+        let Some(approval) = self.folder.settings.read()?.tools.get(&id).cloned() else {
             return Ok(None);
         };
         let view = self.registry.finalized().await?;
@@ -129,7 +126,7 @@ impl Catalogue {
             self.ledger.enrol(id, since).await?;
         }
 
-        let unchanged = |old: &&Arc<Offer>| {
+        let unchanged = |old: &&Arc<ServedTool>| {
             (&old.approval, &old.tool.listing, old.state().owner)
                 == (&approval, &tool.listing, tool.state.owner)
         };
@@ -139,9 +136,9 @@ impl Catalogue {
             _ => self.connect(&tool, &approval).await?,
         };
         let free_calls = old.map(|old| old.free_calls.clone()).unwrap_or_default();
-        let offer = Arc::new(Offer { tool, approval, backend, free_calls });
-        self.offers.lock().insert(id, offer.clone());
-        Ok(Some(offer))
+        let served = Arc::new(ServedTool { tool, approval, backend, free_calls });
+        self.served.lock().insert(id, served.clone());
+        Ok(Some(served))
     }
 
     /// The outer error is one that may pass. The inner one affects this tool alone.
@@ -149,17 +146,18 @@ impl Catalogue {
         &self,
         tool: &Tool,
         approval: &Approval,
-    ) -> Result<std::result::Result<Arc<Backend>, String>> {
+    ) -> Result<Result<Arc<Backend>, String>> {
         let id = tool.state.id;
-        let connect = |record: ToolDefinition| match approval.objection(&record) {
-            Some(objection) => {
+        let connect = |record: ToolDefinition| {
+            if let Some(objection) = approval.objection(&record) {
                 tracing::warn!("not serving tool {id}: {objection}");
-                Ok(Err(objection))
+                return Ok(Err(objection));
             }
-            None => Backend::new(record, self.folder.unseal(id, approval)?, &self.config)
-                .map(|backend| Ok(Arc::new(backend))),
+            let secrets = self.folder.approvals.unseal(id, approval)?;
+            let upstream = secrets.upstream(&record, &self.config)?;
+            Ok(Ok(Arc::new(Backend::new(record, upstream, &self.config))))
         };
-        let record = self.folder.record(&self.registry, tool, tool.state.last_seen_at).await;
+        let record = self.folder.records.read(&self.registry, tool, tool.state.last_seen_at).await;
         match record.and_then(connect) {
             Err(error) if error.is_transient() => Err(error),
             Err(error) => {

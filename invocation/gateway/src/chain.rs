@@ -15,12 +15,12 @@ use tokio::sync::{Mutex as AsyncMutex, Notify, watch};
 use toolbooth_client::{Batch, Cursor, Registry};
 use toolbooth_protocol::{Channel, ChannelId, ChannelStatus, Event};
 
-use crate::{catalogue::Catalogue, clock::unix_now, error::Result, folder::Folder};
+use crate::{catalogue::Catalogue, clock::unix_now, error::Result, folder::SettingsFile};
 
 const RETRY: Duration = Duration::from_secs(1);
 
 /// A channel, and the finalized block that had it so.
-pub(crate) type Sighting = (Channel, u32);
+pub(crate) type ChannelAtBlock = (Channel, u32);
 
 /// The last finalized block that was taken in.
 #[derive(Clone, Copy)]
@@ -32,10 +32,10 @@ pub(crate) struct Head {
 
 pub(crate) struct ChainView {
     registry: Registry,
-    folder: Folder,
+    settings: SettingsFile,
     head: watch::Sender<Head>,
     /// Those that are not closed.
-    channels: Mutex<HashMap<ChannelId, Sighting>>,
+    channels: Mutex<HashMap<ChannelId, ChannelAtBlock>>,
     /// Held from reading a channel to storing it, so that no event falls between the two.
     reading: AsyncMutex<()>,
     /// Callers' lookups queue here first, so that the watcher never waits for more than one.
@@ -45,10 +45,10 @@ pub(crate) struct ChainView {
 }
 
 impl ChainView {
-    pub(crate) fn new(registry: Registry, folder: Folder) -> Self {
+    pub(crate) fn new(registry: Registry, settings: SettingsFile) -> Self {
         Self {
             registry,
-            folder,
+            settings,
             head: watch::Sender::new(Head { block: 0, time: 0, seen: Instant::now() }),
             channels: Mutex::default(),
             reading: AsyncMutex::default(),
@@ -79,11 +79,11 @@ impl ChainView {
         seen.elapsed().max(Duration::from_secs(unix_now().saturating_sub(time)))
     }
 
-    pub(crate) fn channel(&self, id: ChannelId) -> Option<Sighting> {
+    pub(crate) fn channel(&self, id: ChannelId) -> Option<ChannelAtBlock> {
         self.channels.lock().get(&id).cloned()
     }
 
-    pub(crate) fn channels(&self) -> Vec<Sighting> {
+    pub(crate) fn channels(&self) -> Vec<ChannelAtBlock> {
         self.channels.lock().values().cloned().collect()
     }
 
@@ -93,14 +93,14 @@ impl ChainView {
         &self,
         id: ChannelId,
         enough: impl Fn(&Channel) -> bool,
-    ) -> Result<Option<Sighting>> {
+    ) -> Result<Option<ChannelAtBlock>> {
         let known = || self.channel(id).filter(|(channel, _)| enough(channel));
-        if let Some(sighting) = known() {
-            return Ok(Some(sighting));
+        if let Some(seen) = known() {
+            return Ok(Some(seen));
         }
         let _asking = self.asking.lock().await;
         match known() {
-            Some(sighting) => Ok(Some(sighting)),
+            Some(seen) => Ok(Some(seen)),
             None => self.read(id, false).await.map(|(channel, block)| channel.zip(Some(block))),
         }
     }
@@ -167,7 +167,7 @@ impl ChainView {
     }
 
     async fn take_in(&self, catalogue: &Catalogue, batch: &Batch) -> Result {
-        let approved = &self.folder.settings()?.tools;
+        let approved = &self.settings.read()?.tools;
         let (mut tools, mut channels) = (BTreeSet::new(), BTreeSet::new());
         let reading = self.reading.lock().await;
         for event in batch.events.iter().map(|logged| &logged.entry.event) {
@@ -193,7 +193,7 @@ impl ChainView {
     }
 
     fn store(&self, id: ChannelId, channel: Option<Channel>, block: u32, any_tool: bool) -> Result {
-        let approved = &self.folder.settings()?.tools;
+        let approved = &self.settings.read()?.tools;
         let mut channels = self.channels.lock();
         let before = match channels.get(&id) {
             Some((_, newer)) if *newer > block => return Ok(()),

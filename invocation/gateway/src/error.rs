@@ -7,11 +7,11 @@ use std::{
 };
 
 use toolbooth_client::KeyError;
-use toolbooth_protocol::{Amount, ChannelId, RecordError, Revision, ToolId};
+use toolbooth_protocol::{Amount, ChannelId, RecordError, Revision, ToolError, ToolId};
 
 use crate::config::MIN_CLOSE_DELAY_SECS;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, Error>;
+pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// A failure on the operator's side. Its message gives the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
@@ -117,6 +117,10 @@ impl Error {
 
     pub(crate) fn file<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
         move |reason| Self::File { path: path.into(), reason: reason.into() }
+    }
+
+    pub(crate) fn refused(reason: ToolError) -> Self {
+        Self::Chain(reason.into())
     }
 
     pub(crate) fn ledger(reason: impl ToString) -> Self {

@@ -1,61 +1,64 @@
 //! The folder in which a gateway keeps everything, and which its operator's commands change.
 
 mod approval;
+mod approvals;
 mod keys;
+mod records;
 mod seal;
 mod settings;
 
-use std::{
-    fs::{self, File, TryLockError},
-    io::Write,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-};
+use std::{net::SocketAddr, path::PathBuf};
 
+use secrecy::SecretString;
 use toolbooth_client::{Registry, Signer};
-use toolbooth_files::{create_private_dir, open_lock, replace};
-use toolbooth_protocol::{Function, Hash, Manifest, Tool, ToolDefinition, pack_functions};
+use toolbooth_files::create_private_dir;
+use toolbooth_protocol::{Hash, ToolDefinition, ToolError, ToolId};
 
 pub(crate) use self::{
     approval::{Approval, Provenance, is_sealed},
-    settings::Settings,
+    approvals::Approvals,
+    records::Records,
+    settings::{Settings, SettingsFile},
 };
 pub use self::{
-    approval::{Private, SealedSecret},
+    approval::{SealedSecret, UpstreamSecrets},
     keys::{ApiKey, Grant},
 };
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    ledger::{Database, LedgerLock},
+};
 
 /// A gateway's operator key, approved tools, sealed secrets, API keys and ledgers.
 ///
 /// Any number of processes may change it. A running gateway obeys a change from its next request.
 #[derive(Clone, Debug)]
 pub struct Folder {
-    path: PathBuf,
-    seal_key: PathBuf,
-    cache: settings::Cache,
+    pub(crate) path: PathBuf,
+    pub(crate) settings: SettingsFile,
+    pub(crate) approvals: Approvals,
+    pub(crate) records: Records,
 }
-
-/// The right to charge calls in one ledger, held until it is dropped.
-pub(crate) struct Tenure(File);
 
 impl Folder {
     /// Opens the folder at `path`, or makes one that only its owner can enter.
     pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         create_private_dir(&path.join("functions")).map_err(Error::file(&path))?;
-        Ok(Self { seal_key: path.join("seal.key"), path, cache: Default::default() })
+        let settings = SettingsFile { path: path.join("settings.json"), cache: Default::default() };
+        let approvals = Approvals { settings: settings.clone(), seal_key: path.join("seal.key") };
+        Ok(Self { records: Records(path.join("functions")), settings, approvals, path })
     }
 
     /// Keeps the key that seals secrets at `path`, so that a copy of the folder does not hold it.
     pub fn with_seal_key(self, path: impl Into<PathBuf>) -> Self {
-        Self { seal_key: path.into(), ..self }
+        Self { approvals: Approvals { seal_key: path.into(), ..self.approvals }, ..self }
     }
 
     /// The hot key that sends heartbeats and claims. It is made on first use.
     pub fn operator(&self) -> Result<Signer> {
         let path = self.path.join("operator.key");
-        let _editing = self.lock_for_editing()?;
+        let _editing = self.settings.lock()?;
         Ok(if path.exists() { Signer::from_file(&path)? } else { Signer::create_file(&path)? })
     }
 
@@ -65,25 +68,7 @@ impl Folder {
 
     /// Where a gateway that serves `registry` from this folder listens, if one is running.
     pub fn serving_at(&self, registry: &Registry) -> Result<Option<SocketAddr>> {
-        let path = self.lock_path(registry);
-        let Ok(file) = File::open(&path) else { return Ok(None) };
-        match file.try_lock_shared() {
-            Ok(()) => Ok(None),
-            Err(TryLockError::WouldBlock) => {
-                Ok(fs::read_to_string(&path).map_err(Error::file(&path))?.parse().ok())
-            }
-            Err(TryLockError::Error(error)) => Err(Error::file(&path)(error)),
-        }
-    }
-
-    pub(crate) fn take_tenure(&self, registry: &Registry) -> Result<Tenure> {
-        let path = self.lock_path(registry);
-        let file = open_lock(&path).map_err(Error::file(&path))?;
-        match file.try_lock() {
-            Ok(()) => file.set_len(0).map(|()| Tenure(file)).map_err(Error::file(&path)),
-            Err(TryLockError::WouldBlock) => Err(Error::AlreadyRunning(self.path.clone())),
-            Err(TryLockError::Error(error)) => Err(Error::file(&path)(error)),
-        }
+        LedgerLock::announced(&self.ledger_path(registry))
     }
 
     /// Each deployment has a ledger of its own, since payments are numbered within one.
@@ -92,52 +77,96 @@ impl Folder {
         self.path.join(format!("ledger-{}-{}.db", &genesis[2..18], registry.address()))
     }
 
-    fn lock_path(&self, registry: &Registry) -> PathBuf {
-        self.ledger_path(registry).with_extension("lock")
-    }
-
-    /// The whole record of `tool` at chain time `now`.
-    pub(crate) async fn record(
+    /// Approves a tool exactly as `record` has it, which is one that `registry` gave. From here on,
+    /// its direct payments count.
+    ///
+    /// What `private` leaves out stays as it was, except that a private endpoint is dropped when
+    /// the record names a new one, and a secret when its origin or program has.
+    pub async fn approve(
         &self,
         registry: &Registry,
-        tool: &Tool,
-        now: u64,
-    ) -> Result<ToolDefinition> {
-        let mut record = ToolDefinition::from_listing(&tool.listing)?;
-        if let Some(manifest) = &tool.listing.manifest {
-            record.functions = self.functions(registry, manifest).await?;
+        record: &ToolDefinition,
+        private: UpstreamSecrets,
+    ) -> Result {
+        self.approve_with(registry, record, private, None).await
+    }
+
+    pub(crate) async fn approve_with(
+        &self,
+        registry: &Registry,
+        record: &ToolDefinition,
+        private: UpstreamSecrets,
+        provenance: Option<Provenance>,
+    ) -> Result {
+        let tool = record.tool_id;
+        if record.owner.is_none() {
+            return Err(Error::refused(ToolError::UnknownTool(tool)));
         }
-        Ok(record.with_state(&tool.state, now, registry.config().liveness_ttl))
-    }
-
-    /// The functions that `manifest` names. They are kept, as a node may prune their upload.
-    async fn functions(&self, registry: &Registry, manifest: &Manifest) -> Result<Vec<Function>> {
-        let path = self.path.join(format!("functions/{}.json", manifest.hash));
-        if let Some(functions) = kept_functions(&path, manifest.hash) {
-            return Ok(functions);
+        if private.secret.is_some() && record.upstream_auth.is_none() {
+            return Err(Error::SecretUnused(tool));
         }
-        let functions = registry.functions(manifest).await?;
-        let json = serde_json::to_vec(&functions).map_err(Error::file(&path))?;
-        replace(&path, &json).map_err(Error::file(&path))?;
-        Ok(functions)
+        self.enrol(registry, tool).await?;
+        let operator = self.existing_operator()?.map(|signer| signer.address());
+        self.approvals.approve(record, private, provenance, operator)
     }
 
-    fn lock_for_editing(&self) -> Result<File> {
-        let path = self.path.join("settings.lock");
-        let file = open_lock(&path).map_err(Error::file(&path))?;
-        file.lock().map_err(Error::file(&path))?;
-        Ok(file)
+    /// Counts the tool's direct payments from the last finalized block on, unless it does already.
+    pub(crate) async fn enrol(&self, registry: &Registry, tool: ToolId) -> Result {
+        let since = registry.finalized().await?.info().await?.log.sequence;
+        let mut ledger = Database::open(&self.ledger_path(registry)).await?;
+        ledger.enrol(tool, since).await?;
+        ledger.close().await
     }
-}
 
-impl Tenure {
-    /// Tells other processes where the gateway listens.
-    pub(crate) fn announce(&mut self, address: SocketAddr) -> std::io::Result<()> {
-        self.0.write_all(address.to_string().as_bytes())
+    /// Stops serving `tool`, and forgets its secret. What its channels owe is still claimed.
+    pub fn remove(&self, tool: ToolId) -> Result {
+        self.settings
+            .edit(|settings| settings.tools.remove(&tool).map(drop).ok_or(Error::NotApproved(tool)))
     }
-}
 
-fn kept_functions(path: &Path, hash: Hash) -> Option<Vec<Function>> {
-    let functions: Vec<Function> = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
-    (pack_functions(&functions).ok()??.hash == hash).then_some(functions)
+    /// The id and name of each approved tool.
+    pub fn tools(&self) -> Result<Vec<(ToolId, String)>> {
+        Ok(self.settings.read()?.tools.iter().map(|(id, tool)| (*id, tool.name.clone())).collect())
+    }
+
+    /// Replaces an approved tool's secret. Without one, the tool is not served.
+    pub fn set_secret(&self, tool: ToolId, secret: Option<&SecretString>) -> Result {
+        self.approvals.set_secret(tool, secret)
+    }
+
+    /// The secrets that are sealed here.
+    pub fn secrets(&self) -> Result<Vec<SealedSecret>> {
+        self.approvals.secrets()
+    }
+
+    /// Makes an API key. Its text is returned here, and never again.
+    pub fn create_key(&self, grant: Grant) -> Result<(ApiKey, SecretString)> {
+        if grant.subject.trim().is_empty() {
+            return Err(Error::InvalidSetting("an API key's subject cannot be blank".into()));
+        }
+        let mut random = [0; 32];
+        getrandom::fill(&mut random).map_err(Error::file(&self.path))?;
+        // The prefix lets secret scanners know a key.
+        let text = format!("tbk_{}", &Hash(random).to_string()[2..]);
+        let hash = Hash::keccak(&text);
+        let key = ApiKey { id: hash.to_string()[2..14].into(), grant, revoked: false };
+        self.settings.edit(|settings| Ok(settings.keys.insert(hash, key.clone())))?;
+        Ok((key, text.into()))
+    }
+
+    /// Every API key, revoked and expired ones too.
+    pub fn keys(&self) -> Result<Vec<ApiKey>> {
+        Ok(self.settings.read()?.keys.values().cloned().collect())
+    }
+
+    /// Revokes an API key for good.
+    pub fn revoke_key(&self, id: &str) -> Result<ApiKey> {
+        self.settings.edit(|settings| {
+            let key = settings.keys.values_mut().find(|key| key.id.eq_ignore_ascii_case(id.trim()));
+            // A whole key, pasted by mistake, must not be repeated.
+            let key = key.ok_or_else(|| Error::UnknownApiKey(id.chars().take(12).collect()))?;
+            key.revoked = true;
+            Ok(key.clone())
+        })
+    }
 }

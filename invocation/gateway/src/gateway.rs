@@ -7,16 +7,19 @@ use tokio_util::sync::CancellationToken;
 use toolbooth_client::Registry;
 
 use crate::{
-    booth::Booth,
+    catalogue::Catalogue,
+    chain::ChainView,
     claims::Claimer,
     clock::unix_now,
     config::{Config, MIN_CLOSE_DELAY_SECS},
     error::{Error, Result},
-    folder::{Folder, Tenure},
-    heartbeat::Heartbeats,
-    ledger::Ledger,
+    folder::Folder,
+    handler::CallHandler,
+    heartbeat,
+    ledger::{Ledger, LedgerLock},
     operator::{Operator, why_no_vouchers},
     serve,
+    state::GatewayState,
 };
 
 const CHECK_DISK_EVERY: Duration = Duration::from_secs(5);
@@ -28,12 +31,12 @@ const LINGER: Duration = Duration::from_secs(2);
 /// A running gateway. Dropping it stops it as a crash would, which loses no charge.
 pub struct Gateway {
     address: SocketAddr,
-    booth: Arc<Booth>,
+    handler: Arc<CallHandler>,
     stopping: CancellationToken,
     server: JoinSet<()>,
     /// Tasks that end only by panicking.
     workers: JoinSet<()>,
-    _tenure: Tenure,
+    _lock: LedgerLock,
 }
 
 impl Gateway {
@@ -44,41 +47,41 @@ impl Gateway {
         if registry.has_channels() && close_delay < MIN_CLOSE_DELAY_SECS {
             return Err(Error::CloseDelayTooShort(close_delay));
         }
-        let mut tenure = folder.take_tenure(&registry)?;
+        let path = folder.ledger_path(&registry);
+        let mut lock =
+            LedgerLock::take(&path)?.ok_or(Error::AlreadyRunning(folder.path.clone()))?;
         let cannot_listen = |reason| Error::Listen { address: config.listen, reason };
         let listener = TcpListener::bind(config.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
 
         let mut workers = JoinSet::new();
-        let path = folder.ledger_path(&registry);
         let (ledger, committing) = Ledger::open(&path).await?;
         workers.spawn(committing);
-        let booth = Arc::new(Booth::new(registry, folder, ledger, config)?);
-        let cursor = booth.chain.catch_up(&booth.catalogue).await?;
+        let (settings, operator) = (folder.settings.clone(), Operator::new(folder.operator()?));
+        let catalogue = Catalogue::new(registry.clone(), folder, ledger.clone(), config.clone());
+        let chain = ChainView::new(registry.clone(), settings.clone());
+        let cursor = chain.catch_up(&catalogue).await?;
 
-        let no_vouchers = why_no_vouchers(&booth.registry).await?;
+        let no_vouchers = why_no_vouchers(&registry).await?;
         no_vouchers.inspect(|reason| tracing::warn!("{reason}"));
-        booth.operator.condition.lock().no_vouchers = no_vouchers;
+        operator.condition.lock().no_vouchers = no_vouchers;
 
-        let shared = booth.clone();
+        let state = GatewayState { registry, config, settings, operator, catalogue, chain, ledger };
+        let state = Arc::new(state);
+        let handler = Arc::new(CallHandler::new(state.clone()));
         workers.spawn(async move {
-            let Booth { registry, config, folder, operator, catalogue, chain, ledger, .. } =
-                &*shared;
-            let claimer = Claimer { registry, config, folder, operator, catalogue, chain, ledger };
-            let heartbeats =
-                Heartbeats { registry, operator: &operator.signer, catalogue, chain, ledger };
             tokio::join!(
-                chain.watch(catalogue, cursor),
-                claimer.run(),
-                heartbeats.run(config.check_every),
-                keep_checking_disk(ledger),
-                keep_tidying(registry, operator, ledger),
+                state.chain.watch(&state.catalogue, cursor),
+                Claimer::new(&state).run(),
+                heartbeat::run(&state),
+                keep_checking_disk(&state.ledger),
+                keep_tidying(&state),
             );
         });
         let (mut server, stopping) = (JoinSet::new(), CancellationToken::new());
-        server.spawn(serve::serve(listener, booth.clone(), stopping.clone()));
-        tenure.announce(address).map_err(Error::file(&path))?;
-        Ok(Self { address, booth, stopping, server, workers, _tenure: tenure })
+        server.spawn(serve::serve(listener, handler.clone(), stopping.clone()));
+        lock.announce(address).map_err(Error::file(&path))?;
+        Ok(Self { address, handler, stopping, server, workers, _lock: lock })
     }
 
     /// Where it listens.
@@ -93,7 +96,7 @@ impl Gateway {
             Some(ended) = self.workers.join_next() => return ended.map_err(Error::ledger),
         }
         self.stopping.cancel();
-        self.booth.drain().await;
+        self.handler.drain().await;
         let _ = tokio::time::timeout(LINGER, self.server.join_next()).await;
         self.workers.shutdown().await;
         Ok(())
@@ -107,7 +110,7 @@ async fn keep_checking_disk(ledger: &Ledger) {
     }
 }
 
-async fn keep_tidying(registry: &Registry, operator: &Operator, ledger: &Ledger) {
+async fn keep_tidying(GatewayState { registry, operator, ledger, .. }: &GatewayState) {
     loop {
         if let Err(error) = ledger.forget(unix_now()).await {
             tracing::error!("cannot drop old answers: {error}");

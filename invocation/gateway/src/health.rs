@@ -7,18 +7,15 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use toolbooth_client::Registry;
 use toolbooth_protocol::{Address, Status, ToolId};
 use toolbooth_transport::{Code, Problem, Reach, http_client};
 
 use crate::{
-    catalogue::{Catalogue, Offer},
-    chain::ChainView,
-    config::Config,
+    catalogue::ServedTool,
     error::{Error, Result},
-    folder::{Folder, Settings},
-    ledger::Ledger,
-    operator::{Funds, Operator},
+    folder::Settings,
+    operator::Funds,
+    state::GatewayState,
 };
 
 pub(crate) const DISK_FULL: &str =
@@ -48,26 +45,17 @@ pub(crate) struct ToolHealth {
     pub(crate) vouchers_in_use: bool,
 }
 
-pub(crate) struct HealthCheck<'a> {
-    pub(crate) registry: &'a Registry,
-    pub(crate) config: &'a Config,
-    pub(crate) folder: &'a Folder,
-    pub(crate) operator: &'a Operator,
-    pub(crate) catalogue: &'a Catalogue,
-    pub(crate) chain: &'a ChainView,
-    pub(crate) ledger: &'a Ledger,
-}
-
-impl HealthCheck<'_> {
-    pub(crate) async fn run(&self) -> Health {
-        let (condition, age) = (self.operator.condition.lock().clone(), self.chain.age());
-        let (read, mut problems) = (self.offers().await, Vec::new());
+impl Health {
+    pub(crate) async fn check(state: &GatewayState) -> Self {
+        let GatewayState { registry, config, operator, chain, ledger, .. } = state;
+        let (condition, age) = (operator.condition.lock().clone(), chain.age());
+        let (read, mut problems) = (load_tools(state).await, Vec::new());
         if read.is_err() {
             problems.push("the gateway cannot read its settings or its tools' records".to_owned());
         }
-        let (settings, offers) = read.unwrap_or_default();
-        let storage = check_storage(self.ledger, self.config).err().map(|problem| problem.detail);
-        let is_operator = offers.iter().any(|offer| self.operator.operates(offer.state()));
+        let (settings, all) = read.unwrap_or_default();
+        let storage = check_storage(state).err().map(|problem| problem.detail);
+        let is_operator = all.iter().any(|served| operator.operates(served.state()));
         let funds = condition.funds.filter(|funds| is_operator || !funds.reserve.is_zero());
         let funds = funds.and_then(Funds::problem);
         problems.extend(storage.iter().chain(&funds).cloned());
@@ -75,19 +63,19 @@ impl HealthCheck<'_> {
             problems
                 .push("claims fail, so no vouchers are taken: the gateway's log says why".into());
         }
-        if age > self.config.max_chain_age {
+        if age > config.max_chain_age {
             let age = age.as_secs();
             problems.push(format!("the last finalized block is {age} seconds old: check the node"));
         }
 
         let (mut healthy, mut tools) = (problems.is_empty(), Vec::new());
-        let channels = self.ledger.channels();
-        for offer in offers {
-            let tool = offer.state();
-            let status = tool.status_at(self.chain.now(), self.registry.config().liveness_ttl);
-            let fault = (offer.problem())
+        let channels = ledger.channels();
+        for served in all {
+            let tool = served.state();
+            let status = tool.status_at(chain.now(), registry.config().liveness_ttl);
+            let fault = (served.problem())
                 .or(storage.clone().filter(|_| !tool.price.is_zero()))
-                .or(funds.clone().filter(|_| self.operator.operates(tool)))
+                .or(funds.clone().filter(|_| operator.operates(tool)))
                 .or((status == Status::Silent).then(|| "it is silent".into()));
             // What the owner chose is no reason for an alert.
             let problem = match status {
@@ -96,34 +84,24 @@ impl HealthCheck<'_> {
                 Status::Active | Status::Silent => {
                     healthy &= fault.is_none();
                     let handover = "it is being handed over, so it takes only direct payments";
-                    let changing = settings.is_changing_hands(tool, self.chain.block());
+                    let changing = settings.is_changing_hands(tool, chain.block());
                     fault.or(changing.then(|| handover.into()))
                 }
             };
             let vouchers_in_use = channels.iter().any(|it| it.tool == tool.id && !it.is_idle());
             tools.push(ToolHealth { tool_id: tool.id, problem, vouchers_in_use });
         }
-        Health {
+        Self {
             healthy,
             problem: (!problems.is_empty()).then(|| problems.join("; ")),
             warning: condition.no_vouchers.map(Into::into),
             tools,
             chain_age_secs: age.as_secs(),
             claims_fail: condition.claims_fail || funds.is_some(),
-            operator: self.operator.signer.address(),
+            operator: operator.signer.address(),
         }
     }
 
-    async fn offers(&self) -> Result<(Arc<Settings>, Vec<Arc<Offer>>)> {
-        let (settings, mut offers) = (self.folder.settings()?, Vec::new());
-        for id in settings.tools.keys() {
-            offers.extend(self.catalogue.offer(*id, &settings).await?);
-        }
-        Ok((settings, offers))
-    }
-}
-
-impl Health {
     /// Asks the gateway that listens at `address` on this machine.
     pub(crate) async fn fetch(mut address: SocketAddr) -> Result<Self> {
         if address.ip() == Ipv4Addr::UNSPECIFIED {
@@ -144,7 +122,9 @@ impl Health {
 
 /// Refuses a sale whose answer could not be kept for its buyer. No stored answer makes way for it:
 /// each was paid for, and its buyer may not have received it.
-pub(crate) fn check_storage(ledger: &Ledger, config: &Config) -> std::result::Result<(), Problem> {
+pub(crate) fn check_storage(
+    GatewayState { ledger, config, .. }: &GatewayState,
+) -> Result<(), Problem> {
     if !ledger.is_writable() {
         return Err(Problem::new(Code::GatewayFailed, DISK_FULL));
     }
@@ -157,4 +137,12 @@ pub(crate) fn check_storage(ledger: &Ledger, config: &Config) -> std::result::Re
         return Err(Problem::new(Code::ToolUnavailable, detail));
     }
     Ok(())
+}
+
+async fn load_tools(state: &GatewayState) -> Result<(Arc<Settings>, Vec<Arc<ServedTool>>)> {
+    let (settings, mut all) = (state.settings.read()?, Vec::new());
+    for id in settings.tools.keys() {
+        all.extend(state.catalogue.get(*id).await?);
+    }
+    Ok((settings, all))
 }

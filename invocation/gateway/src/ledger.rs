@@ -6,6 +6,7 @@
 mod channel;
 mod commit;
 mod database;
+mod lock;
 mod payment;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ use self::commit::Charge;
 pub(crate) use self::{
     channel::{ChannelCharges, closed},
     database::{Database, check_room},
+    lock::LedgerLock,
     payment::{DirectPayment, PaymentId, Spent},
 };
 use crate::{
@@ -122,7 +124,7 @@ impl Ledger {
         voucher: &SignedVoucher,
         price: Amount,
         now: u64,
-    ) -> std::result::Result<Reservation<'_>, Problem> {
+    ) -> Result<Reservation<'_>, Problem> {
         let mut channels = self.channels.lock();
         let charges = channels.observe(channel, *block, now).ok_or_else(|| closed(channel.id))?;
         *charges = charges.with_reserved(price, voucher, channel.deposit)?;

@@ -1,6 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-mod booth;
 mod catalogue;
 mod chain;
 mod claims;
@@ -9,6 +8,7 @@ mod config;
 mod error;
 mod folder;
 mod gateway;
+mod handler;
 mod health;
 mod heartbeat;
 mod ledger;
@@ -16,10 +16,15 @@ mod operator;
 mod report;
 mod seller;
 mod serve;
+mod state;
 
 pub use config::{Config, DEFAULT_LISTEN};
 pub use error::Error;
-pub use folder::{ApiKey, Folder, Grant, Private, SealedSecret};
+pub use folder::{ApiKey, Folder, Grant, SealedSecret, UpstreamSecrets};
 pub use gateway::Gateway;
 pub use report::{ChannelReport, Report, ToolReport};
 pub use seller::{AddOptions, Added, Auth, Import, Imported, Seller, Source};
+
+/// The earlier name of [`UpstreamSecrets`].
+#[deprecated = "it is now called `UpstreamSecrets`"]
+pub type Private = UpstreamSecrets;

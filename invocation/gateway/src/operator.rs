@@ -43,7 +43,7 @@ impl Operator {
 
     /// Whether the chain takes its heartbeats and claims for the tool.
     pub(crate) fn operates(&self, tool: &ToolState) -> bool {
-        operates(&self.signer, tool)
+        tool.operator == Some(self.signer.address()) || tool.owner == self.signer.address()
     }
 
     pub(crate) fn can_claim(&self, tool: &ToolState) -> bool {
@@ -63,15 +63,12 @@ impl Funds {
         channels: &[ChannelCharges],
     ) -> Result<Self> {
         let balance = registry.chain().balance(operator.account()).await?.spendable;
-        let base_fee = match balance.is_zero() {
-            true => None,
-            false => match base_fee(registry, operator).await {
-                Err(client::Error::InsufficientFunds { .. }) => None,
-                fee => Some(fee?),
-            },
+        // All that is known of a fee that it cannot pay is that it is above the balance.
+        let base_fee = match base_fee(registry, operator).await {
+            Err(client::Error::InsufficientFunds { .. }) => Amount(balance.0.saturating_add(1)),
+            _ if balance.is_zero() => Amount(1),
+            fee => fee?,
         };
-        // All that is known then is that the fee is above the balance.
-        let base_fee = base_fee.unwrap_or(Amount(balance.0.saturating_add(1)));
         Ok(Self { balance, base_fee, reserve: reserve(base_fee, channels) })
     }
 
@@ -96,15 +93,11 @@ impl Funds {
     }
 }
 
-pub(crate) fn operates(signer: &Signer, tool: &ToolState) -> bool {
-    tool.operator == Some(signer.address()) || tool.owner == signer.address()
-}
-
 /// See [`Funds::base_fee`].
 pub(crate) async fn base_fee(
     registry: &Registry,
     signer: &Signer,
-) -> std::result::Result<Amount, client::Error> {
+) -> Result<Amount, client::Error> {
     Ok(registry.cost(signer, Action::Heartbeat(&[])).await?.fee)
 }
 

@@ -8,12 +8,12 @@ use toolbooth_client::{Registry, Signer, View};
 use toolbooth_protocol::{Address, Amount, ChannelId, ChannelStatus, ToolDefinition, ToolId};
 
 use crate::{
-    claims::{Batch, last_claimed},
+    claims::{Batch, reconcile},
     error::{Error, Result},
     folder::Folder,
     health::{DISK_FULL, Health},
-    ledger::{ChannelCharges, Database, check_room},
-    operator::{Funds, operates, why_no_vouchers},
+    ledger::{ChannelCharges, Database, LedgerLock, check_room},
+    operator::{Funds, Operator, why_no_vouchers},
 };
 
 /// The ledger, held against the finalized chain. Amounts include the commission.
@@ -106,20 +106,20 @@ impl Folder {
             Some(address) => Health::fetch(address).await.map_err(|error| error.to_string()),
             None => Err("the gateway is not running: run `toolbooth gateway serve`".into()),
         };
-        let (operator, now) = (self.operator()?, view.info().await?.now);
-        let funds = Funds::read(registry, &operator, &open).await.ok();
+        let (operator, now) = (Operator::new(self.operator()?), view.info().await?.now);
+        let funds = Funds::read(registry, &operator.signer, &open).await.ok();
         let mut needs_funds = funds.is_some_and(|funds| !funds.reserve.is_zero());
         let low_funds = funds.and_then(Funds::problem);
-        for (id, approval) in &self.settings()?.tools {
+        for (id, approval) in &self.settings.read()?.tools {
             let tool = ToolReport::among(&mut tools, *id);
             tool.name = Some(approval.name.clone());
             let Some(stored) = view.tool(*id).await? else {
                 tool.problem = Some("this registry does not have it".into());
                 continue;
             };
-            let is_operator = operates(&operator, &stored.state);
+            let is_operator = operator.operates(&stored.state);
             needs_funds |= is_operator;
-            tool.problem = match self.record(registry, &stored, now).await {
+            tool.problem = match self.records.read(registry, &stored, now).await {
                 Ok(record) => approval.objection(&record).or_else(|| inactive(&record)),
                 Err(error) => Some(error.to_string()),
             }
@@ -152,56 +152,38 @@ impl Folder {
         signer: &Signer,
         channels: &[ChannelId],
     ) -> Result<Vec<ChannelReport>> {
-        let choose =
-            |charges: &ChannelCharges| channels.is_empty() || channels.contains(&charges.id);
-        self.claim_some(registry, signer, channels, choose).await
+        self.claim_for(registry, signer, None, channels).await
     }
 
-    /// The same for all of one tool's channels.
-    pub(crate) async fn claim_tool(
-        &self,
-        registry: &Registry,
-        signer: &Signer,
-        tool: ToolId,
-    ) -> Result<Vec<ChannelReport>> {
-        self.claim_some(registry, signer, &[], |charges| charges.tool == tool).await
-    }
-
-    /// The channels that the ledger has not filed away.
-    pub(crate) async fn open_channels(&self, registry: &Registry) -> Result<Vec<ChannelCharges>> {
-        let channels = self.stored_channels(registry).await?.into_iter();
-        Ok(channels.filter_map(|(charges, closed)| (!closed).then_some(charges)).collect())
-    }
-
-    async fn stored_channels(&self, registry: &Registry) -> Result<Vec<(ChannelCharges, bool)>> {
+    /// Every channel's charges, and whether it is closed for good.
+    pub(crate) async fn charges(&self, registry: &Registry) -> Result<Vec<(ChannelCharges, bool)>> {
         let mut ledger = Database::open(&self.ledger_path(registry)).await?;
         let channels = ledger.channels().await?;
         ledger.close().await.map(|()| channels)
     }
 
-    async fn claim_some(
+    /// As [`claim`](Self::claim), for only one `tool` if that is given.
+    pub(crate) async fn claim_for(
         &self,
         registry: &Registry,
         signer: &Signer,
+        tool: Option<ToolId>,
         named: &[ChannelId],
-        choose: impl Fn(&ChannelCharges) -> bool,
     ) -> Result<Vec<ChannelReport>> {
-        let tenure = match self.take_tenure(registry) {
-            Err(Error::AlreadyRunning(_)) => None,
-            taken => Some(taken?),
-        };
-        let stored = self.stored_channels(registry).await?;
+        let lock = LedgerLock::take(&self.ledger_path(registry))?;
+        let stored = self.charges(registry).await?;
         if let Some(id) = named.iter().find(|id| stored.iter().all(|(it, _)| it.id != **id)) {
             return Err(Error::UnknownChannel(*id));
         }
 
         let (view, mut batch, mut sent) = (registry.finalized().await?, Batch::default(), vec![]);
         for (mut charges, closed) in stored {
-            if closed || !choose(&charges) {
+            let is_chosen = named.is_empty() || named.contains(&charges.id);
+            if closed || !is_chosen || tool.is_some_and(|tool| tool != charges.tool) {
                 continue;
             }
             let status = update(registry, &view, &mut charges).await?;
-            let is_final = tenure.is_some() || charges.stopped;
+            let is_final = lock.is_some() || charges.stopped;
             let close = is_final && matches!(status, ChannelStatus::Closing { .. });
             let owes = status != ChannelStatus::Closed && !charges.unclaimed().is_zero();
             if owes || close && named.contains(&charges.id) {
@@ -210,9 +192,9 @@ impl Folder {
             }
         }
         // A gateway may start during the wait: it takes no voucher on a channel that is closing.
-        drop(tenure);
+        drop(lock);
         if let Some((_, reason)) = batch.send(registry, signer).await?.pop() {
-            return Err(Error::Chain(reason.into()));
+            return Err(Error::refused(reason));
         }
 
         let (view, mut reports) = (registry.finalized().await?, Vec::new());
@@ -266,17 +248,7 @@ async fn update(
     view: &View,
     charges: &mut ChannelCharges,
 ) -> Result<ChannelStatus> {
-    let block = view.block().number;
-    let Some(channel) = view.channel(charges.id).await? else {
-        // This node is behind the gateway's, and has not finalized the opening.
-        if block <= charges.seen_at {
-            return Ok(ChannelStatus::Open);
-        }
-        charges.claimed = last_claimed(registry, charges, block).await?;
-        return Ok(ChannelStatus::Closed);
-    };
-    charges.observe(&channel, block);
-    Ok(channel.status)
+    reconcile(registry, charges, view.channel(charges.id).await?, view.block().number).await
 }
 
 fn inactive(record: &ToolDefinition) -> Option<String> {

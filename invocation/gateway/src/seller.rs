@@ -1,18 +1,42 @@
 //! What a tool's owner does with a gateway: add a tool to it, and hand a tool over.
 
-mod add;
 mod auth;
 mod handover;
 mod import;
+mod plan;
 
-use toolbooth_client::{Registry, Signer};
+use toolbooth_client::{self as client, Registry, Signer};
+use toolbooth_protocol::{Account, Amount, Tool, ToolDefinition, ToolError};
 
 pub use self::{
-    add::{AddOptions, Added},
     auth::Auth,
     import::{Import, Imported, Source},
+    plan::AddOptions,
 };
-use crate::folder::Folder;
+use self::{
+    handover::{check_nothing_at_stake, holds_vouchers, until_calls_end},
+    plan::{Planner, Registered},
+};
+use crate::{
+    error::{Error, Result},
+    folder::Folder,
+    operator,
+    report::ChannelReport,
+};
+
+/// What the operator is given by default, in base fees: about two months of heartbeats.
+const OPERATOR_FEES: u128 = 200;
+/// If this process dies half-way, the gateway takes vouchers again after this many blocks.
+const PAUSE_BLOCKS: u32 = 1800;
+
+/// A tool that the gateway now serves.
+#[non_exhaustive]
+pub struct Added {
+    /// Its record, as the chain has it.
+    pub record: ToolDefinition,
+    /// What its seller should know.
+    pub warnings: Vec<String>,
+}
 
 /// Acts on a registry as `signer`, and on the gateway that is kept in a folder.
 #[derive(Clone)]
@@ -26,5 +50,132 @@ impl Seller {
     /// `signer` owns the tools, and pays the fees. The gateway need not be running.
     pub fn new(registry: Registry, signer: Signer, folder: Folder) -> Self {
         Self { registry, signer, folder }
+    }
+
+    /// Registers or updates a tool, names this gateway as its operator, gives the operator tokens
+    /// for fees, and approves the tool. Another owner's tool is only approved.
+    ///
+    /// It waits for finality at most twice: for the functions, and then for the record.
+    pub async fn add(&self, options: &AddOptions) -> Result<Added> {
+        let Self { registry, signer, folder } = self;
+        let planner = Planner { registry, signer, folder, options };
+        let (current, mut plan) = planner.plan().await?;
+        plan.warnings.extend(operator::why_no_vouchers(registry).await?.map(Into::into));
+
+        let (record, funded) = match current {
+            Some(current) if !planner.owns(&current) => (current.record, Ok(())),
+            current => self.publish(current.as_ref(), plan.record, &planner).await?,
+        };
+        folder.approve_with(registry, &record, plan.private, plan.provenance).await?;
+        funded.map_err(Error::OperatorNotFunded)?;
+        Ok(Added { record, warnings: plan.warnings })
+    }
+
+    /// Runs `change`, which offers the signer's `tool` to a new owner or replaces its operator or
+    /// gateway. Returns its result, and the channels that were claimed from first.
+    ///
+    /// If this folder's gateway serves the tool, it takes no vouchers for it meanwhile, and all that
+    /// they owe is claimed once its calls have ended. If another gateway may be owed anything, this
+    /// fails with [`Error::UnclaimedAtStake`], and sends nothing.
+    pub async fn hand_over<T>(
+        &self,
+        tool: &Tool,
+        change: impl Future<Output = Result<T, client::Error>>,
+    ) -> Result<(T, Vec<ChannelReport>)> {
+        let (Self { registry, signer, folder }, id) = (self, tool.state.id);
+        if tool.state.owner != signer.address() {
+            return Err(Error::refused(ToolError::NotOwner(id)));
+        }
+        if !holds_vouchers(folder, tool)? {
+            check_nothing_at_stake(registry, &tool.state).await?;
+            return Ok((change.await?, Vec::new()));
+        }
+
+        let pause_until = |block| folder.settings.edit(|it| Ok(it.vouchers_from.insert(id, block)));
+        let start = registry.chain().finalized().await?.number;
+        pause_until(start.saturating_add(PAUSE_BLOCKS))?;
+        let outcome: Result<_> = async {
+            until_calls_end(registry, folder, id).await?;
+            let claimed = folder.claim_for(registry, signer, Some(id), &[]).await?;
+            Ok((change.await?, claimed))
+        }
+        .await;
+        // The gateway's node may be behind this one, so it waits to see the block with the change.
+        if let Ok(end) = registry.chain().finalized().await {
+            pause_until(end.number)?;
+        }
+        outcome
+    }
+
+    /// Puts `record` on chain. All else is sent beside its functions, and shares their wait.
+    /// Returns it as the chain has it, and whether the operator was funded.
+    async fn publish(
+        &self,
+        current: Option<&Registered>,
+        mut record: ToolDefinition,
+        planner: &Planner<'_>,
+    ) -> Result<(ToolDefinition, Result<(), client::Error>)> {
+        let Planner { registry, signer, folder, options } = *planner;
+        let (id, operator) = (record.tool_id, folder.operator()?.account());
+        record.operator = Some(operator.address());
+        record.validate_for_registration()?;
+        let missing = self.missing_funds(operator, options.operator_funds).await?;
+        let fund = async {
+            if !missing.is_zero() {
+                registry.chain().transfer(signer, operator, missing).await?;
+            }
+            Ok(())
+        };
+        let Some(current) = current else {
+            // Before it is registered, so that a payment counts even if it follows at once.
+            folder.enrol(registry, id).await?;
+            let register = registry.register(signer, std::slice::from_ref(&record), |_| {});
+            let (registered, funded) = tokio::join!(register, fund);
+            return Ok((registered?.remove(0), funded));
+        };
+
+        let new_operator = current.record.operator != record.operator;
+        let new_url = current.record.gateway != record.gateway;
+        let is_here = holds_vouchers(folder, &current.tool)?;
+        if !is_here && !options.force {
+            check_nothing_at_stake(registry, &current.tool.state).await?;
+        }
+        // This gateway stays the operator, so what it sells meanwhile can still be claimed.
+        let claim = async {
+            match is_here && new_url && !options.force {
+                true => folder.claim_for(registry, signer, Some(id), &[]).await.map(drop),
+                false => Ok(()),
+            }
+        };
+        let name_operator = async {
+            match new_operator {
+                true => registry.set_operator(signer, id, record.operator).await.map(drop),
+                false => Ok(()),
+            }
+        };
+        let update = registry.update(signer, &current.tool, &record);
+        let (updated, named, claimed, funded) = tokio::join!(update, name_operator, claim, fund);
+        updated.and(named)?;
+        claimed.unwrap_or_else(|error| {
+            tracing::warn!("run `toolbooth channel claim`, since claiming failed: {error}");
+        });
+        Ok((planner.registered(id).await?.record, funded))
+    }
+
+    /// What fills the operator's account up, once it has less than half of what it should.
+    async fn missing_funds(&self, operator: Account, wanted: Option<Amount>) -> Result<Amount> {
+        let (wanted, reserve) = match wanted {
+            Some(wanted) => (wanted.0, 0),
+            None => {
+                let fee = operator::base_fee(&self.registry, &self.signer).await?;
+                let owing = self.folder.charges(&self.registry).await?.into_iter();
+                let owing: Vec<_> =
+                    owing.filter_map(|(it, closed)| (!closed).then_some(it)).collect();
+                (fee.0.saturating_mul(OPERATOR_FEES), operator::reserve(fee, &owing).0)
+            }
+        };
+        let held = self.registry.chain().balance(operator).await?.spendable.0;
+        let is_low = held < (wanted / 2).saturating_add(reserve);
+        Ok(Amount(if is_low { wanted.saturating_add(reserve) - held } else { 0 }))
     }
 }

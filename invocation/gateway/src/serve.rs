@@ -3,30 +3,32 @@
 mod http;
 mod mcp;
 mod rate;
+mod request;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{
-    Json, Router,
-    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header},
+    Router,
+    http::{HeaderName, Method},
     middleware,
-    response::{IntoResponse, Response},
     routing::{get, post},
     serve::ListenerExt,
 };
-use secrecy::SecretString;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use toolbooth_protocol::ToolId;
 use toolbooth_transport::{Code, Problem, x402};
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
-use self::rate::Limiter;
-use crate::booth::Booth;
+use self::{rate::Limiter, request::refusal};
+use crate::handler::CallHandler;
 
 /// Serves until `stopping` is cancelled and the requests under way are answered.
-pub(crate) async fn serve(listener: TcpListener, booth: Arc<Booth>, stopping: CancellationToken) {
-    let limiter = Arc::new(Limiter::new(&booth.config));
+pub(crate) async fn serve(
+    listener: TcpListener,
+    handler: Arc<CallHandler>,
+    stopping: CancellationToken,
+) {
+    let limiter = Arc::new(Limiter::new(&handler.state.config));
     // No cookie is ever read, so a page can do here only what its own script could pay for.
     let exposed = [x402::REQUIRED_HEADER, x402::RECEIPT_HEADER, "mcp-session-id", "retry-after"];
     let cors = CorsLayer::new()
@@ -41,11 +43,11 @@ pub(crate) async fn serve(listener: TcpListener, booth: Arc<Booth>, stopping: Ca
         .route("/health", get(http::health))
         .route("/tools/{id}", get(http::describe))
         .route("/tools/{id}/call/{function}", post(http::call))
-        .route("/tools/{id}/mcp", mcp::route(booth.clone()))
+        .route("/tools/{id}/mcp", mcp::route(handler.clone()))
         .fallback(async move || refusal(Problem::new(Code::UnknownTool, no_route)))
         .layer(middleware::from_fn_with_state(limiter.clone(), rate::limit))
         .layer(cors)
-        .with_state(booth);
+        .with_state(handler);
 
     let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or_default());
     let server = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
@@ -55,27 +57,4 @@ pub(crate) async fn serve(listener: TcpListener, booth: Arc<Booth>, stopping: Ca
         }
         () = limiter.keep_pruning() => {}
     }
-}
-
-fn refusal(problem: Problem) -> Response {
-    let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let mut headers = HeaderMap::new();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-    if problem.code.is_transient() {
-        headers.insert(header::RETRY_AFTER, HeaderValue::from(1));
-    }
-    if problem.code == Code::InvalidApiKey {
-        headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    }
-    (status, headers, Json(problem)).into_response()
-}
-
-fn tool_id(text: &str) -> Result<ToolId, Problem> {
-    text.parse().map_err(|_| Problem::new(Code::UnknownTool, "a tool's id is a UUID"))
-}
-
-/// A bearer token. Any other `Authorization` is for a proxy in front.
-fn api_key(headers: &HeaderMap) -> Option<SecretString> {
-    let (scheme, key) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| key.trim().into())
 }

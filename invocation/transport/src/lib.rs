@@ -4,7 +4,6 @@ mod api;
 mod credential;
 mod endpoint;
 mod error;
-mod front;
 #[doc(hidden)]
 pub mod import;
 mod mcp;
@@ -15,6 +14,7 @@ mod reach;
 mod relay;
 mod scrub;
 mod upstream;
+mod urls;
 pub mod x402;
 
 pub use error::Error;
@@ -30,6 +30,6 @@ pub use upstream::{Upstream, UpstreamOptions};
 pub use self::{
     credential::carries_credential,
     endpoint::read_body,
-    front::{tool_url, tools_url},
     reach::{http_client, is_private},
+    urls::{tool_url, tools_url},
 };

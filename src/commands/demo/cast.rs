@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use toolbooth_client::Signer;
-use toolbooth_gateway::{Folder, Private};
+use toolbooth_gateway::{Folder, UpstreamSecrets};
 use toolbooth_protocol::{Account, Amount, ToolDefinition};
 use toolbooth_sdk::{Agent, Options};
 use toolbooth_transport::Natives;
@@ -59,7 +59,7 @@ impl Cast {
         let registry = self.agent.registry();
         let tools = registry.register(&self.creator, &records, |_| {}).await?;
         for tool in &tools {
-            self.folder.approve(registry, tool, Private::default()).await?;
+            self.folder.approve(registry, tool, UpstreamSecrets::default()).await?;
         }
         Ok(tools)
     }

@@ -13,11 +13,15 @@ use tokio::{
 use toolbooth_protocol::ToolDefinition;
 use toolbooth_transport::{self as transport, Code, Output, Problem, Relay, Upstream};
 
-use super::Functions;
-use crate::{Config, Private, config::MAX_CALL_TIME, error::Result};
+use super::functions::Functions;
+use crate::{
+    config::{Config, MAX_CALL_TIME},
+    error::Result,
+    folder::UpstreamSecrets,
+};
 
 pub(crate) struct Backend {
-    /// Its descriptive fields and functions. Price and status are in the offer's state.
+    /// Its descriptive fields and functions. Price and status are in the served tool's state.
     pub(crate) record: ToolDefinition,
     /// This tool's share of the gateway's concurrency.
     pub(crate) slots: Semaphore,
@@ -30,20 +34,15 @@ pub(crate) struct Backend {
 }
 
 impl Backend {
-    pub(super) fn new(record: ToolDefinition, private: Private, config: &Config) -> Result<Self> {
-        Ok(Self {
-            upstream: private.upstream(&record, config)?,
-            record,
-            slots: Semaphore::new(config.concurrency.get().div_ceil(2) as usize),
-            live: Mutex::default(),
-            failure: Mutex::default(),
-            patience: config.call_timeout,
-        })
+    pub(super) fn new(record: ToolDefinition, upstream: Upstream, config: &Config) -> Self {
+        let slots = Semaphore::new(config.concurrency.get().div_ceil(2) as usize);
+        let (live, failure) = Default::default();
+        Self { record, slots, upstream, live, failure, patience: config.call_timeout }
     }
 
     /// The functions as last checked. Without a good check, this makes one, so that nobody is
     /// asked to pay for a tool that is known to be down.
-    pub(crate) async fn functions(&self) -> std::result::Result<Arc<Functions>, Problem> {
+    pub(crate) async fn functions(&self) -> Result<Arc<Functions>, Problem> {
         let cell = self.live.lock().clone();
         if let Some(functions) = cell.get() {
             return Ok(functions.clone());
@@ -53,19 +52,19 @@ impl Backend {
     }
 
     /// What came of the last check, if there has been one.
-    pub(crate) fn last_check(&self) -> Option<std::result::Result<Arc<Functions>, Problem>> {
+    pub(crate) fn last_check(&self) -> Option<Result<Arc<Functions>, Problem>> {
         let functions = self.live.lock().get().cloned();
         functions.map(Ok).or_else(|| self.failure.lock().clone().map(Err))
     }
 
     /// Asks the upstream for its functions now.
-    pub(crate) async fn check(&self) -> std::result::Result<Arc<Functions>, Problem> {
+    pub(crate) async fn check(&self) -> Result<Arc<Functions>, Problem> {
         let checked = within(self.patience, self.list()).await;
         self.remember(checked.clone());
         checked
     }
 
-    fn remember(&self, checked: std::result::Result<Arc<Functions>, Problem>) {
+    fn remember(&self, checked: Result<Arc<Functions>, Problem>) {
         *self.failure.lock() = checked.as_ref().err().cloned();
         *self.live.lock() = Arc::new(OnceCell::new_with(checked.ok()));
     }
@@ -76,7 +75,7 @@ impl Backend {
         function: &str,
         arguments: Map<String, Value>,
         relay: Option<Relay>,
-    ) -> std::result::Result<Output, Problem> {
+    ) -> Result<Output, Problem> {
         let call = self.upstream.call(function, arguments, relay).inspect_err(|error| {
             // That is as good as a failed check, so the next caller is not asked to pay.
             if let transport::Error::Unreachable(_) = error {
@@ -92,12 +91,12 @@ impl Backend {
         Ok(output)
     }
 
-    async fn list(&self) -> std::result::Result<Arc<Functions>, transport::Error> {
+    async fn list(&self) -> Result<Arc<Functions>, transport::Error> {
         Ok(Arc::new(Functions::new(&self.record.functions, self.upstream.functions().await?)))
     }
 }
 
-impl Private {
+impl UpstreamSecrets {
     /// The way to the tool of `record`, at its real address and with its secret.
     pub(crate) fn upstream(self, record: &ToolDefinition, config: &Config) -> Result<Upstream> {
         let mut reached = record.clone();
@@ -118,8 +117,8 @@ impl Private {
 /// A native tool runs in this process, and its panic must not leave a payment reserved.
 async fn within<T>(
     limit: Duration,
-    work: impl Future<Output = std::result::Result<T, transport::Error>>,
-) -> std::result::Result<T, Problem> {
+    work: impl Future<Output = Result<T, transport::Error>>,
+) -> Result<T, Problem> {
     let late = || Problem::new(Code::UpstreamTimeout, "the tool did not answer in time");
     match timeout(limit, AssertUnwindSafe(work).catch_unwind()).await {
         Ok(Ok(Ok(value))) => Ok(value),

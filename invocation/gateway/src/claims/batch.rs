@@ -1,13 +1,10 @@
 //! Claims and closes that are sent together.
 
 use futures::future::{join, join_all};
-use toolbooth_client::{self as client, Action, Registry, Signer};
+use toolbooth_client::{self as client, Registry, Signer};
 use toolbooth_protocol::{Amount, ChannelId, Claim, ToolError};
 
 use crate::{error::Result, ledger::ChannelCharges};
-
-/// Claims in one transaction.
-pub(super) const CLAIMS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -22,17 +19,6 @@ impl Batch {
             Some(claim) => self.claims.push(claim),
             None => self.closes.extend(close.then_some(charges.id)),
         }
-    }
-
-    /// The most that sending it can cost, fees and new accounts together.
-    pub(super) async fn cost(&self, registry: &Registry, signer: &Signer) -> Result<Amount> {
-        let mut actions: Vec<_> = self.claims.chunks(CLAIMS).map(Action::Claim).collect();
-        actions.extend(self.closes.iter().copied().map(Action::CloseChannel));
-        let mut total = Amount::ZERO;
-        for action in actions {
-            total.0 = total.0.saturating_add(registry.cost(signer, action).await?.total().0);
-        }
-        Ok(total)
     }
 
     /// Sends all its transactions at once, so that they share one wait for finality. Returns the

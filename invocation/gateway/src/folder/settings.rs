@@ -11,11 +11,17 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use toolbooth_files::replace;
+use toolbooth_files::{open_lock, replace};
 use toolbooth_protocol::{Hash, ToolId, ToolState};
 
-use super::{ApiKey, Approval, Folder};
-use crate::error::{Error, Result};
+use super::{
+    approval::Approval,
+    keys::{ApiKey, Grant},
+};
+use crate::{
+    clock::unix_now,
+    error::{Error, Result},
+};
 
 const FORMAT: u32 = 1;
 
@@ -23,18 +29,31 @@ const FORMAT: u32 = 1;
 pub(crate) struct Settings {
     format: u32,
     pub(crate) tools: BTreeMap<ToolId, Approval>,
-    /// By the hash of the key.
+    /// By the hash of the key's text. That is 256 random bits, so a fast hash is as safe as any.
     pub(super) keys: BTreeMap<Hash, ApiKey>,
     /// For a tool that is handed over, the first block at which it takes vouchers again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) vouchers_from: BTreeMap<ToolId, u32>,
+    pub(crate) vouchers_from: BTreeMap<ToolId, u32>,
 }
 
 impl Settings {
+    /// What the key with this text allows now.
+    pub(crate) fn grant(&self, text: &str) -> Option<&Grant> {
+        let key = self.keys.get(&Hash::keccak(text)).filter(|key| !key.revoked)?;
+        key.grant.expires_at.is_none_or(|end| unix_now() < end).then_some(&key.grant)
+    }
+
     /// Whether the tool is getting a new owner, operator or gateway, at the finalized `block`.
     pub(crate) fn is_changing_hands(&self, tool: &ToolState, block: u32) -> bool {
         tool.offered_to.is_some() || self.vouchers_from.get(&tool.id).is_some_and(|it| block < *it)
     }
+}
+
+/// Any number of processes may read and change it.
+#[derive(Clone, Debug)]
+pub(crate) struct SettingsFile {
+    pub(super) path: PathBuf,
+    pub(super) cache: Cache,
 }
 
 /// The settings last read, and their file. Replacing the file unlinks it, which its handle shows.
@@ -45,16 +64,16 @@ fn stamp(metadata: Metadata) -> Stamp {
     (metadata.nlink(), metadata.ctime(), metadata.ctime_nsec())
 }
 
-impl Folder {
+impl SettingsFile {
     /// The settings as they are now. While they stay the same, this costs one system call.
-    pub(crate) fn settings(&self) -> Result<Arc<Settings>> {
+    pub(crate) fn read(&self) -> Result<Arc<Settings>> {
         let mut cache = self.cache.lock();
         if let Some((file, read, settings)) = &*cache
             && file.metadata().is_ok_and(|now| now.nlink() > 0 && stamp(now) == *read)
         {
             return Ok(settings.clone());
         }
-        let path = self.settings_path();
+        let path = self.path.clone();
         let file = match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Arc::default()),
             opened => opened.map_err(Error::file(&path))?,
@@ -73,24 +92,18 @@ impl Folder {
         Ok(cache.insert((file, read, settings)).2.clone())
     }
 
-    /// Has the gateway take no vouchers for `tool` until it has seen `block`.
-    pub(crate) fn pause_vouchers(&self, tool: ToolId, block: u32) -> Result {
-        self.edit(|settings| Ok(settings.vouchers_from.insert(tool, block))).map(drop)
-    }
-
     /// Changes the settings, one process at a time. After an error they are as they were.
-    pub(super) fn edit<T>(&self, change: impl FnOnce(&mut Settings) -> Result<T>) -> Result<T> {
-        let _editing = self.lock_for_editing()?;
-        let mut settings = Settings { format: FORMAT, ..Settings::clone(&*self.settings()?) };
+    pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Settings) -> Result<T>) -> Result<T> {
+        let _editing = self.lock()?;
+        let mut settings = Settings { format: FORMAT, ..Settings::clone(&*self.read()?) };
         let outcome = change(&mut settings)?;
-
-        let path = self.settings_path();
-        let json = serde_json::to_vec_pretty(&settings).map_err(Error::file(&path))?;
-        replace(&path, &json).map_err(Error::file(&path))?;
+        let json = serde_json::to_vec_pretty(&settings).map_err(Error::file(&self.path))?;
+        replace(&self.path, &json).map_err(Error::file(&self.path))?;
         Ok(outcome)
     }
 
-    fn settings_path(&self) -> PathBuf {
-        self.path.join("settings.json")
+    pub(super) fn lock(&self) -> Result<File> {
+        let path = self.path.with_extension("lock");
+        open_lock(&path).and_then(|file| file.lock().map(|()| file)).map_err(Error::file(&path))
     }
 }

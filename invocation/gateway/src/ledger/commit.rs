@@ -47,10 +47,7 @@ impl Database {
     }
 }
 
-fn values(
-    channels: &[ChannelCharges],
-    calls: &[Charge],
-) -> std::result::Result<SqliteArguments, BoxDynError> {
+fn values(channels: &[ChannelCharges], calls: &[Charge]) -> Result<SqliteArguments, BoxDynError> {
     let (mut values, now) = (SqliteArguments::default(), i64::try_from(unix_now())?);
     for charges in channels {
         values.add(i64::try_from(charges.id.0)?)?;

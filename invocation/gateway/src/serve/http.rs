@@ -1,10 +1,9 @@
 //! Calls over plain HTTP, with x402 in headers.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{
     Json,
-    body::{Body, Bytes, HttpBody},
     extract::{Path, Request, State},
     http::{HeaderValue, StatusCode},
     response::{IntoResponse, Response},
@@ -14,34 +13,31 @@ use serde_json::{Map, Value};
 use toolbooth_protocol::ToolId;
 use toolbooth_transport::{Code, Problem, x402};
 
-use super::{api_key, refusal, tool_id};
+use super::request::{api_key, read_body, refusal, tool_id};
 use crate::{
-    booth::{Booth, Call, Reply},
-    health::HealthCheck,
+    handler::{Call, CallHandler, Reply},
+    health::Health,
 };
 
-/// How long a client has to send its body.
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-const BOM: &[u8] = "\u{feff}".as_bytes();
-
 /// 503 while anything needs the operator's attention.
-pub(super) async fn health(State(booth): State<Arc<Booth>>) -> Response {
-    let Booth { registry, config, folder, operator, catalogue, chain, ledger, .. } = &*booth;
-    let check = HealthCheck { registry, config, folder, operator, catalogue, chain, ledger };
-    let health = check.run().await;
+pub(super) async fn health(State(handler): State<Arc<CallHandler>>) -> Response {
+    let health = Health::check(&handler.state).await;
     let status = if health.healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (status, Json(health)).into_response()
 }
 
-pub(super) async fn describe(State(booth): State<Arc<Booth>>, Path(id): Path<String>) -> Response {
-    match async { booth.tool(tool_id(&id)?).await }.await {
+pub(super) async fn describe(
+    State(handler): State<Arc<CallHandler>>,
+    Path(id): Path<String>,
+) -> Response {
+    match async { handler.tool(tool_id(&id)?).await }.await {
         Ok(record) => Json(record).into_response(),
         Err(problem) => refusal(problem),
     }
 }
 
 pub(super) async fn call(
-    State(booth): State<Arc<Booth>>,
+    State(handler): State<Arc<CallHandler>>,
     Path((id, function)): Path<(String, String)>,
     request: Request,
 ) -> Response {
@@ -50,11 +46,11 @@ pub(super) async fn call(
         Err(problem) => return refusal(problem),
     };
     let uri = request.uri().clone();
-    let reply = match read_call(tool, function, request, booth.config.body_bytes).await {
-        Ok(call) => booth.call(call).await,
+    let reply = match read_call(tool, function, request, handler.state.config.body_bytes).await {
+        Ok(call) => handler.call(call).await,
         Err(problem) => problem.into(),
     };
-    answer(&booth, tool, uri.path(), reply).await
+    answer(&handler, tool, uri.path(), reply).await
 }
 
 async fn read_call(
@@ -75,22 +71,6 @@ async fn read_call(
     })
 }
 
-/// A whole body of at most `limit` bytes, less any byte-order mark. One that says it is longer is
-/// refused unread.
-pub(super) async fn read_body(body: Body, limit: usize) -> Result<Bytes, Problem> {
-    let too_large = || Problem::new(Code::TooLarge, format!("a body takes at most {limit} bytes"));
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await {
-        Ok(Ok(body)) => Ok(body.slice_ref(body.strip_prefix(BOM).unwrap_or(&body))),
-        Ok(Err(_)) => Err(too_large()),
-        Err(_) => {
-            Err(Problem::new(Code::InvalidArguments, "the body took over 30 seconds to come"))
-        }
-    }
-}
-
 fn arguments(json: &[u8]) -> Result<Map<String, Value>, Problem> {
     let invalid = |why: String| Problem::new(Code::InvalidArguments, why);
     if json.trim_ascii().is_empty() {
@@ -103,12 +83,12 @@ fn arguments(json: &[u8]) -> Result<Map<String, Value>, Problem> {
     }
 }
 
-async fn answer(booth: &Booth, tool: ToolId, path: &str, reply: Reply) -> Response {
+async fn answer(handler: &CallHandler, tool: ToolId, path: &str, reply: Reply) -> Response {
     let mut response = match reply.outcome {
         Ok(output) => Json(output).into_response(),
         Err(problem) => {
             let resource = path.splitn(4, '/').nth(3).unwrap_or_default();
-            let demand = booth.demand(tool, resource, &problem).await;
+            let demand = handler.demand(tool, resource, &problem).await;
             let mut response = refusal(problem);
             set_header(&mut response, x402::REQUIRED_HEADER, demand);
             response

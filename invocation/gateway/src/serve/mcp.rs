@@ -19,56 +19,51 @@ use axum::{
 use parking_lot::Mutex;
 use rmcp::{ErrorData, model::ErrorCode};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 use toolbooth_protocol::{ToolDefinition, ToolId, ToolType};
 use toolbooth_transport::{Code, Problem};
 
-use self::caller::{Caller, SESSION_HEADER, Session};
-use super::{http::read_body, refusal, tool_id};
-use crate::booth::Booth;
+use self::{
+    call::{Questions, reply},
+    caller::{Caller, Message, SESSION_HEADER, Session},
+};
+use super::request::{read_body, refusal, tool_id};
+use crate::handler::CallHandler;
 
 /// Sessions whose log level is remembered. Beyond that, one goes back to the default.
 const LEVELS: usize = 4096;
 
-struct Front {
-    booth: Arc<Booth>,
+struct McpServer {
+    handler: Arc<CallHandler>,
     levels: Mutex<HashMap<Session, usize>>,
-    /// Tools' requests that callers have yet to answer, by an id that only that caller has seen.
-    questions: Mutex<HashMap<String, oneshot::Sender<Result<Value, ErrorData>>>>,
-}
-
-/// A JSON-RPC request.
-struct Message {
-    id: Value,
-    method: String,
-    params: Value,
+    questions: Questions,
 }
 
 /// The route of `/tools/{id}/mcp`. There is no stream to GET, and no session to DELETE.
-pub(super) fn route<S>(booth: Arc<Booth>) -> MethodRouter<S> {
-    let front = Front { booth, levels: Mutex::default(), questions: Mutex::default() };
-    post(receive).with_state(Arc::new(front))
+pub(super) fn route<S>(handler: Arc<CallHandler>) -> MethodRouter<S> {
+    let server = McpServer { handler, levels: Mutex::default(), questions: Arc::default() };
+    post(receive).with_state(Arc::new(server))
 }
 
 async fn receive(
-    State(front): State<Arc<Front>>,
+    State(server): State<Arc<McpServer>>,
     Path(id): Path<String>,
     request: Request,
 ) -> Response {
     let (head, body) = request.into_parts();
     let answered = async {
-        let (tool, body) = (tool_id(&id)?, read_body(body, front.booth.config.body_bytes).await?);
+        let (tool, body) =
+            (tool_id(&id)?, read_body(body, server.handler.state.config.body_bytes).await?);
         match serde_json::from_slice(&body) {
-            Ok(message) => front.sort(tool, &head.headers, message).await,
+            Ok(message) => server.sort(tool, &head.headers, message).await,
             Err(_) => Ok(bad_request(&Value::Null, ErrorData::parse_error("it is not JSON", None))),
         }
     };
     answered.await.unwrap_or_else(refusal)
 }
 
-impl Front {
+impl McpServer {
     async fn sort(
-        self: &Arc<Self>,
+        &self,
         tool: ToolId,
         headers: &HeaderMap,
         mut message: Value,
@@ -94,7 +89,7 @@ impl Front {
     }
 
     async fn answer(
-        self: &Arc<Self>,
+        &self,
         tool: ToolId,
         headers: &HeaderMap,
         message: Message,
@@ -106,7 +101,16 @@ impl Front {
                 Err(error) => return Ok(bad_request(&message.id, error)),
             };
         let result = match (message.method.as_str(), caller.is_modern) {
-            ("tools/call", _) => return Ok(call::call(self.clone(), tool, caller, message).await),
+            ("tools/call", _) => {
+                return Ok(call::call(
+                    self.handler.clone(),
+                    self.questions.clone(),
+                    tool,
+                    caller,
+                    message,
+                )
+                .await);
+            }
             ("tools/list", _) => Ok(listing::functions(self.record(tool).await?, caller.is_modern)),
             ("server/discover", true) => Ok(listing::discovery(&self.record(tool).await?)),
             ("initialize", false) => {
@@ -130,12 +134,12 @@ impl Front {
     /// The tool's record. One that is no longer served gets an empty record that says why, since a
     /// client must connect before it can ask again for an answer that it has paid for.
     async fn record(&self, tool: ToolId) -> Result<ToolDefinition, Problem> {
-        let problem = match self.booth.tool(tool).await {
+        let problem = match self.handler.tool(tool).await {
             Ok(record) => return Ok(record),
             Err(problem) => problem,
         };
         let withdrawn = matches!(problem.code, Code::UnknownTool | Code::ToolUnavailable);
-        if !(withdrawn && self.booth.ledger.is_enrolled(tool).await?) {
+        if !(withdrawn && self.handler.state.ledger.is_enrolled(tool).await?) {
             return Err(problem);
         }
         Ok(ToolDefinition::new(tool.to_string(), "0.0.0", ToolType::Mcp, "", problem.detail, ""))
@@ -163,15 +167,6 @@ impl Front {
         // The call may be over by now.
         let _ = waiting.map(|waiting| waiting.send(answer));
     }
-}
-
-fn reply(id: &Value, outcome: Result<Value, ErrorData>) -> Value {
-    let mut reply = json!({ "jsonrpc": "2.0", "id": id });
-    match outcome {
-        Ok(result) => reply["result"] = result,
-        Err(error) => reply["error"] = json!(error),
-    }
-    reply
 }
 
 fn bad_request(id: &Value, error: ErrorData) -> Response {

@@ -15,8 +15,8 @@ use axum::{
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use toolbooth_transport::{Code, Problem};
 
-use super::refusal;
-use crate::Config;
+use super::request::refusal;
+use crate::config::Config;
 
 const PRUNE_EVERY: Duration = Duration::from_secs(10);
 

@@ -1,6 +1,6 @@
 //! `tools/call`: the tool's messages on the stream of the caller's own request, then the result.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use axum::{
     Json,
@@ -14,27 +14,27 @@ use futures::{
     future::{BoxFuture, MaybeDone, maybe_done},
     stream,
 };
+use parking_lot::Mutex;
 use rmcp::ErrorData;
 use serde_json::{Map, Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use toolbooth_protocol::ToolId;
 use toolbooth_transport::{Code, Output, Problem, Relay, Relayed, x402};
 
-use super::{
-    Front, Message,
-    caller::{self, Caller},
-    reply,
-};
-use crate::booth::{Booth, Call, Reply};
+use super::caller::{self, Caller, Message};
+use crate::handler::{Call, CallHandler, Reply};
 
 /// The `_meta` key of a failed call's result that holds the problem.
 const PROBLEM_KEY: &str = "toolbooth/problem";
 /// Requests that a tool may put to the caller during one call.
 const QUESTIONS: usize = 64;
 
+/// Tools' requests that callers have yet to answer, by an id that only that caller has seen.
+pub(super) type Questions = Arc<Mutex<HashMap<String, oneshot::Sender<Result<Value, ErrorData>>>>>;
+
 /// A call under way. Dropping it leaves the call running, and refuses what the tool still asks.
-struct Exchange {
-    front: Arc<Front>,
+struct CallStream {
+    unanswered: Questions,
     reply: MaybeDone<BoxFuture<'static, Value>>,
     relayed: mpsc::Receiver<Relayed>,
     progress_token: Option<Value>,
@@ -43,7 +43,8 @@ struct Exchange {
 }
 
 pub(super) async fn call(
-    front: Arc<Front>,
+    handler: Arc<CallHandler>,
+    unanswered: Questions,
     tool: ToolId,
     caller: Caller,
     message: Message,
@@ -60,16 +61,18 @@ pub(super) async fn call(
     let relay = caller.takes_events.then_some(relay);
 
     let call = Call { tool, function, arguments, api_key: caller.api_key, payment, relay };
-    let (booth, is_modern, level) = (front.booth.clone(), caller.is_modern, caller.level);
+    let (is_modern, level) = (caller.is_modern, caller.level);
     let replied = async move {
-        let outcome = result(&booth, tool, booth.call(call).await).await.map(|mut result| {
+        let outcome = result(&handler, tool, handler.call(call).await).await.map(|mut result| {
             result.extend(is_modern.then(|| ("resultType".into(), "complete".into())));
             result.into()
         });
         reply(&id, outcome)
     };
     let reply = maybe_done(replied.boxed());
-    Exchange { front, reply, relayed, progress_token, level, questions: Vec::new() }.respond().await
+    CallStream { unanswered, reply, relayed, progress_token, level, questions: Vec::new() }
+        .respond()
+        .await
 }
 
 fn named_arguments(params: &mut Value) -> Option<(String, Map<String, Value>)> {
@@ -83,7 +86,7 @@ fn named_arguments(params: &mut Value) -> Option<(String, Map<String, Value>)> {
 
 /// A refusal is a result with `isError`, which a model gets to read. Only an unknown name is not.
 async fn result(
-    booth: &Booth,
+    handler: &CallHandler,
     tool: ToolId,
     reply: Reply,
 ) -> Result<Map<String, Value>, ErrorData> {
@@ -98,7 +101,7 @@ async fn result(
             }
             match own {
                 Some(output) => output,
-                None => failure(booth.demand(tool, "mcp", &problem).await, &problem),
+                None => failure(handler.demand(tool, "mcp", &problem).await, &problem),
             }
         }
     };
@@ -118,7 +121,7 @@ fn failure(demand: Option<Value>, problem: &Problem) -> Output {
     output
 }
 
-impl Exchange {
+impl CallStream {
     /// Plain JSON if the tool has nothing to say before its result, and else an event stream.
     async fn respond(mut self) -> Response {
         let first = self.next().await.unwrap_or_default();
@@ -164,7 +167,7 @@ impl Exchange {
             }
             Relayed::Request { method, params, answer } if self.questions.len() < QUESTIONS => {
                 let id = ToolId::random().to_string();
-                self.front.questions.lock().insert(id.clone(), answer);
+                self.unanswered.lock().insert(id.clone(), answer);
                 self.questions.push(id.clone());
                 Some(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
             }
@@ -173,10 +176,19 @@ impl Exchange {
     }
 }
 
-impl Drop for Exchange {
+impl Drop for CallStream {
     fn drop(&mut self) {
         for id in &self.questions {
-            self.front.questions.lock().remove(id);
+            self.unanswered.lock().remove(id);
         }
     }
+}
+
+pub(super) fn reply(id: &Value, outcome: Result<Value, ErrorData>) -> Value {
+    let mut reply = json!({ "jsonrpc": "2.0", "id": id });
+    match outcome {
+        Ok(result) => reply["result"] = result,
+        Err(error) => reply["error"] = json!(error),
+    }
+    reply
 }

@@ -12,8 +12,7 @@ use secrecy::SecretString;
 use serde_json::{Value, json};
 use toolbooth_protocol::ToolId;
 
-use super::Message;
-use crate::serve::api_key;
+use crate::serve::request::api_key;
 
 pub(super) const SESSION_HEADER: &str = "mcp-session-id";
 
@@ -31,6 +30,13 @@ const CAPABILITIES: [&[&str]; 6] = [
     &["elicitation", "form"],
     &["elicitation", "url"],
 ];
+
+/// A JSON-RPC request.
+pub(super) struct Message {
+    pub(super) id: Value,
+    pub(super) method: String,
+    pub(super) params: Value,
+}
 
 /// A legacy session. Its id holds all that there is to it, so it takes no memory, outlives a
 /// restart, and grants nothing.

@@ -1,6 +1,7 @@
 //! A call from end to end, whichever way it came: admit, reserve, forward, settle.
 
 mod admit;
+mod call;
 mod keyed_mutex;
 mod reserve;
 
@@ -9,31 +10,25 @@ use std::{
     time::Duration,
 };
 
-use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
 };
-use toolbooth_client::Registry;
-use toolbooth_protocol::{Hash, ToolId, ToolState};
+use toolbooth_protocol::{Hash, ToolDefinition, ToolId, ToolState};
 use toolbooth_transport::{
-    Code, Output, Problem, Relay, tool_url,
+    Code, Output, Problem, tool_url,
     x402::{Proof, Settlement, Terms},
 };
 
-use self::{admit::Admitted, keyed_mutex::KeyedMutex};
-use crate::{
-    catalogue::Catalogue,
-    chain::ChainView,
-    config::Config,
-    error::Error,
-    folder::Folder,
-    health,
-    ledger::{Ledger, PaymentId},
-    operator::Operator,
+pub(crate) use self::call::{Call, Reply};
+use self::{
+    admit::{Admitted, admit, find},
+    keyed_mutex::KeyedMutex,
+    reserve::Reserver,
 };
+use crate::{error::Error, health::check_storage, ledger::PaymentId, state::GatewayState};
 
 /// Payments that are looked up on the node at once.
 const LOOKUPS: usize = 8;
@@ -43,35 +38,12 @@ const WAITING: usize = 1024;
 /// be a block ahead, and some clients give up on a call after five seconds.
 const FINALITY_GRACE: Duration = Duration::from_secs(3);
 
-/// Everything that a running gateway's parts share.
-pub(crate) struct Booth {
-    pub(crate) registry: Registry,
-    pub(crate) config: Config,
-    pub(crate) folder: Folder,
-    pub(crate) operator: Operator,
-    pub(crate) catalogue: Catalogue,
-    pub(crate) chain: ChainView,
-    pub(crate) ledger: Arc<Ledger>,
+pub(crate) struct CallHandler {
+    pub(crate) state: Arc<GatewayState>,
+    reserver: Reserver,
     payments: KeyedMutex<PaymentId>,
     slots: Semaphore,
     waiting: Semaphore,
-    lookups: Semaphore,
-}
-
-pub(crate) struct Call {
-    pub(crate) tool: ToolId,
-    pub(crate) function: String,
-    pub(crate) arguments: Map<String, Value>,
-    pub(crate) api_key: Option<SecretString>,
-    /// The x402 payment, as it came.
-    pub(crate) payment: Option<Value>,
-    pub(crate) relay: Option<Relay>,
-}
-
-pub(crate) struct Reply {
-    pub(crate) outcome: Result<Output, Problem>,
-    /// What became of the payment, if that is known for certain.
-    pub(crate) settlement: Option<Settlement>,
 }
 
 /// A payment, and the request that it is presented for.
@@ -86,12 +58,6 @@ struct Purchase {
 struct Answer {
     output: Output,
     settlement: Settlement,
-}
-
-impl From<Problem> for Reply {
-    fn from(problem: Problem) -> Self {
-        Self { outcome: Err(problem), settlement: None }
-    }
 }
 
 impl From<Answer> for Reply {
@@ -113,31 +79,23 @@ impl From<Error> for Problem {
     }
 }
 
-impl Booth {
-    pub(crate) fn new(
-        registry: Registry,
-        folder: Folder,
-        ledger: Arc<Ledger>,
-        config: Config,
-    ) -> Result<Self, Error> {
-        Ok(Self {
-            operator: Operator::new(folder.operator()?),
-            catalogue: Catalogue::new(
-                registry.clone(),
-                folder.clone(),
-                ledger.clone(),
-                config.clone(),
-            ),
-            chain: ChainView::new(registry.clone(), folder.clone()),
-            payments: KeyedMutex::default(),
-            slots: Semaphore::new(config.concurrency.get() as usize),
-            waiting: Semaphore::new(WAITING),
-            lookups: Semaphore::new(LOOKUPS),
-            registry,
-            config,
-            ledger,
-            folder,
-        })
+impl CallHandler {
+    pub(crate) fn new(state: Arc<GatewayState>) -> Self {
+        let reserver = Reserver { state: state.clone(), lookups: Semaphore::new(LOOKUPS) };
+        let slots = Semaphore::new(state.config.concurrency.get() as usize);
+        let (payments, waiting) = (KeyedMutex::default(), Semaphore::new(WAITING));
+        Self { state, reserver, payments, slots, waiting }
+    }
+
+    /// A served tool's record, with the functions that can be called. Anyone may see it.
+    pub(crate) async fn tool(&self, id: ToolId) -> Result<ToolDefinition, Problem> {
+        let served = find(&self.state, id).await?;
+        let mut record = served.backend()?.record.clone();
+        if record.functions.is_empty() {
+            record.functions.clone_from(&served.backend()?.functions().await?.listed);
+        }
+        let ttl = self.state.registry.config().liveness_ttl;
+        Ok(record.with_state(served.state(), self.state.chain.now(), ttl))
     }
 
     /// Serves a call. It runs to its end even if the caller goes away, so that a retry finds the
@@ -157,28 +115,26 @@ impl Booth {
         if problem.status != 402 {
             return None;
         }
-        let offer = self.offer(tool, &*self.folder.settings().ok()?).await.ok()?;
-        let gateway = offer.backend().ok()?.record.gateway.as_deref().unwrap_or_default();
+        let served = find(&self.state, tool).await.ok()?;
+        let gateway = served.backend().ok()?.record.gateway.as_deref().unwrap_or_default();
         let url = format!("{}/{path}", tool_url(gateway, tool));
 
-        let ToolState { revision, price, .. } = *offer.state();
-        let terms = Terms::new(self.genesis(), self.registry.address(), tool, revision, price);
-        Some(terms.required(
-            &url,
-            self.check_takes_vouchers(offer.state()).is_ok(),
-            &problem.detail,
-        ))
+        let ToolState { revision, price, .. } = *served.state();
+        let contract = self.state.registry.address();
+        let terms = Terms::new(self.genesis(), contract, tool, revision, price);
+        let vouchers = self.reserver.check_takes_vouchers(served.state()).is_ok();
+        Some(terms.required(&url, vouchers, &problem.detail))
     }
 
     /// Waits for the calls under way, and takes no more.
     pub(crate) async fn drain(&self) {
-        if let Ok(all) = self.slots.acquire_many(self.config.concurrency.get()).await {
+        if let Ok(all) = self.slots.acquire_many(self.state.config.concurrency.get()).await {
             all.forget();
         }
     }
 
     fn genesis(&self) -> Hash {
-        self.registry.chain().genesis()
+        self.state.registry.chain().genesis()
     }
 
     async fn serve(self: Arc<Self>, mut call: Call) -> Result<Reply, Problem> {
@@ -199,7 +155,7 @@ impl Booth {
             }
         };
         // Whatever has changed since a charge, the answer that it bought is still owed.
-        if let Some(spent) = self.ledger.recall(payment).await? {
+        if let Some(spent) = self.state.ledger.recall(payment).await? {
             let answer = spent.answer_to(purchase.request)?;
             return Ok(serde_json::from_str::<Answer>(&answer).map_err(Error::ledger)?.into());
         }
@@ -212,7 +168,7 @@ impl Booth {
 
     /// Serves a call whose payment is unspent, and says what became of that.
     async fn spend(&self, mut call: Call, purchase: &Purchase) -> Reply {
-        let (mut heads, deadline) = (self.chain.heads(), Instant::now() + FINALITY_GRACE);
+        let (mut heads, deadline) = (self.state.chain.heads(), Instant::now() + FINALITY_GRACE);
         let problem = loop {
             let problem = match self.attempt(&mut call, Some(purchase)).await {
                 Ok(reply) => return reply,
@@ -237,23 +193,23 @@ impl Booth {
         purchase: Option<&Purchase>,
     ) -> Result<Reply, Problem> {
         let _slot = self.slots.try_acquire().map_err(|_| busy())?;
-        let admitted = self.admit(call, purchase.map(|it| &it.proof)).await?;
-        let price = admitted.price();
-        if price.is_zero() {
+        let admitted = admit(&self.state, call, purchase.map(|it| &it.proof)).await?;
+        let tool = admitted.served.state();
+        if tool.price.is_zero() {
             let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
             let output = forward(&admitted, call).await?;
-            admitted.offer.free_calls.fetch_add(1, Ordering::Relaxed);
+            admitted.served.free_calls.fetch_add(1, Ordering::Relaxed);
             let settlement = purchase.map(|_| Settlement::unspent(self.genesis(), Code::Other));
             return Ok(Reply { outcome: Ok(output), settlement });
         }
-        health::check_storage(&self.ledger, &self.config)?;
+        check_storage(&self.state)?;
         let Some(Purchase { proof, payment, request }) = purchase else {
-            let detail = format!("a call costs {} tokens", price.tokens());
+            let detail = format!("a call costs {} tokens", tool.price.tokens());
             return Err(Problem::new(Code::PaymentRequired, detail));
         };
 
         let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
-        let (reservation, settlement) = self.reserve(admitted.offer.state(), proof).await?;
+        let (reservation, settlement) = self.reserver.reserve(tool, proof).await?;
         let answer = Answer { output: forward(&admitted, call).await?, settlement };
         let stored = serde_json::to_string(&answer).expect("it is JSON");
         Ok(match reservation.charge(*payment, *request, stored).await {

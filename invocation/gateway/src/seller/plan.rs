@@ -1,7 +1,7 @@
-//! From a working tool to a paid, listed and approved one.
+//! From a working tool to the record that is to be registered, and what is to be sealed for it.
 
 use secrecy::ExposeSecret;
-use toolbooth_client as client;
+use toolbooth_client::{Registry, Signer};
 use toolbooth_protocol::{
     Account, Amount, Function, Revision, Tool, ToolDefinition, ToolError, ToolId, ToolType,
     pack_functions,
@@ -9,20 +9,13 @@ use toolbooth_protocol::{
 use toolbooth_transport::{Natives, carries_credential, import::http_url, is_private, tool_url};
 use url::Url;
 
-use super::{
-    Seller,
-    import::{self, Import, Imported, keep_only},
-};
+use super::import::{self, Import, Imported, keep_only};
 use crate::{
     catalogue::Functions,
     config::{Config, DEFAULT_LISTEN},
     error::{Error, Result},
-    folder::{Private, Provenance, is_sealed},
-    operator,
+    folder::{Folder, Provenance, UpstreamSecrets, is_sealed},
 };
-
-/// What the operator is given by default, in base fees: about two months of heartbeats.
-const OPERATOR_FEES: u128 = 200;
 
 /// What to sell, and on what terms. What is left out stays as the registered tool has it.
 #[derive(Clone, Default)]
@@ -53,36 +46,33 @@ pub struct AddOptions {
     pub natives: Natives,
 }
 
-/// A tool that the gateway now serves.
-#[non_exhaustive]
-pub struct Added {
-    /// Its record, as the chain has it.
-    pub record: ToolDefinition,
-    /// What its seller should know.
-    pub warnings: Vec<String>,
-}
-
 /// A tool as the chain has it.
-struct Registered {
-    tool: Tool,
-    record: ToolDefinition,
+pub(super) struct Registered {
+    pub(super) tool: Tool,
+    pub(super) record: ToolDefinition,
 }
 
 /// A tool as it is to be.
-struct Plan {
-    record: ToolDefinition,
-    private: Private,
+pub(super) struct Plan {
+    pub(super) record: ToolDefinition,
+    pub(super) private: UpstreamSecrets,
     /// `None` if its functions were not read anew.
-    provenance: Option<Provenance>,
-    warnings: Vec<String>,
+    pub(super) provenance: Option<Provenance>,
+    pub(super) warnings: Vec<String>,
 }
 
-impl Seller {
-    /// Registers or updates a tool, names this gateway as its operator, gives the operator tokens
-    /// for fees, and approves the tool. Another owner's tool is only approved.
-    ///
-    /// It waits for finality at most twice: for the functions, and then for the record.
-    pub async fn add(&self, options: &AddOptions) -> Result<Added> {
+/// Works out what adding a tool comes to.
+pub(super) struct Planner<'a> {
+    pub(super) registry: &'a Registry,
+    pub(super) signer: &'a Signer,
+    pub(super) folder: &'a Folder,
+    pub(super) options: &'a AddOptions,
+}
+
+impl Planner<'_> {
+    /// The tool as it is, if it is registered, and as it is to be.
+    pub(super) async fn plan(&self) -> Result<(Option<Registered>, Plan)> {
+        let options = self.options;
         let mut current = match options.tool {
             Some(id) => Some(self.registered(id).await?),
             None => None,
@@ -90,34 +80,26 @@ impl Seller {
         if let Some(Registered { tool, .. }) = &current
             && options.revision.is_some_and(|wanted| wanted != tool.state.revision)
         {
-            return Err(refused(ToolError::StaleRevision(tool.state.revision)));
+            return Err(Error::refused(ToolError::StaleRevision(tool.state.revision)));
         }
-        let only = self.selection(current.as_ref(), options)?;
-        let mut plan = match (options.import.describe_some(&only).await?, &current) {
+        let only = self.selection(current.as_ref())?;
+        let plan = match (options.import.describe_some(&only).await?, &current) {
             (Some(imported), _) => {
                 if current.is_none() {
                     current = self.find(&imported.record.name).await?;
                 }
-                self.plan_from_source(imported, current.as_ref(), options).await?
+                self.plan_from_source(imported, current.as_ref()).await?
             }
-            (None, Some(current)) => self.plan_from_record(current, options).await?,
+            (None, Some(current)) => self.plan_from_record(current).await?,
             (None, None) => return Err(Error::NoSource),
         };
-        plan.warnings.extend(operator::why_no_vouchers(&self.registry).await?.map(Into::into));
-
-        let (record, funded) = match current {
-            Some(current) if !self.owns(&current) => (current.record, Ok(())),
-            current => self.publish(current.as_ref(), plan.record, options).await?,
-        };
-        self.folder.approve_with(&self.registry, &record, plan.private, plan.provenance).await?;
-        funded.map_err(Error::OperatorNotFunded)?;
-        Ok(Added { record, warnings: plan.warnings })
+        Ok((current, plan))
     }
 
-    async fn registered(&self, id: ToolId) -> Result<Registered> {
+    pub(super) async fn registered(&self, id: ToolId) -> Result<Registered> {
         let view = self.registry.finalized().await?;
-        let tool = view.tool(id).await?.ok_or(refused(ToolError::UnknownTool(id)))?;
-        let record = self.folder.record(&self.registry, &tool, view.info().await?.now).await?;
+        let tool = view.tool(id).await?.ok_or(Error::refused(ToolError::UnknownTool(id)))?;
+        let record = self.folder.records.read(self.registry, &tool, view.info().await?.now).await?;
         Ok(Registered { tool, record })
     }
 
@@ -128,19 +110,19 @@ impl Seller {
         }
     }
 
-    fn owns(&self, current: &Registered) -> bool {
+    pub(super) fn owns(&self, current: &Registered) -> bool {
         current.tool.state.owner == self.signer.address()
     }
 
     /// The functions to sell, where none means all. Unless this gateway knows how the registered
     /// ones were chosen, any other may have been withheld.
-    fn selection(&self, current: Option<&Registered>, options: &AddOptions) -> Result<Vec<String>> {
-        let is_chosen = options.all_functions || !options.import.only.is_empty();
+    fn selection(&self, current: Option<&Registered>) -> Result<Vec<String>> {
+        let is_chosen = self.options.all_functions || !self.options.import.only.is_empty();
         let Some(Registered { record, .. }) = current.filter(|_| !is_chosen) else {
-            return Ok(options.import.only.clone());
+            return Ok(self.options.import.only.clone());
         };
         let registered = || record.functions.iter().map(|it| it.name().into()).collect();
-        Ok(self.folder.selection(record)?.unwrap_or_else(registered))
+        Ok(self.folder.approvals.selection(record)?.unwrap_or_else(registered))
     }
 
     /// The tool that a source describes, as a new one or in place of `current`.
@@ -148,55 +130,58 @@ impl Seller {
         &self,
         imported: Imported,
         current: Option<&Registered>,
-        options: &AddOptions,
     ) -> Result<Plan> {
         let Imported { mut record, mut warnings } = imported;
-        let only = self.selection(current, options)?;
+        let only = self.selection(current)?;
         warnings.extend(left_out(keep_only(&mut record.functions, &only)?));
         if let Some(current) = current {
             if !self.owns(current) {
-                return Err(refused(ToolError::NotOwner(current.record.tool_id)));
+                return Err(Error::refused(ToolError::NotOwner(current.record.tool_id)));
             }
-            record = merged(current.record.clone(), record, options.refresh)?;
+            record = merged(current.record.clone(), record, self.options.refresh)?;
         }
-        self.set_terms(&mut record, options).await?;
+        self.set_terms(&mut record).await?;
 
-        let mut private = Private { secret: options.import.secret.clone(), endpoint: None };
+        let mut private =
+            UpstreamSecrets { secret: self.options.import.secret.clone(), endpoint: None };
         if let Some(url) = record.endpoint.as_deref().and_then(http_url)
             && (carries_credential(&url) || is_private(&url).await)
         {
             private.endpoint = hide_endpoint(&mut record).map(Into::into);
         }
-        let private = self.folder.with_sealed(&record, private)?;
-        let provenance = Provenance { only, document: options.import.document().map(Into::into) };
+        let private = self.folder.approvals.with_sealed(&record, private)?;
+        let provenance =
+            Provenance { only, document: self.options.import.document().map(Into::into) };
         Ok(Plan { record, private, provenance: Some(provenance), warnings })
     }
 
     /// A registered tool, changed as `options` ask if it is the signer's.
-    async fn plan_from_record(&self, current: &Registered, options: &AddOptions) -> Result<Plan> {
+    async fn plan_from_record(&self, current: &Registered) -> Result<Plan> {
         let (mut record, own) = (current.record.clone(), self.owns(current));
         let id = record.tool_id;
-        let refresh = options.refresh || options.all_functions || !options.import.only.is_empty();
-        options.import.apply_auth(&mut record);
+        let refresh = self.options.refresh
+            || self.options.all_functions
+            || !self.options.import.only.is_empty();
+        self.options.import.apply_auth(&mut record);
         if own {
-            self.set_terms(&mut record, options).await?;
+            self.set_terms(&mut record).await?;
             if is_sealed(&record) {
                 hide_endpoint(&mut record);
             }
         } else {
-            check_unchanged(current, &record, refresh, options)?;
+            check_unchanged(current, &record, refresh, self.options)?;
         }
-        let given = Private { secret: options.import.secret.clone(), endpoint: None };
-        let private = self.folder.with_sealed(&record, given)?;
+        let given = UpstreamSecrets { secret: self.options.import.secret.clone(), endpoint: None };
+        let private = self.folder.approvals.with_sealed(&record, given)?;
         if is_sealed(&record) && private.endpoint.is_none() {
             return Err(Error::EndpointSealed(id));
         }
 
-        let only = self.selection(Some(current), options)?;
+        let only = self.selection(Some(current))?;
         let mut plan = Plan { record, private, provenance: None, warnings: Vec::new() };
         let listed = match plan.record.tool_type {
             ToolType::Api if refresh => self.read_document(&mut plan, &only).await,
-            _ => live_functions(&plan, options).await,
+            _ => live_functions(&plan, self.options).await,
         };
         match listed {
             Err(error) if refresh => return Err(error),
@@ -205,7 +190,7 @@ impl Seller {
                     .push(format!("the tool is approved, but cannot be called yet: {error}"));
             }
             Ok(mut live) if refresh || own && plan.record.functions.is_empty() => {
-                options.import.check_named(&live)?;
+                self.options.import.check_named(&live)?;
                 plan.warnings.extend(left_out(keep_only(&mut live, &only)?));
                 plan.record.functions = live;
                 plan.provenance = Some(Provenance { only, document: None });
@@ -225,7 +210,7 @@ impl Seller {
     /// with. Its endpoint stays, so that no document can send its key elsewhere.
     async fn read_document(&self, plan: &mut Plan, only: &[String]) -> Result<Vec<Function>> {
         let Plan { record, private, warnings, .. } = plan;
-        let document = self.folder.document(record.tool_id)?;
+        let document = self.folder.approvals.document(record.tool_id)?;
         let document = document.ok_or(Error::NoDocument(record.tool_id))?;
         let endpoint = private.endpoint.as_ref().map(ExposeSecret::expose_secret);
         let endpoint = endpoint.or(record.endpoint.as_deref()).and_then(http_url);
@@ -238,13 +223,13 @@ impl Seller {
         Ok(imported.record.functions)
     }
 
-    async fn set_terms(&self, record: &mut ToolDefinition, options: &AddOptions) -> Result {
+    async fn set_terms(&self, record: &mut ToolDefinition) -> Result {
         let chain = self.registry.chain();
-        record.price_per_call = options.price.unwrap_or(record.price_per_call);
-        if let Some(wallet) = options.wallet {
-            record.creator_wallet = Some(chain.map_payout_address(&self.signer, wallet).await?);
+        record.price_per_call = self.options.price.unwrap_or(record.price_per_call);
+        if let Some(wallet) = self.options.wallet {
+            record.creator_wallet = Some(chain.map_payout_address(self.signer, wallet).await?);
         }
-        if let Some(url) = &options.public_url {
+        if let Some(url) = &self.options.public_url {
             if url.query().is_some() || url.fragment().is_some() {
                 return Err(Error::InvalidUrl);
             }
@@ -254,85 +239,11 @@ impl Seller {
             if !chain.is_dev() {
                 return Err(Error::NoPublicUrl);
             }
-            let listening = self.folder.serving_at(&self.registry)?.unwrap_or(DEFAULT_LISTEN);
+            let listening = self.folder.serving_at(self.registry)?.unwrap_or(DEFAULT_LISTEN);
             record.gateway = Some(format!("http://{listening}"));
         }
         Ok(())
     }
-
-    /// Puts `record` on chain. All else is sent beside its functions, and shares their wait.
-    /// Returns it as the chain has it, and whether the operator was funded.
-    async fn publish(
-        &self,
-        current: Option<&Registered>,
-        mut record: ToolDefinition,
-        options: &AddOptions,
-    ) -> Result<(ToolDefinition, std::result::Result<(), client::Error>)> {
-        let Self { registry, signer, folder } = self;
-        let (id, operator) = (record.tool_id, folder.operator()?.account());
-        record.operator = Some(operator.address());
-        record.validate_for_registration()?;
-        let missing = self.missing_funds(operator, options.operator_funds).await?;
-        let fund = async {
-            if !missing.is_zero() {
-                registry.chain().transfer(signer, operator, missing).await?;
-            }
-            Ok(())
-        };
-        let Some(current) = current else {
-            // Before it is registered, so that a payment counts even if it follows at once.
-            folder.enrol(registry, id).await?;
-            let register = registry.register(signer, std::slice::from_ref(&record), |_| {});
-            let (registered, funded) = tokio::join!(register, fund);
-            return Ok((registered?.remove(0), funded));
-        };
-
-        let new_operator = current.record.operator != record.operator;
-        let new_url = current.record.gateway != record.gateway;
-        let is_here = self.holds_vouchers(&current.tool)?;
-        if !is_here && !options.force {
-            self.check_nothing_at_stake(&current.tool.state).await?;
-        }
-        // This gateway stays the operator, so what it sells meanwhile can still be claimed.
-        let claim = async {
-            match is_here && new_url && !options.force {
-                true => folder.claim_tool(registry, signer, id).await.map(drop),
-                false => Ok(()),
-            }
-        };
-        let name_operator = async {
-            match new_operator {
-                true => registry.set_operator(signer, id, record.operator).await.map(drop),
-                false => Ok(()),
-            }
-        };
-        let update = registry.update(signer, &current.tool, &record);
-        let (updated, named, claimed, funded) = tokio::join!(update, name_operator, claim, fund);
-        updated.and(named)?;
-        claimed.unwrap_or_else(|error| {
-            tracing::warn!("run `toolbooth channel claim`, since claiming failed: {error}");
-        });
-        Ok((self.registered(id).await?.record, funded))
-    }
-
-    /// What fills the operator's account up, once it has less than half of what it should.
-    async fn missing_funds(&self, operator: Account, wanted: Option<Amount>) -> Result<Amount> {
-        let (wanted, reserve) = match wanted {
-            Some(wanted) => (wanted.0, 0),
-            None => {
-                let fee = operator::base_fee(&self.registry, &self.signer).await?;
-                let owing = self.folder.open_channels(&self.registry).await?;
-                (fee.0.saturating_mul(OPERATOR_FEES), operator::reserve(fee, &owing).0)
-            }
-        };
-        let held = self.registry.chain().balance(operator).await?.spendable.0;
-        let is_low = held < (wanted / 2).saturating_add(reserve);
-        Ok(Amount(if is_low { wanted.saturating_add(reserve) - held } else { 0 }))
-    }
-}
-
-fn refused(reason: ToolError) -> Error {
-    Error::Chain(reason.into())
 }
 
 /// Another owner's tool can only be approved as it is.
@@ -344,7 +255,7 @@ fn check_unchanged(
 ) -> Result {
     let terms = options.price.is_some() || options.wallet.is_some() || options.public_url.is_some();
     if terms || refresh || *record != current.record {
-        return Err(refused(ToolError::NotOwner(record.tool_id)));
+        return Err(Error::refused(ToolError::NotOwner(record.tool_id)));
     }
     if record.tool_type == ToolType::McpStdio && options.revision.is_none() {
         let command = serde_json::json!(record.spawn_spec).to_string();

@@ -1,23 +1,31 @@
 //! Checking a payment against the chain, and setting it aside in the ledger.
 
-use toolbooth_client as client;
-use toolbooth_protocol::{ChannelStatus, Event, Hash, SignedVoucher, ToolState, Voucher};
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use toolbooth_client::{self as client, LoggedEvent};
+use toolbooth_protocol::{ChannelStatus, Event, Hash, Payment, SignedVoucher, ToolState, Voucher};
 use toolbooth_transport::{
     Code, Problem,
     x402::{Proof, Settlement},
 };
 
-use super::Booth;
 use crate::{
     config::PAYMENT_LIFE_SECS,
     error::Error,
     ledger::{self, DirectPayment, Reservation},
+    state::GatewayState,
 };
 
 /// A reservation, and what to tell the payer if it becomes a charge.
 type Reserved<'a> = Result<(Reservation<'a>, Settlement), Problem>;
 
-impl Booth {
+pub(super) struct Reserver {
+    pub(super) state: Arc<GatewayState>,
+    pub(super) lookups: Semaphore,
+}
+
+impl Reserver {
     pub(super) async fn reserve(&self, tool: &ToolState, proof: &Proof) -> Reserved<'_> {
         match proof {
             Proof::Direct { block, sequence, secret } => {
@@ -29,12 +37,13 @@ impl Booth {
     }
 
     fn reserve_direct(&self, payment: DirectPayment) -> Reserved<'_> {
-        if self.chain.now().saturating_sub(payment.paid_at) > PAYMENT_LIFE_SECS {
+        if self.state.chain.now().saturating_sub(payment.paid_at) > PAYMENT_LIFE_SECS {
             return Err(expired("a direct payment is good for 30 days"));
         }
         let DirectPayment { payer, amount, transaction, .. } = payment;
-        let settlement = Settlement::charged(self.genesis(), payer, amount, transaction);
-        Ok((self.ledger.reserve_direct(), settlement))
+        let settlement =
+            Settlement::charged(self.state.registry.chain().genesis(), payer, amount, transaction);
+        Ok((self.state.ledger.reserve_direct(), settlement))
     }
 
     /// The payment in the event `sequence`, if it is for `tool` and has this `memo`.
@@ -45,7 +54,7 @@ impl Booth {
         sequence: u64,
         memo: Hash,
     ) -> Result<DirectPayment, Problem> {
-        let kept = self.ledger.payment(sequence).await?;
+        let kept = self.state.ledger.payment(sequence).await?;
         let payment = match kept {
             Some(payment) => payment,
             None => self.find_payment(block, sequence).await?,
@@ -56,7 +65,7 @@ impl Booth {
         if payment.memo != memo {
             return Err(invalid("that payment's memo is not the hash of this secret"));
         }
-        if kept.is_none() && !self.ledger.keep_payment(sequence, payment).await? {
+        if kept.is_none() && !self.state.ledger.keep_payment(sequence, payment).await? {
             return Err(expired("the payment is older than this gateway's ledger for the tool"));
         }
         Ok(payment)
@@ -64,40 +73,36 @@ impl Booth {
 
     async fn find_payment(&self, block: u32, sequence: u64) -> Result<DirectPayment, Problem> {
         let _lookup = self.lookups.acquire().await;
-        let logged = match self.registry.payment(block, sequence).await {
+        let logged = match self.state.registry.payment(block, sequence).await {
             Err(client::Error::StatePruned(_)) => {
                 return Err(expired("the gateway's node no longer has that block"));
             }
             found => found.map_err(Error::from)?,
         };
-        match logged.map(|logged| (logged.entry.event, logged.entry.timestamp, logged.transaction))
-        {
-            Some((Event::Paid(paid), paid_at, transaction)) => Ok(DirectPayment {
-                tool: paid.tool,
-                payer: paid.payer,
-                amount: paid.amount,
-                memo: paid.memo,
-                paid_at,
-                transaction,
-            }),
-            _ => Err(unknown(format!("payment {sequence} in block {block}"))),
-        }
+        let not_final = || unknown(format!("payment {sequence} in block {block}"));
+        let LoggedEvent { entry, transaction, .. } = logged.ok_or_else(not_final)?;
+        let Event::Paid(Payment { tool, payer, amount, memo, .. }) = entry.event else {
+            return Err(not_final());
+        };
+        Ok(DirectPayment { tool, payer, amount, memo, paid_at: entry.timestamp, transaction })
     }
 
     /// Refuses, with the reason, if the gateway takes no vouchers for the tool now.
     pub(super) fn check_takes_vouchers(&self, tool: &ToolState) -> Result<(), Problem> {
-        let reason = match self.folder.settings()?.is_changing_hands(tool, self.chain.block()) {
+        let GatewayState { settings, operator, chain, .. } = &*self.state;
+        let reason = match settings.read()?.is_changing_hands(tool, chain.block()) {
             true => "the tool is getting a new owner, operator or gateway",
-            false if self.operator.can_claim(tool) => return Ok(()),
+            false if operator.can_claim(tool) => return Ok(()),
             false => "this gateway cannot claim for the tool",
         };
         Err(Problem::new(Code::ChannelsUnavailable, format!("{reason}: pay directly")))
     }
 
     async fn reserve_voucher(&self, tool: &ToolState, signed: &SignedVoucher) -> Reserved<'_> {
+        let GatewayState { registry, config, chain, ledger, .. } = &*self.state;
         let voucher = signed.voucher;
         self.check_takes_vouchers(tool)?;
-        if self.chain.age() > self.config.max_chain_age {
+        if chain.age() > config.max_chain_age {
             let detail = "the gateway's view of the chain is too old for it to take vouchers";
             return Err(Problem::new(Code::ChainUnavailable, detail));
         }
@@ -106,15 +111,13 @@ impl Booth {
             return Err(Problem::new(Code::StaleRevision, detail));
         }
 
-        let sighting =
-            self.chain.look_up(voucher.channel, |it| voucher.amount <= it.deposit).await?;
-        let sighting =
-            sighting.ok_or_else(|| unknown(format!("open channel {}", voucher.channel)))?;
-        let channel = &sighting.0;
+        let seen = chain.look_up(voucher.channel, |it| voucher.amount <= it.deposit).await?;
+        let seen = seen.ok_or_else(|| unknown(format!("open channel {}", voucher.channel)))?;
+        let channel = &seen.0;
         if channel.tool != tool.id {
             return Err(invalid("that channel is for another tool"));
         }
-        if !self.registry.verify_voucher(channel.session_key, signed) {
+        if !registry.verify_voucher(channel.session_key, signed) {
             return Err(invalid(
                 "the channel's session key did not sign this voucher, with this secret, for this chain and contract",
             ));
@@ -126,17 +129,19 @@ impl Booth {
             return Err(self.beyond_deposit(&voucher).await?);
         }
 
-        let reservation =
-            self.ledger.reserve_voucher(&sighting, signed, tool.price, self.chain.now())?;
+        let reservation = ledger.reserve_voucher(&seen, signed, tool.price, chain.now())?;
         // A handover that began meanwhile may have counted the calls under way without this one.
         self.check_takes_vouchers(tool)?;
-        Ok((reservation, Settlement::charged(self.genesis(), channel.payer, tool.price, None)))
+        Ok((
+            reservation,
+            Settlement::charged(registry.chain().genesis(), channel.payer, tool.price, None),
+        ))
     }
 
     /// A top-up may be final on the payer's node already, and must not be asked for twice.
     async fn beyond_deposit(&self, voucher: &Voucher) -> Result<Problem, Error> {
         let (_lookup, id) = (self.lookups.acquire().await, voucher.channel);
-        Ok(match self.registry.best().await?.channel(id).await? {
+        Ok(match self.state.registry.best().await?.channel(id).await? {
             Some(channel) if voucher.amount <= channel.deposit => {
                 unknown(format!("such top-up of channel {id}"))
             }

@@ -1,0 +1,87 @@
+//! The refusals that need no payment: tool available, subject allowed, arguments fit.
+
+use std::sync::Arc;
+
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use toolbooth_protocol::{Status, ToolDefinition, ToolId, ToolState};
+use toolbooth_transport::{Code, Problem, x402::Proof};
+
+use super::call::Call;
+use crate::{
+    catalogue::{Backend, ServedTool},
+    folder::Grant,
+    state::GatewayState,
+};
+
+/// A call that wants only its payment.
+pub(super) struct Admitted {
+    pub(super) served: Arc<ServedTool>,
+    pub(super) backend: Arc<Backend>,
+}
+
+pub(super) async fn admit(
+    gateway: &GatewayState,
+    call: &mut Call,
+    proof: Option<&Proof>,
+) -> Result<Admitted, Problem> {
+    let served = find(gateway, call.tool).await?;
+    if let Some(Proof::Channel { voucher, .. }) = proof
+        && voucher.voucher.revision > served.state().revision
+    {
+        let detail = "the gateway's node has not finalized the voucher's revision";
+        return Err(Problem::new(Code::PaymentUnknown, detail));
+    }
+    let (state, backend) = (served.state(), served.backend()?.clone());
+    check_status(state.status_at(gateway.chain.now(), gateway.registry.config().liveness_ttl))?;
+
+    let unknown =
+        || Problem::new(Code::InvalidApiKey, "the API key is unknown, revoked or expired");
+    let grant = |key| gateway.settings.read()?.grant(key).cloned().ok_or_else(unknown);
+    let grant = call.api_key.as_ref().map(|key| grant(key.expose_secret())).transpose()?;
+    check_caller(grant.as_ref(), state, &backend.record)?;
+
+    let functions = backend.functions().await?;
+    let mut arguments = Value::Object(std::mem::take(&mut call.arguments));
+    functions.check(&call.function, &arguments, !state.price.is_zero())?;
+    call.arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();
+    Ok(Admitted { served, backend })
+}
+
+pub(super) async fn find(gateway: &GatewayState, id: ToolId) -> Result<Arc<ServedTool>, Problem> {
+    let detail = || format!("this gateway does not serve tool {id}");
+    gateway.catalogue.get(id).await?.ok_or_else(|| Problem::new(Code::UnknownTool, detail()))
+}
+
+fn check_status(status: Status) -> Result<(), Problem> {
+    let detail = match status {
+        Status::Active => return Ok(()),
+        Status::Paused => "the tool is paused",
+        Status::Silent => "the tool has gone silent",
+        Status::Deprecated => "the tool is deprecated",
+    };
+    Err(Problem::new(Code::ToolUnavailable, detail))
+}
+
+fn check_caller(
+    grant: Option<&Grant>,
+    tool: &ToolState,
+    record: &ToolDefinition,
+) -> Result<(), Problem> {
+    let (code, detail) = match grant {
+        None if !record.is_subject_allowed(None) => {
+            (Code::InvalidApiKey, "this tool needs an API key from the gateway's operator")
+        }
+        Some(grant) if !record.is_subject_allowed(Some(&grant.subject)) => {
+            (Code::Forbidden, "this tool does not admit the API key's subject")
+        }
+        Some(grant) if !grant.tools.is_empty() && !grant.tools.contains(&tool.id) => {
+            (Code::Forbidden, "the API key is for other tools")
+        }
+        Some(grant) if grant.max_price.is_some_and(|cap| tool.price > cap) => {
+            (Code::Forbidden, "the price is above the API key's cap")
+        }
+        _ => return Ok(()),
+    };
+    Err(Problem::new(code, detail))
+}

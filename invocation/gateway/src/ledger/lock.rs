@@ -1,0 +1,46 @@
+//! The right to charge calls in one ledger, which one process has at a time.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    net::SocketAddr,
+    path::Path,
+};
+
+use toolbooth_files::open_lock;
+
+use crate::error::{Error, Result};
+
+/// It is held until it is dropped.
+pub(crate) struct LedgerLock(File);
+
+impl LedgerLock {
+    /// `None` if another process has it.
+    pub(crate) fn take(ledger: &Path) -> Result<Option<Self>> {
+        let path = ledger.with_extension("lock");
+        let file = open_lock(&path).map_err(Error::file(&path))?;
+        match file.try_lock() {
+            Ok(()) => file.set_len(0).map(|()| Some(Self(file))).map_err(Error::file(&path)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(Error::file(&path)(error)),
+        }
+    }
+
+    /// Tells other processes where the gateway listens.
+    pub(crate) fn announce(&mut self, address: SocketAddr) -> io::Result<()> {
+        self.0.write_all(address.to_string().as_bytes())
+    }
+
+    /// What its holder has announced, if it has a holder.
+    pub(crate) fn announced(ledger: &Path) -> Result<Option<SocketAddr>> {
+        let path = ledger.with_extension("lock");
+        let Ok(file) = File::open(&path) else { return Ok(None) };
+        match file.try_lock_shared() {
+            Ok(()) => Ok(None),
+            Err(TryLockError::WouldBlock) => {
+                Ok(fs::read_to_string(&path).map_err(Error::file(&path))?.parse().ok())
+            }
+            Err(TryLockError::Error(error)) => Err(Error::file(&path)(error)),
+        }
+    }
+}
