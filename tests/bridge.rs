@@ -1,5 +1,8 @@
 //! `toolbooth mcp`, through the official TypeScript client.
 
+mod prices;
+mod timeouts;
+
 use serde_json::{Value, json};
 use toolbooth_client::{Chain, Signer};
 use toolbooth_protocol::{Function, ToolId};
@@ -12,6 +15,18 @@ const FULL_WITHIN_TEN: [&str; 6] = ["policy", "set", "--per-day", "10", "--auton
 
 fn amount(json: &Value) -> u128 {
     json.as_str().unwrap_or_else(|| panic!("no amount: {json}")).parse().unwrap()
+}
+
+/// A client within a toolset of one tool, and its name for that tool's function.
+async fn toolset_client(cli: &Cli, tool: ToolId) -> (McpClient, String) {
+    std::fs::create_dir(cli.folder().join("one")).unwrap();
+    let keys =
+        format!("allowed-tools: {tool}\nmetadata:\n  stellar-agent-capabilities: sign-payment");
+    cli.write("one/TOOLSET.md", format!("---\nname: one\ndescription: Echoes\n{keys}\n---\n"));
+    cli.text(&["toolset", "install", "one"]).await;
+    let client = McpClient::start(cli, &["--toolset", "one"]).await;
+    let function = client.tool_names().pop().unwrap();
+    (client, function)
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The gateway, with payments made by hand, as a client that is not ours would make them.
 
 mod access;
+mod arguments;
 mod claims;
 mod crashes;
 mod fees;

@@ -7,6 +7,8 @@ mod api;
 mod database;
 
 mod channels;
+mod connections;
+mod disk;
 mod hostile;
 mod nodes;
 mod simulation;
@@ -67,6 +69,12 @@ impl Indexer {
         self.status_when("the indexer has caught up", reached).await
     }
 
+    async fn assert_catches_up_to_a_clean_audit(&self, world: &World, database: &Database) {
+        let finalized = world.chain.finalized().await.unwrap().number;
+        self.catch_up(world).await;
+        assert_clean_audit_from(world, database, finalized).await;
+    }
+
     /// The names of the active tools, in order of registration, once it has caught up.
     async fn listed(&self, world: &World) -> Vec<String> {
         self.catch_up(world).await;
@@ -88,7 +96,14 @@ fn assert_not_stopped(indexer: &Service) {
 }
 
 async fn assert_clean_audit(world: &World, database: &Database) {
+    let finalized = world.chain.finalized().await.unwrap().number;
+    assert_clean_audit_from(world, database, finalized).await;
+}
+
+/// For a chain that goes on making blocks: the index is at `block`, or at a later final one.
+async fn assert_clean_audit_from(world: &World, database: &Database, block: u32) {
     let report = toolbooth_indexer::audit(&database.url, &world.registry).await.unwrap();
     assert_eq!(report.differences, [""; 0]);
-    assert_eq!(report.block, world.chain.finalized().await.unwrap().number);
+    let finalized = world.chain.finalized().await.unwrap().number;
+    assert!((block..=finalized).contains(&report.block), "{report:?} at {finalized}");
 }

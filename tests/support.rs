@@ -21,7 +21,7 @@ pub(crate) use self::{
     canned_indexer::indexer_of,
     cli::{Cli, Service},
     gateway::Shop,
-    mcp_client::{McpClient, echo},
+    mcp_client::{McpClient, echo, pass_command},
     node::{Node, sealing},
     proxy::Proxy,
     upstream::{Conduct, Mock},

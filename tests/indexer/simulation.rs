@@ -2,15 +2,16 @@
 
 use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
+use futures::future::{join_all, try_join_all};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use toolbooth_client::{Error, Signer, message};
 use toolbooth_protocol::{Address, Amount, Beat, Change, Hash, ToolId, ToolState, limits};
 
-use super::{Indexer, assert_clean_audit, assert_not_stopped, databases, index_arguments};
+use super::{Database, Indexer, assert_not_stopped, databases, index_arguments};
 use crate::{
     channels::Tab,
     support::{
-        Service, World, function, record,
+        Service, World, function, record, seed,
         wallet_contracts::{RELAYS, wallet_contract},
     },
 };
@@ -86,6 +87,11 @@ impl<'a> Simulation<'a> {
 
     /// Tries one operation on a random tool. The contract may refuse it.
     async fn operate(&mut self, operation: u32, step: u32) -> Result<(), Error> {
+        // On the heap, since each future around this one would otherwise copy it on the stack.
+        Box::pin(self.operate_unboxed(operation, step)).await
+    }
+
+    async fn operate_unboxed(&mut self, operation: u32, step: u32) -> Result<(), Error> {
         let World { registry, chain, .. } = self.world;
         let view = self.world.view().await;
         let tools = view.tools().await?;
@@ -187,10 +193,9 @@ async fn forking<T>(
     tokio::join!(work, seal).0
 }
 
-/// `SIMULATION_SEED` picks another run.
 #[tokio::test]
 async fn ends_with_a_clean_audit() {
-    let seed = std::env::var("SIMULATION_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = seed(1);
     let (world, databases) = (World::with(&["--block-time", "manual"]).await, databases().await);
     let spawn = |index: usize| world.cli.spawn(&index_arguments(&databases[index], &[]));
     let mut processes = [spawn(0), spawn(1)];
@@ -226,20 +231,99 @@ async fn ends_with_a_clean_audit() {
     }
     assert!(forks > 0 && kills > 0);
 
-    let mut served = Vec::new();
-    for (process, database) in processes.into_iter().zip(&databases) {
-        let indexer = Indexer::serving(process).await;
-        let events = indexer.catch_up(&world).await["sequence"].as_u64().unwrap();
-        assert_clean_audit(&world, database).await;
+    let kinds = assert_all_agree(&world, processes, &databases).await;
+    assert_eq!(kinds.len(), 20, "a kind of event never came: {kinds:?}");
+}
 
-        let (mut feed, mut kinds) =
-            (indexer.feed("?after=0", None).await.unwrap(), BTreeSet::new());
+#[tokio::test]
+async fn ends_with_a_clean_audit_while_finality_lags() {
+    overlapping(World::lagging().await).await;
+}
+
+#[tokio::test]
+async fn ends_with_a_clean_audit_while_blocks_are_replaced() {
+    overlapping(World::reorganizing().await).await;
+}
+
+/// Each transaction waits for finality here, so several simulations run at once on the same tools.
+async fn overlapping(world: World) {
+    const LANES: [[u32; 3]; 8] = [
+        [13, 14, 15],
+        [13, 16, 1],
+        [1, 4, 2],
+        [2, 5, 3],
+        [0, 6, 1],
+        [12, 7, 11],
+        [3, 8, 17],
+        [9, 0, 2],
+    ];
+    let (world, seed, databases) = (&world, seed(1), databases().await);
+    let spawn = |index: usize| world.cli.spawn(&index_arguments(&databases[index], &[]));
+    let mut processes = [spawn(0), spawn(1)];
+
+    let (relay, mut faults) = (wallet_contract(world, RELAYS).await, StdRng::seed_from_u64(seed));
+    let mut lanes = LANES.map(|_| Simulation {
+        world,
+        random: StdRng::from_rng(&mut faults),
+        relay,
+        tabs: Vec::new(),
+    });
+    let first =
+        lanes.iter_mut().zip(0..).map(|(lane, n)| lane.register(format!("first {n}"), relay));
+    try_join_all(first).await.unwrap();
+
+    let run = async |(mut lane, number): (Simulation<'_>, usize)| {
+        let any = lane.random.random_range(0..OPERATIONS);
+        for (operation, step) in LANES[number].into_iter().chain([any]).zip(4 * number as u32..) {
+            match lane.operate(operation, step).await {
+                Ok(()) | Err(Error::Refused(_)) => {}
+                Err(error) => panic!("step {step}, operation {operation}: {error}"),
+            }
+        }
+    };
+    let (done, mut kills) = (Cell::new(false), 0);
+    let work = async {
+        join_all(lanes.into_iter().zip(0..).map(run)).await;
+        done.set(true);
+    };
+    let kill = async {
+        while !done.get() {
+            // The delay only varies the moment: any will do.
+            tokio::time::sleep(Duration::from_millis(faults.random_range(200..2500))).await;
+            let index = faults.random_range(0..2);
+            assert_not_stopped(&processes[index]);
+            processes[index].kill().await;
+            processes[index] = spawn(index);
+            kills += 1;
+        }
+    };
+    tokio::join!(work, kill);
+    assert!(kills > 1);
+
+    let kinds = assert_all_agree(world, processes, &databases).await;
+    for kind in ["paid", "credited", "channel_opened"] {
+        assert!(kinds.contains(kind), "no {kind} event came: {kinds:?}");
+    }
+}
+
+/// Holds each index to the chain, and to the other. Returns the kinds of event in the log.
+async fn assert_all_agree(
+    world: &World,
+    processes: [Service; 2],
+    databases: &[Database; 2],
+) -> BTreeSet<String> {
+    let (mut served, mut kinds) = (Vec::new(), BTreeSet::new());
+    for (process, database) in processes.into_iter().zip(databases) {
+        let indexer = Indexer::serving(process).await;
+        let events = indexer.catch_up(world).await["sequence"].as_u64().unwrap();
+        indexer.assert_catches_up_to_a_clean_audit(world, database).await;
+
+        let mut feed = indexer.feed("?after=0", None).await.unwrap();
         for sequence in 1..=events {
             let event = feed.next().await.unwrap();
             assert_eq!(event["sequence"], sequence);
-            kinds.insert(event["kind"].to_string());
+            kinds.insert(event["kind"].as_str().unwrap().to_owned());
         }
-        assert_eq!(kinds.len(), 20, "a kind of event never came: {kinds:?}");
 
         let lists = [
             "/v1/tools?status=any&sort=volume",
@@ -248,9 +332,8 @@ async fn ends_with_a_clean_audit() {
             "/v1/earnings",
             "/v1/earnings/daily",
         ];
-        served.push(
-            futures::future::try_join_all(lists.map(|path| indexer.all(path))).await.unwrap(),
-        );
+        served.push(try_join_all(lists.map(|path| indexer.all(path))).await.unwrap());
     }
     assert_eq!(served[0], served[1], "the two databases answer alike");
+    kinds
 }

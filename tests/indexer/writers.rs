@@ -1,11 +1,24 @@
 //! A writer, its standby and a replica on one database.
 
-use super::{Indexer, assert_clean_audit, databases, index_arguments};
+use super::{Indexer, databases, index_arguments};
 use crate::support::{Cli, World, eventually, record};
 
 #[tokio::test]
 async fn a_standby_takes_over_and_a_replica_needs_no_node() {
-    let world = World::new().await;
+    take_over(World::new().await).await;
+}
+
+#[tokio::test]
+async fn a_standby_takes_over_while_finality_lags() {
+    take_over(World::lagging().await).await;
+}
+
+#[tokio::test]
+async fn a_standby_takes_over_while_blocks_are_replaced() {
+    take_over(World::reorganizing().await).await;
+}
+
+async fn take_over(world: World) {
     for (round, database) in databases().await.iter().enumerate() {
         let register = async |name: &str| world.register(&record(&format!("{name} {round}"))).await;
         let mut writer = Indexer::start(&world, database, &[]).await;
@@ -41,6 +54,6 @@ async fn a_standby_takes_over_and_a_replica_needs_no_node() {
         .await;
 
         assert_eq!(replica.listed(&world).await.len(), names.len() + 2);
-        assert_clean_audit(&world, database).await;
+        replica.assert_catches_up_to_a_clean_audit(&world, database).await;
     }
 }

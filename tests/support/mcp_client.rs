@@ -36,16 +36,9 @@ impl McpClient {
             Path::new(INTEROP).join("node_modules").exists(),
             "run `npm ci` in {INTEROP} first"
         );
-        let server = cli.command(&[&["mcp"], options].concat()).into_std();
         let mut node = Command::new("node");
         node.args(["--import", "tsx", "src/bridge.ts", mode]).current_dir(INTEROP);
-        node.arg(server.get_program()).args(server.get_args());
-        for (name, value) in server.get_envs() {
-            match value {
-                Some(value) => node.env(name, value),
-                None => node.env_remove(name),
-            };
-        }
+        pass_command(&mut node, cli.command(&[&["mcp"], options].concat()));
         let mut child =
             node.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap()).lines();
@@ -66,10 +59,20 @@ impl McpClient {
         arguments: &Value,
         answer: Value,
     ) -> Value {
-        let call = json!({ "name": name, "arguments": arguments, "answer": answer });
-        let input = self.child.stdin.as_mut().unwrap();
-        input.write_all(format!("{call}\n").as_bytes()).await.unwrap();
-        self.next().await
+        self.send(json!({ "name": name, "arguments": arguments, "answer": answer })).await
+    }
+
+    /// Makes a call that times out almost at once, whereupon the client cancels it.
+    pub(crate) async fn give_up(&mut self, name: &str, arguments: &Value) {
+        const REQUEST_TIMEOUT: i64 = -32001;
+        let result =
+            self.send(json!({ "name": name, "arguments": arguments, "timeout": 50 })).await;
+        assert_eq!(result["code"], REQUEST_TIMEOUT, "{result}");
+    }
+
+    /// Calls a tool. Returns the result, with the notifications of its `progress`.
+    pub(crate) async fn watch(&mut self, name: &str, arguments: &Value) -> Value {
+        self.send(json!({ "name": name, "arguments": arguments, "watched": true })).await
     }
 
     /// Makes a call that must succeed.
@@ -93,9 +96,28 @@ impl McpClient {
         text.into()
     }
 
+    async fn send(&mut self, call: Value) -> Value {
+        let input = self.child.stdin.as_mut().unwrap();
+        input.write_all(format!("{call}\n").as_bytes()).await.unwrap();
+        self.next().await
+    }
+
     async fn next(&mut self) -> Value {
         let line = timeout(DEADLINE, self.output.next_line()).await.expect("the client answers");
         serde_json::from_str(&line.unwrap().expect("the client is running")).unwrap()
+    }
+}
+
+/// Ends the arguments of `outer` with the command that it is to start, and gives it that one's
+/// environment.
+pub(crate) fn pass_command(outer: &mut Command, inner: Command) {
+    let inner = inner.into_std();
+    outer.arg(inner.get_program()).args(inner.get_args());
+    for (name, value) in inner.get_envs() {
+        match value {
+            Some(value) => outer.env(name, value),
+            None => outer.env_remove(name),
+        };
     }
 }
 

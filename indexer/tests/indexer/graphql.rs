@@ -129,3 +129,44 @@ async fn ordinary_large_queries_fit_the_limits() -> Result<()> {
     assert_mentions(stack.request("/graphql").send().await?.text().await?, "type ToolPage");
     Ok(())
 }
+
+#[tokio::test]
+async fn an_answer_has_a_size_limit_however_it_grows() -> Result<()> {
+    let database = Database::sqlite()?;
+    let mut stack = Stack::start(&database).await?;
+    let mut tool = record("wordy");
+    tool.description = "d".repeat(7000);
+    tool.functions = vec![function("long", &"f".repeat(250_000))];
+    let listing = stack.log.listing(&tool);
+    for _ in 0..150 {
+        stack.log.register_raw(listing.clone());
+    }
+    stack.commit().await?;
+
+    let page =
+        |limit, fields: &str| format!("{{ tools(limit: {limit}) {{ items {{ {fields} }} }} }}");
+    let copies: String = (0..40).map(|n| format!("d{n}: description ")).collect();
+    let alias = "a".repeat(60_000);
+    let every_type: String = (0..100).map(|n| format!("t{n}: types {{ ...T }} ")).collect();
+    let too_large = [
+        page(115, "functions"),
+        page(150, &copies),
+        page(150, &format!("{alias}: revision")),
+        page(150, &format!("{alias}: __typename")),
+        format!(
+            "{{ __schema {{ {every_type} }} }} fragment T on __Type {{ {}: name }}",
+            &alias[..9000]
+        ),
+    ];
+    for query in too_large {
+        let answer = stack.graphql(&query, json!({})).await?;
+        assert!(answer["data"].is_null(), "{} bytes for {query:.60}", answer.to_string().len());
+        assert_eq!(answer["errors"].as_array().map(Vec::len), Some(1));
+        assert_mentions(&answer["errors"][0]["message"], "limit of 8388608 bytes");
+    }
+    for (limit, fields) in [(30, "name functions"), (150, "name description")] {
+        let answer = stack.graphql(&page(limit, fields), json!({})).await?;
+        assert_eq!(answer["data"]["tools"]["items"].as_array().map(Vec::len), Some(limit));
+    }
+    Ok(())
+}

@@ -1,18 +1,21 @@
 // The official MCP client, on the stdio server that the arguments name.
 //
 // It prints what the server offers. Then each line of input is a call, with the user's `answer` to
-// any question, and each line of output is its result, with the `questions` that were asked.
+// any question, and each line of output is its result, with the `questions` that were asked. A call
+// with a `timeout` is cancelled after that many milliseconds, and one that is `watched` gets `progress`.
 
 import { createInterface } from "node:readline";
 
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { ElicitRequestSchema, type ElicitResult, McpError } from "@modelcontextprotocol/sdk/types.js";
+import { ElicitRequestSchema, type ElicitResult, McpError, type Progress } from "@modelcontextprotocol/sdk/types.js";
 
 interface Call {
   name: string;
   arguments: Record<string, unknown>;
   answer?: ElicitResult;
+  timeout?: number;
+  watched?: boolean;
 }
 
 const TIMEOUT_MS = 120_000;
@@ -52,7 +55,10 @@ console.log(JSON.stringify({ tools, instructions: client.getInstructions() }));
 for await (const line of createInterface({ input: process.stdin })) {
   call = JSON.parse(line) as Call;
   const params = { name: call.name, arguments: call.arguments };
-  const result = await client.callTool(params, undefined, { timeout: TIMEOUT_MS }).catch(refusal);
-  console.log(JSON.stringify({ ...result, questions: questions.splice(0) }));
+  const progress: Progress[] = [];
+  const watch = { onprogress: (update: Progress) => progress.push(update) };
+  const options = { timeout: call.timeout ?? TIMEOUT_MS, ...(call.watched ? watch : {}) };
+  const result = await client.callTool(params, undefined, options).catch(refusal);
+  console.log(JSON.stringify({ ...result, progress, questions: questions.splice(0) }));
 }
 await client.close();

@@ -1,5 +1,7 @@
 //! The bridge's side of MCP, message by message, in both of the protocol's eras.
 
+mod repeats;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -13,12 +15,15 @@ use crate::support::echo;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
-/// A client of a bridge whose one tool, `send`, needs approval.
 struct Client(BufReader<DuplexStream>);
 
 impl Client {
+    /// A client of a bridge whose one tool, `send`, needs approval.
     fn new() -> Self {
-        let tools = ToolSet::from_tools([Guarded::new(echo("send"), Autonomy::Supervised, None)]);
+        Self::of(ToolSet::from_tools([Guarded::new(echo("send"), Autonomy::Supervised, None)]))
+    }
+
+    fn of(tools: ToolSet) -> Self {
         let (ours, theirs) = duplex(1 << 16);
         let (input, output) = split(theirs);
         tokio::spawn(Bridge::new(tools, "Be brief.").serve(input, output));
@@ -26,15 +31,18 @@ impl Client {
     }
 
     async fn with_handshake(capabilities: Value) -> Self {
-        let mut client = Self::new();
+        Self::new().handshake(capabilities).await
+    }
+
+    async fn handshake(mut self, capabilities: Value) -> Self {
         let params = json!({
             "protocolVersion": "2025-06-18",
             "capabilities": capabilities,
             "clientInfo": { "name": "test", "version": "1" },
         });
-        assert_eq!(client.ask("initialize", params).await["result"]["instructions"], "Be brief.");
-        client.send(json!({ "method": "notifications/initialized" })).await;
-        client
+        assert_eq!(self.ask("initialize", params).await["result"]["instructions"], "Be brief.");
+        self.send(json!({ "method": "notifications/initialized" })).await;
+        self
     }
 
     async fn send(&mut self, mut message: Value) {
