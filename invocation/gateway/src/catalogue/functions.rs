@@ -1,16 +1,12 @@
 //! A tool's registered functions, held against its live ones and against callers' arguments.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
-use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 use toolbooth_protocol::Function;
 use toolbooth_transport::{Code, Problem};
 
-/// Steps that one `pattern` may take on one string.
-const BACKTRACKS: usize = 100_000;
-/// Characters of a validator's complaint, which can quote a caller's keys.
-const COMPLAINT_CHARS: usize = 500;
+use crate::arguments::InputSchema;
 
 pub(crate) struct Functions {
     /// The registered functions, or the live ones of a tool that registers none.
@@ -19,9 +15,7 @@ pub(crate) struct Functions {
 }
 
 enum Schema {
-    Valid(Validator),
-    /// It cannot be compiled, so the tool itself judges the arguments.
-    Unusable,
+    Unchanged(Arc<InputSchema>),
     /// The upstream no longer has this function with these schemas.
     Changed,
 }
@@ -31,7 +25,10 @@ impl Functions {
         let shapes: HashMap<_, _> = live.iter().map(|live| (live.name(), shape(live))).collect();
         let listed = if registered.is_empty() { &live } else { registered };
         let schema = |function: &Function| match shapes.get(function.name()) {
-            Some(live) if *live == shape(function) => compile(function),
+            Some(live) if *live == shape(function) => {
+                let source = function.0.get("inputSchema").cloned();
+                Schema::Unchanged(InputSchema::new(source.unwrap_or(true.into())))
+            }
             _ => Schema::Changed,
         };
         let schemas = listed.iter().map(|it| (it.name().to_owned(), schema(it))).collect();
@@ -44,20 +41,22 @@ impl Functions {
         names.filter(|name| matches!(self.schemas.get(*name), Some(Schema::Changed))).collect()
     }
 
-    /// Checks a call. A function that has changed is not sold, but may still be given away.
-    pub(crate) fn check(&self, name: &str, arguments: &Value, paid: bool) -> Result<(), Problem> {
+    /// Checks a call, and gives its arguments back. A function that has changed is not sold, but
+    /// may still be given away.
+    pub(crate) async fn check(
+        &self,
+        name: &str,
+        arguments: Value,
+        paid: bool,
+    ) -> Result<Value, Problem> {
         match self.schemas.get(name) {
             None => Err(Problem::new(Code::UnknownFunction, "the tool has no such function")),
             Some(Schema::Changed) if paid => Err(Problem::new(
                 Code::SchemaChanged,
                 "the function is no longer the one that was registered, and is not sold until its owner updates it",
             )),
-            Some(Schema::Changed | Schema::Unusable) => Ok(()),
-            Some(Schema::Valid(validator)) => validator.validate(arguments).map_err(|error| {
-                let complaint = format!("arguments{}: {}", error.instance_path(), error.masked());
-                let detail: String = complaint.chars().take(COMPLAINT_CHARS).collect();
-                Problem::new(Code::InvalidArguments, detail)
-            }),
+            Some(Schema::Changed) => Ok(arguments),
+            Some(Schema::Unchanged(schema)) => schema.check(arguments).await,
         }
     }
 }
@@ -66,12 +65,4 @@ impl Functions {
 fn shape(function: &Function) -> Option<Vec<u8>> {
     let schemas = ["inputSchema", "outputSchema"].map(|key| function.0.get(key));
     serde_json_canonicalizer::to_vec(&schemas).ok()
-}
-
-/// The validator is built without its resolvers, so a `$ref` can fetch nothing.
-fn compile(function: &Function) -> Schema {
-    let patterns = PatternOptions::fancy_regex().backtrack_limit(BACKTRACKS);
-    let options = jsonschema::options().with_pattern_options(patterns);
-    let validator = function.0.get("inputSchema").and_then(|schema| options.build(schema).ok());
-    validator.map_or(Schema::Unusable, Schema::Valid)
 }

@@ -42,8 +42,8 @@ pub(super) async fn admit(
     check_caller(grant.as_ref(), state, &backend.record)?;
 
     let functions = backend.functions().await?;
-    let mut arguments = Value::Object(std::mem::take(&mut call.arguments));
-    functions.check(&call.function, &arguments, !state.price.is_zero())?;
+    let arguments = Value::Object(std::mem::take(&mut call.arguments));
+    let mut arguments = functions.check(&call.function, arguments, !state.price.is_zero()).await?;
     call.arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();
     Ok(Admitted { served, backend })
 }

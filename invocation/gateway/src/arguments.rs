@@ -1,0 +1,107 @@
+//! Holding a caller's arguments to a function's schema, within a bound on work and memory.
+//!
+//! Anyone can send arguments without paying, and the `jsonschema` crate has no limit of its own:
+//! under a recursive schema its time and its list of errors can double with each level. So
+//! [`split`] gives each subschema a validator of its own, which calls back into [`check`] for the
+//! subschemas within it. The crate still decides what each keyword means. The callback counts the
+//! work before it is done, remembers results, and answers at once when the count is used up.
+
+mod check;
+mod cost;
+mod keywords;
+mod split;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    num::NonZero,
+    sync::{Arc, LazyLock, OnceLock},
+    thread::available_parallelism,
+};
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use toolbooth_transport::{Code, Problem};
+
+use self::{check::Verdict, split::Subschema};
+
+/// The most work that one check may take. [`cost`] says what a step is.
+const STEPS: u64 = 10_000_000;
+/// Checks within this many steps have threads of their own, so that costly ones cannot delay them.
+const QUICK_STEPS: u64 = 20_000;
+/// Costly checks that may run or wait at once.
+const COSTLY_CHECKS: usize = 64;
+/// Characters of a complaint, which can quote a caller's keys.
+const COMPLAINT_CHARS: usize = 500;
+
+/// All gateways of a process share its cores.
+static THREADS: LazyLock<Threads> = LazyLock::new(|| {
+    let cores = available_parallelism().map_or(2, NonZero::get);
+    Threads {
+        quick: Semaphore::new(cores),
+        costly: Semaphore::new(cores.div_ceil(2)),
+        costly_queue: Semaphore::new(COSTLY_CHECKS),
+    }
+});
+
+struct Threads {
+    quick: Semaphore,
+    costly: Semaphore,
+    costly_queue: Semaphore,
+}
+
+/// A function's `inputSchema`.
+pub(crate) struct InputSchema {
+    source: Value,
+    /// Made by the first check. `None` if it cannot be compiled: the tool then judges for itself.
+    subschemas: OnceLock<Option<Arc<[Subschema]>>>,
+}
+
+impl InputSchema {
+    pub(crate) fn new(source: Value) -> Arc<Self> {
+        Arc::new(Self { source, subschemas: OnceLock::new() })
+    }
+
+    /// Gives the arguments back if they fit.
+    pub(crate) async fn check(self: &Arc<Self>, arguments: Value) -> Result<Value, Problem> {
+        let mut checked = self.check_on(&THREADS.quick, QUICK_STEPS, arguments).await?;
+        if let (Verdict::TooCostly | Verdict::Unexplained, _) = checked {
+            let busy = "too many large arguments are being checked: try again in a moment";
+            let _queued =
+                THREADS.costly_queue.try_acquire().map_err(|_| Problem::new(Code::Busy, busy))?;
+            checked = self.check_on(&THREADS.costly, STEPS, checked.1).await?;
+        }
+        let detail = match checked {
+            (Verdict::Valid, arguments) => return Ok(arguments),
+            (Verdict::Invalid(complaint), _) => complaint.chars().take(COMPLAINT_CHARS).collect(),
+            (Verdict::Unexplained, _) => "arguments: they do not fit the function's schema".into(),
+            (Verdict::TooCostly, _) => format!(
+                "arguments: checking them takes more than the limit of {STEPS} steps: send fewer \
+                 or shorter values"
+            ),
+        };
+        Err(Problem::new(Code::InvalidArguments, detail))
+    }
+
+    async fn check_on(
+        self: &Arc<Self>,
+        threads: &'static Semaphore,
+        steps: u64,
+        arguments: Value,
+    ) -> Result<(Verdict, Value), Problem> {
+        let (schema, permit) = (self.clone(), threads.acquire().await);
+        let checked = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            (schema.verdict(&arguments, steps), arguments)
+        });
+        let failed = |_| Problem::new(Code::GatewayFailed, "the arguments could not be checked");
+        checked.await.map_err(failed)
+    }
+
+    fn verdict(&self, arguments: &Value, steps: u64) -> Verdict {
+        match self.subschemas.get_or_init(|| split::split(&self.source)) {
+            Some(subschemas) => check::check(subschemas, arguments, steps),
+            None => Verdict::Valid,
+        }
+    }
+}
