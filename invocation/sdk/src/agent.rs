@@ -12,6 +12,7 @@ mod gateway;
 mod options;
 mod permit;
 mod reports;
+mod request_id;
 mod tools;
 mod vouchers;
 
@@ -24,6 +25,7 @@ use toolbooth_client::{Chain, Registry, Signer};
 use toolbooth_protocol::{Address, Amount, ToolDefinition, ToolError, ToolId};
 use toolbooth_transport::{Code, Output, Reach};
 
+pub(crate) use self::request_id::request_hash;
 pub use self::{
     direct::Prepaid,
     options::{CallOptions, Method, Options},

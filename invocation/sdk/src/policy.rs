@@ -16,7 +16,7 @@ pub use self::{
 };
 pub(crate) use self::{
     budget::{Budget, Cost, Day},
-    pin::{Pin, fingerprint},
+    pin::{Pin, fingerprint, is_same_or_cheaper},
 };
 
 /// An owner's limits. The default pays for nothing, and asks before anything that may write.

@@ -103,13 +103,14 @@ impl Wallet {
         Ok(policy)
     }
 
-    /// Pins a tool to `record`, which must come from the chain. If it was pinned to the same
+    /// Pins a tool to `record`, which must come from the chain. If its earlier pin covers that
     /// record, the wider grant holds.
     pub async fn approve(&self, record: &ToolDefinition, grant: Grant) -> Result<()> {
         let mut pin = Pin::new(record, grant);
         self.update(|state, entries| {
             let earlier = state.pins.get(&record.tool_id);
-            if let Some(earlier) = earlier.filter(|earlier| earlier.fingerprint == pin.fingerprint)
+            if let Some(earlier) = earlier
+                .filter(|earlier| earlier.fingerprint == pin.fingerprint || earlier.covers(record))
             {
                 pin.approval.grant = grant.max(earlier.approval.grant);
             }

@@ -88,7 +88,7 @@ impl<'a> Request<'a> {
         let body = serde_json::to_vec(call.arguments).expect("arguments have string keys");
         let (genesis, contract) = (agent.registry().chain().genesis(), agent.registry().address());
         Ok(Self {
-            id: Hash::keccak([call.function.as_bytes(), b"\0", &body].concat()),
+            id: super::request_hash(call.function, call.arguments),
             client: agent.0.clients.get(reach)?,
             options,
             url,

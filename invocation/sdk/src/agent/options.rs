@@ -3,7 +3,7 @@
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use secrecy::SecretString;
-use toolbooth_protocol::{Amount, Revision};
+use toolbooth_protocol::{Amount, Revision, ToolDefinition};
 use url::Url;
 
 use crate::{
@@ -53,10 +53,13 @@ pub enum Method {
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct CallOptions {
-    /// The highest price to pay.
+    /// The highest price to pay. A higher one is refused before anything is asked or paid.
     pub max_price: Option<Amount>,
     /// The only revision to call.
     pub revision: Option<Revision>,
+    /// The record by which the tool was chosen. The call is refused if the tool has changed since
+    /// in anything but a lower price.
+    pub record: Option<Arc<ToolDefinition>>,
     /// The key for this tool's gateway, in place of the agent's.
     pub api_key: Option<SecretString>,
     /// Who is asked, in place of the agent's approver.

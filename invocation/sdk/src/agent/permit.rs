@@ -1,14 +1,14 @@
 //! All that the policy decides before anything is sent, apart from the budget's sums.
 
 use toolbooth_protocol::{
-    Amount, Function, ToolDefinition, ToolError, ToolId, ToolState, ToolType,
+    Amount, Function, Revision, ToolDefinition, ToolError, ToolId, ToolState, ToolType,
 };
 
 use super::{Agent, Call, tools::Known};
 use crate::{
     error::{Error, Result},
     foreign::excerpt,
-    policy::{Category, Grant, Policy, Question},
+    policy::{Category, Grant, Policy, Question, is_same_or_cheaper},
 };
 
 /// Characters of function names that a refusal lists.
@@ -27,10 +27,7 @@ impl Agent {
         let Call { tool, function, options, .. } = call;
         let (record, price, attended) = (&*tool.record, tool.state.price, self.0.options.attended);
         tool.check_available()?;
-        if let Some(expected) = options.revision.filter(|wanted| *wanted != tool.state.revision) {
-            let (tool, found) = (record.tool_id, tool.state.revision);
-            return Err(Error::WrongRevision { tool, expected, found });
-        }
+        check_revision(call)?;
         let category = category(record, function)?;
         if record.is_paid() && record.gateway.is_none() {
             return Err(Error::NoGateway(record.tool_id));
@@ -122,11 +119,21 @@ impl Agent {
     fn standing(&self, tool: &Known) -> Result<Standing> {
         self.wallet().read(|state| match state.pins.get(&tool.state.id) {
             None => Standing::Unpinned,
-            Some(pin) if pin.fingerprint == tool.fingerprint => {
-                Standing::Pinned(pin.approval.grant)
-            }
+            Some(pin) if tool.is_within(pin) => Standing::Pinned(pin.approval.grant),
             Some(pin) => Standing::Changed(pin.changes(&tool.record)),
         })
+    }
+}
+
+/// Holds the tool to the revision or the record that the caller chose it by.
+fn check_revision(Call { tool, options, .. }: Call<'_>) -> Result<()> {
+    let (id, found) = (tool.state.id, tool.state.revision);
+    let outdated =
+        options.record.as_ref().filter(|chosen| !is_same_or_cheaper(chosen, &tool.record));
+    let outdated = outdated.map(|chosen| chosen.revision.unwrap_or(Revision::FIRST));
+    match options.revision.filter(|wanted| *wanted != found).or(outdated) {
+        Some(expected) => Err(Error::WrongRevision { tool: id, expected, found }),
+        None => Ok(()),
     }
 }
 

@@ -16,7 +16,10 @@ use toolbooth_protocol::{
 };
 
 use super::{Agent, endpoint::Connected};
-use crate::{error::Result, policy::fingerprint};
+use crate::{
+    error::Result,
+    policy::{Pin, fingerprint},
+};
 
 /// How long a record is used before it is read again.
 const RECORD_LIFETIME: Duration = Duration::from_secs(10);
@@ -56,6 +59,10 @@ pub(super) struct Turn<'a> {
 impl Known {
     pub(super) fn differs_from(&self, other: &Self) -> bool {
         self.fingerprint != other.fingerprint || self.record.status != other.record.status
+    }
+
+    pub(super) fn is_within(&self, pin: &Pin) -> bool {
+        pin.fingerprint == self.fingerprint || pin.covers(&self.record)
     }
 
     pub(super) fn check_available(&self) -> Result<()> {
@@ -105,9 +112,10 @@ impl Agent {
     pub(super) async fn recall(&self, slot: &Slot) -> Result<Arc<Known>> {
         let now = Instant::now();
         let known = self.read_since(slot, now.checked_sub(RECORD_LIFETIME).unwrap_or(now)).await?;
-        let pinned =
-            self.wallet().read(|state| state.pins.get(&slot.id).map(|pin| pin.fingerprint))?;
-        if pinned.is_some_and(|pinned| pinned != known.fingerprint) {
+        if self
+            .wallet()
+            .read(|state| state.pins.get(&slot.id).is_some_and(|pin| !known.is_within(pin)))?
+        {
             return self.read_since(slot, now).await;
         }
         Ok(known)

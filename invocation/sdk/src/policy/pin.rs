@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use toolbooth_protocol::{Function, Hash, Revision, ToolDefinition, ToolId};
+use toolbooth_protocol::{Amount, Function, Hash, Revision, ToolDefinition, ToolId};
 
 use super::Category;
 use crate::foreign::excerpt;
@@ -14,7 +14,7 @@ const CHANGES: usize = 30;
 /// Characters that are kept of a function's description.
 const DESCRIPTION_CHARS: usize = 300;
 
-/// What an approval allows, at one revision of a tool.
+/// What an approval allows, until the tool changes in anything but a lower price.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
 )]
@@ -63,6 +63,15 @@ impl Pin {
         }
     }
 
+    /// Whether `record` is the one that was pinned, but for a price that is no higher.
+    pub(crate) fn covers(&self, record: &ToolDefinition) -> bool {
+        let price = self.summary.get("price").and_then(|price| Amount::from_tokens(price).ok());
+        price.is_some_and(|price| {
+            record.price_per_call <= price
+                && fingerprint_at(record, Some(self.approval.revision), price) == self.fingerprint
+        })
+    }
+
     /// A line for each difference between then and `record`.
     pub(crate) fn changes(&self, record: &ToolDefinition) -> Vec<String> {
         let (before, now) = (&self.summary, summary(record));
@@ -84,15 +93,30 @@ impl Pin {
 /// Identifies all that a revision covers. A number alone would not: another registry can hold
 /// another tool under the same id and revision.
 pub(crate) fn fingerprint(record: &ToolDefinition) -> Hash {
-    Hash::keccak(json(&fields(record)))
+    fingerprint_at(record, record.revision, record.price_per_call)
 }
 
-fn fields(record: &ToolDefinition) -> [(&'static str, String); 17] {
+/// Whether `now` is the tool that `before` describes, but for a price that is no higher.
+pub(crate) fn is_same_or_cheaper(before: &ToolDefinition, now: &ToolDefinition) -> bool {
+    now.price_per_call <= before.price_per_call
+        && fingerprint_at(now, before.revision, before.price_per_call) == fingerprint(before)
+}
+
+/// The fingerprint that `record` would have with another revision and price.
+fn fingerprint_at(record: &ToolDefinition, revision: Option<Revision>, price: Amount) -> Hash {
+    Hash::keccak(json(&fields(record, revision, price)))
+}
+
+fn fields(
+    record: &ToolDefinition,
+    revision: Option<Revision>,
+    price: Amount,
+) -> [(&'static str, String); 17] {
     [
-        ("revision", json(&record.revision)),
+        ("revision", json(&revision)),
         ("name", json(&record.name)),
         ("owner", json(&record.owner)),
-        ("price", record.price_per_call.tokens()),
+        ("price", price.tokens()),
         ("creator_wallet", json(&record.creator_wallet)),
         ("version", json(&record.version)),
         ("tool_type", json(&record.tool_type)),
@@ -113,7 +137,8 @@ fn summary(record: &ToolDefinition) -> BTreeMap<String, String> {
     let functions = record.functions.iter().map(|function| {
         (format!("function {:?}", excerpt(function.name(), DESCRIPTION_CHARS)), outline(function))
     });
-    fields(record).into_iter().map(|(key, text)| (key.into(), text)).chain(functions).collect()
+    let fields = fields(record, record.revision, record.price_per_call);
+    fields.into_iter().map(|(key, text)| (key.into(), text)).chain(functions).collect()
 }
 
 /// The hash stands for the schemas and the rest, which are too long to show.
