@@ -1,16 +1,18 @@
 //! The registry as a model may use it: through an agent, and within a toolset if there is one.
 
-mod desk;
+pub(crate) mod again;
 mod error;
 mod indexer;
 mod listed;
 pub(crate) mod lookup;
+pub(crate) mod registry_tools;
 mod search;
 mod shown;
 
 use std::sync::Arc;
 
 use serde_json::Value;
+use toolbooth_client::Chain;
 use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
 
 pub use self::{
@@ -18,7 +20,10 @@ pub use self::{
     indexer::{Indexer, Page},
     search::{Found, Query},
 };
-use crate::{Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt};
+use crate::{
+    Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt,
+    policy::is_same_or_cheaper,
+};
 
 type Result<T> = std::result::Result<T, MarketError>;
 
@@ -54,7 +59,7 @@ impl Market {
         let pinned = self.pinned(tool)?;
         let record = self.agent.describe(tool).await?;
         match (pinned, record.revision) {
-            (Some(pinned), Some(revision)) if pinned.revision != Some(revision) => {
+            (Some(pinned), Some(revision)) if !is_same_or_cheaper(pinned, &record) => {
                 Err(MarketError::ToolChanged { toolset: self.toolset_name(), tool, revision })
             }
             _ => Ok(record),
@@ -79,7 +84,7 @@ impl Market {
             options.max_price = Some(Amount::ZERO);
         }
         if self.allowed().is_some() {
-            options.revision = options.revision.or(record.revision);
+            options.record.get_or_insert(record);
         }
         Ok(self.agent.call_with(tool, function, arguments, &options).await?)
     }
@@ -106,6 +111,10 @@ impl Market {
     /// The toolset's instructions for the model, or nothing.
     pub fn instructions(&self) -> &str {
         self.toolset.as_ref().map_or("", |toolset| &toolset.file().instructions)
+    }
+
+    pub(crate) fn chain(&self) -> &Chain {
+        self.agent.registry().chain()
     }
 
     fn grants(&self, capability: Capability) -> bool {

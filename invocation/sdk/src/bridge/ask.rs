@@ -1,6 +1,12 @@
 //! Asking the user through elicitation, in the way of the client's version of MCP.
 
-use std::{sync::OnceLock, time::Duration};
+use std::{
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use rmcp::{
@@ -23,7 +29,11 @@ const KEY: &str = "approve";
 /// The approver of one call.
 pub(super) enum Asker {
     /// Before MCP 2026-07-28, a server sends its question while the call waits.
-    During(Box<RequestContext<RoleServer>>),
+    During {
+        context: Box<RequestContext<RoleServer>>,
+        /// Stays set if the request is cancelled before the user answers.
+        asking: AtomicBool,
+    },
     /// Since then, the call ends with the question, and the client repeats it with the answer.
     Between {
         call: String,
@@ -41,7 +51,10 @@ impl Asker {
     ) -> Option<Self> {
         context.client_capabilities()?.elicitation.filter(|modes| modes.supports_form())?;
         if context.protocol_version()?.as_str() < ProtocolVersion::V_2026_07_28.as_str() {
-            return Some(Self::During(Box::new(context)));
+            return Some(Self::During {
+                context: Box::new(context),
+                asking: AtomicBool::new(false),
+            });
         }
         let answer = request.input_responses.as_ref().and_then(|answers| answers.get(KEY));
         let is_yes = answer.map(|answer| serde_json::from_value(answer.clone()).is_ok_and(is_yes));
@@ -52,10 +65,15 @@ impl Asker {
         })
     }
 
+    /// Whether the user has been sent a question, and has not answered it.
+    pub(super) fn is_asking(&self) -> bool {
+        matches!(self, Self::During { asking, .. } if asking.load(Ordering::Relaxed))
+    }
+
     /// The question that the client has yet to put to the user.
     pub(super) fn unanswered(&self) -> Option<InputRequiredResult> {
         match self {
-            Self::During(_) => None,
+            Self::During { .. } => None,
             Self::Between { unanswered, .. } => unanswered.get().map(Box::as_ref).cloned(),
         }
     }
@@ -65,10 +83,13 @@ impl Asker {
 impl Approver for Asker {
     async fn approve(&self, question: &Question) -> bool {
         match self {
-            Self::During(context) => {
+            Self::During { context, asking } => {
                 let RequestContext { peer, ct, .. } = &**context;
                 let asked = peer.create_elicitation_with_timeout(form(question), Some(PATIENCE));
-                ct.run_until_cancelled(asked).await.and_then(Result::ok).is_some_and(is_yes)
+                asking.store(true, Ordering::Relaxed);
+                let answer = ct.run_until_cancelled(asked).await;
+                asking.store(answer.is_none(), Ordering::Relaxed);
+                answer.and_then(Result::ok).is_some_and(is_yes)
             }
             Self::Between { call, answered, unanswered } => {
                 // A yes holds only for what was shown: if the price has moved since, ask again.

@@ -1,15 +1,18 @@
 //! A registry tool's functions, each as a [`Tool`].
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use http::Extensions;
 use serde_json::{Value, json};
-use toolbooth_protocol::{Function, Revision, ToolDefinition, ToolId};
+use toolbooth_protocol::{Function, ToolDefinition, ToolId};
 
 use super::{Market, Query, Result, shown};
 use crate::{Answer, CallOptions, Category, Tool, ToolFailure, ToolResult, ToolSet, ToolSpec};
 
 impl Market {
-    /// The functions of one tool. Each is named `ID/FUNCTION`, and held to the present revision.
+    /// The functions of one tool. Each is named `ID/FUNCTION`, and held to the present record:
+    /// the price may fall, and any other change stops it.
     pub async fn tools_by_id(&self, tool: ToolId) -> Result<ToolSet> {
         Ok(self.functions_of([&*self.describe(tool).await?]))
     }
@@ -26,31 +29,39 @@ impl Market {
 
     fn functions_of<'a>(&self, records: impl IntoIterator<Item = &'a ToolDefinition>) -> ToolSet {
         ToolSet::from_tools(records.into_iter().flat_map(|record| {
-            record.functions.iter().map(|function| Listed::new(self, record, function))
+            let shared = Arc::new(record.clone());
+            record.functions.iter().map(move |function| Listed::new(self, &shared, function))
         }))
     }
 }
 
+/// With the id in it, a stranger's name can never replace another tool in a set.
+pub(super) fn name(tool: ToolId, function: &str) -> String {
+    format!("{tool}/{function}")
+}
+
 struct Listed {
     market: Market,
-    tool: ToolId,
-    /// The model chose by this revision's words and price, so no other is called.
-    revision: Option<Revision>,
+    /// The model chose by this record's words and price, so only a lower price may differ.
+    record: Arc<ToolDefinition>,
     function: String,
     spec: ToolSpec,
 }
 
 impl Listed {
-    fn new(market: &Market, record: &ToolDefinition, function: &Function) -> Self {
+    fn new(market: &Market, record: &Arc<ToolDefinition>, function: &Function) -> Self {
         let spec = ToolSpec {
-            // With the id in it, a stranger's name can never replace another tool in a set.
-            name: format!("{}/{}", record.tool_id, function.name()),
+            name: name(record.tool_id, function.name()),
             description: shown::offer(record, function),
             parameters: shown::schema(function),
             category: Category::of(function),
         };
-        let (tool, revision) = (record.tool_id, record.revision);
-        Self { market: market.clone(), tool, revision, function: function.name().into(), spec }
+        Self {
+            market: market.clone(),
+            record: record.clone(),
+            function: function.name().into(),
+            spec,
+        }
     }
 }
 
@@ -74,8 +85,8 @@ impl Tool for Listed {
         extensions: &Extensions,
     ) -> std::result::Result<ToolResult, ToolFailure> {
         let mut options = extensions.get::<CallOptions>().cloned().unwrap_or_default();
-        options.revision = self.revision;
-        Ok(self.market.call(self.tool, &self.function, arguments, options).await?.into())
+        options.record = Some(self.record.clone());
+        Ok(self.market.call(self.record.tool_id, &self.function, arguments, options).await?.into())
     }
 
     fn category(&self) -> Category {
@@ -92,7 +103,8 @@ impl Tool for Listed {
     }
 
     fn embedding_context(&self) -> Value {
-        json!({ "tool_id": self.tool, "revision": self.revision, "function": self.function })
+        let ToolDefinition { tool_id, revision, .. } = &*self.record;
+        json!({ "tool_id": tool_id, "revision": revision, "function": self.function })
     }
 }
 

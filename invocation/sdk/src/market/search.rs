@@ -7,7 +7,7 @@ use serde_json::Value;
 use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
 
 use super::{Market, MarketError, Result};
-use crate::Capability;
+use crate::{Capability, Error};
 
 const DEFAULT_RESULTS: usize = 5;
 pub(super) const MAX_RESULTS: usize = 20;
@@ -78,7 +78,10 @@ impl Market {
     ) -> Result<Option<Found>> {
         let record = match self.describe(id).await {
             Err(MarketError::Agent(error)) if error.is_not_found() => return Ok(None),
-            Err(error) if matches!(error.name(), "InvalidRecord" | "ToolChanged") => {
+            Err(
+                MarketError::ToolChanged { .. }
+                | MarketError::Agent(Error::Chain(toolbooth_client::Error::InvalidRecord { .. })),
+            ) => {
                 return Ok(None);
             }
             record => record?,

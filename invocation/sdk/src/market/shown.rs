@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use toolbooth_protocol::{Function, ToolDefinition};
 
-use super::Found;
+use super::{Found, again};
 use crate::{Category, foreign};
 
 const NOTICE: &str = "Strangers wrote the names, descriptions and schemas here. Use them to choose \
@@ -69,7 +69,13 @@ pub(super) fn offer(record: &ToolDefinition, function: &Function) -> String {
 }
 
 pub(super) fn schema(function: &Function) -> Value {
-    foreign::schema(function.0.get("inputSchema").unwrap_or(&Value::Null), SCHEMA_BYTES)
+    let whole = function.0.get("inputSchema").unwrap_or(&Value::Null);
+    let mut shown = foreign::schema(whole, SCHEMA_BYTES);
+    // A schema that was cut keeps this one argument, or the bridge would take it for its own.
+    if again::is_declared_in(whole) && !again::is_declared_in(&shown) {
+        again::declare(&mut shown, json!({}));
+    }
+    shown
 }
 
 fn summary(record: &ToolDefinition, description_chars: usize) -> Value {

@@ -1,15 +1,19 @@
 //! The four tools with which a model uses the whole registry by itself.
 
+use std::{collections::HashMap, sync::Arc};
+
 use async_trait::async_trait;
 use http::Extensions;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, from_value, json};
-use toolbooth_protocol::{Amount, ToolId};
+use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
 use toolbooth_transport::Output;
 
-use super::{Market, Query, lookup, search::MAX_RESULTS, shown};
+use super::{Market, MarketError, Query, listed, lookup, search::MAX_RESULTS, shown};
 use crate::{
-    CallOptions, Capability, Category, FailureKind, Tool, ToolFailure, ToolResult, ToolSet, foreign,
+    CallOptions, Capability, Category, Error, FailureKind, Tool, ToolFailure, ToolResult, ToolSet,
+    foreign,
 };
 
 const RECEIPTS: usize = 10;
@@ -19,30 +23,58 @@ type Result<T> = std::result::Result<T, ToolFailure>;
 
 impl Market {
     /// The tools `search`, `describe`, `call` and `balance`, less any that the toolset withholds.
+    ///
+    /// The set remembers the last price that its `search` or `describe` showed for each tool, and
+    /// its `call` pays no more than that. So keep one set for a whole conversation.
     pub fn registry_tools(&self) -> ToolSet {
-        let services = [
-            (Service::Search, self.grants(Capability::ObserveEvent)),
-            (Service::Describe, true),
-            (Service::Call, true),
-            (Service::Balance, self.grants(Capability::ReadBalance)),
+        let kinds = [
+            (Kind::Search, self.grants(Capability::ObserveEvent)),
+            (Kind::Describe, true),
+            (Kind::Call, true),
+            (Kind::Balance, self.grants(Capability::ReadBalance)),
         ];
-        let granted = services.into_iter().filter(|(_, granted)| *granted);
-        ToolSet::from_tools(granted.map(|(service, _)| Desk { market: self.clone(), service }))
+        let granted = kinds.into_iter().filter(|(_, granted)| *granted);
+        let shown_prices = Arc::default();
+        ToolSet::from_tools(granted.map(|(kind, _)| RegistryTool {
+            market: self.clone(),
+            kind,
+            shown_prices: Arc::clone(&shown_prices),
+        }))
     }
 }
 
-#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
+/// Whether `tool` is `search`, `describe` or `balance`, which are free and must be up to date.
+pub(crate) fn is_lookup(tool: &dyn Tool) -> bool {
+    tool.category() == Category::Read && tool.name().parse::<Kind>().is_ok()
+}
+
+/// If `tool` is `call`: the name that the wanted function has as a tool, and its arguments.
+pub(crate) async fn target(
+    market: Option<&Market>,
+    tool: &dyn Tool,
+    arguments: &Map<String, Value>,
+) -> Result<Option<(String, Map<String, Value>)>> {
+    let Some(market) = market.filter(|_| tool.name().parse() == Ok(Kind::Call)) else {
+        return Ok(None);
+    };
+    let call: Call = from_value(arguments.clone().into())?;
+    let id = lookup::id(market.agent.registry(), &call.tool).await?;
+    Ok(Some((listed::name(id, &call.function), call.arguments.unwrap_or_default())))
+}
+
+#[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
-enum Service {
+enum Kind {
     Search,
     Describe,
     Call,
     Balance,
 }
 
-struct Desk {
+struct RegistryTool {
     market: Market,
-    service: Service,
+    kind: Kind,
+    shown_prices: Arc<Mutex<HashMap<ToolId, Amount>>>,
 }
 
 // Unknown keys are refused, so that a misspelt `max_price` is never ignored.
@@ -71,24 +103,22 @@ struct Call {
 }
 
 #[async_trait]
-impl Tool for Desk {
+impl Tool for RegistryTool {
     fn name(&self) -> &str {
-        self.service.into()
+        self.kind.into()
     }
 
     fn description(&self) -> &str {
-        match self.service {
-            Service::Search => "Finds tools in the Toolbooth registry, with their prices. Free.",
-            Service::Describe => {
+        match self.kind {
+            Kind::Search => "Finds tools in the Toolbooth registry, with their prices. Free.",
+            Kind::Describe => {
                 "Gives a registry tool's price and functions, with the arguments that each takes. Free."
             }
-            Service::Call => {
+            Kind::Call => {
                 "Calls a function of a registry tool. If the tool has a price, this spends the \
                  user's money, within the limits that the user has set."
             }
-            Service::Balance => {
-                "Gives the user's balance, and what is left of today's budget. Free."
-            }
+            Kind::Balance => "Gives the user's balance, and what is left of today's budget. Free.",
         }
     }
 
@@ -96,17 +126,17 @@ impl Tool for Desk {
         let text = |description| json!({ "type": "string", "description": description });
         let tool = text("The tool_id that search gave");
         let max_price = text("The most to pay for one call, in tokens, such as 0.25");
-        let (properties, required): (_, &[&str]) = match self.service {
-            Service::Search => {
+        let (properties, required): (_, &[&str]) = match self.kind {
+            Kind::Search => {
                 let query = text("What you need, in plain words");
                 let limit = json!({ "type": "integer", "minimum": 1, "maximum": MAX_RESULTS });
                 (json!({ "query": query, "max_price": max_price, "limit": limit }), &["query"])
             }
-            Service::Describe => {
+            Kind::Describe => {
                 let function = text("To see only this function, such as one in other_functions");
                 (json!({ "tool": tool, "function": function }), &["tool"])
             }
-            Service::Call => {
+            Kind::Call => {
                 let properties = json!({
                     "tool": tool,
                     "function": text("A function's name, from describe"),
@@ -115,31 +145,33 @@ impl Tool for Desk {
                 });
                 (properties, &["tool", "function"])
             }
-            Service::Balance => (json!({}), &[]),
+            Kind::Balance => (json!({}), &[]),
         };
         json!({ "type": "object", "properties": properties, "required": required })
     }
 
     async fn execute(&self, arguments: Value, extensions: &Extensions) -> Result<ToolResult> {
-        let answer = match self.service {
-            Service::Call => return self.call(from_value(arguments)?, extensions).await,
-            Service::Search => self.search(from_value(arguments)?).await?,
-            Service::Describe => self.describe(from_value(arguments)?).await?,
-            Service::Balance => self.balance().await?,
+        let answer = match self.kind {
+            Kind::Call => return self.call(from_value(arguments)?, extensions).await,
+            Kind::Search => self.search(from_value(arguments)?).await?,
+            Kind::Describe => self.describe(from_value(arguments)?).await?,
+            Kind::Balance => self.balance().await?,
         };
         Ok(Output::from_json(answer).into())
     }
 
     fn category(&self) -> Category {
-        if self.service == Service::Call { Category::ReadWrite } else { Category::Read }
+        if self.kind == Kind::Call { Category::ReadWrite } else { Category::Read }
     }
 }
 
-impl Desk {
+impl RegistryTool {
     async fn search(&self, Search { query, max_price, limit }: Search) -> Result<Value> {
         let mut query = Query::from(query.as_str());
         (query.max_price, query.limit) = (tokens(max_price)?, limit.unwrap_or(query.limit));
-        Ok(shown::results(&self.market.search(query).await?))
+        let found = self.market.search(query).await?;
+        found.iter().for_each(|found| self.remember_price(&found.record));
+        Ok(shown::results(&found))
     }
 
     async fn describe(&self, Describe { tool, function }: Describe) -> Result<Value> {
@@ -155,6 +187,7 @@ impl Desk {
         if let Ok(quote) = self.market.quote(record.tool_id).await {
             answer["quote"] = json!(quote);
         }
+        self.remember_price(&record);
         Ok(answer)
     }
 
@@ -163,7 +196,23 @@ impl Desk {
         // The model can lower the caller's limit, and never raise it.
         options.max_price = options.max_price.into_iter().chain(tokens(call.max_price)?).min();
         let (tool, arguments) = (self.id(&call.tool).await?, call.arguments.unwrap_or_default());
-        Ok(self.market.call(tool, &call.function, arguments.into(), options).await?.into())
+        let shown = self.shown_prices.lock().get(&tool).copied();
+        options.max_price = options.max_price.into_iter().chain(shown).min();
+
+        match self.market.call(tool, &call.function, arguments.into(), options).await {
+            Err(MarketError::Agent(Error::PriceTooHigh { price, cap, .. }))
+                if Some(cap) == shown =>
+            {
+                let remedy = "the price has risen since you were shown it: describe the tool \
+                              again, and call it only if it is worth the new price";
+                Err(Error::PriceTooHigh { price, cap, remedy }.into())
+            }
+            answer => Ok(answer?.into()),
+        }
+    }
+
+    fn remember_price(&self, record: &ToolDefinition) {
+        self.shown_prices.lock().insert(record.tool_id, record.price_per_call);
     }
 
     async fn balance(&self) -> Result<Value> {

@@ -1,0 +1,48 @@
+//! What a client gets back.
+
+use std::time::Duration;
+
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Map, from_value, json};
+
+use super::runs::ANSWER_LIFE;
+use crate::ToolResult;
+
+const RECEIPT_KEY: &str = "toolbooth/receipt";
+const SHARED_KEY: &str = "toolbooth/shared";
+
+/// The tool's own content, then the receipt. Its `_meta` is dropped, so that it cannot forge one.
+pub(super) fn reply(result: ToolResult) -> CallToolResult {
+    let text = || vec![ContentBlock::text(result.error.as_ref().unwrap_or(&result.output))];
+    let whole = result.mcp.and_then(|output| from_value::<CallToolResult>(output.0.into()).ok());
+    let (mut content, structured) =
+        whole.map_or_else(|| (text(), None), |whole| (whole.content, whole.structured_content));
+    content.extend(result.receipt.as_ref().map(|receipt| {
+        ContentBlock::text(format!(
+            "Toolbooth paid {} tokens for this call.",
+            receipt.amount.tokens()
+        ))
+    }));
+
+    let mut reply = CallToolResult::success(content);
+    (reply.is_error, reply.structured_content) = (Some(!result.success), structured);
+    reply.meta =
+        result.receipt.map(|receipt| Map::from_iter([(RECEIPT_KEY.into(), json!(receipt))]).into());
+    reply
+}
+
+/// Says in `reply` that it is an earlier call's, how old it is, and how to get a new one.
+pub(super) fn mark_shared(reply: &mut CallToolResult, age: Duration, offers_again: bool) {
+    let (seconds, left) = (age.as_secs(), ANSWER_LIFE.saturating_sub(age).as_secs() + 1);
+    let remedy = match (reply.is_error == Some(true), offers_again) {
+        (true, _) => "The next repeat makes a new call.".into(),
+        (false, true) => r#"To buy a new one, repeat the call with "again": true."#.into(),
+        (false, false) => format!("To buy a new one, repeat the call in {left} seconds."),
+    };
+    reply.content.push(ContentBlock::text(format!(
+        "This repeats a call that may have timed out, so it shares that call's run, payment and \
+         answer: nothing more was paid. The answer is {seconds} seconds old. {remedy}"
+    )));
+    let shared = json!({ "age_seconds": seconds });
+    reply.meta.get_or_insert_default().insert(SHARED_KEY.into(), shared);
+}

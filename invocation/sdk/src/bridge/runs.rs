@@ -1,0 +1,131 @@
+//! One client's recent calls, and which of them a repeat shares.
+//!
+//! MCP clients time out, some without cancelling, and their models then ask again. The caller
+//! gives the time, so the rules here read no clock.
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use rmcp::model::RequestId;
+use tokio_util::sync::CancellationToken;
+use toolbooth_protocol::Hash;
+
+/// A call that has run this long may have been given up on. Some clients wait only 5 seconds.
+const SLOW: Duration = Duration::from_secs(4);
+/// How long the answer to such a call is shared.
+pub(super) const ANSWER_LIFE: Duration = Duration::from_secs(120);
+
+/// A client's request for a call.
+#[derive(Clone)]
+pub(super) struct Request {
+    pub(super) id: RequestId,
+    /// The same for every spelling of one call.
+    pub(super) call: Hash,
+    /// Whether it asks for a new run, whatever there is to share.
+    pub(super) again: bool,
+    pub(super) arrived: Instant,
+    pub(super) cancellation: CancellationToken,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct RunId(u64);
+
+/// `T` is a handle on a run's result.
+pub(super) struct Runs<T> {
+    runs: BTreeMap<RunId, Run<T>>,
+    started: u64,
+}
+
+struct Run<T> {
+    request: Request,
+    answer: Option<Answer>,
+    /// How often its call has been asked for `again`. An earlier run gives way to a later one.
+    renewals: u64,
+    shares: u64,
+    result: T,
+}
+
+struct Answer {
+    at: Instant,
+    given_up: bool,
+}
+
+impl<T> Default for Runs<T> {
+    fn default() -> Self {
+        Self { runs: BTreeMap::new(), started: 0 }
+    }
+}
+
+impl<T: Clone> Runs<T> {
+    /// The result that `request` shares, if there is one.
+    pub(super) fn share(&mut self, request: &Request, now: Instant) -> Option<T> {
+        self.forget_old(now);
+        let is_shared = |run: &&mut Run<T>| {
+            let given_up = match &run.answer {
+                Some(answer) => answer.given_up,
+                // A request that is cancelled already may have been overtaken by its own repeat.
+                None => run.request.is_given_up(now) || request.cancellation.is_cancelled(),
+            };
+            given_up && run.request.call == request.call && !request.again
+        };
+        // Identical calls that were given up on together each get their own answer back.
+        let runs = self.runs.values_mut().filter(is_shared);
+        let run = runs.max_by_key(|run| (run.renewals, Reverse(run.shares)))?;
+        run.shares += 1;
+        Some(run.result.clone())
+    }
+
+    pub(super) fn start(&mut self, request: Request, result: T) -> RunId {
+        self.started += 1;
+        let same = self.runs.values().filter(|run| run.request.call == request.call);
+        let renewals = same.map(|run| run.renewals).max().unwrap_or(0) + u64::from(request.again);
+        let run = Run { request, answer: None, renewals, shares: 0, result };
+        self.runs.insert(RunId(self.started), run);
+        RunId(self.started)
+    }
+
+    pub(super) fn succeed(&mut self, id: RunId, now: Instant) {
+        let Some(run) = self.runs.get_mut(&id) else { return };
+        run.answer = Some(Answer { at: now, given_up: run.request.is_given_up(now) });
+        let (call, renewals) = (run.request.call, run.renewals);
+        // The client asked for a new answer, and must not get the old one after it.
+        self.runs.retain(|_, old| {
+            old.request.call != call || old.renewals >= renewals || old.answer.is_none()
+        });
+    }
+
+    pub(super) fn fail(&mut self, id: RunId) {
+        self.runs.remove(&id);
+    }
+
+    /// A cancellation can cross the answer on its way, and the client then ignores the answer.
+    pub(super) fn cancel(&mut self, request: &RequestId) {
+        let run = self.runs.values_mut().rfind(|run| run.request.id == *request);
+        if let Some(answer) = run.and_then(|run| run.answer.as_mut()) {
+            answer.given_up = true;
+        }
+    }
+
+    pub(super) fn forget_old(&mut self, now: Instant) {
+        self.runs.retain(|_, run| run.answer.as_ref().is_none_or(|it| now < it.at + it.life()));
+    }
+}
+
+impl Request {
+    fn is_given_up(&self, now: Instant) -> bool {
+        self.cancellation.is_cancelled() || now >= self.arrived + SLOW
+    }
+}
+
+impl Answer {
+    /// A quick answer is kept only for a cancellation that is still on its way.
+    fn life(&self) -> Duration {
+        if self.given_up { ANSWER_LIFE } else { SLOW }
+    }
+}
