@@ -16,7 +16,9 @@ pub enum Error {
     #[error("{0}: name the database as postgres://USER@HOST/NAME, sqlite://PATH or a file's path")]
     InvalidDatabaseUrl(String),
     /// The database cannot be reached for now.
-    #[error("the database is unavailable: {0}; check that it is running and reachable")]
+    #[error(
+        "the database is unavailable: {0}; check that it is running and reachable, and that its disk has room"
+    )]
     DatabaseUnavailable(Cause),
     /// The database refused a connection or a statement.
     #[error("the database refused: {0}; check its URL, and this user's rights in it")]

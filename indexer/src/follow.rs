@@ -97,6 +97,11 @@ impl Follower {
                 }
             } else if error.is_transient() {
                 tracing::warn!(%error, "giving up the lock, to take it again");
+                if let (Error::DatabaseUnavailable(_), Ok(Some(head))) =
+                    (&error, self.store.head().await)
+                {
+                    self.telemetry.write_failed(head.progress.node_seen_at);
+                }
                 self.writer = None;
                 self.telemetry.set_role(Role::Standby);
             } else {
@@ -132,6 +137,7 @@ impl Follower {
                 let finalized = registry.chain().finalized().await;
                 let finalized = finalized.map_err(|error| nodes.blame(error.into()))?.number;
                 writer.saw_node(finalized).await?;
+                telemetry.write_succeeded();
                 idle_probes += u32::from(finalized <= writer.cursor().block);
                 if idle_probes >= PROBES_BEFORE_SWITCHING && nodes.has_another() {
                     return Err(nodes.blame(Error::NodeStalled));

@@ -1,5 +1,6 @@
 //! HTTP: the routes, and the bounds that every request is held to.
 
+mod connections;
 mod explorer;
 mod feed;
 mod graphql;
@@ -21,7 +22,6 @@ use axum::{
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
-    serve::ListenerExt,
 };
 use tokio::{net::TcpListener, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -29,7 +29,7 @@ use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use self::problem::Problem;
+use self::{connections::Limits, problem::Problem};
 use crate::{
     query::{Queries, QueryError},
     telemetry::Telemetry,
@@ -39,6 +39,9 @@ use crate::{
 const URI_BYTES: usize = 32 * 1024;
 /// Seconds until a response starts. An event feed then runs on.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Room for as many other clients as event feeds. A proxy usually drops an idle connection after 60
+/// seconds, and must be the one to drop it, or it may send a request into one that is closing.
+const LIMITS: Limits = Limits { connections: 2 * feed::FEEDS, idle: Duration::from_secs(75) };
 
 #[derive(OpenApi)]
 #[openapi(info(
@@ -74,12 +77,7 @@ pub(crate) async fn serve(
         feeds: Arc::new(Semaphore::new(feed::FEEDS)),
         stopping: stopping.clone(),
     };
-    // Small writes, such as one event, must not wait for the last one's acknowledgement.
-    let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or_default());
-    let server = axum::serve(listener, router(app, telemetry));
-    if let Err(error) = server.with_graceful_shutdown(stopping.cancelled_owned()).await {
-        tracing::error!(%error, "the server failed");
-    }
+    connections::serve(listener, router(app, telemetry), LIMITS, stopping).await;
 }
 
 fn router(app: App, telemetry: Arc<Telemetry>) -> Router {
@@ -90,6 +88,8 @@ fn router(app: App, telemetry: Arc<Telemetry>) -> Router {
         .merge(operations::routes())
         .split_for_parts();
     problem::add_to(&mut document);
+    // A handler is cloned for each request.
+    let document = Arc::new(document);
 
     // All of it is public, and no request carries credentials.
     let cors = CorsLayer::new()
@@ -101,7 +101,7 @@ fn router(app: App, telemetry: Arc<Telemetry>) -> Router {
     let no_route = "there is no such route: /openapi.json lists them";
     let no_method = "this route does not take that method";
     router
-        .route("/openapi.json", get(move || std::future::ready(Json(document.clone()))))
+        .route("/openapi.json", get(move || std::future::ready(Json(&*document).into_response())))
         .route("/graphql", graphql::route())
         .merge(explorer::routes())
         .fallback(move || async move { Problem::from(QueryError::NotFound(no_route.into())) })

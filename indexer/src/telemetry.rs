@@ -33,6 +33,7 @@ pub(crate) struct Telemetry {
     recorder: PrometheusRecorder,
     role: watch::Sender<Role>,
     finalized: AtomicU32,
+    failed_write: watch::Sender<Option<u64>>,
 }
 
 impl Telemetry {
@@ -42,6 +43,7 @@ impl Telemetry {
             recorder: builder.expect("there are buckets").build_recorder(),
             role: watch::Sender::new(Role::Replica),
             finalized: AtomicU32::new(0),
+            failed_write: watch::Sender::new(None),
         }
     }
 
@@ -62,7 +64,22 @@ impl Telemetry {
         self.finalized.fetch_max(block, Ordering::Relaxed);
     }
 
+    /// Notes that a write failed when the database's last commit had this `node_seen_at`.
+    pub(crate) fn write_failed(&self, last_commit: u64) {
+        self.failed_write.send_replace(Some(last_commit));
+    }
+
+    pub(crate) fn write_succeeded(&self) {
+        self.failed_write.send_replace(None);
+    }
+
+    /// Whether this process failed to write, and no process has committed since.
+    pub(crate) fn writes_fail(&self, last_commit: u64) -> bool {
+        *self.failed_write.borrow() == Some(last_commit)
+    }
+
     pub(crate) fn committed(&self, took: Duration) {
+        self.write_succeeded();
         self.record(|| histogram!("toolbooth_indexer_commit_seconds").record(took));
     }
 

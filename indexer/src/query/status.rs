@@ -76,6 +76,10 @@ impl Queries {
     /// A lost node does not make it unready: every process would lose it at once.
     pub(crate) async fn check_ready(&self) -> Answer<()> {
         let status = self.status().await?;
+        if self.telemetry.writes_fail(status.node_seen_at) {
+            let cause = "the database cannot be written, as when its disk is full: see the log";
+            return Err(QueryError::Unavailable(cause));
+        }
         if status.sequence == 0 || status.lag_blocks > READY_LAG {
             return Err(QueryError::Unavailable("the database is catching up with the chain"));
         }
@@ -93,6 +97,8 @@ impl Queries {
         gauge("toolbooth_indexer_following", (self.telemetry.role() == Role::Following).into());
         if let Ok(status) = status {
             let unsearchable = status.sequence.saturating_sub(self.live.searchable().unwrap_or(0));
+            let writes_fail = self.telemetry.writes_fail(status.node_seen_at);
+            gauge("toolbooth_indexer_writes_failing", writes_fail.into());
             gauge("toolbooth_indexer_indexed_block", status.indexed_block.into());
             gauge("toolbooth_indexer_finalized_block", status.finalized_block.into());
             gauge("toolbooth_indexer_lag_blocks", status.lag_blocks.into());

@@ -2,6 +2,7 @@
 
 mod guard;
 mod resolvers;
+mod size;
 
 use async_graphql::{EmptyMutation, EmptySubscription, Request, Response};
 use axum::{
@@ -12,7 +13,7 @@ use axum::{
     routing::{MethodRouter, get},
 };
 
-use self::resolvers::Query;
+use self::{resolvers::Query, size::SizeLimit};
 use super::{App, Problem, problem::Reply};
 use crate::query::Queries;
 
@@ -25,7 +26,8 @@ const COST: usize = 50_000;
 pub(super) type Schema = async_graphql::Schema<Query, EmptyMutation, EmptySubscription>;
 
 pub(super) fn schema(queries: Queries) -> Schema {
-    let builder = Schema::build(Query, EmptyMutation, EmptySubscription);
+    let builder =
+        Schema::build(Query, EmptyMutation, EmptySubscription).extension(SizeLimit::default());
     builder.data(queries).limit_depth(DEPTH).limit_complexity(COST).limit_directives(8).finish()
 }
 

@@ -70,8 +70,8 @@ pub(super) fn failed(error: sqlx::Error) -> Error {
 fn is_transient(code: &str) -> bool {
     // A lost connection, a failover, a conflict, a lack of resources, a shutdown or a timeout.
     const POSTGRES: [&str; 6] = ["08", "25006", "25P03", "40", "53", "57"];
-    // Busy, locked or full, in the low byte of an extended code.
-    const SQLITE: [u32; 3] = [5, 6, 13];
+    // Busy, locked, an I/O error (as over a quota) or full, in the low byte of an extended code.
+    const SQLITE: [u32; 4] = [5, 6, 10, 13];
 
     match code.len() {
         5 => POSTGRES.iter().any(|class| code.starts_with(class)),
