@@ -3,42 +3,55 @@
 mod budgets;
 mod channels;
 mod endpoints;
-mod front;
+mod finality;
+pub(crate) mod front;
 mod lies;
 mod paying;
 mod permits;
+mod prices;
 mod recovery;
+mod repeats;
+mod simulation;
 
 use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 use toolbooth_protocol::{Amount, ChannelId};
-use toolbooth_sdk::{Agent, Answer, Error, Options};
+use toolbooth_sdk::{Agent, Answer, Error, Method, Options, Stage};
 
 use crate::support::{Cli, Shop, World, tokens};
 
 const HELLO: &str = r#"{"text":"hello"}"#;
+/// A node with Polkadot Hub's money, whose blocks are final at once.
+const HUB_MONEY: [&str; 5] = ["--like-hub", "--block-time", "instant", "--finality-lag", "0"];
 
 /// An agent on `buyer`'s data folder, with a budget that no test reaches.
-fn agent(world: &World, buyer: &Cli) -> Agent {
+pub(crate) fn agent(world: &World, buyer: &Cli) -> Agent {
     agent_with(world, Options::new(buyer.folder()).budget(tokens("1000")))
 }
 
-fn agent_with(world: &World, options: Options) -> Agent {
+/// As [`agent`], but it opens and tops up no channel.
+fn direct_agent(world: &World, buyer: &Cli) -> Agent {
+    let mut options = Options::new(buyer.folder()).budget(tokens("1000"));
+    options.method = Method::NoNewDeposits;
+    agent_with(world, options)
+}
+
+pub(crate) fn agent_with(world: &World, options: Options) -> Agent {
     Agent::open(world.registry.clone(), world.agent.clone(), options).unwrap()
 }
 
-async fn echo(agent: &Agent, shop: &Shop, text: impl ToString) -> Result<Answer, Error> {
+pub(crate) async fn echo(agent: &Agent, shop: &Shop, text: impl ToString) -> Result<Answer, Error> {
     agent.call(shop.tool, "echo", json!({ "text": text.to_string() })).await
 }
 
-async fn open(buyer: &Cli, shop: &Shop, deposit: &str) -> ChannelId {
+pub(crate) async fn open(buyer: &Cli, shop: &Shop, deposit: &str) -> ChannelId {
     let open = ["channel", "open", &shop.tool.to_string(), "--deposit", deposit];
     serde_json::from_value(buyer.json(&open).await["channel_id"].clone()).unwrap()
 }
 
 /// What the agent's account can spend.
-async fn funds(world: &World) -> u128 {
+pub(crate) async fn funds(world: &World) -> u128 {
     world.balance(world.agent.account()).await
 }
 
@@ -59,7 +72,7 @@ fn amount(value: &Value) -> Amount {
 
 /// The pallet rounds the refund of a storage deposit down, by a native unit or two.
 #[track_caller]
-fn assert_all_counted(left_the_account: u128, counted: u128) {
+pub(crate) fn assert_all_counted(left_the_account: u128, counted: u128) {
     let uncounted = left_the_account.checked_sub(counted);
     assert!(
         uncounted.is_some_and(|rest| rest < tokens("0.000000001").0),
@@ -67,6 +80,22 @@ fn assert_all_counted(left_the_account: u128, counted: u128) {
     );
 }
 
-fn times(count: u128, price: Amount) -> Amount {
+/// Closes the agent's channels. The wallet, the gateway's ledger and the chain must then all have
+/// `calls` prices, and the wallet all that has left an account which held `before`.
+async fn assert_all_agree(shop: &Shop, agent: &Agent, calls: u128, before: u128) {
+    for channel in agent.channels().await.unwrap() {
+        let closed = agent.close_channel(channel.channel_id).await.unwrap();
+        assert_eq!((closed.status, closed.unanswered), (Stage::Closed, 0));
+        assert_eq!([closed.signed, closed.claimed], [closed.charged; 2]);
+    }
+    let spending = agent.wallet().spending().unwrap();
+    assert_eq!(
+        [spending.tools[&shop.tool], shop.total("served").await, shop.state().await.volume],
+        [times(calls, shop.price); 3]
+    );
+    assert_all_counted(before - funds(&shop.world).await, spending.spent_today.0);
+}
+
+pub(crate) fn times(count: u128, price: Amount) -> Amount {
     Amount(count * price.0)
 }

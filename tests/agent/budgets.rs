@@ -3,8 +3,10 @@
 use futures::future::join_all;
 use toolbooth_sdk::{Agent, Options};
 
-use super::{HELLO, agent_with, amount, assert_all_counted, echo, funds, open, payments, times};
-use crate::support::{Shop, tokens};
+use super::{
+    HELLO, HUB_MONEY, agent_with, amount, assert_all_counted, echo, funds, open, payments, times,
+};
+use crate::support::{Cli, Shop, World, tokens};
 
 /// Makes `count` calls at once. Returns how many were paid for; the budget refused all others.
 async fn rush(agent: &Agent, shop: &Shop, count: usize) -> usize {
@@ -94,4 +96,69 @@ async fn an_agent_spends_nothing_without_a_budget_and_the_owner_s_commands_respe
     assert!(error.contains("would free 2 more"), "{error}");
     echo(&generous, &shop, "x").await.unwrap();
     assert_eq!((left().await, payments(world).await), (after_deposit, 0));
+}
+
+#[tokio::test]
+async fn opening_a_payee_s_account_counts_against_the_caps() {
+    let shop = Shop::with(World::with(&HUB_MONEY).await, "0.001", &[]).await;
+    let (world, buyer, id) = (&shop.world, shop.world.buyer(), shop.tool.to_string());
+    world.cli.json(&["update", &id, "--wallet", &format!("0x{}", "ab".repeat(20))]).await;
+    let (before, call) = (funds(world).await, ["call", &id, "--args", HELLO]);
+
+    // Each leaves room for the price and its fee, and not for the existential deposit of 0.01.
+    for (per_day, per_tool) in [("0.011", "none"), ("none", "0.01")] {
+        buyer.json(&["policy", "set", "--per-day", per_day, "--per-tool", per_tool]).await;
+        buyer.fails(&call, "OverBudget").await;
+    }
+    assert_eq!(funds(world).await, before);
+
+    buyer.json(&["policy", "set", "--per-tool", "0.012"]).await;
+    for new_accounts in ["0.01", "0"] {
+        let called = buyer.json(&call).await;
+        assert_eq!(amount(&called["receipt"]["new_accounts"]), tokens(new_accounts));
+    }
+    let spending = &buyer.json(&["policy"]).await["spending"];
+    assert_eq!(amount(&spending["tools"][&id]), tokens("0.012"));
+    assert_eq!(amount(&spending["spent_today"]).0, before - funds(world).await);
+}
+
+#[tokio::test]
+async fn the_first_fee_is_the_chain_s_own_and_no_guess() {
+    let shop = Shop::with(World::with(&HUB_MONEY).await, "0.01", &[]).await;
+    let (world, buyer) = (&shop.world, shop.world.buyer());
+    let agent = agent_with(world, Options::new(buyer.folder()).budget(tokens("0.03")));
+
+    let quoted = agent.quote(shop.tool).await.unwrap().fee;
+    let fee = echo(&agent, &shop, "x").await.unwrap().receipt.unwrap().fee;
+
+    assert!(fee <= quoted && quoted.0 < fee.0 * 3 / 2, "{fee}, {quoted}");
+}
+
+#[tokio::test]
+async fn a_deposit_on_a_chain_that_is_gone_is_named_until_it_is_written_off() {
+    let (old, new) = tokio::join!(Shop::new("1"), Shop::new("1"));
+    let (buyer, id) = (old.world.buyer(), new.tool.to_string());
+    buyer.json(&["policy", "set", "--per-day", "2.5"]).await;
+    open(&buyer, &old, "2").await;
+    let (gone, contract) = (old.world.chain.genesis(), new.world.registry.address());
+    let pay = ["pay", &id, "--node", &new.world.node.url, "--contract", &contract.to_string()];
+    let in_channels = async || amount(&buyer.json(&["policy"]).await["spending"]["in_channels"]);
+
+    let error = buyer.fails(&pay, "OverBudget").await;
+    let command = format!("`toolbooth channel write-off {gone}`");
+    assert!(error.contains("2 tokens in channel 1") && error.contains(&command), "{error}");
+    assert!(!error.contains("channel close"), "{error}");
+
+    let write_off = ["channel", "write-off", &gone.to_string()];
+    Cli::new().fails(&write_off, "NoDeposits").await;
+    assert_eq!(amount(&buyer.json(&write_off).await["written_off"]), tokens("2"));
+    assert!(in_channels().await.is_zero());
+    buyer.json(&pay).await;
+
+    // The chain was not gone after all, and nothing is lost.
+    let called = buyer.json(&["call", &old.tool.to_string(), "--args", HELLO]).await;
+    assert_eq!(
+        (called["receipt"]["channel"].as_u64(), in_channels().await),
+        (Some(1), tokens("1"))
+    );
 }

@@ -7,7 +7,9 @@ use toolbooth_protocol::{Amount, limits::CLOSE_DELAY_BLOCKS};
 use toolbooth_sdk::{Options, Stage};
 
 use super::{
-    HELLO, agent, agent_with, amount, assert_all_counted, echo, funds, open, payments, times,
+    HELLO, HUB_MONEY, agent, agent_with, amount, assert_all_counted, echo,
+    front::{Front, demand},
+    funds, open, payments, times,
 };
 use crate::support::{Conduct, Shop, World, eventually, tokens};
 
@@ -163,4 +165,34 @@ async fn with_the_gateway_gone_the_payer_takes_the_rest_back_even_without_its_wa
     }
     assert_all_counted(before - funds(world).await, fees);
     assert_eq!(payments(world).await, 0);
+}
+
+#[tokio::test]
+async fn the_deposit_after_a_top_up_is_the_chain_s() {
+    let shop = Shop::new("0.01").await;
+    let buyer = shop.world.buyer();
+    let (channel, agent) = (open(&buyer, &shop, "1").await, agent(&shop.world, &buyer));
+
+    // The chain moves whole native units, so it takes more than this.
+    let deposit = agent.top_up(channel, Amount(1)).await.unwrap().deposit;
+
+    assert!(deposit.0 > tokens("1").0 + 1);
+    assert_eq!(agent.balance().await.unwrap().in_channels, deposit);
+}
+
+#[tokio::test]
+async fn nothing_is_deposited_on_a_chain_that_cannot_verify_vouchers() {
+    let world = World::with(&[&HUB_MONEY[..], &["--no-voucher-check"]].concat()).await;
+    let shop = Shop::with(world, "0.0001", &[]).await;
+    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (id, before) = (shop.tool.to_string(), funds(world).await);
+
+    buyer.fails(&["channel", "open", &id, "--deposit", "1"], "VouchersUnsupported").await;
+    assert_eq!(funds(world).await, before);
+
+    // A gateway of an earlier release offers channels even here.
+    front.on_unpaid(demand(&shop, &shop.state().await));
+    let receipt = echo(&agent(world, &buyer), &shop, "x").await.unwrap().receipt.unwrap();
+    assert_eq!(before - funds(world).await, shop.price.0 + receipt.fee.0);
+    assert_eq!(world.view().await.channel_totals().await.unwrap().opened, 0);
 }

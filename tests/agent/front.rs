@@ -1,6 +1,7 @@
 //! A loopback server in front of a real gateway, which can hold, lose or make up its replies.
 
 use std::{
+    fmt::Debug,
     future::pending,
     sync::{Arc, Mutex},
 };
@@ -12,16 +13,19 @@ use axum::{
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
-use toolbooth_protocol::Amount;
-use toolbooth_transport::x402;
+use toolbooth_protocol::{Amount, SignedVoucher, ToolState};
+use toolbooth_transport::{
+    Code, Problem,
+    x402::{self, Proof, Terms},
+};
 
 use super::amount;
 use crate::support::{Shop, eventually, http};
 
 #[derive(Clone)]
-pub(super) enum Act {
+pub(crate) enum Act {
     Pass,
     /// Keeps the request from the gateway, and never answers.
     HoldRequest,
@@ -31,10 +35,37 @@ pub(super) enum Act {
     LoseReply,
     /// Answers by itself, with this status, header and body.
     Say(u16, Option<(&'static str, String)>, String),
+    /// Acts so on one request, then passes all.
+    Once(Box<Act>),
 }
 
-pub(super) struct Front {
-    pub(super) url: String,
+pub(crate) fn refuse(code: Code, header: Option<(&'static str, String)>) -> Act {
+    let problem = Problem::new(code, "so it says");
+    Act::Say(problem.status, header, json!(problem).to_string())
+}
+
+/// The 402 of a gateway that takes `tool` to be as it is here.
+pub(crate) fn demand(shop: &Shop, tool: &ToolState) -> Act {
+    let (genesis, contract) = (shop.world.chain.genesis(), shop.world.registry.address());
+    let demand =
+        Terms::new(genesis, contract, tool.id, tool.revision, tool.price).required("", true, "");
+    refuse(Code::PaymentRequired, Some((x402::REQUIRED_HEADER, x402::to_header(&demand))))
+}
+
+impl Act {
+    pub(crate) fn once(self) -> Self {
+        Self::Once(self.into())
+    }
+
+    fn next(&mut self) -> Self {
+        let Self::Once(act) = self.clone() else { return self.clone() };
+        *self = Self::Pass;
+        *act
+    }
+}
+
+pub(crate) struct Front {
+    pub(crate) url: String,
     shared: Arc<Mutex<Shared>>,
     task: JoinHandle<()>,
 }
@@ -48,7 +79,7 @@ struct Shared {
 }
 
 impl Front {
-    pub(super) async fn start(gateway: &str) -> Self {
+    pub(crate) async fn start(gateway: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (gateway, requests) = (gateway.into(), Vec::new());
@@ -60,23 +91,23 @@ impl Front {
     }
 
     /// Starts one, and names it as the gateway of the shop's tool.
-    pub(super) async fn of(shop: &Shop) -> Self {
+    pub(crate) async fn of(shop: &Shop) -> Self {
         let front = Self::start(&shop.url).await;
         let add = ["--from-mcp", &shop.mock.url, "--public-url", &front.url];
         assert_eq!(shop.add(&add).await, shop.tool);
         front
     }
 
-    pub(super) fn on_unpaid(&self, act: Act) {
+    pub(crate) fn on_unpaid(&self, act: Act) {
         self.shared.lock().unwrap().unpaid = act;
     }
 
-    pub(super) fn on_paid(&self, act: Act) {
+    pub(crate) fn on_paid(&self, act: Act) {
         self.shared.lock().unwrap().paid = act;
     }
 
     /// Waits until it holds one more exchange, and then passes later ones.
-    pub(super) async fn until_held(&self) {
+    pub(crate) async fn until_held(&self) {
         eventually("the front holds an exchange", async || {
             let mut shared = self.shared.lock().unwrap();
             shared.held = shared.held.checked_sub(1)?;
@@ -86,12 +117,34 @@ impl Front {
         .await;
     }
 
-    pub(super) fn requests(&self) -> Vec<HeaderMap> {
+    /// Starts `call`, and drops it once `act` has held its paid request.
+    pub(crate) async fn interrupt(&self, act: Act, call: impl Future<Output: Debug>) {
+        self.on_paid(act);
+        tokio::select! {
+            ended = call => panic!("a held call ended: {ended:?}"),
+            () = self.until_held() => {}
+        }
+    }
+
+    /// Of the vouchers that it has been shown, the one that allows the most.
+    pub(crate) fn highest_voucher(&self, shop: &Shop) -> SignedVoucher {
+        let voucher = |headers: HeaderMap| {
+            let payment = x402::from_header(headers.get(x402::PAYMENT_HEADER)?.as_bytes()).unwrap();
+            match Proof::from_payment(&payment, shop.world.chain.genesis()).unwrap() {
+                Proof::Channel { voucher, .. } => Some(voucher),
+                _ => None,
+            }
+        };
+        let vouchers = self.requests().into_iter().filter_map(voucher);
+        vouchers.max_by_key(|signed| signed.voucher.amount).unwrap()
+    }
+
+    pub(crate) fn requests(&self) -> Vec<HeaderMap> {
         self.shared.lock().unwrap().requests.clone()
     }
 
     /// The payload of each payment that it has been shown.
-    pub(super) fn payloads(&self) -> Vec<Value> {
+    pub(crate) fn payloads(&self) -> Vec<Value> {
         let payload = |headers: &HeaderMap| {
             let payment: Value =
                 x402::from_header(headers.get(x402::PAYMENT_HEADER)?.as_bytes()).unwrap();
@@ -101,7 +154,7 @@ impl Front {
     }
 
     /// The most that any voucher that it has been shown allows.
-    pub(super) fn ceiling(&self) -> Amount {
+    pub(crate) fn ceiling(&self) -> Amount {
         let payloads = self.payloads();
         payloads
             .iter()
@@ -128,7 +181,7 @@ async fn answer(
         let mut shared = shared.lock().unwrap();
         shared.requests.push(headers.clone());
         let paid = headers.contains_key(x402::PAYMENT_HEADER);
-        (shared.gateway.clone(), if paid { shared.paid.clone() } else { shared.unpaid.clone() })
+        (shared.gateway.clone(), if paid { shared.paid.next() } else { shared.unpaid.next() })
     };
     let forward = async {
         let reply = http().post(format!("{gateway}{uri}")).headers(headers).body(body).send().await;
@@ -148,6 +201,7 @@ async fn answer(
         }
         Act::HoldReply => drop(forward.await),
         Act::HoldRequest => {}
+        Act::Once(_) => unreachable!("it is not nested"),
     }
     shared.lock().unwrap().held += 1;
     pending().await

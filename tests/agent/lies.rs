@@ -2,24 +2,24 @@
 
 use std::time::Duration;
 
-use serde_json::json;
 use toolbooth_protocol::{Amount, Claim};
-use toolbooth_sdk::Options;
+use toolbooth_sdk::{Agent, Options};
 use toolbooth_transport::{
-    Code, Problem,
+    Code,
     x402::{self, Proof, Settlement, Terms},
 };
 
 use super::{
-    agent, agent_with, echo,
-    front::{Act, Front},
+    agent, agent_with, direct_agent, echo,
+    front::{Act, Front, demand, refuse},
     funds, open, payments, times,
 };
-use crate::support::{Shop, tokens};
+use crate::support::{Cli, Shop, World, tokens};
 
-fn refuse(code: Code, header: Option<(&'static str, String)>) -> Act {
-    let problem = Problem::new(code, "so it says");
-    Act::Say(problem.status, header, json!(problem).to_string())
+fn impatient_agent(world: &World, buyer: &Cli) -> Agent {
+    let mut options = Options::new(buyer.folder()).budget(tokens("100"));
+    options.patience = Duration::from_millis(100);
+    agent_with(world, options)
 }
 
 fn receipt(shop: &Shop, amount: Amount) -> Option<(&'static str, String)> {
@@ -60,7 +60,7 @@ async fn no_refusal_and_no_receipt_raises_a_ceiling() {
     let shop = Shop::new("0.25").await;
     let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
     open(&buyer, &shop, "5").await;
-    let (agent, before) = (agent(world, &buyer), funds(world).await);
+    let (agent, before) = (impatient_agent(world, &buyer), funds(world).await);
 
     use Code::*;
     for code in [
@@ -108,13 +108,59 @@ async fn a_seller_who_claims_a_refused_call_and_closes_is_not_paid_for_it_again(
 }
 
 #[tokio::test]
+async fn a_call_refused_on_a_closing_channel_is_paid_anew_only_once_that_has_closed() {
+    let mut shop = Shop::new("0.25").await;
+    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let channel = open(&buyer, &shop, "5").await;
+    shop.gateway.kill().await;
+    shop.world.registry.request_close(&shop.world.agent, channel).await.unwrap();
+    front.on_unpaid(demand(&shop, &shop.state().await));
+    front.on_paid(refuse(Code::ChannelClosed, None));
+    let (agent, before) = (impatient_agent(&shop.world, &buyer), funds(&shop.world).await);
+
+    for _ in 0..2 {
+        let error = echo(&agent, &shop, "x").await.unwrap_err();
+        assert_eq!((error.name(), funds(&shop.world).await), ("ChannelClosed", before));
+        assert!(error.to_string().contains(&format!("channel close {channel}")), "{error}");
+    }
+    assert_eq!(front.ceiling(), shop.price);
+
+    shop.world.registry.close_channel(&shop.world.creator, channel).await.unwrap();
+    shop.start_again().await;
+    front.on_unpaid(Act::Pass);
+    front.on_paid(Act::Pass);
+    let answer = echo(&direct_agent(&shop.world, &buyer), &shop, "x").await.unwrap();
+    assert!(answer.receipt.unwrap().transaction.is_some());
+    assert_eq!(shop.state().await.volume, shop.price);
+}
+
+#[tokio::test]
+async fn an_answer_whose_receipt_says_that_nothing_was_charged_is_not_booked() {
+    let shop = Shop::new("0.25").await;
+    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let agent = direct_agent(world, &buyer);
+    let unspent = x402::to_header(&Settlement::unspent(world.chain.genesis(), Code::Other));
+    let gift = Act::Say(200, Some((x402::RECEIPT_HEADER, unspent)), r#"{"content":[]}"#.into());
+
+    for with_channel in [false, true] {
+        if with_channel {
+            open(&buyer, &shop, "5").await;
+        }
+        front.on_paid(gift.clone().once());
+        assert_eq!(echo(&agent, &shop, "given").await.unwrap().receipt, None);
+        echo(&agent, &shop, "sold").await.unwrap().receipt.unwrap();
+    }
+
+    assert_eq!((payments(world).await, front.ceiling()), (1, shop.price));
+    assert_eq!(agent.wallet().receipts().unwrap().len(), 2);
+}
+
+#[tokio::test]
 async fn a_gateway_that_has_stopped_answering_gets_one_voucher() {
     let shop = Shop::new("0.25").await;
     let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
     open(&buyer, &shop, "5").await;
-    let mut options = Options::new(buyer.folder()).budget(tokens("100"));
-    options.patience = Duration::from_millis(100);
-    let agent = agent_with(&shop.world, options);
+    let agent = impatient_agent(&shop.world, &buyer);
     echo(&agent, &shop, "up").await.unwrap();
 
     front.on_paid(Act::Say(502, None, String::new()));

@@ -5,8 +5,13 @@ use std::{fs, io, sync::Mutex};
 use serde_json::json;
 use toolbooth_client::Pending;
 use toolbooth_protocol::{Amount, Hash};
+use toolbooth_sdk::{ToolFailure, ToolResult};
 
-use super::{HELLO, amount, funds, payment_files, payments, times};
+use super::{
+    HELLO, amount, direct_agent, echo,
+    front::{Act, Front},
+    funds, open, payment_files, payments, times,
+};
 use crate::support::{Conduct, Shop, tokens};
 
 #[tokio::test]
@@ -78,6 +83,37 @@ async fn a_payment_stays_good_through_failures_and_repricing() {
     assert_eq!(amount(&called["amount_paid"]), shop.price);
     assert_eq!(payments(&shop.world).await, 1);
     assert_eq!((payment_files(&buyer, "").len(), payment_files(&buyer, "spent").len()), (0, 1));
+}
+
+#[tokio::test]
+async fn a_failure_says_that_its_direct_payment_is_kept() {
+    let shop = Shop::new("0.25").await;
+    let (front, buyer, id) = (Front::of(&shop).await, shop.world.buyer(), shop.tool.to_string());
+    let (agent, call) = (direct_agent(&shop.world, &buyer), ["call", &id, "--args", HELLO]);
+    let mut said = Vec::new();
+
+    shop.mock.set(Conduct::Fail);
+    said.push(buyer.fails(&call, "ToolFailed").await);
+    let result = ToolResult::from(echo(&agent, &shop, "x").await.unwrap());
+    said.extend([result.error.unwrap(), result.mcp.unwrap().text()]);
+    shop.mock.set(Conduct::Break);
+    said.push(buyer.fails(&call, "UpstreamFailed").await);
+    said.push(ToolFailure::from(echo(&agent, &shop, "x").await.unwrap_err()).message);
+    front.on_paid(Act::Say(404, None, String::new()).once());
+    said.push(buyer.fails(&call, "GatewayUnreachable").await);
+
+    for text in said {
+        assert!(text.contains("payment of 0.25 tokens is kept for the next call"), "{text}");
+        assert!(!text.contains("nothing was charged"), "{text}");
+    }
+    shop.mock.set(Conduct::Answer);
+    buyer.json(&call).await;
+    assert_eq!(payments(&shop.world).await, 1);
+
+    open(&buyer, &shop, "1").await;
+    shop.mock.set(Conduct::Fail);
+    let error = buyer.fails(&call, "ToolFailed").await;
+    assert!(error.contains("nothing was charged") && !error.contains("kept"), "{error}");
 }
 
 #[tokio::test]

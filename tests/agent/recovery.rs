@@ -1,10 +1,12 @@
 //! The client is killed at each stage. The same command then finishes the work, for one charge.
 
-use serde_json::json;
+use std::fmt::Debug;
+
+use serde_json::{Value, json};
 use toolbooth_protocol::{ChannelId, ChannelStatus};
 
 use super::{
-    HELLO, agent, amount, echo,
+    HELLO, agent, amount, assert_all_agree, echo,
     front::{Act, Front},
     funds, open, payment_files, payments, times,
 };
@@ -93,13 +95,80 @@ async fn a_lost_reply_is_fetched_again_and_a_cancelled_call_waits_for_its_repeat
     assert_eq!([closed.signed, closed.charged, closed.claimed], [times(3, shop.price); 3]);
 }
 
+async fn next_nonce(world: &World) -> Value {
+    world.node.rpc("system_accountNextIndex", json!([world.agent.account().to_string()])).await
+}
+
+/// Starts `work`, and drops it once the agent's account has sent a transaction.
+pub(super) async fn until_sent(world: &World, work: impl Future<Output: Debug>) {
+    let before = next_nonce(world).await;
+    let sent = eventually("it sends", async || (next_nonce(world).await != before).then_some(()));
+    tokio::select! {
+        ended = work => panic!("it did not wait for its transaction: {ended:?}"),
+        () = sent => {}
+    }
+}
+
 /// Kills a command once its transaction waits for a block.
 async fn kill_when_sent(world: &World, buyer: &Cli, command: &[&str]) {
-    let account = json!([world.agent.account().to_string()]);
-    let nonce = async || world.node.rpc("system_accountNextIndex", account.clone()).await;
-    let (before, mut killed) = (nonce().await, buyer.spawn(command));
-    eventually("the command sends", async || (nonce().await != before).then_some(())).await;
+    let (before, mut killed) = (next_nonce(world).await, buyer.spawn(command));
+    eventually("the command sends", async || (next_nonce(world).await != before).then_some(()))
+        .await;
     killed.kill().await;
+}
+
+/// Kills a direct call at each stage, and one while its payment waits for finality.
+async fn kill_direct_calls(world: World) {
+    let shop = Shop::with(world, "0.25", &[]).await;
+    let (world, buyer, id) = (&shop.world, shop.world.buyer(), shop.tool.to_string());
+    let before = funds(world).await;
+
+    kill_at_every_stage(&shop, &buyer).await;
+    let call = ["call", &id, "--args", HELLO];
+    kill_when_sent(world, &buyer, &call).await;
+    buyer.json(&call).await;
+
+    assert_eq!((payments(world).await, shop.mock.runs()), (5, 5));
+    assert_all_agree(&shop, &agent(world, &buyer), 5, before).await;
+}
+
+/// Kills each deposit while it waits for finality, and a call by voucher at each stage.
+async fn kill_channel_calls(world: World) {
+    let shop = Shop::with(world, "0.25", &[]).await;
+    let (world, buyer, id) = (&shop.world, shop.world.buyer(), shop.tool.to_string());
+    let before = funds(world).await;
+
+    let open = ["channel", "open", &id, "--deposit", "0.5"];
+    let top_up = ["channel", "top-up", "1", "2"];
+    for (command, deposit) in [(&open[..], "0.5"), (&top_up[..], "2.5")] {
+        kill_when_sent(world, &buyer, command).await;
+        assert_eq!(amount(&buyer.json(command).await["deposit"]), tokens(deposit));
+    }
+    kill_at_every_stage(&shop, &buyer).await;
+
+    assert_all_agree(&shop, &agent(world, &buyer), 4, before).await;
+    let totals = world.view().await.channel_totals().await.unwrap();
+    assert_eq!((totals.opened, totals.held.0), (1, 0));
+}
+
+#[tokio::test]
+async fn direct_calls_are_killed_while_finality_lags() {
+    kill_direct_calls(World::lagging().await).await;
+}
+
+#[tokio::test]
+async fn direct_calls_are_killed_while_blocks_are_replaced() {
+    kill_direct_calls(World::reorganizing().await).await;
+}
+
+#[tokio::test]
+async fn deposits_and_channel_calls_are_killed_while_finality_lags() {
+    kill_channel_calls(World::lagging().await).await;
+}
+
+#[tokio::test]
+async fn deposits_and_channel_calls_are_killed_while_blocks_are_replaced() {
+    kill_channel_calls(World::reorganizing().await).await;
 }
 
 #[tokio::test]

@@ -1,0 +1,88 @@
+//! A seeded sequence of calls that are answered, fail, lose their replies or are dropped.
+
+use std::{env, time::Duration};
+
+use rand::{Rng, SeedableRng, rngs::StdRng};
+use toolbooth_sdk::Agent;
+
+use super::{
+    agent, assert_all_agree, direct_agent, echo,
+    front::{Act, Front},
+    funds,
+};
+use crate::support::{Conduct, Shop, World};
+
+const SEED: u64 = 11;
+
+/// Makes `steps` new calls, then repeats those that were dropped. Returns how many were answered.
+async fn play(shop: &Shop, front: &Front, agent: &Agent, steps: u32, random: &mut StdRng) -> u128 {
+    let (mut answered, mut dropped) = (0, Vec::new());
+    for _ in 0..steps {
+        let text: u64 = random.random();
+        let call = echo(agent, shop, text);
+        let ended = match random.random_range(0..6) {
+            0 => Some(call.await),
+            1 => {
+                shop.mock.set(Conduct::Fail);
+                assert!(call.await.unwrap().output.is_error());
+                shop.mock.set(Conduct::Answer);
+                continue;
+            }
+            2 => {
+                front.on_paid(Act::LoseReply);
+                Some(call.await)
+            }
+            kind @ (3 | 4) => {
+                let act = if kind == 3 { Act::HoldRequest } else { Act::HoldReply };
+                front.interrupt(act, call).await;
+                None
+            }
+            // Wherever this finds the call, the sums must hold.
+            _ => {
+                let limit = Duration::from_millis(1 << random.random_range(0..11));
+                tokio::time::timeout(limit, call).await.ok()
+            }
+        };
+        match ended {
+            Some(answer) => answered += u128::from(answer.unwrap().receipt.is_some()),
+            None => dropped.push(text),
+        }
+    }
+    // The last takes up what a failure has left.
+    for text in dropped.into_iter().chain([random.random()]) {
+        let answer = echo(agent, shop, text).await.unwrap();
+        assert_eq!(answer.output.text(), text.to_string());
+        answered += u128::from(answer.receipt.is_some());
+    }
+    answered
+}
+
+async fn simulate(world: World) {
+    let seed = env::var("TEST_SEED").map_or(SEED, |seed| seed.parse().unwrap());
+    println!("TEST_SEED={seed}");
+    let random = &mut StdRng::seed_from_u64(seed);
+    let shop = Shop::with(world, "0.25", &[]).await;
+    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (agent, before) = (agent(world, &buyer), funds(world).await);
+
+    let direct = play(&shop, &front, &direct_agent(world, &buyer), 6, random).await;
+    let by_voucher = play(&shop, &front, &agent, 24, random).await;
+
+    assert!(!front.ceiling().is_zero(), "the seed must reach a channel");
+    assert_all_agree(&shop, &agent, direct + by_voucher, before).await;
+}
+
+#[tokio::test]
+async fn each_answer_is_paid_for_once() {
+    simulate(World::new().await).await;
+}
+
+#[tokio::test]
+async fn each_answer_is_paid_for_once_while_finality_lags() {
+    simulate(World::lagging().await).await;
+}
+
+#[tokio::test]
+async fn each_answer_is_paid_for_once_while_blocks_are_replaced() {
+    simulate(World::reorganizing().await).await;
+}
