@@ -62,8 +62,10 @@ export class DirectScheme implements SchemeNetworkClient {
 /** `batch-settlement`: one deposit, then a voucher for each call. */
 export class ChannelScheme implements SchemeNetworkClient {
   readonly scheme = "batch-settlement";
-  /** The calls that were charged or may yet be, and their price. A voucher allows no more. */
+  /** The calls that were charged or may yet be, and their price. */
   private readonly owed = { amount: 0n, calls: 0 };
+  /** The highest amount signed. After a price cut, a lower one would not replace its voucher. */
+  private signed = 0n;
 
   readonly schemeHooks: SchemeClientHooks = {
     onPaymentResponse: ({ requirements, settleResponse }) => {
@@ -94,7 +96,9 @@ export class ChannelScheme implements SchemeNetworkClient {
   createPaymentPayload(x402Version: number, requirements: PaymentRequirements) {
     const { target, session, channel } = this;
     const { revision, price } = termsOf(requirements, target);
-    const [amount, calls] = [(this.owed.amount += price), (this.owed.calls += 1)];
+    this.owed.amount += price;
+    if (this.owed.amount > this.signed) this.signed = this.owed.amount;
+    const [amount, calls] = [this.signed, (this.owed.calls += 1)];
     const secret = randomBytes(32);
 
     const message = u8aConcat(
