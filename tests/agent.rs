@@ -1,5 +1,6 @@
 //! The wallet and its policy, on a real gateway.
 
+mod approvals;
 mod budgets;
 mod channels;
 mod endpoints;
@@ -72,7 +73,7 @@ fn amount(value: &Value) -> Amount {
 
 /// The pallet rounds the refund of a storage deposit down, by a native unit or two.
 #[track_caller]
-pub(crate) fn assert_all_counted(left_the_account: u128, counted: u128) {
+fn assert_all_counted(left_the_account: u128, counted: u128) {
     let uncounted = left_the_account.checked_sub(counted);
     assert!(
         uncounted.is_some_and(|rest| rest < tokens("0.000000001").0),

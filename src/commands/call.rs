@@ -5,7 +5,7 @@ use secrecy::SecretString;
 use serde_json::{Map, Value, json};
 use toolbooth_client::Signer;
 use toolbooth_protocol::{Amount, Function, ToolDefinition};
-use toolbooth_sdk::{Agent, Answer, CallOptions, Output};
+use toolbooth_sdk::{Agent, Answer, CallOptions, Output, Receipt};
 
 use crate::{failure::failure, output, session::Session, tool_name::ToolName};
 
@@ -27,6 +27,9 @@ pub(crate) struct Call {
     /// The API key for a restricted tool's gateway
     #[arg(long, value_name = "K")]
     api_key: Option<SecretString>,
+    /// The largest reply to read [default: 16777216]
+    #[arg(long, value_name = "BYTES")]
+    max_reply: Option<usize>,
 }
 
 impl Call {
@@ -39,7 +42,9 @@ impl Call {
             None if tool.price.is_zero() => Signer::random()?,
             None => session.signer()?,
         };
-        let agent = Agent::open(registry, signer, session.agent_options())?;
+        let mut settings = session.agent_options();
+        settings.reply_bytes = self.max_reply.unwrap_or(settings.reply_bytes);
+        let agent = Agent::open(registry, signer, settings)?;
         let function = match self.function {
             Some(function) => function,
             None => only_function(&*agent.describe(tool.id).await?)?,
@@ -47,12 +52,16 @@ impl Call {
 
         let mut options = CallOptions::default();
         (options.max_price, options.api_key) = (self.max_price, self.api_key);
-        let Answer { output, receipt, .. } =
-            agent.call_with(tool.id, &function, arguments.into(), &options).await?;
+        let answer = agent.call_with(tool.id, &function, arguments.into(), &options).await?;
+        let notice = answer.kept_notice();
+        let Answer { output, receipt, kept, .. } = answer;
         let paid = receipt.as_ref().map_or(Amount::ZERO, |receipt| receipt.amount);
         if output.is_error() && receipt.is_none() {
             let said = output::excerpt(&text(&output), SHOWN_CHARS);
-            return Err(failure!("ToolFailed", "nothing was charged; the tool says: {said}"));
+            return Err(match notice {
+                Some(notice) => failure!("ToolFailed", "the tool says: {said}\n{notice}"),
+                None => failure!("ToolFailed", "nothing was charged; the tool says: {said}"),
+            });
         }
 
         if session.out.json {
@@ -62,18 +71,27 @@ impl Call {
                 "output": output,
                 "amount_paid": paid,
                 "receipt": receipt,
+                "kept": kept,
             });
             output::json_line(&value);
             return Ok(());
         }
         session.out.say(text(&output));
-        let way = match receipt.map(|receipt| (receipt.channel, receipt.fee)) {
-            Some((Some(channel), _)) => format!(" through channel {channel}"),
-            Some((None, fee)) => format!(" directly, with a chain fee of {}", fee.tokens()),
-            None => String::new(),
-        };
-        session.out.say(format!("Paid {} tokens{way}", paid.tokens()));
+        let way = receipt.as_ref().map(way).unwrap_or_default();
+        session.out.say(notice.unwrap_or_else(|| format!("Paid {} tokens{way}", paid.tokens())));
         Ok(())
+    }
+}
+
+fn way(receipt: &Receipt) -> String {
+    let (fee, new_accounts) = (receipt.fee.tokens(), receipt.new_accounts);
+    match receipt.channel {
+        Some(channel) => format!(" through channel {channel}"),
+        None if new_accounts.is_zero() => format!(" directly, with a chain fee of {fee}"),
+        None => format!(
+            " directly, with a chain fee of {fee}, and {} to open its payees' accounts",
+            new_accounts.tokens()
+        ),
     }
 }
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use toolbooth_protocol::{Amount, ChannelId, Tool, ToolDefinition};
-use toolbooth_sdk::{Agent, ChannelReport, Stage};
+use serde_json::json;
+use toolbooth_protocol::{Amount, ChannelId, Hash, Tool, ToolDefinition};
+use toolbooth_sdk::{Agent, ChannelReport, Stage, Wallet};
 
-use crate::{output, session::Session, settings::duration, tool_name::ToolName};
+use crate::{failure::failure, output, session::Session, settings::duration, tool_name::ToolName};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Channel {
@@ -38,9 +39,14 @@ pub(crate) enum Channel {
     Close {
         /// Its number
         channel: ChannelId,
-        /// How long to wait for the gateway to claim and refund
+        /// How long to wait for the gateway to claim and refund, not counting waits for finality
         #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
         wait: Duration,
+    },
+    /// Stop counting deposits on a chain that is gone, such as a reset devnet, against the budget
+    WriteOff {
+        /// That chain's genesis hash, which an OverBudget refusal gives
+        genesis: Hash,
     },
 }
 
@@ -56,6 +62,7 @@ impl Channel {
             }
             Self::Claim(command) => return command.run(session).await,
             Self::List { all } => return list(session, all).await,
+            Self::WriteOff { genesis } => return write_off(session, genesis).await,
             Self::TopUp { channel, amount } => {
                 session.agent().await?.top_up(channel, amount).await?
             }
@@ -79,6 +86,19 @@ fn warn_if_no_gateway(tool: &Tool) {
             "warning: the tool names no gateway, so `toolbooth call` cannot spend this deposit",
         );
     }
+}
+
+async fn write_off(session: &Session, genesis: Hash) -> Result<()> {
+    let sum = Wallet::open(&session.settings.data_dir)?.write_off(genesis).await?;
+    if sum.is_zero() {
+        return Err(failure!(
+            "NoDeposits",
+            "this data folder counts no deposit on chain {genesis}"
+        ));
+    }
+    let fields = [("Chain", genesis.to_string()), ("Written off", sum.tokens())];
+    session.out.one(&json!({ "genesis": genesis, "written_off": sum }), &fields);
+    Ok(())
 }
 
 async fn list(session: &Session, all: bool) -> Result<()> {
@@ -116,8 +136,9 @@ fn show(session: &Session, report: &ChannelReport) {
     session.out.one(report, &fields);
     if let Some(time) = report.reclaim_at.filter(|_| report.status == Stage::Closing) {
         output::note(format!(
-            "The gateway has not closed it yet. Run `toolbooth channel close {id}` again later: from \
-             {}, and {} blocks after the request, that takes the rest without the gateway.",
+            "The gateway has not closed it yet, and may not if it is owed less than a fee. Run \
+             `toolbooth channel close {id}` again later: from {}, and {} blocks after the request, that \
+             takes the rest without the gateway.",
             output::time(time),
             toolbooth_protocol::limits::CLOSE_DELAY_BLOCKS,
         ));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use toolbooth_client::Paid;
 use toolbooth_protocol::{Amount, Payment};
 
-use crate::{session::Session, tool_name::ToolName};
+use crate::{output::optional, session::Session, tool_name::ToolName};
 
 #[derive(clap::Args)]
 pub(crate) struct Pay {
@@ -26,11 +26,13 @@ impl Pay {
         value["secret_file"] = secret_file.as_str().into();
 
         let Paid { payment, receipt, .. } = prepaid.paid;
+        let new_accounts = Some(receipt.new_accounts).filter(|amount| !amount.is_zero());
         let fields = [
             ("Paid", payment.amount.tokens()),
             ("To the creator", payment.creator_share.tokens()),
             ("To the treasury", payment.treasury_share.tokens()),
             ("Chain fee", receipt.fee.tokens()),
+            ("To open new accounts", optional(new_accounts.map(Amount::tokens))),
             ("Transaction", format!("{} in block {}", receipt.transaction, receipt.block)),
             ("Secret kept in", secret_file),
         ];
@@ -51,6 +53,7 @@ pub(super) fn to_json(paid: &Paid) -> Value {
         "treasury_share": treasury_share,
         "creator_share": creator_share,
         "fee": paid.receipt.fee,
+        "new_accounts": paid.receipt.new_accounts,
         "memo": memo,
         "sequence": paid.sequence,
         "transaction": paid.receipt.transaction,

@@ -24,7 +24,7 @@ enum Action {
     Show,
     /// Change caps, autonomy, and what tools may reach
     Set(Set),
-    /// Pin a tool to its present revision, and let agents call it without asking
+    /// Let agents call a tool without asking, until it changes in anything but a lower price
     Approve(Approve),
     /// Forget a tool's approval and pin
     Revoke {

@@ -152,3 +152,24 @@ async fn a_call_s_own_ceiling_holds_whichever_way_it_would_be_paid() {
         assert_eq!((funds(world).await, shop.mock.runs()), (before, 0));
     }
 }
+
+#[tokio::test]
+async fn the_record_that_a_tool_was_chosen_by_allows_a_cut_and_nothing_else() {
+    let shop = Shop::new("1").await;
+    let buyer = shop.world.buyer();
+    let agent = agent(&shop.world, &buyer);
+    let mut chosen = CallOptions::default();
+    chosen.record = Some(agent.describe(shop.tool).await.unwrap());
+    let call = async || {
+        agent.describe(shop.tool).await.unwrap();
+        agent.call_with(shop.tool, "echo", json!({ "text": "x" }), &chosen).await
+    };
+
+    reprice(&shop, "0.5").await;
+    assert_eq!(call().await.unwrap().receipt.unwrap().amount, tokens("0.5"));
+    reprice(&shop, "2").await;
+    assert_eq!(call().await.unwrap_err().name(), "WrongRevision");
+    let (id, payee) = (shop.tool.to_string(), shop.world.stranger.address().to_string());
+    shop.world.cli.json(&["update", &id, "--price", "0.5", "--wallet", &payee]).await;
+    assert_eq!(call().await.unwrap_err().name(), "WrongRevision");
+}

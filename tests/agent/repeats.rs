@@ -130,6 +130,11 @@ async fn an_answer_that_was_over_the_limit_is_fetched_with_a_higher_one() {
         assert_eq!(run(echo(&wide, &shop, &text).await), round);
     }
 
-    assert_eq!(shop.total("served").await, times(2, shop.price));
-    assert_eq!(wide.wallet().spending().unwrap().tools[&shop.tool], times(2, shop.price));
+    let arguments = format!(r#"{{"text":"{text}"}}"#);
+    let command = ["call", &shop.tool.to_string(), "--args", &arguments];
+    buyer.fails(&[&command[..], &["--max-reply", "2000"]].concat(), "InvalidReply").await;
+    assert_eq!(buyer.json(&command).await["output"]["structuredContent"]["run"], 3);
+
+    assert_eq!(shop.total("served").await, times(3, shop.price));
+    assert_eq!(wide.wallet().spending().unwrap().tools[&shop.tool], times(3, shop.price));
 }

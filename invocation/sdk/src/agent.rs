@@ -1,8 +1,10 @@
 //! Calling the registry's tools, and paying for them.
 //!
 //! A call goes through `permit`, then to `endpoint` if the tool is free and has no gateway, and
-//! otherwise to `buy`, which picks between `vouchers` and `direct`.
+//! otherwise to `buy`, which picks between `vouchers` and `direct`. The repeat of a paid call that
+//! had no answer takes up that payment first.
 
+mod backoff;
 mod buy;
 mod channels;
 mod closing;
@@ -11,6 +13,7 @@ mod endpoint;
 mod gateway;
 mod options;
 mod permit;
+mod plan;
 mod reports;
 mod request_id;
 mod tools;
@@ -21,7 +24,7 @@ use std::{collections::HashMap, fmt, sync::Arc, time::Instant};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use toolbooth_client::{Chain, Registry, Signer};
+use toolbooth_client::{Action, Chain, Error as ChainError, Registry, Signer};
 use toolbooth_protocol::{Address, Amount, ToolDefinition, ToolError, ToolId};
 use toolbooth_transport::{Code, Output, Reach};
 
@@ -33,13 +36,17 @@ pub use self::{
 };
 use self::{
     gateway::{Clients, Request},
+    permit::Approved,
     tools::{Known, Slot},
 };
 use crate::{
     error::{Error, Result},
-    policy::{Budget, Policy},
+    policy::{Budget, Cost, Outlay, Policy},
     wallet::{Purpose, Receipt, State, Wallet},
 };
+
+/// How often one call starts again because its tool has changed.
+const RESTARTS: usize = 3;
 
 /// A payer with a policy. Clones share one wallet, and any number of calls may run at once.
 #[derive(Clone)]
@@ -65,6 +72,20 @@ pub struct Answer {
     pub output: Output,
     /// What it cost. A free call has none, and nor has a failure.
     pub receipt: Option<Receipt>,
+    /// A direct payment that the call did not use up. It is not refunded, and pays for the tool's
+    /// next call.
+    pub kept: Option<Amount>,
+}
+
+impl Answer {
+    fn free(output: Output) -> Self {
+        Self { output, receipt: None, kept: None }
+    }
+
+    /// A sentence about the payment that is [`kept`](Self::kept), if there is one.
+    pub fn kept_notice(&self) -> Option<String> {
+        self.kept.map(direct::kept_notice)
+    }
 }
 
 /// One call, of a tool as it was last read.
@@ -75,6 +96,8 @@ struct Call<'a> {
     function: &'a str,
     arguments: &'a Map<String, Value>,
     options: &'a CallOptions,
+    /// What the owner has said yes to, if they were asked.
+    approved: &'a Mutex<Option<Approved>>,
 }
 
 impl Agent {
@@ -143,35 +166,47 @@ impl Agent {
             Value::Null => Map::new(),
             _ => return Err(Error::InvalidArguments),
         };
-        let (slot, started) = (&self.slot(tool), Instant::now());
-        let known = self.recall(slot).await?;
-        let call = Call { slot, tool: &known, function, arguments, options };
-        match self.attempt(call).await {
-            Err(error) if may_be_stale(&error) => match self.read_since(slot, started).await? {
-                fresh if fresh.differs_from(&known) => {
-                    self.attempt(Call { tool: &fresh, ..call }).await
-                }
-                _ => Err(error),
-            },
-            result => result,
+        let (slot, approved) = (&self.slot(tool), &Mutex::default());
+        let mut since = Instant::now();
+        let (mut known, mut restarts) = (self.recall(slot).await?, 0..RESTARTS);
+        loop {
+            let call = Call { slot, tool: &known, function, arguments, options, approved };
+            let error = match self.attempt(call).await {
+                Err(error) if may_be_stale(&error) && restarts.next().is_some() => error,
+                result => return result,
+            };
+            if shows_other_revision(&error) {
+                self.await_revision(tool).await?;
+                since = Instant::now();
+            }
+            let fresh = self.read_since(slot, since).await?;
+            if !fresh.differs_from(&known) {
+                return Err(error);
+            }
+            known = fresh;
         }
     }
 
     async fn attempt(&self, call: Call<'_>) -> Result<Answer> {
-        let policy = self.permit(call).await?;
-        let output = match &call.tool.record.gateway {
-            None => self.call_endpoint(call, &policy).await?,
-            Some(gateway) => {
-                let request = Request::new(self, call, gateway, self.reach(&policy))?;
-                if call.tool.record.is_paid() {
-                    let answer = self.buy(call, &request).await;
-                    self.tidy_in_background();
-                    return answer;
-                }
-                request.send_free().await?
-            }
+        let record = &call.tool.record;
+        let Some(gateway) = &record.gateway else {
+            let policy = self.permit(call).await?;
+            return self.call_endpoint(call, &policy).await.map(Answer::free);
         };
-        Ok(Answer { output, receipt: None })
+        let request = Request::new(self, call, gateway, self.reach(&self.policy()?))?;
+        if !record.is_paid() {
+            self.permit(call).await?;
+            return request.send_free().await.map(Answer::free);
+        }
+        if self.may_repeat(call)?
+            && let Some(answer) = self.repeat(call, &request).await?
+        {
+            return Ok(answer);
+        }
+        self.permit(call).await?;
+        let answer = self.buy(call, &request).await;
+        self.tidy_in_background();
+        answer
     }
 
     fn policy_in(&self, state: &State) -> Policy {
@@ -183,8 +218,16 @@ impl Agent {
         state.budget(self.policy_in(state))
     }
 
-    fn fee(&self, state: &State) -> Amount {
-        state.fee(self.registry().chain().genesis())
+    /// Checks a transaction against the caps.
+    fn allow_outlay(&self, state: &State, tool: ToolId, outlay: Outlay) -> Result<Cost> {
+        let (cost, genesis) = (outlay.cost(tool), self.registry().chain().genesis());
+        let allowed = self.budget(state).allow_outlay(cost, outlay.deposit);
+        allowed.map(|()| cost).map_err(|error| state.name_deposits_elsewhere(genesis, error))
+    }
+
+    /// What the chain would charge for a transaction now. It fails as the transaction would.
+    async fn estimate(&self, action: Action<'_>) -> Result<Outlay> {
+        Ok(Outlay::of(self.registry().cost(&self.0.signer, action).await?))
     }
 
     /// A remote node can call itself a dev chain, so its word alone opens no private address.
@@ -212,17 +255,27 @@ impl fmt::Debug for Agent {
 
 /// Whether a newer record could cure `error`. The tool has not run, and nothing is spent.
 fn may_be_stale(error: &Error) -> bool {
-    use toolbooth_client::Error::Refused;
     match error {
-        Error::Gateway { code, .. } => matches!(code, Code::StaleRevision | Code::PaymentRequired),
-        Error::Chain(Refused(refusal)) => *refusal != ToolError::Overflow,
-        _ => matches!(
-            error,
-            Error::WrongTerms(_)
-                | Error::WrongRevision { .. }
-                | Error::UnknownFunction { .. }
-                | Error::NoGateway(_)
-                | Error::PriceTooHigh { .. }
-        ),
+        Error::Chain(ChainError::Refused(refusal)) => *refusal != ToolError::Overflow,
+        Error::Chain(ChainError::InsufficientFunds { .. })
+        | Error::ApprovalNeeded { .. }
+        | Error::WrongRevision { .. }
+        | Error::UnknownFunction { .. }
+        | Error::NoGateway(_)
+        | Error::NoBudget
+        | Error::PriceTooHigh { .. }
+        | Error::OverBudget { .. }
+        | Error::DepositsElsewhere { .. } => true,
+        _ => shows_other_revision(error),
     }
+}
+
+/// Whether the gateway or the contract may know of a revision that is not final here yet.
+fn shows_other_revision(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::WrongTerms(_)
+            | Error::Gateway { code: Code::StaleRevision | Code::PaymentRequired, .. }
+            | Error::Chain(ChainError::Refused(ToolError::StaleRevision(_)))
+    )
 }

@@ -2,6 +2,7 @@
 
 use std::{io, path::PathBuf};
 
+use toolbooth_client::Error as ChainError;
 use toolbooth_protocol::{Amount, ChannelId, Hash, Revision, ToolError, ToolId};
 use toolbooth_transport::{Code, Error as UpstreamError};
 
@@ -26,6 +27,19 @@ pub enum Error {
         deposits(*in_channels)
     )]
     OverBudget { cap: &'static str, needed: Amount, left: Amount, in_channels: Amount },
+    /// As `OverBudget`, whose name it shares, where deposits on other chains count against the cap.
+    #[error(
+        "this needs {} tokens, any chain fee included, and {} are left of today's cap{}, which also \
+         counts deposits on other chains:\n  {}\notherwise wait for midnight UTC, or run \
+         `toolbooth policy set --per-day TOKENS`",
+        needed.tokens(),
+        left.tokens(),
+        deposits(*in_channels),
+        elsewhere.join("\n  ")
+    )]
+    #[strum(serialize = "OverBudget")]
+    #[non_exhaustive]
+    DepositsElsewhere { needed: Amount, left: Amount, in_channels: Amount, elsewhere: Vec<String> },
     #[error(
         "{0:?} may write, and autonomy is readonly: to allow it, run \
          `toolbooth policy set --autonomy supervised`"
@@ -68,7 +82,7 @@ pub enum Error {
     InvalidApiKey,
     #[error("tool {0} has a price and names no gateway, so a payment would buy nothing")]
     NoGateway(ToolId),
-    #[error("the gateway cannot be used ({0}), and nothing was charged")]
+    #[error("the gateway cannot be used, and took no payment: {0}")]
     GatewayUnreachable(String),
     #[error(
         "the gateway asks for other terms than the {} tokens on chain, so it was not paid: if the \
@@ -100,7 +114,7 @@ pub enum Error {
     #[error("cannot read {}: {reason}", path.display())]
     UnreadableWallet { path: PathBuf, reason: String },
     #[error(transparent)]
-    Chain(toolbooth_client::Error),
+    Chain(ChainError),
     #[error(transparent)]
     Upstream(UpstreamError),
 }
@@ -123,6 +137,7 @@ impl Error {
             Self::NoBudget
                 | Self::PriceTooHigh { .. }
                 | Self::OverBudget { .. }
+                | Self::DepositsElsewhere { .. }
                 | Self::Readonly(_)
                 | Self::ApprovalNeeded { .. }
                 | Self::Declined(_)
@@ -151,12 +166,34 @@ impl Error {
 
     /// Whether there is no such tool or function.
     pub fn is_not_found(&self) -> bool {
-        matches!(self.name(), "UnknownTool" | "UnknownFunction")
+        matches!(
+            self,
+            Self::UnknownFunction { .. }
+                | Self::Chain(ChainError::Refused(ToolError::UnknownTool(_)))
+                | Self::Gateway { code: Code::UnknownTool | Code::UnknownFunction, .. }
+                | Self::Upstream(UpstreamError::UnknownFunction { .. })
+        )
     }
 
     /// Whether the arguments are at fault.
     pub fn is_invalid_arguments(&self) -> bool {
-        self.name() == "InvalidArguments"
+        matches!(
+            self,
+            Self::InvalidArguments
+                | Self::Gateway { code: Code::InvalidArguments, .. }
+                | Self::Upstream(UpstreamError::InvalidArguments { .. })
+        )
+    }
+
+    /// Adds what became of the payment to an error that came from a gateway.
+    pub(crate) fn noting(mut self, note: &str) -> Self {
+        if let Self::Gateway { detail: text, .. }
+        | Self::GatewayUnreachable(text)
+        | Self::InvalidReply(text) = &mut self
+        {
+            *text = format!("{text}\n{note}");
+        }
+        self
     }
 
     /// The code of a gateway's refusal.
@@ -165,12 +202,10 @@ impl Error {
     }
 }
 
-impl From<toolbooth_client::Error> for Error {
-    fn from(error: toolbooth_client::Error) -> Self {
+impl From<ChainError> for Error {
+    fn from(error: ChainError) -> Self {
         match error {
-            toolbooth_client::Error::Unconfirmed(pending) => {
-                Self::Unconfirmed(pending.transaction())
-            }
+            ChainError::Unconfirmed(pending) => Self::Unconfirmed(pending.transaction()),
             other => Self::Chain(other),
         }
     }

@@ -25,7 +25,7 @@ pub use http::Extensions;
 pub use market::Page;
 pub use market::{Found, Indexer, Market, MarketError, Query};
 pub use policy::{
-    Approval, Approver, Autonomy, Category, Grant, Policy, Question, Spending, ToolSecurity,
+    Approval, Approver, Autonomy, Category, Grant, Outlay, Policy, Question, Spending, ToolSecurity,
 };
 pub use set::{Document, ToolSchema, ToolSet, ToolSetBuilder};
 pub use tool::{

@@ -2,6 +2,7 @@
 
 mod approver;
 mod budget;
+mod outlay;
 mod pin;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use toolbooth_protocol::{Amount, Function};
 pub use self::{
     approver::{Approver, Question},
     budget::Spending,
+    outlay::Outlay,
     pin::{Approval, Grant},
 };
 pub(crate) use self::{
@@ -26,7 +28,8 @@ pub(crate) use self::{
 pub struct Policy {
     /// The highest price of one call.
     pub per_call: Option<Amount>,
-    /// The most that any one tool is paid in a UTC day. It counts prices only.
+    /// The most that any one tool is paid in a UTC day. It counts prices, and the existential
+    /// deposits that open its payees' accounts.
     pub per_tool: Option<Amount>,
     /// The budget for a UTC day. It counts prices, chain fees, and deposits that are not yet spent.
     pub per_day: Option<Amount>,

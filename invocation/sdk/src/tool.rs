@@ -16,7 +16,7 @@ pub use self::{
     names::{sanitize_tool_name, sanitize_tool_name_lenient},
     outcome::{FailureKind, Outcome, ToolFailure},
 };
-use crate::{Category, Receipt};
+use crate::{Answer, Category, Receipt};
 
 /// One function that a model can call.
 #[async_trait]
@@ -177,6 +177,25 @@ impl From<Output> for ToolResult {
         };
         let result = if output.is_error() { Self::failed(text) } else { Self::ok(text) };
         Self { mcp: Some(output), ..result }
+    }
+}
+
+impl From<Answer> for ToolResult {
+    fn from(answer: Answer) -> Self {
+        let notice = answer.kept_notice().filter(|_| answer.output.is_error());
+        let mut result = Self { receipt: answer.receipt, ..answer.output.into() };
+        if let (Some(notice), Some(error), Some(output)) =
+            (notice, &mut result.error, &mut result.mcp)
+        {
+            // It comes first, since a long text is cut at its end.
+            *error = format!("{notice}\n{error}");
+            let mut content = vec![json!({ "type": "text", "text": notice })];
+            if let Some(Value::Array(own)) = output.0.get_mut("content") {
+                content.append(own);
+            }
+            output.0.insert("content".into(), content.into());
+        }
+        result
     }
 }
 

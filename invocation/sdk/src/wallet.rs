@@ -22,7 +22,7 @@ use self::journal::Journal;
 pub(crate) use self::{
     book::{Book, Change, OpenCall},
     locks::Locks,
-    payments::{Made, PaymentFile},
+    payments::{Made, PaymentFile, Progress},
     state::{Entry, State},
 };
 use crate::{
@@ -55,6 +55,9 @@ pub struct Receipt {
     pub amount: Amount,
     /// A direct payment's chain fee.
     pub fee: Amount,
+    /// The existential deposits with which a direct payment opened its payees' accounts.
+    #[serde(default)]
+    pub new_accounts: Amount,
     /// The payment's memo.
     pub memo: Hash,
     /// When the answer came, in Unix seconds.
@@ -144,6 +147,20 @@ impl Wallet {
     /// What counts against the stored policy's caps today.
     pub fn spending(&self) -> Result<Spending> {
         self.read(|state| state.budget(state.policy.clone()).spending())
+    }
+
+    /// Stops counting the deposits on the chain `genesis` against the daily cap, for when that chain
+    /// is gone. Returns their sum. Their keys are kept, and a channel that is used counts again.
+    pub async fn write_off(&self, genesis: Hash) -> Result<Amount> {
+        let sum = self.update(|state, entries| {
+            let mut books = state.books.values().filter(|book| book.purpose.genesis == genesis);
+            books.try_fold(Amount::ZERO, |sum, book| {
+                entries.push(Entry::Channel(book.key, Change::WrittenOff));
+                Ok(sum.checked_add(book.unspent())?)
+            })
+        })?;
+        self.sync().await?;
+        Ok(sum)
     }
 
     /// The last 100 receipts, newest first.

@@ -2,27 +2,22 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use toolbooth_protocol::{Amount, ChannelId};
-use toolbooth_transport::{Code, Output};
+use toolbooth_client::Error as ChainError;
+use toolbooth_protocol::Amount;
+use toolbooth_transport::Output;
 
 use super::{
     Agent, Answer, Call, Method,
     gateway::{Offer, Request},
+    plan::{self, Facts},
     tools::Turn,
     vouchers::Reserved,
 };
 use crate::{
     error::{Error, Result},
-    policy::Cost,
-    wallet::{Stage, State},
+    policy::{Cost, Outlay},
 };
 
-/// Transactions that a channel costs its payer: to open it, to ask to close it, and to delete it.
-const CHANNEL_TRANSACTIONS: u128 = 3;
-/// A deposit aims to be this many times the fee that it costs, and to cover this many calls.
-const DEPOSIT_FACTOR: u128 = 10;
-/// The most calls that a first deposit covers, however cheap they are.
-const DEPOSIT_CALLS: u128 = 10_000;
 /// Calls that need no turn can use up a deposit before the call that made it has its share.
 const DEPOSITS_PER_CALL: usize = 3;
 
@@ -42,21 +37,32 @@ enum Way<'a> {
 struct Buyer<'a>(&'a AtomicU32);
 
 impl Agent {
+    /// Sends the request with the payment that it was last sent with, if no answer came then.
+    pub(super) async fn repeat(
+        &self,
+        call: Call<'_>,
+        request: &Request<'_>,
+    ) -> Result<Option<Answer>> {
+        match self.resume(call, request).await? {
+            None => self.redeem(call, request, true).await,
+            answer => Ok(answer),
+        }
+    }
+
     pub(super) async fn buy(&self, call: Call<'_>, request: &Request<'_>) -> Result<Answer> {
         call.slot.buyers.fetch_add(1, Ordering::Relaxed);
         let _buyer = Buyer(&call.slot.buyers);
         if let Some(answer) = self.resume(call, request).await? {
             return Ok(answer);
         }
-        if let Some(answer) = self.redeem(call, request).await? {
+        if let Some(answer) = self.redeem(call, request, false).await? {
             return Ok(answer);
         }
         self.check_price(call.tool.state.price, call.options.max_price, &self.policy()?)?;
         let mut way = self.choose(call, request).await?;
         if let Way::Voucher(reserved) = &mut way {
             let answer = self.present_voucher(call, request, reserved).await;
-            let closed = answer.as_ref().is_err_and(is_about_closing);
-            if !closed || !self.closed_fairly(call, reserved.channel()).await? {
+            if !reserved.may_pay_anew {
                 return answer;
             }
             way = self.choose(call, request).await?;
@@ -64,8 +70,24 @@ impl Agent {
         match way {
             Way::Voucher(mut reserved) => self.present_voucher(call, request, &mut reserved).await,
             Way::Direct => self.pay_and_present(call, request).await,
-            Way::Free(output) => Ok(Answer { output, receipt: None }),
+            Way::Free(output) => Ok(Answer::free(output)),
         }
+    }
+
+    /// What paying for the call would take, as far as that is known without asking its gateway,
+    /// which must not see the arguments before the owner agrees.
+    pub(super) async fn expected_outlay(&self, call: Call<'_>) -> Result<Outlay> {
+        let channels = !call.slot.direct_only.load(Ordering::Relaxed);
+        if !call.tool.record.is_paid()
+            || channels && self.is_covered(call)?
+            || self.has_kept_payment(call)?
+        {
+            return Ok(Outlay::default());
+        }
+        if channels && let Some(deposit) = self.worthwhile_deposit(call, 1).await? {
+            return Ok(deposit);
+        }
+        self.direct_outlay(&call.tool.state).await
     }
 
     async fn choose(&self, call: Call<'_>, request: &Request<'_>) -> Result<Way<'_>> {
@@ -83,7 +105,7 @@ impl Agent {
             return Ok(Way::Voucher(reserved));
         }
         self.wallet().read(|state| self.budget(state).allow(price_of(call)))??;
-        match request.offer().await? {
+        match offer(call, request).await? {
             Offer::Free(output) => Ok(Way::Free(output)),
             Offer::Pay { channels: false } => Ok(Way::Direct),
             Offer::Pay { channels: true } => {
@@ -98,7 +120,7 @@ impl Agent {
     async fn vet(&self, call: Call<'_>, request: &Request<'_>) -> Result<Option<Way<'_>>> {
         let (mut vetted, revision) = (call.slot.vetted.lock().await, call.tool.state.revision);
         if *vetted != Some(revision) {
-            match request.offer().await? {
+            match offer(call, request).await? {
                 Offer::Free(output) => return Ok(Some(Way::Free(output))),
                 Offer::Pay { channels: false } => return Ok(Some(Way::Direct)),
                 Offer::Pay { channels: true } => *vetted = Some(revision),
@@ -119,61 +141,45 @@ impl Agent {
             if let Some(reserved) = self.reserve(call, request)? {
                 return Ok(Way::Voucher(reserved));
             }
-            let Some(deposit) = self.worthwhile_deposit(call).await? else { break };
-            match self.deposit(&call.tool.state, deposit, true, turn).await {
-                // A direct payment needs no storage deposit, and less of the budget.
-                Err(error)
-                    if ["InsufficientFunds", "DepositTooHigh", "OverBudget"]
-                        .contains(&error.name()) =>
-                {
-                    break;
-                }
+            let Some(outlay) = self.worthwhile_deposit(call, 0).await? else { break };
+            match self.deposit(&call.tool.state, outlay, true, turn).await {
+                Err(error) if is_too_dear(&error) => break,
                 made => made?,
             };
+            call.use_allowance();
         }
         Ok(self.reserve(call, request)?.map_or(Way::Direct, Way::Voucher))
     }
 
-    async fn worthwhile_deposit(&self, call: Call<'_>) -> Result<Option<Amount>> {
+    /// The deposit to make, if any. `uncounted` calls are not among the tool's buyers yet.
+    async fn worthwhile_deposit(&self, call: Call<'_>, uncounted: u32) -> Result<Option<Outlay>> {
         if self.0.options.method != Method::Cheapest || !self.registry().has_channels() {
             return Ok(None);
         }
-        let spendable = self.spendable().await?;
-        self.wallet().read(|state| self.size_deposit(state, call, spendable))
-    }
-
-    fn size_deposit(&self, state: &State, call: Call<'_>, spendable: Amount) -> Option<Amount> {
-        let (tool, price, fee) = (call.slot.id, call.tool.state.price.0, self.fee(state).0);
-        let waiting = u128::from(call.slot.buyers.load(Ordering::Relaxed));
-        let (budget, book) = (self.budget(state), state.open_book(self.purpose(tool)));
-        let in_demand =
-            waiting + u128::from(state.day.direct_payments(tool)) >= CHANNEL_TRANSACTIONS;
-        if book.is_none() && price >= fee && !in_demand {
-            return None;
-        }
-
-        // All of these count calls. A top-up doubles the deposit.
-        let first =
-            (fee.saturating_mul(DEPOSIT_FACTOR) / price).clamp(DEPOSIT_FACTOR, DEPOSIT_CALLS);
-        let wanted = first.max(book.map_or(0, |book| book.deposit.0 / price));
-        let room = budget.left().min(spendable).0.saturating_sub(fee) / price;
-        // Half is left for other tools, unless half is hardly worth the fee.
-        let share = (room / 2).max(fee.saturating_mul(2) / price).max(CHANNEL_TRANSACTIONS);
-        let calls = wanted.min(share).max(waiting).min(room).min(budget.left_for(tool).0 / price);
-        let least = if book.is_some() { 1 } else { CHANNEL_TRANSACTIONS };
-        (calls >= least).then_some(Amount(calls * price))
-    }
-
-    /// Whether the chain shows that a channel has ended, and that no refused call was claimed from
-    /// it. Only then may a call that it refused be paid another way.
-    async fn closed_fairly(&self, call: Call<'_>, id: ChannelId) -> Result<bool> {
-        self.catch_up(call.slot.id, &self.turn(call.slot).await?).await?;
-        let Some(book) = self.books(call.slot.id)?.into_iter().find(|book| book.id == Some(id))
-        else {
-            return Ok(true);
+        let (tool, price) = (&call.tool.state, call.tool.state.price);
+        let transaction = match self.deposit_outlay(tool, price).await {
+            Err(Error::Chain(error @ ChainError::VouchersUnsupported { .. })) => {
+                tracing::warn!("paying directly: {error}");
+                return Ok(None);
+            }
+            Err(error) if is_too_dear(&error) => return Ok(None),
+            outlay => Outlay { deposit: Amount::ZERO, ..outlay? },
         };
-        let owed = book.ceiling(Amount::ZERO)?;
-        Ok(book.stage != Stage::Open && self.channel(id).await?.claimed <= owed)
+        let spendable = self.spendable().await?;
+        self.wallet().read(|state| {
+            let budget = self.budget(state);
+            plan::deposit(Facts {
+                price,
+                deposited: state.open_book(self.purpose(tool.id)).map(|book| book.deposit),
+                waiting: call.slot.buyers.load(Ordering::Relaxed) + uncounted,
+                paid_today: state.day.direct_payments(tool.id),
+                transaction,
+                left_today: budget.left(),
+                left_for_tool: budget.left_for(tool.id),
+                spendable,
+                allowance: call.allowance(),
+            })
+        })
     }
 }
 
@@ -187,7 +193,21 @@ fn price_of(call: Call<'_>) -> Cost {
     Cost { tool: call.slot.id, price: call.tool.state.price, fee: Amount::ZERO }
 }
 
-/// A gateway may know nothing of a channel that has been deleted.
-fn is_about_closing(error: &Error) -> bool {
-    matches!(error.code(), Some(Code::ChannelClosed | Code::PaymentUnknown))
+async fn offer(call: Call<'_>, request: &Request<'_>) -> Result<Offer> {
+    let offer = request.offer().await?;
+    let direct_only = matches!(offer, Offer::Pay { channels: false });
+    call.slot.direct_only.store(direct_only, Ordering::Relaxed);
+    Ok(offer)
+}
+
+/// Whether a direct payment may succeed where a deposit did not: it needs less of everything.
+fn is_too_dear(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::OverBudget { .. }
+            | Error::DepositsElsewhere { .. }
+            | Error::Chain(
+                ChainError::InsufficientFunds { .. } | ChainError::DepositTooHigh { .. }
+            )
+    )
 }

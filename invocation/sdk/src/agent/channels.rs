@@ -5,22 +5,22 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use toolbooth_client::{Error as ChainError, Opened, Pending, Receipt, Signer};
+use toolbooth_client::{Action, Error as ChainError, Opened, Pending, Receipt, Signer};
 use toolbooth_protocol::{Amount, Channel, ChannelId, Hash, SessionKey, ToolId, ToolState};
 
 use super::{
     Agent, ChannelReport,
-    direct::{failed, unsent},
+    direct::{failed, landed, unsent},
     tools::Turn,
 };
 use crate::{
     error::{Error, Result},
-    policy::Cost,
+    policy::Outlay,
     wallet::{Book, Change, Entry, Stage, random},
 };
 
-/// A deposit's transaction: with the channel's id and deposit afterwards, if it succeeded.
-type Outcome = std::result::Result<(ChannelId, Amount, Receipt), ChainError>;
+/// A deposit's transaction: with the channel's id, if it succeeded.
+type Outcome = std::result::Result<(ChannelId, Receipt), ChainError>;
 
 impl Agent {
     /// Opens a channel for `tool`, or finishes an opening that was interrupted. It stays open until
@@ -32,9 +32,7 @@ impl Agent {
         let id = match self.open_id(tool)? {
             Some(id) if finished => id,
             Some(id) => return Err(Error::ChannelExists(id)),
-            None => {
-                self.deposit(&self.permit_payment(tool, None).await?, deposit, false, &turn).await?
-            }
+            None => self.deposit_for_owner(tool, deposit, &turn).await?,
         };
         self.report(&self.channel(id).await?)
     }
@@ -48,23 +46,41 @@ impl Agent {
             return Err(Error::UnknownChannel(id));
         }
         if !finished {
-            self.deposit(&self.permit_payment(slot.id, None).await?, amount, false, &turn).await?;
+            self.deposit_for_owner(slot.id, amount, &turn).await?;
         }
         self.report(&self.channel(id).await?)
+    }
+
+    async fn deposit_for_owner(
+        &self,
+        tool: ToolId,
+        amount: Amount,
+        turn: &Turn<'_>,
+    ) -> Result<ChannelId> {
+        let tool = self.permit_payment(tool, None).await?;
+        self.deposit(&tool, self.deposit_outlay(&tool, amount).await?, false, turn).await
+    }
+
+    /// What a deposit would take. It fails if no voucher could ever be claimed on this chain.
+    pub(super) async fn deposit_outlay(&self, tool: &ToolState, deposit: Amount) -> Result<Outlay> {
+        let action = match self.open_id(tool.id)? {
+            Some(channel) => Action::TopUp { channel, amount: deposit },
+            None => Action::OpenChannel { tool, deposit },
+        };
+        Ok(Outlay { deposit, ..self.estimate(action).await? })
     }
 
     /// Tops up the tool's open channel, or else opens one.
     pub(super) async fn deposit(
         &self,
         tool: &ToolState,
-        amount: Amount,
+        outlay: Outlay,
         automatic: bool,
         _: &Turn<'_>,
     ) -> Result<ChannelId> {
-        let (purpose, seed) = (self.purpose(tool.id), random()?);
+        let (purpose, seed, amount) = (self.purpose(tool.id), random()?, outlay.deposit);
         let book = self.wallet().update(|state, entries| {
-            let cost = Cost { tool: tool.id, price: Amount::ZERO, fee: self.fee(state) };
-            self.budget(state).allow_outlay(cost, amount)?;
+            let cost = self.allow_outlay(state, tool.id, outlay)?;
             let book = state.open_book(purpose).cloned().unwrap_or_else(|| {
                 let key = Hash(Signer::from_seed(&seed).session_key().0);
                 let book = Book::new(key, Hash(seed), purpose, automatic);
@@ -83,62 +99,88 @@ impl Agent {
             self.wallet().record_now(Entry::Channel(book.key, Change::Signed(pending.clone())))
         };
         let outcome = match book.id {
-            Some(id) => added(id, &book, amount, registry.top_up(payer, id, amount, save).await),
+            Some(id) => registry.top_up(payer, id, amount, save).await.map(|receipt| (id, receipt)),
             None => {
                 let key = SessionKey(book.key.0);
                 registry.open_channel(payer, tool, key, amount, save).await.map(opened)
             }
         };
-        self.conclude(&book, &outcome, signed.into_inner())?;
+        self.conclude(&book, &outcome, signed.into_inner()).await?;
         Ok(outcome?.0)
     }
 
     /// Finishes the tool's interrupted deposits, and reads its channels from the chain. Returns
     /// whether such a deposit had landed.
     pub(super) async fn catch_up(&self, tool: ToolId, _: &Turn<'_>) -> Result<bool> {
-        let mut landed = false;
+        let mut finished = false;
         for book in self.books(tool)? {
-            landed |= self.finish_deposit(&book).await?;
-            let Some(id) = book.id else { continue };
-            let view = self.registry().finalized().await?;
-            match view.channel(id).await? {
-                Some(channel) => self.wallet().record([seen(book.key, &channel)])?,
-                // A node that is behind has not seen it opened, and its key must not be lost.
-                None if view.channel_totals().await?.opened < id.0 => {}
-                None => self.wallet().record([Entry::Removed(book.key)])?,
+            finished |= self.finish_deposit(&book).await?;
+            if let Some(id) = book.id {
+                self.refresh(book.key, id).await?;
             }
         }
-        Ok(landed)
+        Ok(finished)
+    }
+
+    /// Reads a channel from the chain into its book.
+    pub(super) async fn refresh(&self, key: Hash, id: ChannelId) -> Result<Option<Channel>> {
+        let view = self.registry().finalized().await?;
+        let channel = view.channel(id).await?;
+        match &channel {
+            Some(channel) => self.wallet().record([seen(key, channel)])?,
+            // A node that is behind has not seen it opened, and its key must not be lost.
+            None if view.channel_totals().await?.opened < id.0 => {}
+            None => self.forget(key, id)?,
+        }
+        Ok(channel)
+    }
+
+    /// Drops the book of a channel that is deleted, unless an answer can still be fetched with it.
+    pub(super) fn forget(&self, key: Hash, id: ChannelId) -> Result<()> {
+        self.wallet().update(|state, entries| {
+            entries.extend(state.books.get(&key).map(|book| match book.open_calls.is_empty() {
+                true => Entry::Removed(key),
+                false => Entry::Channel(
+                    key,
+                    Change::Seen { id, deposit: book.deposit, stage: Stage::Closed },
+                ),
+            }));
+            Ok(())
+        })
     }
 
     async fn finish_deposit(&self, book: &Book) -> Result<bool> {
-        let Some(amount) = book.adding else { return Ok(false) };
+        if book.adding.is_none() {
+            return Ok(false);
+        }
         let Some(pending) = &book.pending else {
             self.wallet().record([unsent(book.key), abandoned(book)])?;
             return Ok(false);
         };
         tracing::info!("finishing an earlier deposit first: {}", pending.transaction());
         let outcome = match book.id {
-            Some(id) => added(id, book, amount, self.registry().confirm(pending).await),
+            Some(id) => self.registry().confirm(pending).await.map(|receipt| (id, receipt)),
             None => self.registry().confirm_channel(pending).await.map(opened),
         };
-        match (self.conclude(book, &outcome, true)?, outcome) {
+        match (self.conclude(book, &outcome, true).await?, outcome) {
             (false, Err(error)) => Err(error.into()),
             (_, outcome) => Ok(outcome.is_ok()),
         }
     }
 
     /// Books a deposit's outcome, if it is known. Returns whether it was.
-    fn conclude(&self, book: &Book, outcome: &Outcome, signed: bool) -> Result<bool> {
+    async fn conclude(&self, book: &Book, outcome: &Outcome, signed: bool) -> Result<bool> {
         let key = book.key;
         match outcome {
-            Ok((id, deposit, receipt)) => {
-                let changes = [
-                    Change::Seen { id: *id, deposit: *deposit, stage: Stage::Open },
-                    Change::Concluded,
-                ];
-                let changes = changes.map(|change| Entry::Channel(key, change));
-                self.wallet().record(self.landed(key, receipt.fee).into_iter().chain(changes))?;
+            Ok((id, receipt)) => {
+                // The chain rounds a deposit up, and the signer may have added to it elsewhere.
+                let channel = self.registry().finalized().await?.channel(*id).await?;
+                let deleted = Change::Seen { id: *id, deposit: book.deposit, stage: Stage::Closed };
+                self.wallet().record([
+                    landed(key, Amount::ZERO, receipt)?,
+                    channel.map_or(Entry::Channel(key, deleted), |channel| seen(key, &channel)),
+                    Entry::Channel(key, Change::Concluded),
+                ])?;
             }
             Err(error) => {
                 let Some(booked) = failed(key, error, signed) else { return Ok(false) };
@@ -173,18 +215,8 @@ impl Agent {
     }
 }
 
-fn opened(Opened { channel, receipt, .. }: Opened) -> (ChannelId, Amount, Receipt) {
-    (channel.id, channel.deposit, receipt)
-}
-
-fn added(
-    id: ChannelId,
-    book: &Book,
-    amount: Amount,
-    sent: std::result::Result<Receipt, ChainError>,
-) -> Outcome {
-    // The contract has made the same sum, so it fits.
-    sent.map(|receipt| (id, Amount(book.deposit.0 + amount.0), receipt))
+fn opened(Opened { channel, receipt, .. }: Opened) -> (ChannelId, Receipt) {
+    (channel.id, receipt)
 }
 
 fn abandoned(book: &Book) -> Entry {

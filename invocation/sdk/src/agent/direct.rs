@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use toolbooth_client::{Error as ChainError, Paid, Pending};
+use toolbooth_client::{Action, Error as ChainError, Paid, Pending};
 use toolbooth_protocol::{Amount, Hash, ToolId, ToolState};
 use toolbooth_transport::{
     Code,
@@ -19,8 +19,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    policy::Cost,
-    wallet::{Entry, Made, PaymentFile, Receipt, unix_now},
+    policy::Outlay,
+    wallet::{Entry, Made, PaymentFile, Progress, Receipt, unix_now},
 };
 
 /// How long calls through a channel go on before they look again for a direct payment on file.
@@ -50,7 +50,7 @@ impl Agent {
             }
         }
         let state = self.permit_payment(tool, max_price).await?;
-        let (file, paid) = self.pay_directly(&state).await?;
+        let (file, paid) = self.pay_directly(&state, self.direct_outlay(&state).await?).await?;
         Ok(Prepaid { paid, secret_file: file.path })
     }
 
@@ -59,35 +59,58 @@ impl Agent {
         call: Call<'_>,
         request: &Request<'_>,
     ) -> Result<Answer> {
-        let (file, _) = self.pay_directly(&call.tool.state).await?;
+        let outlay = self.direct_outlay(&call.tool.state).await?;
+        self.permit_outlay(call, outlay).await?;
+        call.use_allowance();
+        let (file, _) = self.pay_directly(&call.tool.state, outlay).await?;
         self.present_payment(call, request, file).await
     }
 
-    /// Makes the call with a payment on file, if there is one that the gateway takes.
+    /// What a direct payment would take, if the caps allow it.
+    pub(super) async fn direct_outlay(&self, tool: &ToolState) -> Result<Outlay> {
+        let outlay = Outlay { payment: tool.price, ..self.estimate(Action::Pay(tool)).await? };
+        self.wallet().read(|state| self.allow_outlay(state, tool.id, outlay))??;
+        Ok(outlay)
+    }
+
+    pub(super) fn has_kept_payment(&self, call: Call<'_>) -> Result<bool> {
+        let files = self.payments_on_file(call)?;
+        Ok(files.iter().any(|(_, progress)| progress.made.is_some() && progress.request.is_none()))
+    }
+
+    fn payments_on_file(&self, call: Call<'_>) -> Result<Vec<(PathBuf, Progress)>> {
+        let just_looked = call.slot.unpaid_at.lock().is_some_and(|at| at.elapsed() < SCAN_INTERVAL);
+        if just_looked && self.is_covered(call)? {
+            return Ok(Vec::new());
+        }
+        let files = PaymentFile::list(self.wallet().payments(), self.purpose(call.slot.id))?;
+        *call.slot.unpaid_at.lock() = files.is_empty().then(Instant::now);
+        Ok(files)
+    }
+
+    /// Makes the call with a payment on file, if there is one that the gateway takes. With
+    /// `repeats_only`, it must be one that this request was sent with.
     pub(super) async fn redeem(
         &self,
         call: Call<'_>,
         request: &Request<'_>,
+        repeats_only: bool,
     ) -> Result<Option<Answer>> {
-        let just_looked = call.slot.unpaid_at.lock().is_some_and(|at| at.elapsed() < SCAN_INTERVAL);
-        if just_looked && self.has_channel(call.slot.id)? {
-            return Ok(None);
-        }
         let (folder, purpose) = (self.wallet().payments(), self.purpose(call.slot.id));
-        let mut files = PaymentFile::list(folder, purpose)?;
-        *call.slot.unpaid_at.lock() = files.is_empty().then(Instant::now);
+        // One that was sent with another request is kept for the answer that it may have bought.
+        let fits = |progress: &Progress| {
+            progress.request.map_or(!repeats_only, |sent| request.id.matches(sent))
+        };
+        let mut files = self.payments_on_file(call)?;
+        files.retain(|(_, progress)| fits(progress));
         // First one that may have bought this very answer, then the oldest.
         files.sort_by_key(|(_, progress)| {
-            (
-                progress.request != Some(request.id),
-                progress.made.map_or(u64::MAX, |made| made.sequence),
-            )
+            (progress.request.is_none(), progress.made.map_or(u64::MAX, |made| made.sequence))
         });
 
         for (path, _) in files {
             let Some(mut file) = PaymentFile::take(folder, path, purpose) else { continue };
-            // It is kept for the request whose answer it may have bought.
-            if file.progress.request.is_some_and(|other| other != request.id) {
+            if !fits(&file.progress) {
                 continue;
             }
             if file.is_pending() {
@@ -120,13 +143,17 @@ impl Agent {
         );
         let amount = self.amount_of(made).await.unwrap_or(call.tool.state.price);
         let before = if file.progress.request.is_some() { Fate::Unknown } else { Fate::Unspent };
-        file.record_presented(request.id)?;
+        file.record_presented(request.id.hash)?;
 
         let (fate, result) = request.present(&proof, before).await;
+        let mut kept = None;
         match fate {
             Fate::Charged => file.retire("spent")?,
             _ if result.as_ref().is_err_and(is_worthless) => file.retire("refused")?,
-            Fate::Unspent => file.record_unspent()?,
+            Fate::Unspent => {
+                file.record_unspent()?;
+                kept = Some(amount);
+            }
             Fate::Unknown => {}
         }
         *call.slot.unpaid_at.lock() = None;
@@ -135,13 +162,17 @@ impl Agent {
             function: call.function.into(),
             amount,
             fee: transaction.fee,
+            new_accounts: transaction.new_accounts,
             memo,
             time: unix_now(),
             channel: None,
             transaction: Some(transaction.transaction),
         });
         self.wallet().record(receipt.clone().map(Entry::Receipt))?;
-        Ok(Answer { output: result?, receipt })
+        match (result, kept) {
+            (Err(error), Some(amount)) => Err(error.noting(&kept_notice(amount))),
+            (result, _) => Ok(Answer { output: result?, receipt, kept }),
+        }
     }
 
     /// What a payment came to. If its file does not say, the chain does.
@@ -153,13 +184,12 @@ impl Agent {
         logged.entry.event.payment().map(|payment| payment.amount)
     }
 
-    async fn pay_directly(&self, tool: &ToolState) -> Result<(PaymentFile, Paid)> {
+    async fn pay_directly(&self, tool: &ToolState, outlay: Outlay) -> Result<(PaymentFile, Paid)> {
         let secret = Secret::random()?;
         let memo = secret.memo();
         self.wallet().update(|state, entries| {
-            let cost = Cost { tool: tool.id, price: tool.price, fee: self.fee(state) };
-            self.budget(state).allow_outlay(cost, Amount::ZERO)?;
-            entries.push(Entry::Held { key: memo, cost });
+            entries
+                .push(Entry::Held { key: memo, cost: self.allow_outlay(state, tool.id, outlay)? });
             Ok(())
         })?;
         let file = PaymentFile::create(self.wallet().payments(), self.purpose(tool.id), secret);
@@ -202,7 +232,7 @@ impl Agent {
     }
 
     fn record_paid(&self, file: &mut PaymentFile, paid: &Paid) -> Result<()> {
-        self.wallet().record(self.landed(file.memo(), paid.receipt.fee))?;
+        self.wallet().record([landed(file.memo(), paid.payment.amount, &paid.receipt)?])?;
         Ok(file.record_paid(paid)?)
     }
 
@@ -213,17 +243,28 @@ impl Agent {
         file.discard()?;
         Ok(true)
     }
+}
 
-    /// Books a transaction that succeeded.
-    pub(super) fn landed(&self, key: Hash, fee: Amount) -> [Entry; 2] {
-        let genesis = self.registry().chain().genesis();
-        [Entry::Booked { key, paid: true, fee: Some(fee) }, Entry::FeeSeen { genesis, fee }]
-    }
+pub(super) fn kept_notice(amount: Amount) -> String {
+    format!(
+        "The direct payment of {} tokens is kept for the next call of this tool. It is not refunded.",
+        amount.tokens()
+    )
+}
+
+/// Books a transaction that succeeded, and paid a tool `price`.
+pub(super) fn landed(
+    key: Hash,
+    price: Amount,
+    receipt: &toolbooth_client::Receipt,
+) -> Result<Entry> {
+    let price = Some(price.checked_add(receipt.new_accounts)?);
+    Ok(Entry::Booked { key, paid: true, fee: Some(receipt.fee), price })
 }
 
 /// Books a transaction that no block holds, or ever will.
 pub(super) fn unsent(key: Hash) -> Entry {
-    Entry::Booked { key, paid: false, fee: Some(Amount::ZERO) }
+    Entry::Booked { key, paid: false, fee: Some(Amount::ZERO), price: None }
 }
 
 /// Books a transaction that `error` ended, unless its money may still have moved.
@@ -234,7 +275,7 @@ pub(super) fn failed(key: Hash, error: &ChainError, signed: bool) -> Option<Entr
         TransactionDropped(_) | Journal(_) => Some(unsent(key)),
         // A block may hold it, and so have taken its fee.
         TransactionFailed(_) | Refused(_) | InsufficientFunds { .. } => {
-            Some(Entry::Booked { key, paid: false, fee: None })
+            Some(Entry::Booked { key, paid: false, fee: None, price: None })
         }
         _ => None,
     }

@@ -2,16 +2,12 @@
 
 mod reply;
 
-use std::{
-    sync::OnceLock,
-    time::{Duration, Instant},
-};
+use std::{sync::OnceLock, time::Duration};
 
 use http::{HeaderValue, header};
 use reqwest::{Client, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use toolbooth_protocol::Hash;
 use toolbooth_transport::{
     Code, Error as TransportError, Output, Reach, http_client,
     x402::{self, Proof, Terms},
@@ -19,20 +15,17 @@ use toolbooth_transport::{
 use url::Url;
 
 use self::reply::Reply;
-use super::{Agent, Call, Options};
+use super::{Agent, Call, Options, backoff::Backoff, request_id::RequestId};
 use crate::error::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const FIRST_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// A client for each reach, made when first needed.
 #[derive(Default)]
 pub(super) struct Clients([OnceLock<Client>; 2]);
 
 pub(super) struct Request<'a> {
-    /// Tells this request from every other to the same tool.
-    pub(super) id: Hash,
+    pub(super) id: RequestId,
     client: &'a Client,
     options: &'a Options,
     url: Url,
@@ -46,6 +39,7 @@ pub(super) struct Request<'a> {
 pub(super) enum Fate {
     Charged,
     Unspent,
+    /// It may have bought an answer that has not been read. The same request would fetch that.
     Unknown,
 }
 
@@ -88,7 +82,7 @@ impl<'a> Request<'a> {
         let body = serde_json::to_vec(call.arguments).expect("arguments have string keys");
         let (genesis, contract) = (agent.registry().chain().genesis(), agent.registry().address());
         Ok(Self {
-            id: super::request_hash(call.function, call.arguments),
+            id: RequestId::new(call.function, call.arguments, &body),
             client: agent.0.clients.get(reach)?,
             options,
             url,
@@ -119,15 +113,17 @@ impl<'a> Request<'a> {
     }
 
     async fn send_unpaid(&self) -> Reply {
-        let mut pauses = Pauses::new(self.options.patience);
+        let mut backoff = Backoff::new(self.options.patience);
         loop {
             let mut reply = self.exchange(None).await;
             if let Err(Error::Unanswered(reason)) = reply.result {
                 reply.result = Err(Error::GatewayUnreachable(reason));
             }
             let code = reply.result.as_ref().err().and_then(Error::code);
-            let again = code.is_some_and(Code::is_transient) && reply.fate != Some(Fate::Unknown);
-            if !again || !pauses.wait().await {
+            let behind = reply.demand.as_ref().is_some_and(|demand| is_behind(demand, &self.terms));
+            let again = (behind || code.is_some_and(Code::is_transient))
+                && reply.fate != Some(Fate::Unknown);
+            if !again || !backoff.wait().await {
                 return reply;
             }
         }
@@ -136,7 +132,7 @@ impl<'a> Request<'a> {
     /// Sends the call with `proof`, whose fate so far is `fate`, and repeats it while that can help.
     pub(super) async fn present(&self, proof: &Proof, mut fate: Fate) -> (Fate, Result<Output>) {
         let payment = x402::to_header(&self.terms.payment(proof));
-        let mut pauses = Pauses::new(self.options.patience);
+        let mut backoff = Backoff::new(self.options.patience);
         loop {
             let reply = self.exchange(Some(&payment)).await;
             let code = reply.result.as_ref().err().and_then(Error::code);
@@ -151,9 +147,11 @@ impl<'a> Request<'a> {
                 {
                     (true, Err(Error::Unanswered(reason)))
                 }
+                // The wallet signs only within a finalized deposit, so that gateway's node is behind.
+                result if code == Some(Code::DepositExhausted) => (true, result),
                 result => (code.is_some_and(Code::is_transient), result),
             };
-            if !again || !pauses.wait().await {
+            if !again || !backoff.wait().await {
                 return (fate, result);
             }
         }
@@ -184,26 +182,10 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Ever longer waits, for a time that starts with the first.
-struct Pauses {
-    next: Duration,
-    patience: Duration,
-    since: Option<Instant>,
-}
-
-impl Pauses {
-    fn new(patience: Duration) -> Self {
-        Self { next: FIRST_PAUSE, patience, since: None }
-    }
-
-    async fn wait(&mut self) -> bool {
-        if self.since.get_or_insert_with(Instant::now).elapsed() + self.next > self.patience {
-            return false;
-        }
-        tokio::time::sleep(self.next).await;
-        self.next = (self.next * 2).min(LONGEST_PAUSE);
-        true
-    }
+/// Whether a demand has other terms only because the gateway's node has yet to see this revision.
+fn is_behind(demand: &Value, terms: &Terms) -> bool {
+    let revision = demand["accepts"][0]["extra"]["revision"].as_u64();
+    revision.is_some_and(|theirs| theirs < terms.revision.0.into()) && !agrees(demand, terms)
 }
 
 /// A gateway that asks for other terms would take a payment on these, and then refuse the call.

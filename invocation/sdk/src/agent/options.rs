@@ -26,10 +26,10 @@ pub struct Options {
     /// Whether the owner makes each call in person. It then needs no budget, asks nothing and pins
     /// nothing. Caps, pins and `readonly` that are set still hold.
     pub attended: bool,
-    /// The longest wait for one reply: 150 seconds.
+    /// The longest wait for one reply, or for someone else's change to become final: 150 seconds.
     pub timeout: Duration,
-    /// How long it repeats a request after a lost reply, and waits for a gateway to close a
-    /// channel: 30 seconds.
+    /// How long it repeats a request after a lost reply, and waits for a gateway to start
+    /// closing a channel: 30 seconds. A wait for finality does not count.
     pub patience: Duration,
     /// How long a channel that it opened by itself may lie unused: 24 hours.
     pub idle: Duration,

@@ -8,7 +8,7 @@ use super::{Agent, Call, tools::Known};
 use crate::{
     error::{Error, Result},
     foreign::excerpt,
-    policy::{Category, Grant, Policy, Question, is_same_or_cheaper},
+    policy::{Category, Grant, Outlay, Policy, Question, is_same_or_cheaper},
 };
 
 /// Characters of function names that a refusal lists.
@@ -19,6 +19,28 @@ enum Standing {
     Unpinned,
     Pinned(Grant),
     Changed(Vec<String>),
+}
+
+/// What the owner has said yes to, for one call.
+#[derive(Clone, Copy)]
+pub(super) struct Approved {
+    price: Amount,
+    /// What has yet to leave the account.
+    outlay: Outlay,
+}
+
+impl Call<'_> {
+    /// What may still leave the account without another question, if there was one.
+    pub(super) fn allowance(self) -> Option<Outlay> {
+        self.approved.lock().map(|approved| approved.outlay)
+    }
+
+    /// A yes covers one transaction.
+    pub(super) fn use_allowance(self) {
+        if let Some(approved) = &mut *self.approved.lock() {
+            approved.outlay = Outlay::default();
+        }
+    }
 }
 
 impl Agent {
@@ -46,24 +68,64 @@ impl Agent {
             Standing::Changed(changes) => changes,
             _ => Vec::new(),
         };
-        if !changes.is_empty() || supervised && !attended && grant < Some(Grant::Calls) {
-            let question = Question {
-                tool_id: Some(record.tool_id),
-                revision: record.revision,
-                name: record.name.clone(),
-                function: function.into(),
-                category,
-                price,
-                arguments: call.arguments.clone(),
-                changes,
-            };
-            let approver = options.approver.as_ref().or(self.0.options.approver.as_ref());
-            question.ask(approver.map(AsRef::as_ref)).await?;
+        let approved = call.approved.lock().is_some_and(|approved| price <= approved.price);
+        if !changes.is_empty() || supervised && !attended && grant < Some(Grant::Calls) && !approved
+        {
+            self.ask(call, changes, None).await?;
         }
         if grant.is_none() && !attended {
             self.wallet().approve(record, Grant::Pin).await?;
         }
         Ok(policy)
+    }
+
+    /// Whether a call may take up the payment that it was last sent with, before it is permitted.
+    /// That pays nothing new, so it needs no budget, no question and no active tool.
+    pub(super) fn may_repeat(&self, call: Call<'_>) -> Result<bool> {
+        let Ok(category) = category(&call.tool.record, call.function) else { return Ok(false) };
+        let autonomy = self.policy()?.security.autonomy;
+        Ok(autonomy.must_ask(call.function, category, Amount::ZERO).is_ok()
+            && check_revision(call).is_ok()
+            && !matches!(self.standing(call.tool)?, Standing::Changed(_)))
+    }
+
+    /// Asks again if the owner was asked, and said yes to less than `outlay`.
+    pub(super) async fn permit_outlay(&self, call: Call<'_>, outlay: Outlay) -> Result<()> {
+        if call.allowance().is_some_and(|allowed| outlay.total() > allowed.total()) {
+            self.ask(call, Vec::new(), Some(outlay)).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts the call to the owner, with `outlay` or else with the one that is expected.
+    async fn ask(
+        &self,
+        call: Call<'_>,
+        changes: Vec<String>,
+        outlay: Option<Outlay>,
+    ) -> Result<()> {
+        let (record, price) = (&call.tool.record, call.tool.state.price);
+        let mut question = Question {
+            tool_id: Some(record.tool_id),
+            revision: record.revision,
+            name: record.name.clone(),
+            function: call.function.into(),
+            category: category(record, call.function)?,
+            price,
+            outlay: Outlay::default(),
+            arguments: call.arguments.clone(),
+            changes,
+        };
+        let approver = call.options.approver.as_ref().or(self.0.options.approver.as_ref());
+        let approver = approver.ok_or_else(|| question.unasked())?;
+        *call.approved.lock() = None;
+        question.outlay = match outlay {
+            Some(outlay) => outlay.rounded(),
+            None => self.expected_outlay(call).await?.rounded(),
+        };
+        question.ask(Some(approver.as_ref())).await?;
+        *call.approved.lock() = Some(Approved { price, outlay: question.outlay });
+        Ok(())
     }
 
     /// Allows a payment or deposit that comes without a call. Returns the terms to make it on.
@@ -72,6 +134,7 @@ impl Agent {
         id: ToolId,
         max_price: Option<Amount>,
     ) -> Result<ToolState> {
+        self.await_revision(id).await?;
         // Without a pin the record is not needed, and it may be one that cannot be read.
         let state = if self.wallet().read(|state| state.pins.contains_key(&id))? {
             let tool = self.read_tool(id).await?;

@@ -1,10 +1,14 @@
 //! What an agent tells of prices, its money and its channels.
 
 use serde::Serialize;
+use toolbooth_client::Action;
 use toolbooth_protocol::{Address, Amount, Channel, ChannelId, Hash, Revision, ToolId};
 
 use super::Agent;
-use crate::{error::Result, wallet::Stage};
+use crate::{
+    error::{Error, Result},
+    wallet::Stage,
+};
 
 /// What a call would cost now.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -16,7 +20,8 @@ pub struct Quote {
     pub revision: Revision,
     /// The price on chain.
     pub price: Amount,
-    /// What is allowed for a chain fee, if the call needs a transaction.
+    /// The most that a direct payment would cost beside the price. It is zero if the call needs no
+    /// transaction, or if the chain would refuse one now, as from an empty account.
     pub fee: Amount,
     /// Whether an open channel covers it.
     pub by_channel: bool,
@@ -72,11 +77,17 @@ impl Agent {
         let known = self.read_tool(tool).await?;
         let (revision, price, purpose) =
             (known.state.revision, known.state.price, self.purpose(tool));
-        self.wallet().read(|state| {
-            let by_channel = state.open_book(purpose).is_some_and(|book| book.covers(price));
-            let fee = if by_channel || price.is_zero() { Amount::ZERO } else { self.fee(state) };
-            Quote { tool_id: tool, revision, price, fee, by_channel }
-        })
+        let by_channel = self
+            .wallet()
+            .read(|state| state.open_book(purpose).is_some_and(|book| book.covers(price)))?;
+        let mut fee = Amount::ZERO;
+        if !by_channel && !price.is_zero() {
+            fee = match self.estimate(Action::Pay(&known.state)).await {
+                Err(Error::Chain(error)) if !error.is_transient() => Amount::ZERO,
+                outlay => outlay?.total(),
+            };
+        }
+        Ok(Quote { tool_id: tool, revision, price, fee, by_channel })
     }
 
     /// What the signer has, and what the policy leaves of today.

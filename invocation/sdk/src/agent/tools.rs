@@ -4,18 +4,21 @@
 
 use std::{
     fs::File,
-    sync::{Arc, atomic::AtomicU32},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32},
+    },
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard};
-use toolbooth_client::Signer;
+use toolbooth_client::{Signer, View};
 use toolbooth_protocol::{
     Hash, InactiveReason, Revision, ToolDefinition, ToolError, ToolId, ToolState, ToolStatus,
 };
 
-use super::{Agent, endpoint::Connected};
+use super::{Agent, backoff::Backoff, endpoint::Connected};
 use crate::{
     error::Result,
     policy::{Pin, fingerprint},
@@ -43,6 +46,8 @@ pub(super) struct Slot {
     pub(super) buyers: AtomicU32,
     /// The revision at which its gateway last offered channels on the chain's terms.
     pub(super) vetted: AsyncMutex<Option<Revision>>,
+    /// Whether its gateway's last offer had no channels.
+    pub(super) direct_only: AtomicBool,
     /// When it was last found to have no direct payment on file.
     pub(super) unpaid_at: Mutex<Option<Instant>>,
     /// The last session key used, since deriving one costs as much as signing.
@@ -50,7 +55,7 @@ pub(super) struct Slot {
     pub(super) upstream: Mutex<Option<Arc<Connected>>>,
 }
 
-/// The sole right, in any process, to send transactions about a tool's channels.
+/// The sole right, in any process, to open or top up a channel for a tool.
 pub(super) struct Turn<'a> {
     _here: MutexGuard<'a, ()>,
     _elsewhere: File,
@@ -89,6 +94,7 @@ impl Agent {
                 turn: AsyncMutex::default(),
                 buyers: AtomicU32::default(),
                 vetted: AsyncMutex::default(),
+                direct_only: AtomicBool::default(),
                 unpaid_at: Mutex::default(),
                 session: Mutex::default(),
                 upstream: Mutex::default(),
@@ -121,6 +127,20 @@ impl Agent {
         Ok(known)
     }
 
+    /// Waits until the tool's latest revision is final. Until then the contract refuses the one
+    /// before, and no gateway serves the new one.
+    pub(super) async fn await_revision(&self, id: ToolId) -> Result<()> {
+        let mut backoff = Backoff::new(self.0.options.timeout);
+        loop {
+            let best = revision_in(self.registry().best().await?, id).await?;
+            if revision_in(self.registry().finalized().await?, id).await? >= best
+                || !backoff.wait().await
+            {
+                return Ok(());
+            }
+        }
+    }
+
     /// The tool as it was at `time` or later. Parallel callers share one read.
     pub(super) async fn read_since(&self, slot: &Slot, time: Instant) -> Result<Arc<Known>> {
         let mut known = slot.known.lock().await;
@@ -140,4 +160,8 @@ impl Agent {
         let fresh = Known { record: record.into(), state: tool.state, fingerprint, read_at };
         Ok(known.insert(fresh.into()).clone())
     }
+}
+
+async fn revision_in(view: View, id: ToolId) -> Result<Option<Revision>> {
+    Ok(view.tool(id).await?.map(|tool| tool.state.revision))
 }

@@ -1,7 +1,9 @@
 //! Paying for a call through an open channel.
 
+use std::time::Duration;
+
 use toolbooth_client::Signer;
-use toolbooth_protocol::{Amount, ChannelId, Hash, SignedVoucher, ToolId};
+use toolbooth_protocol::{Amount, Hash, SignedVoucher, ToolId};
 use toolbooth_transport::{
     Code,
     x402::{Proof, Secret},
@@ -12,9 +14,9 @@ use super::{
     gateway::{Fate, Request},
 };
 use crate::{
-    error::Result,
+    error::{Error, Result},
     policy::Cost,
-    wallet::{Book, Change, Entry, OpenCall, Receipt, Wallet, unix_now},
+    wallet::{Book, Change, Entry, OpenCall, Receipt, Stage, Wallet, unix_now},
 };
 
 /// A call that is in a channel's book. Dropped unfinished, it waits there for the same request.
@@ -25,11 +27,18 @@ pub(super) struct Reserved<'a> {
     call: OpenCall,
     fate: Fate,
     finished: bool,
+    /// Whether it bought nothing and no longer can, so that the call may be paid another way.
+    pub(super) may_pay_anew: bool,
 }
 
 impl Agent {
     pub(super) fn has_channel(&self, tool: ToolId) -> Result<bool> {
         self.wallet().read(|state| state.open_book(self.purpose(tool)).is_some())
+    }
+
+    pub(super) fn is_covered(&self, call: Call<'_>) -> Result<bool> {
+        let (purpose, price) = (self.purpose(call.slot.id), call.tool.state.price);
+        self.wallet().read(|state| state.open_book(purpose).is_some_and(|book| book.covers(price)))
     }
 
     /// Books a voucher for the call, if a channel covers it. The budget counts what that adds to
@@ -50,8 +59,14 @@ impl Agent {
             self.budget(state).allow(cost)?;
 
             let (holder, time) = (Some(self.wallet().locks().holder), unix_now());
-            let call =
-                OpenCall { secret, voucher, price: tool.price, request: request.id, holder, time };
+            let call = OpenCall {
+                secret,
+                voucher,
+                price: tool.price,
+                request: request.id.hash,
+                holder,
+                time,
+            };
             entries.extend([
                 Entry::Counted(cost),
                 Entry::Channel(book.key, Change::Reserved(call.into())),
@@ -69,11 +84,15 @@ impl Agent {
     ) -> Result<Option<Answer>> {
         let (purpose, locks) = (self.purpose(call.slot.id), self.wallet().locks());
         let abandoned = |book: &Book| {
-            let mut same = book.open_calls.values().filter(|open| open.request == request.id);
+            let mut same = book.open_calls.values().filter(|open| request.id.matches(open.request));
             let open =
                 same.find(|open| open.holder.is_none_or(|holder| !locks.is_alive(holder)))?;
             Some((book.key, book.seed, *open))
         };
+        // Nearly always there is none, and looking needs no lock.
+        if self.wallet().read(|state| state.books_for(purpose).find_map(abandoned).is_none())? {
+            return Ok(None);
+        }
         let found = self.wallet().update(|state, entries| {
             let found = state.books_for(purpose).find_map(abandoned);
             entries.extend(found.map(|(key, _, open)| {
@@ -87,15 +106,8 @@ impl Agent {
         let Some(found) = found else { return Ok(None) };
 
         let mut reserved = self.hold(found, Fate::Unknown);
-        match self.present_voucher(call, request, &mut reserved).await {
-            // It bought nothing, and no longer can.
-            Err(error)
-                if reserved.fate == Fate::Unspent && error.code().is_some_and(is_outdated) =>
-            {
-                Ok(None)
-            }
-            answer => answer.map(Some),
-        }
+        let answer = self.present_voucher(call, request, &mut reserved).await;
+        if reserved.may_pay_anew { Ok(None) } else { answer.map(Some) }
     }
 
     pub(super) async fn present_voucher(
@@ -109,14 +121,33 @@ impl Agent {
         let sign = async { self.sign(call, reserved) };
         let (synced, signed) = tokio::join!(biased; self.wallet().sync(), sign);
         synced?;
+        let resumed = reserved.fate == Fate::Unknown;
         let result;
         (reserved.fate, result) =
             request.present(&Proof::Channel { voucher: signed, secret }, reserved.fate).await;
 
-        let no_channels =
-            result.as_ref().is_err_and(|error| error.code() == Some(Code::ChannelsUnavailable));
-        if reserved.fate == Fate::Unknown || no_channels {
+        let code = result.as_ref().err().and_then(Error::code);
+        if reserved.fate == Fate::Unknown || code == Some(Code::ChannelsUnavailable) {
             *call.slot.vetted.lock().await = None;
+        }
+        let refused =
+            code.is_some_and(|code| is_about_closing(code) || resumed && is_outdated(code));
+        if refused && reserved.fate == Fate::Unspent {
+            let patience = if resumed { Duration::ZERO } else { self.0.options.patience };
+            reserved.may_pay_anew = match self.stage_after_refusal(reserved, patience).await? {
+                // The next voucher replaces this one.
+                (Stage::Open, _) => resumed,
+                (Stage::Closed, claimed) => !claimed,
+                // The call stays in the book, so that its repeat comes here too.
+                (Stage::Closing, _) => {
+                    let note = format!(
+                        "The seller can still claim this call's voucher, so the call is not paid \
+                         another way until the channel has closed: run `toolbooth channel close {}`",
+                        voucher.channel
+                    );
+                    return result.map(Answer::free).map_err(|error| error.noting(&note));
+                }
+            };
         }
         let charged = reserved.fate == Fate::Charged;
         let receipt = charged.then(|| Receipt {
@@ -124,6 +155,7 @@ impl Agent {
             function: call.function.into(),
             amount: price,
             fee: Amount::ZERO,
+            new_accounts: Amount::ZERO,
             memo: voucher.memo,
             time: unix_now(),
             channel: Some(voucher.channel),
@@ -137,7 +169,26 @@ impl Agent {
                 .record([finished].into_iter().chain(receipt.clone().map(Entry::Receipt)))?;
             reserved.finished = true;
         }
-        Ok(Answer { output: result?, receipt })
+        Ok(Answer { output: result?, receipt, kept: None })
+    }
+
+    /// Where a channel stands once any close that is under way has ended, and whether the seller
+    /// has claimed for the call that it refused.
+    async fn stage_after_refusal(
+        &self,
+        reserved: &Reserved<'_>,
+        patience: Duration,
+    ) -> Result<(Stage, bool)> {
+        let (key, id) = (reserved.key, reserved.call.voucher.channel);
+        self.await_close(id, patience).await?;
+        let claimed = self.refresh(key, id).await?.map_or(Amount::ZERO, |channel| channel.claimed);
+        self.wallet().read(|state| {
+            let Some(book) = state.books.get(&key) else { return Ok((Stage::Closed, false)) };
+            Ok((
+                book.stage,
+                claimed.checked_add(reserved.call.price)? > book.ceiling(Amount::ZERO)?,
+            ))
+        })?
     }
 
     fn sign(&self, call: Call<'_>, reserved: &Reserved<'_>) -> SignedVoucher {
@@ -150,13 +201,15 @@ impl Agent {
     }
 
     fn hold(&self, (key, seed, call): (Hash, Hash, OpenCall), fate: Fate) -> Reserved<'_> {
-        Reserved { wallet: self.wallet(), key, seed, call, fate, finished: false }
-    }
-}
-
-impl Reserved<'_> {
-    pub(super) fn channel(&self) -> ChannelId {
-        self.call.voucher.channel
+        Reserved {
+            wallet: self.wallet(),
+            key,
+            seed,
+            call,
+            fate,
+            finished: false,
+            may_pay_anew: false,
+        }
     }
 }
 
@@ -173,10 +226,11 @@ impl Drop for Reserved<'_> {
     }
 }
 
+/// A gateway may know nothing of a channel that has been deleted.
+fn is_about_closing(code: Code) -> bool {
+    matches!(code, Code::ChannelClosed | Code::PaymentUnknown)
+}
+
 fn is_outdated(code: Code) -> bool {
-    use Code::*;
-    matches!(
-        code,
-        StaleRevision | ChannelClosed | ChannelsUnavailable | VoucherTooLow | PaymentUnknown
-    )
+    matches!(code, Code::StaleRevision | Code::ChannelsUnavailable | Code::VoucherTooLow)
 }

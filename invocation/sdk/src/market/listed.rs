@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use toolbooth_protocol::{Function, ToolDefinition, ToolId};
 
 use super::{Market, Query, Result, shown};
-use crate::{Answer, CallOptions, Category, Tool, ToolFailure, ToolResult, ToolSet, ToolSpec};
+use crate::{CallOptions, Category, Tool, ToolFailure, ToolResult, ToolSet, ToolSpec};
 
 impl Market {
     /// The functions of one tool. Each is named `ID/FUNCTION`, and held to the present record:
@@ -105,11 +105,5 @@ impl Tool for Listed {
     fn embedding_context(&self) -> Value {
         let ToolDefinition { tool_id, revision, .. } = &*self.record;
         json!({ "tool_id": tool_id, "revision": revision, "function": self.function })
-    }
-}
-
-impl From<Answer> for ToolResult {
-    fn from(answer: Answer) -> Self {
-        Self { receipt: answer.receipt, ..answer.output.into() }
     }
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 use toolbooth_protocol::{Amount, Revision, ToolId};
 
-use super::{Autonomy, Category};
+use super::{Autonomy, Category, Outlay};
 use crate::{
     error::{Error, Result},
     foreign::excerpt,
@@ -38,6 +38,8 @@ pub struct Question {
     pub category: Category,
     /// The price on chain.
     pub price: Amount,
+    /// All that leaves the account if the answer is yes. More than that needs another question.
+    pub outlay: Outlay,
     /// The call's arguments.
     pub arguments: Map<String, Value>,
     /// How the tool has changed since it was approved. A yes accepts that too.
@@ -54,6 +56,7 @@ impl Question {
             function: name.into(),
             category,
             price: Amount::ZERO,
+            outlay: Outlay::default(),
             arguments,
             changes: Vec::new(),
         }
@@ -89,11 +92,12 @@ impl fmt::Display for Question {
         if let Some(id) = self.tool_id {
             write!(f, " of {:?} ({id})", self.name)?;
         }
-        if !self.price.is_zero() {
-            write!(f, " for {} tokens, plus any chain fee", self.price.tokens())?;
+        match self.price.is_zero() {
+            true => write!(f, "?")?,
+            false => write!(f, " for {} tokens?\n{}", self.price.tokens(), self.outlay)?,
         }
         let arguments = serde_json::to_string(&self.arguments).map_err(|_| fmt::Error)?;
-        write!(f, "?\nArguments: {}", excerpt(&arguments, ARGUMENT_CHARS))?;
+        write!(f, "\nArguments: {}", excerpt(&arguments, ARGUMENT_CHARS))?;
         if !self.changes.is_empty() {
             write!(f, "\nChanged since you approved it:\n  {}", self.changes.join("\n  "))?;
         }

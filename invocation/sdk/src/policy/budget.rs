@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 pub struct Spending {
     /// Prices and fees together.
     pub spent_today: Amount,
-    /// Direct payments and signed ceilings, for each tool.
+    /// Direct payments, signed ceilings and payees' existential deposits, for each tool.
     pub tools: BTreeMap<ToolId, Amount>,
     /// Chain fees. Those of transactions under way are estimates.
     pub fees: Amount,
@@ -64,14 +64,13 @@ impl Day {
         *self.direct_payments.entry(cost.tool).or_default() += u32::from(!cost.price.is_zero());
     }
 
-    /// Replaces a hold by what happened. Without a `fee`, the estimate stands.
-    pub(crate) fn book(&mut self, key: Hash, paid: bool, fee: Option<Amount>) {
-        let Some(cost) = self.holds.remove(&key) else { return };
-        if !paid && let Some(price) = self.prices.get_mut(&cost.tool) {
-            price.0 = price.0.saturating_sub(cost.price.0);
+    /// Replaces a hold by what happened. Where that is not known, the estimate stands.
+    pub(crate) fn book(&mut self, key: Hash, price: Option<Amount>, fee: Option<Amount>) {
+        let Some(held) = self.holds.remove(&key) else { return };
+        let prices = self.prices.entry(held.tool).or_default();
+        for (sum, held, real) in [(prices, held.price, price), (&mut self.fees, held.fee, fee)] {
+            sum.0 = sum.0.saturating_sub(held.0).saturating_add(real.unwrap_or(held).0);
         }
-        let fee = fee.unwrap_or(cost.fee);
-        self.fees.0 = self.fees.0.saturating_sub(cost.fee.0).saturating_add(fee.0);
     }
 
     pub(crate) fn direct_payments(&self, tool: ToolId) -> u32 {

@@ -49,6 +49,9 @@ pub(crate) struct Book {
     /// Calls in flight, or with an unknown outcome, by memo.
     pub(crate) open_calls: BTreeMap<Hash, OpenCall>,
     pub(crate) used_at: u64,
+    /// Whether its owner has said that its chain is gone. Any sign of that chain undoes this.
+    #[serde(default)]
+    written_off: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -85,6 +88,7 @@ pub(crate) enum Change {
         memo: Hash,
         charged: bool,
     },
+    WrittenOff,
 }
 
 impl From<ChannelStatus> for Stage {
@@ -114,6 +118,7 @@ impl Book {
             signed: Amount::ZERO,
             open_calls: BTreeMap::new(),
             used_at: unix_now(),
+            written_off: false,
         }
     }
 
@@ -126,7 +131,10 @@ impl Book {
         memo: Hash,
     ) -> Result<Option<Voucher>> {
         let Some(channel) = self.id else { return Ok(None) };
-        let (amount, calls) = (self.ceiling(price)?, self.calls + self.open_calls.len() as u64 + 1);
+        // A gateway keeps the voucher with the highest amount. After a price cut, that must not be
+        // an old one with too few calls.
+        let amount = self.ceiling(price)?.max(self.signed);
+        let calls = self.calls + self.open_calls.len() as u64 + 1;
         Ok((amount <= self.deposit).then_some(Voucher { channel, revision, amount, calls, memo }))
     }
 
@@ -142,7 +150,7 @@ impl Book {
 
     /// The part of the deposit that no voucher covers, and that has not come back.
     pub(super) fn unspent(&self) -> Amount {
-        if self.stage == Stage::Closed {
+        if self.stage == Stage::Closed || self.written_off {
             return Amount::ZERO;
         }
         let deposit = self.deposit.0.saturating_add(self.adding.unwrap_or_default().0);
@@ -150,7 +158,9 @@ impl Book {
     }
 
     pub(super) fn apply(&mut self, change: Change) {
+        self.written_off = matches!(change, Change::WrittenOff);
         match change {
+            Change::WrittenOff => {}
             Change::Adding(amount) => self.adding = Some(amount),
             Change::Signed(pending) => self.pending = Some(pending),
             Change::Concluded => (self.adding, self.pending) = (None, None),

@@ -19,7 +19,8 @@ use toolbooth_files::{open_lock, replace};
 use super::{DAY, Entry, State, unix_now};
 use crate::error::{Error, Result};
 
-const FORMAT: u32 = 1;
+/// Format 2 has entries that a program of format 1 would take for damage.
+const FORMAT: u32 = 2;
 /// Bytes of changes after which the file starts again from a new snapshot.
 const CHANGE_BYTES: u64 = 512 * 1024;
 
@@ -41,6 +42,7 @@ struct Replica {
     /// Apart from the journal, since that is replaced.
     lock: Arc<File>,
     file: Arc<File>,
+    format: u32,
     state: State,
     snapshot_bytes: u64,
     read_bytes: u64,
@@ -60,9 +62,20 @@ impl Journal {
             File::open(folder.join(".."))?.sync_all()?;
         }
         let (file, state) = (open(&path)?, State::default());
-        let mut replica =
-            Replica { path, lock, file, state, snapshot_bytes: 0, read_bytes: 0, writes: 0 };
+        let mut replica = Replica {
+            path,
+            lock,
+            file,
+            format: FORMAT,
+            state,
+            snapshot_bytes: 0,
+            read_bytes: 0,
+            writes: 0,
+        };
         replica.catch_up()?;
+        if replica.format < FORMAT {
+            replica.compact()?;
+        }
         Ok(Self { replica: Mutex::new(replica), synced: Default::default() })
     }
 
@@ -83,9 +96,7 @@ impl Journal {
         let _locked = Locked::new(&replica.lock)?;
         replica.catch_up()?;
         if replica.read_bytes - replica.snapshot_bytes > CHANGE_BYTES.max(replica.snapshot_bytes) {
-            write_snapshot(&replica.path, &replica.state)?;
-            replica.reopen()?;
-            replica.catch_up()?;
+            replica.compact()?;
         }
         let mut entries = Vec::new();
         let decided = decide(&replica.state, &mut entries)?;
@@ -126,6 +137,13 @@ impl Replica {
         (today > counted || today + 1 < counted).then_some(today)
     }
 
+    /// Starts the file again from a snapshot, in today's format.
+    fn compact(&mut self) -> Result<()> {
+        write_snapshot(&self.path, &self.state)?;
+        self.reopen()?;
+        self.catch_up()
+    }
+
     fn reopen(&mut self) -> io::Result<()> {
         (self.file, self.read_bytes) = (open(&self.path)?, 0);
         Ok(())
@@ -162,7 +180,7 @@ impl Replica {
         if format > FORMAT {
             return Err(self.unreadable(format!("it has format {format}: upgrade Toolbooth")));
         }
-        self.state = self.parse::<Snapshot<State>>(line)?.state;
+        (self.format, self.state) = (format, self.parse::<Snapshot<State>>(line)?.state);
         (self.snapshot_bytes, self.read_bytes) = (line.len() as u64, line.len() as u64);
         Ok(())
     }

@@ -51,9 +51,19 @@ impl Locks {
             }
     }
 
-    /// Waits for the sole right to open, top up or close channels for `tool`.
+    /// Waits for the sole right to open or top up a channel for `tool`.
     pub(crate) async fn turn(&self, tool: ToolId) -> io::Result<File> {
-        let file = open_lock(&self.folder.join(tool.to_string()))?;
+        self.take(tool.to_string()).await
+    }
+
+    /// Waits for the sole right to close channels for `tool`. No call needs it, since a close waits
+    /// for finality three times.
+    pub(crate) async fn closing(&self, tool: ToolId) -> io::Result<File> {
+        self.take(format!("{tool}.closing")).await
+    }
+
+    async fn take(&self, name: String) -> io::Result<File> {
+        let file = open_lock(&self.folder.join(name))?;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Amount, Hash, ToolId};
 
 use super::{Book, Change, DAY, Purpose, Receipt, Stage};
-use crate::policy::{Budget, Cost, Day, Pin, Policy};
+use crate::{
+    error::Error,
+    policy::{Budget, Cost, Day, Pin, Policy},
+};
 
 const RECEIPTS: usize = 100;
-/// What a transaction is taken to cost, until one has been seen: 0.05 token.
-const FIRST_FEE: Amount = Amount(Amount::TOKEN.0 / 20);
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -22,8 +23,6 @@ pub(crate) struct State {
     /// Channels, by session key, since an id comes only once one is open.
     pub(crate) books: BTreeMap<Hash, Book>,
     pub(crate) receipts: VecDeque<Receipt>,
-    /// The last fee on each chain, by genesis hash.
-    fees: BTreeMap<Hash, Amount>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,11 +43,11 @@ pub(crate) enum Entry {
         key: Hash,
         paid: bool,
         fee: Option<Amount>,
+        /// What the tool's side got, if it was paid.
+        price: Option<Amount>,
     },
-    FeeSeen {
-        genesis: Hash,
-        fee: Amount,
-    },
+    /// Format 1 kept the last fee.
+    FeeSeen {},
     Created(Box<Book>),
     Channel(Hash, Change),
     Removed(Hash),
@@ -68,8 +67,10 @@ impl State {
             Entry::Unpinned(tool) => _ = self.pins.remove(&tool),
             Entry::Counted(cost) => self.day.count(cost),
             Entry::Held { key, cost } => self.day.hold(key, cost),
-            Entry::Booked { key, paid, fee } => self.day.book(key, paid, fee),
-            Entry::FeeSeen { genesis, fee } => _ = self.fees.insert(genesis, fee),
+            Entry::Booked { key, paid, fee, price } => {
+                self.day.book(key, if paid { price } else { Some(Amount::ZERO) }, fee);
+            }
+            Entry::FeeSeen {} => {}
             Entry::Created(book) => _ = self.books.insert(book.key, *book),
             Entry::Channel(key, change) => {
                 if let Some(book) = self.books.get_mut(&key) {
@@ -93,9 +94,27 @@ impl State {
         }
     }
 
-    /// What to allow for a transaction's fee, which is known only afterwards.
-    pub(crate) fn fee(&self, genesis: Hash) -> Amount {
-        self.fees.get(&genesis).map_or(FIRST_FEE, |last| Amount(last.0.saturating_add(last.0 / 2)))
+    /// Adds to a refusal by the daily cap the deposits that it counts on chains other than `genesis`.
+    pub(crate) fn name_deposits_elsewhere(&self, genesis: Hash, error: Error) -> Error {
+        let Error::OverBudget { needed, left, mut in_channels, .. } = error else { return error };
+        let mut elsewhere = Vec::new();
+        for book in self.books.values().filter(|book| book.purpose.genesis != genesis) {
+            // A refusal that does not count deposits has none to take this from.
+            let Ok(rest) = in_channels.checked_sub(book.unspent()) else { continue };
+            if rest < in_channels {
+                let channel = book.id.map_or("a new channel".into(), |id| format!("channel {id}"));
+                elsewhere.push(format!(
+                    "{} tokens in {channel}: if its chain is gone, run `toolbooth channel write-off {}`",
+                    book.unspent().tokens(),
+                    book.purpose.genesis
+                ));
+            }
+            in_channels = rest;
+        }
+        if elsewhere.is_empty() {
+            return error;
+        }
+        Error::DepositsElsewhere { needed, left, in_channels, elsewhere }
     }
 
     pub(crate) fn books_for(&self, purpose: Purpose) -> impl Iterator<Item = &Book> {

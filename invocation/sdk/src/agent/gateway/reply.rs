@@ -32,16 +32,19 @@ impl Request<'_> {
         let (status, limit) = (response.status(), self.options.reply_bytes);
         let settlement: Option<Settlement> = header_of(&response, x402::RECEIPT_HEADER);
         let demand = header_of(&response, x402::REQUIRED_HEADER);
-        let charged = status.is_success() && settlement.as_ref().is_some_and(|said| said.success);
+        let charged = settlement.as_ref().map(|said| said.success);
         let unusable = |reason: String| Reply {
             result: Err(Error::InvalidReply(reason)),
-            fate: Some(if charged { Fate::Charged } else { Fate::Unknown }),
+            fate: Some(if charged == Some(false) { Fate::Unspent } else { Fate::Unknown }),
             demand: None,
         };
         let body = match read_body(response, limit).await {
             Ok(body) => body,
             Err(TransportError::ReplyTooLarge(_)) => {
-                return unusable(format!("it is over the limit of {limit} bytes"));
+                return unusable(format!(
+                    "it is over the limit of {limit} bytes: raise that (`--max-reply`, or \
+                     `Options::reply_bytes`) and make the same call again; it will not be charged twice"
+                ));
             }
             Err(_) => return Reply::lost("the reply was cut short"),
         };
@@ -50,7 +53,8 @@ impl Request<'_> {
             let Ok(output) = serde_json::from_slice::<Output>(&body) else {
                 return unusable("it is no JSON object".into());
             };
-            let fate = if charged || !output.is_error() { Fate::Charged } else { Fate::Unspent };
+            let fate =
+                if charged.unwrap_or(!output.is_error()) { Fate::Charged } else { Fate::Unspent };
             return Reply { result: Ok(output), fate: Some(fate), demand: None };
         }
         let Ok(problem) = serde_json::from_slice::<Problem>(&body) else {

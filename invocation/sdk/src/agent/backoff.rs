@@ -1,0 +1,29 @@
+//! Ever longer waits between attempts.
+
+use std::time::{Duration, Instant};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// Waits that double, for a time that starts with the first.
+pub(super) struct Backoff {
+    next: Duration,
+    limit: Duration,
+    since: Option<Instant>,
+}
+
+impl Backoff {
+    pub(super) fn new(limit: Duration) -> Self {
+        Self { next: FIRST_PAUSE, limit, since: None }
+    }
+
+    /// Returns false, at once, if the time is up.
+    pub(super) async fn wait(&mut self) -> bool {
+        if self.since.get_or_insert_with(Instant::now).elapsed() + self.next > self.limit {
+            return false;
+        }
+        tokio::time::sleep(self.next).await;
+        self.next = (self.next * 2).min(LONGEST_PAUSE);
+        true
+    }
+}
