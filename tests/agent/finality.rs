@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use toolbooth_protocol::ChannelStatus;
+use toolbooth_protocol::{ChannelId, ChannelStatus};
 use toolbooth_sdk::{Options, Stage};
 use toolbooth_transport::Code;
 
@@ -13,6 +13,18 @@ use super::{
     recovery::until_sent,
 };
 use crate::support::{Shop, World, eventually, sealing, tokens};
+
+/// Longer than a test's patience, as Polkadot Hub's lag is beside the default patience.
+const LONG_LAG: [&str; 5] = ["--like-hub", "--block-time", "250ms", "--finality-lag", "6"];
+
+/// Waits until the best block has the channel as no longer open.
+async fn until_closing(world: &World, channel: ChannelId) {
+    eventually("a block holds the change", async || {
+        let channel = world.registry.best().await.ok()?.channel(channel).await.ok()??;
+        (channel.status != ChannelStatus::Open).then_some(())
+    })
+    .await;
+}
 
 #[tokio::test]
 async fn a_call_that_is_dropped_while_it_pays_is_paid_once() {
@@ -40,19 +52,12 @@ async fn the_wait_for_a_gateway_to_close_does_not_count_the_wait_for_finality() 
 
     // The first is dropped, so the second finds a request that is in a block and not final.
     until_sent(world, agent.close_channel(channel)).await;
-    eventually("a block holds the request", async || {
-        let channel = world.registry.best().await.ok()?.channel(channel).await.ok()??;
-        (channel.status != ChannelStatus::Open).then_some(())
-    })
-    .await;
+    until_closing(world, channel).await;
     let closed = agent.close_channel(channel).await.unwrap();
 
     assert_eq!((closed.status, closed.refund), (Stage::Closed, Some(tokens("4.75"))));
     assert_eq!(world.view().await.channel(channel).await.unwrap(), None);
 }
-
-/// Longer than that test's patience, as Polkadot Hub's lag is beside the default patience.
-const LONG_LAG: [&str; 5] = ["--like-hub", "--block-time", "250ms", "--finality-lag", "6"];
 
 #[tokio::test]
 async fn a_close_that_waits_for_finality_holds_up_no_call() {
@@ -94,4 +99,22 @@ async fn a_gateway_whose_node_has_yet_to_see_a_deposit_is_asked_again() {
     let payloads = front.payloads();
     assert_eq!(payloads.len(), 6);
     assert!(payloads.chunks(2).all(|pair| pair[0]["secret"] == pair[1]["secret"]));
+}
+
+#[tokio::test]
+async fn a_close_that_is_not_final_yet_fails_no_call_that_would_have_topped_up() {
+    let shop = Shop::with(World::lagging().await, "0.25", &[]).await;
+    let (world, buyer) = (&shop.world, shop.world.buyer());
+    let (channel, agent) = (open(&buyer, &shop, "0.25").await, agent(world, &buyer));
+    echo(&agent, &shop, "uses up the deposit").await.unwrap();
+    let call = async {
+        until_closing(world, channel).await;
+        echo(&agent, &shop, "x").await
+    };
+
+    let (closed, answer) =
+        tokio::join!(world.registry.close_channel(&world.creator, channel), call);
+
+    closed.unwrap();
+    assert_ne!(answer.unwrap().receipt.unwrap().channel, Some(channel));
 }

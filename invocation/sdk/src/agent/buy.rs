@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use toolbooth_client::Error as ChainError;
-use toolbooth_protocol::Amount;
+use toolbooth_protocol::{Amount, ToolError};
 use toolbooth_transport::Output;
 
 use super::{
@@ -143,7 +143,7 @@ impl Agent {
             }
             let Some(outlay) = self.worthwhile_deposit(call, 0).await? else { break };
             match self.deposit(&call.tool.state, outlay, true, turn).await {
-                Err(error) if is_too_dear(&error) => break,
+                Err(error) if stops_only_deposits(&error) => break,
                 made => made?,
             };
             call.use_allowance();
@@ -162,7 +162,7 @@ impl Agent {
                 tracing::warn!("paying directly: {error}");
                 return Ok(None);
             }
-            Err(error) if is_too_dear(&error) => return Ok(None),
+            Err(error) if stops_only_deposits(&error) => return Ok(None),
             outlay => Outlay { deposit: Amount::ZERO, ..outlay? },
         };
         let spendable = self.spendable().await?;
@@ -200,14 +200,15 @@ async fn offer(call: Call<'_>, request: &Request<'_>) -> Result<Offer> {
     Ok(offer)
 }
 
-/// Whether a direct payment may succeed where a deposit did not: it needs less of everything.
-fn is_too_dear(error: &Error) -> bool {
+/// Whether a direct payment may succeed where a deposit did not. It needs less of everything, and
+/// no channel, whose close may be in a block that is not final yet.
+fn stops_only_deposits(error: &Error) -> bool {
+    use ChainError::{DepositTooHigh, InsufficientFunds, Refused};
     matches!(
         error,
         Error::OverBudget { .. }
             | Error::DepositsElsewhere { .. }
-            | Error::Chain(
-                ChainError::InsufficientFunds { .. } | ChainError::DepositTooHigh { .. }
-            )
+            | Error::Chain(InsufficientFunds { .. } | DepositTooHigh { .. })
+            | Error::Chain(Refused(ToolError::ChannelClosing(_) | ToolError::ChannelClosed(_)))
     )
 }

@@ -174,11 +174,13 @@ impl Agent {
         match outcome {
             Ok((id, receipt)) => {
                 // The chain rounds a deposit up, and the signer may have added to it elsewhere.
-                let channel = self.registry().finalized().await?.channel(*id).await?;
-                let deleted = Change::Seen { id: *id, deposit: book.deposit, stage: Stage::Closed };
+                let block = self.registry().chain().block(receipt.block).await?;
+                let channel = self.registry().at(block).channel(*id).await?;
+                let (deposit, stage) = channel
+                    .map_or((book.deposit, Stage::Closed), |it| (it.deposit, it.status.into()));
                 self.wallet().record([
                     landed(key, Amount::ZERO, receipt)?,
-                    channel.map_or(Entry::Channel(key, deleted), |channel| seen(key, &channel)),
+                    Entry::Channel(key, Change::Seen { id: *id, deposit, stage }),
                     Entry::Channel(key, Change::Concluded),
                 ])?;
             }
