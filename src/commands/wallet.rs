@@ -123,7 +123,7 @@ impl Withdraw {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let (signer, registry) = (session.signer()?, session.registry().await?);
         let to = match self.to {
-            Some(to) => registry.chain().payout_address(to).await?,
+            Some(to) => registry.chain().map_payout_address(&signer, to).await?,
             None => signer.address(),
         };
         let amount = registry.finalized().await?.credit(signer.address()).await?;

@@ -7,7 +7,7 @@ use toolbooth_protocol::{Amount, limits::CLOSE_DELAY_BLOCKS};
 use toolbooth_sdk::{Options, Stage};
 
 use super::{
-    HELLO, HUB_MONEY, agent, agent_with, amount, assert_all_counted, echo,
+    HELLO, agent, agent_with, amount, assert_all_counted, echo,
     front::{Front, demand},
     funds, open, payments, times,
 };
@@ -182,8 +182,7 @@ async fn the_deposit_after_a_top_up_is_the_chain_s() {
 
 #[tokio::test]
 async fn nothing_is_deposited_on_a_chain_that_cannot_verify_vouchers() {
-    let world = World::with(&[&HUB_MONEY[..], &["--no-voucher-check"]].concat()).await;
-    let shop = Shop::with(world, "0.0001", &[]).await;
+    let shop = Shop::with(World::on_older_hub().await, "0.0001", &[]).await;
     let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
     let (id, before) = (shop.tool.to_string(), funds(world).await);
 

@@ -1,6 +1,6 @@
 //! A seeded sequence of calls that are answered, fail, lose their replies or are dropped.
 
-use std::{env, time::Duration};
+use std::time::Duration;
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use toolbooth_sdk::Agent;
@@ -10,7 +10,7 @@ use super::{
     front::{Act, Front},
     funds,
 };
-use crate::support::{Conduct, Shop, World};
+use crate::support::{Conduct, Shop, World, seed};
 
 const SEED: u64 = 11;
 
@@ -58,9 +58,7 @@ async fn play(shop: &Shop, front: &Front, agent: &Agent, steps: u32, random: &mu
 }
 
 async fn simulate(world: World) {
-    let seed = env::var("TEST_SEED").map_or(SEED, |seed| seed.parse().unwrap());
-    println!("TEST_SEED={seed}");
-    let random = &mut StdRng::seed_from_u64(seed);
+    let random = &mut StdRng::seed_from_u64(seed(SEED));
     let shop = Shop::with(world, "0.25", &[]).await;
     let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
     let (agent, before) = (agent(world, &buyer), funds(world).await);
