@@ -183,7 +183,7 @@ impl Chain {
         if let Some(runtime) = runtimes.get(&version) {
             return Ok(runtime.clone());
         }
-        let runtime = self.node().load_runtime(block).await?;
+        let runtime = Box::pin(self.node().load_runtime(block)).await?;
         Ok(runtimes.entry(version).insert_entry(runtime).get().clone())
     }
 

@@ -53,7 +53,7 @@ impl Chain {
         let mut searched = pending.birth;
         let watch = async {
             loop {
-                match self.search(pending, &mut searched).await {
+                match Box::pin(self.search(pending, &mut searched)).await {
                     Ok(None) => {}
                     Ok(Some(outcome)) => return Some(outcome),
                     Err(error) if error.is_transient() => {

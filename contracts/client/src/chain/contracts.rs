@@ -37,7 +37,7 @@ impl Chain {
         call: &ContractCall,
     ) -> Result<DryRun> {
         let arguments = self.call_arguments(signer.id(), call.contract, call.value, &call.input);
-        self.rehearse(signer, "call", &arguments, call.explain).await
+        Box::pin(self.rehearse(signer, "call", &arguments, call.explain)).await
     }
 
     /// Checks that a call would succeed, and maps the signer's account if it must be.
@@ -46,7 +46,7 @@ impl Chain {
         signer: &Signer,
         call: &ContractCall,
     ) -> Result<DryRun> {
-        self.with_mapped_signer(signer, || self.rehearse_call(signer, call)).await
+        Box::pin(self.with_mapped_signer(signer, || self.rehearse_call(signer, call))).await
     }
 
     /// Calls a contract, and waits until that is final.
@@ -114,7 +114,7 @@ impl Chain {
         let arguments = (signer.id(), 0u128, NO_LIMITS, (CODE_UPLOAD, code), input, Some(salt));
         let arguments = arguments.encode();
         let rehearse = || self.rehearse(signer, "instantiate", &arguments, explain);
-        let run = self.with_mapped_signer(signer, rehearse).await?;
+        let run = Box::pin(self.with_mapped_signer(signer, rehearse)).await?;
         let address =
             run.deployed_to.ok_or_else(|| Error::unsupported("its dry runs give no address"))?;
 

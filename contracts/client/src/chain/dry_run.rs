@@ -121,7 +121,7 @@ impl Chain {
         };
         // The newest runtime is nearly always the block's, and guessing so saves a round trip.
         let guess = self.latest_runtime().await.has_versioned(method);
-        let (runtime, reply) = tokio::join!(self.runtime_after(block), call(guess));
+        let (runtime, reply) = tokio::join!(self.runtime_after(block), Box::pin(call(guess)));
         let runtime = runtime?;
         let output =
             if runtime.has_versioned(method) == guess { reply } else { call(!guess).await };

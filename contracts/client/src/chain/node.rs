@@ -56,7 +56,8 @@ impl Node {
         if let Some(link) = current.as_ref().filter(|link| link.heads.has_changed().is_ok()) {
             return Ok(link.clone());
         }
-        let (link, found) = Link::open(&self.url).await?;
+        // Boxed, like the other large futures here, or every caller's future would hold a copy.
+        let (link, found) = Box::pin(Link::open(&self.url)).await?;
         if found != self.genesis {
             return Err(Error::WrongChain { expected: self.genesis, found });
         }

@@ -99,8 +99,10 @@ impl Chain {
         journal: Journal<'_>,
     ) -> Result<Outcome> {
         self.check_signer(signer)?;
-        let attempt =
-            || async { self.confirm(&self.submit(signer, call, journal).await?, purpose).await };
+        let attempt = || async {
+            let pending = Box::pin(self.submit(signer, call, journal)).await?;
+            self.confirm(&pending, purpose).await
+        };
         let backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(20))
             .with_max_delay(Duration::from_secs(1))
