@@ -7,6 +7,7 @@ mod dapp;
 mod examples;
 mod explorer;
 mod gateway;
+mod guides;
 mod hub;
 mod indexer;
 mod install;
