@@ -14,11 +14,11 @@ mod recovery;
 mod repeats;
 mod simulation;
 
-use std::{fs, path::PathBuf};
+use std::fs;
 
 use serde_json::{Value, json};
 use toolbooth_protocol::{Amount, ChannelId};
-use toolbooth_sdk::{Agent, Answer, Error, Method, Options, Stage};
+use toolbooth_sdk::{Agent, Answer, Error, Method, Options, Stage, Wallet};
 
 use crate::support::{Cli, Shop, World, tokens};
 
@@ -61,10 +61,13 @@ async fn payments(world: &World) -> u64 {
     world.view().await.info().await.unwrap().totals.payments
 }
 
-/// The files of direct payments in the folder `shelf`, under the buyer's `payments`.
-fn payment_files(buyer: &Cli, shelf: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(buyer.folder().join("payments").join(shelf)).into_iter().flatten();
-    entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect()
+/// How many of the buyer's direct payments its journal has as unspent, and how many as spent.
+fn direct_payments(buyer: &Cli) -> (usize, usize) {
+    let journal = fs::read_to_string(buyer.folder().join("wallet/journal.jsonl")).unwrap();
+    let count = |entry| journal.matches(&format!(r#"{{"payment_{entry}":"#)).count();
+    let receipts = Wallet::open(buyer.folder()).unwrap().receipts().unwrap();
+    let spent = receipts.iter().filter(|receipt| receipt.transaction.is_some()).count();
+    (count("created") - count("removed"), spent)
 }
 
 fn amount(value: &Value) -> Amount {

@@ -8,9 +8,9 @@ use toolbooth_protocol::{Amount, Hash};
 use toolbooth_sdk::{ToolFailure, ToolResult};
 
 use super::{
-    HELLO, amount, direct_agent, echo,
+    HELLO, amount, direct_agent, direct_payments, echo,
     front::{Act, Front},
-    funds, open, payment_files, payments, times,
+    funds, open, payments, times,
 };
 use crate::support::{Conduct, Shop, tokens};
 
@@ -82,7 +82,7 @@ async fn a_payment_stays_good_through_failures_and_repricing() {
 
     assert_eq!(amount(&called["amount_paid"]), shop.price);
     assert_eq!(payments(&shop.world).await, 1);
-    assert_eq!((payment_files(&buyer, "").len(), payment_files(&buyer, "spent").len()), (0, 1));
+    assert_eq!(direct_payments(&buyer), (0, 1));
 }
 
 #[tokio::test]
@@ -131,6 +131,7 @@ async fn call_spends_what_pay_paid_in_this_release_and_the_first() {
         "payer": world.agent.address(),
     });
     let mut memos = vec![new["memo"].clone()];
+    fs::create_dir(buyer.folder().join("payments/pending")).unwrap();
     for (secret, send) in [(Hash([1; 32]), true), (Hash([2; 32]), false)] {
         let (memo, lines) = (Hash::keccak(secret.0), Mutex::new(Vec::new()));
         let save = |pending: &Pending| {
@@ -172,5 +173,6 @@ async fn a_payment_that_was_spent_elsewhere_is_put_aside() {
     let called = buyer.json(&["call", &id, "--args", r#"{"text":"other"}"#]).await;
 
     assert_ne!(amount(&called["amount_paid"]), Amount::ZERO);
-    assert_eq!((payments(&shop.world).await, payment_files(&buyer, "refused").len()), (2, 1));
+    let refused = fs::read_dir(buyer.folder().join("payments/refused")).unwrap();
+    assert_eq!((payments(&shop.world).await, refused.count()), (2, 1));
 }

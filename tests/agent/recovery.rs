@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use toolbooth_protocol::{ChannelId, ChannelStatus};
 
 use super::{
-    HELLO, agent, amount, assert_all_agree, echo,
+    HELLO, agent, amount, assert_all_agree, direct_payments, echo,
     front::{Act, Front},
-    funds, open, payment_files, payments, times,
+    funds, open, payments, times,
 };
 use crate::support::{Cli, Conduct, Shop, World, eventually, sealing, tokens};
 
@@ -48,7 +48,7 @@ async fn a_direct_call_is_killed_at_every_stage() {
     kill_at_every_stage(&shop, &buyer).await;
 
     assert_eq!((payments(&shop.world).await, shop.state().await.volume), (4, tokens("1")));
-    assert_eq!((payment_files(&buyer, "").len(), payment_files(&buyer, "spent").len()), (0, 4));
+    assert_eq!(direct_payments(&buyer), (0, 4));
 }
 
 #[tokio::test]

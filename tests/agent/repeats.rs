@@ -1,15 +1,15 @@
 //! An answer that was charged and never came is fetched by the same call, for no second charge.
 
-use std::fs;
+use std::{fs, time::UNIX_EPOCH};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use toolbooth_protocol::Hash;
 use toolbooth_sdk::{Agent, Answer, Error, Options, Stage};
 
 use super::{
-    HELLO, agent_with, direct_agent, echo,
+    HELLO, agent_with, direct_agent, direct_payments, echo,
     front::{Act, Front},
-    open, payment_files, payments, times,
+    open, payments, times,
 };
 use crate::support::{Shop, tokens};
 
@@ -63,15 +63,10 @@ async fn a_request_that_release_2_stored_still_finds_its_payment() {
         }
         let agent = direct_agent(&shop.world, &buyer);
         front.interrupt(Act::HoldReply, call(&agent, &shop, arguments)).await;
-        let mut files = payment_files(&buyer, "");
-        files.push(buyer.folder().join("wallet/journal.jsonl"));
-        let mut rewritten = 0;
-        for path in files {
-            let text = fs::read_to_string(&path).unwrap();
-            rewritten += text.matches(&new).count();
-            fs::write(path, text.replace(&new, &old)).unwrap();
-        }
-        assert!(rewritten > 0);
+        let path = buyer.folder().join("wallet/journal.jsonl");
+        let journal = fs::read_to_string(&path).unwrap();
+        assert!(journal.contains(&new));
+        fs::write(path, journal.replace(&new, &old)).unwrap();
 
         assert_eq!(run(call(&direct_agent(&shop.world, &buyer), &shop, arguments).await), round);
     }
@@ -137,4 +132,28 @@ async fn an_answer_that_was_over_the_limit_is_fetched_with_a_higher_one() {
 
     assert_eq!(shop.total("served").await, times(3, shop.price));
     assert_eq!(wide.wallet().spending().unwrap().tools[&shop.tool], times(3, shop.price));
+}
+
+#[tokio::test]
+async fn a_payment_file_of_release_2_brings_its_request_into_the_journal() {
+    let shop = Shop::new("0.25").await;
+    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let agent = direct_agent(world, &buyer);
+    let path = agent.pay(shop.tool, None).await.unwrap().secret_file;
+    front.interrupt(Act::HoldReply, call(&agent, &shop, HELLO)).await;
+    let time = UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let request = Hash::keccak(format!("echo\0{HELLO}"));
+    let presented = json!({ "presented": { "request": request, "time": time } });
+    // A crash cut one of its lines short.
+    let file = format!("{}\n{{\"pres\n{presented}", fs::read_to_string(&path).unwrap());
+    let upgraded = world.buyer();
+    fs::create_dir(upgraded.folder().join("payments")).unwrap();
+    let path = upgraded.write(&format!("payments/{}", path.file_name().unwrap().display()), file);
+
+    assert_eq!(run(echo(&direct_agent(world, &upgraded), &shop, "other").await), 2);
+    assert_eq!(direct_payments(&upgraded), (1, 1));
+    assert_eq!(run(call(&direct_agent(world, &upgraded), &shop, HELLO).await), 1);
+
+    assert_eq!((direct_payments(&upgraded), payments(world).await), ((0, 2), 2));
+    assert!(!path.exists());
 }

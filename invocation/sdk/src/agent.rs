@@ -42,7 +42,11 @@ use self::{
 use crate::{
     error::{Error, Result},
     policy::{Budget, Cost, Outlay, Policy},
-    wallet::{Purpose, Receipt, State, Wallet},
+    wallet::{
+        Wallet,
+        receipt::{Purpose, Receipt},
+        state::State,
+    },
 };
 
 /// How often one call starts again because its tool has changed.

@@ -1,37 +1,35 @@
 //! What a data folder remembers: policy, spending, channels and payments.
 
-mod book;
+pub(crate) mod book;
+pub(crate) mod direct;
 mod journal;
 mod locks;
-mod payments;
-mod state;
+mod payment_file;
+pub(crate) mod receipt;
+pub(crate) mod state;
+pub(crate) mod system;
 
 use std::{
     io,
     path::{Path, PathBuf},
     sync::Arc,
-    time::UNIX_EPOCH,
 };
 
-use serde::{Deserialize, Serialize};
 use toolbooth_files::create_private_dir;
-use toolbooth_protocol::{Address, Amount, ChannelId, Hash, ToolDefinition, ToolId};
+use toolbooth_protocol::{Amount, Hash, ToolDefinition, ToolId};
 
-pub use self::book::Stage;
-use self::journal::Journal;
-pub(crate) use self::{
-    book::{Book, Change, OpenCall},
+use self::{
+    book::Change,
+    direct::DirectPayment,
+    journal::Journal,
     locks::Locks,
-    payments::{Made, PaymentFile, Progress},
+    receipt::Receipt,
     state::{Entry, State},
 };
 use crate::{
     error::Result,
     policy::{Approval, Grant, Pin, Policy, Spending},
 };
-
-/// Seconds in a day, which is also how long a gateway keeps an answer.
-pub(crate) const DAY: u64 = 86_400;
 
 /// A data folder's policy and spending. It needs no node, and any number of processes may share it.
 #[derive(Clone)]
@@ -40,41 +38,8 @@ pub struct Wallet(Arc<Files>);
 struct Files {
     journal: Journal,
     locks: Locks,
+    /// The folder of [payment files](payment_file).
     payments: PathBuf,
-}
-
-/// What one answer cost.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Receipt {
-    /// The tool.
-    pub tool_id: ToolId,
-    /// The function that was called.
-    pub function: String,
-    /// The price that was paid, by the chain's word and not the gateway's.
-    pub amount: Amount,
-    /// A direct payment's chain fee.
-    pub fee: Amount,
-    /// The existential deposits with which a direct payment opened its payees' accounts.
-    #[serde(default)]
-    pub new_accounts: Amount,
-    /// The payment's memo.
-    pub memo: Hash,
-    /// When the answer came, in Unix seconds.
-    pub time: u64,
-    /// The channel, if it was paid by voucher.
-    pub channel: Option<ChannelId>,
-    /// The transaction, if it was paid directly.
-    pub transaction: Option<Hash>,
-}
-
-/// Who pays for what.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Purpose {
-    pub(crate) genesis: Hash,
-    pub(crate) contract: Address,
-    pub(crate) tool: ToolId,
-    pub(crate) payer: Address,
 }
 
 impl Wallet {
@@ -82,11 +47,30 @@ impl Wallet {
     pub fn open(data_dir: &Path) -> Result<Self> {
         let folder = data_dir.join("wallet");
         create_private_dir(&folder)?;
-        Ok(Self(Arc::new(Files {
+        let wallet = Self(Arc::new(Files {
             journal: Journal::open(&folder)?,
             locks: Locks::open(&folder)?,
             payments: data_dir.join("payments"),
-        })))
+        }));
+        wallet.import_payments()?;
+        Ok(wallet)
+    }
+
+    /// Takes in the payment files that the journal lacks. That of a finalized payment stays until
+    /// the payment is spent, since `pay` gave its path to the user.
+    fn import_payments(&self) -> Result<()> {
+        // Under the journal's lock, so that no payment is spent between its listing and its entry.
+        let files = self.update(|state, entries| {
+            let files = payment_file::list(&self.0.payments)?;
+            let new = files.iter().filter(|(_, it)| !state.payments.contains_key(&it.memo()));
+            entries.extend(new.map(|(_, payment)| Entry::PaymentCreated(payment.clone().into())));
+            Ok(files)
+        })?;
+        for (path, _) in files.iter().filter(|(_, payment)| payment.finalized.is_none()) {
+            self.0.journal.file().0.sync_data()?;
+            payment_file::remove(path)?;
+        }
+        Ok(())
     }
 
     /// The stored policy.
@@ -181,6 +165,19 @@ impl Wallet {
         self.0.journal.update(decide)
     }
 
+    /// Marks what `find` gives as this process's own, in one step. Nearly always it gives nothing,
+    /// and learning that takes no lock.
+    pub(crate) fn take<T>(
+        &self,
+        find: impl Fn(&State) -> Option<T>,
+        mark: impl FnOnce(&T) -> Entry,
+    ) -> Result<Option<T>> {
+        if self.read(&find)?.is_none() {
+            return Ok(None);
+        }
+        self.update(|state, entries| Ok(find(state).inspect(|found| entries.push(mark(found)))))
+    }
+
     pub(crate) fn record(&self, new: impl IntoIterator<Item = Entry>) -> Result<()> {
         self.update(|_, entries| {
             entries.extend(new);
@@ -202,18 +199,18 @@ impl Wallet {
         &self.0.locks
     }
 
-    /// The folder of direct payments.
-    pub(crate) fn payments(&self) -> &Path {
-        &self.0.payments
+    /// Writes a copy of a payment for other programs to read. Returns its path.
+    pub(crate) fn export_payment(&self, payment: &DirectPayment) -> Result<PathBuf> {
+        Ok(payment_file::write(&self.0.payments, payment)?)
     }
-}
 
-pub(crate) fn unix_now() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
-}
-
-pub(crate) fn random<const N: usize>() -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes)?;
-    Ok(bytes)
+    /// Forgets a payment that can buy nothing more. If that is only its gateway's word, its secret
+    /// is put in `refused/`.
+    pub(crate) fn remove_payment(&self, payment: &DirectPayment, refused: bool) -> Result<()> {
+        if refused {
+            payment_file::write(&self.0.payments.join("refused"), payment)?;
+        }
+        payment_file::remove(&payment_file::path(&self.0.payments, payment))?;
+        self.record([Entry::PaymentRemoved(payment.memo())])
+    }
 }

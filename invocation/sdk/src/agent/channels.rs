@@ -16,7 +16,11 @@ use super::{
 use crate::{
     error::{Error, Result},
     policy::Outlay,
-    wallet::{Book, Change, Entry, Stage, random},
+    wallet::{
+        book::{Book, Change, Stage},
+        state::Entry,
+        system::random,
+    },
 };
 
 /// A deposit's transaction: with the channel's id, if it succeeded.

@@ -15,7 +15,11 @@ use super::{
 use crate::{
     error::{Error, Result},
     policy::Cost,
-    wallet::{Book, Change, Entry, Stage, random, unix_now},
+    wallet::{
+        book::{Book, Change, Stage},
+        state::Entry,
+        system::{random, unix_now},
+    },
 };
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(3600);

@@ -1,11 +1,8 @@
 //! Paying for one call with one transaction, and spending such a payment.
 
-use std::{
-    path::PathBuf,
-    sync::atomic::{AtomicBool, Ordering},
-    time::{Duration, Instant},
-};
+use std::path::PathBuf;
 
+use parking_lot::Mutex;
 use toolbooth_client::{Action, Error as ChainError, Paid, Pending};
 use toolbooth_protocol::{Amount, Hash, ToolId, ToolState};
 use toolbooth_transport::{
@@ -20,11 +17,14 @@ use super::{
 use crate::{
     error::{Error, Result},
     policy::Outlay,
-    wallet::{Entry, Made, PaymentFile, Progress, Receipt, unix_now},
+    wallet::{
+        Wallet,
+        direct::{DirectPayment, Finalized, PaymentChange},
+        receipt::Receipt,
+        state::{Entry, State},
+        system::unix_now,
+    },
 };
-
-/// How long calls through a channel go on before they look again for a direct payment on file.
-const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A direct payment that a later call will spend.
 #[derive(Clone, Debug)]
@@ -32,26 +32,31 @@ const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Prepaid {
     /// What the contract booked.
     pub paid: Paid,
-    /// Where its secret is kept.
+    /// A copy of its secret, which is there until the wallet spends it.
     pub secret_file: PathBuf,
+}
+
+/// A payment that no other call can take until this is dropped.
+struct HeldPayment<'a> {
+    wallet: &'a Wallet,
+    payment: DirectPayment,
 }
 
 impl Agent {
     /// Pays for one later call of `tool`, or finishes such a payment that was interrupted.
     /// The caps and the tool's pin hold, but nobody is asked.
     pub async fn pay(&self, tool: ToolId, max_price: Option<Amount>) -> Result<Prepaid> {
-        let (folder, purpose) = (self.wallet().payments(), self.purpose(tool));
-        for (path, _) in PaymentFile::list(folder, purpose)? {
-            if let Some(file) =
-                PaymentFile::take(folder, path, purpose).filter(PaymentFile::is_pending)
-                && let Some((file, paid)) = self.finish_payment(file).await?
-            {
-                return Ok(Prepaid { paid, secret_file: file.path });
+        let (held, paid) = loop {
+            let Some(mut held) = self.take(tool, |payment| payment.finalized.is_none())? else {
+                let state = self.permit_payment(tool, max_price).await?;
+                break self.pay_directly(&state, self.direct_outlay(&state).await?).await?;
+            };
+            if let Some(paid) = self.finish_payment(&mut held).await? {
+                break (held, paid);
             }
-        }
-        let state = self.permit_payment(tool, max_price).await?;
-        let (file, paid) = self.pay_directly(&state, self.direct_outlay(&state).await?).await?;
-        Ok(Prepaid { paid, secret_file: file.path })
+        };
+        self.wallet().sync().await?;
+        Ok(Prepaid { paid, secret_file: self.wallet().export_payment(&held.payment)? })
     }
 
     pub(super) async fn pay_and_present(
@@ -62,8 +67,8 @@ impl Agent {
         let outlay = self.direct_outlay(&call.tool.state).await?;
         self.permit_outlay(call, outlay).await?;
         call.use_allowance();
-        let (file, _) = self.pay_directly(&call.tool.state, outlay).await?;
-        self.present_payment(call, request, file).await
+        let (held, _) = self.pay_directly(&call.tool.state, outlay).await?;
+        self.present_payment(call, request, held).await
     }
 
     /// What a direct payment would take, if the caps allow it.
@@ -74,21 +79,11 @@ impl Agent {
     }
 
     pub(super) fn has_kept_payment(&self, call: Call<'_>) -> Result<bool> {
-        let files = self.payments_on_file(call)?;
-        Ok(files.iter().any(|(_, progress)| progress.made.is_some() && progress.request.is_none()))
+        let is_kept = |it: &DirectPayment| it.finalized.is_some() && it.request().is_none();
+        self.wallet().read(|state| self.find(state, call.slot.id, is_kept).is_some())
     }
 
-    fn payments_on_file(&self, call: Call<'_>) -> Result<Vec<(PathBuf, Progress)>> {
-        let just_looked = call.slot.unpaid_at.lock().is_some_and(|at| at.elapsed() < SCAN_INTERVAL);
-        if just_looked && self.is_covered(call)? {
-            return Ok(Vec::new());
-        }
-        let files = PaymentFile::list(self.wallet().payments(), self.purpose(call.slot.id))?;
-        *call.slot.unpaid_at.lock() = files.is_empty().then(Instant::now);
-        Ok(files)
-    }
-
-    /// Makes the call with a payment on file, if there is one that the gateway takes. With
+    /// Makes the call with an earlier payment, if there is one that the gateway takes. With
     /// `repeats_only`, it must be one that this request was sent with.
     pub(super) async fn redeem(
         &self,
@@ -96,31 +91,15 @@ impl Agent {
         request: &Request<'_>,
         repeats_only: bool,
     ) -> Result<Option<Answer>> {
-        let (folder, purpose) = (self.wallet().payments(), self.purpose(call.slot.id));
         // One that was sent with another request is kept for the answer that it may have bought.
-        let fits = |progress: &Progress| {
-            progress.request.map_or(!repeats_only, |sent| request.id.matches(sent))
+        let fits = |payment: &DirectPayment| {
+            payment.request().map_or(!repeats_only, |sent| request.id.matches(sent))
         };
-        let mut files = self.payments_on_file(call)?;
-        files.retain(|(_, progress)| fits(progress));
-        // First one that may have bought this very answer, then the oldest.
-        files.sort_by_key(|(_, progress)| {
-            (progress.request.is_none(), progress.made.map_or(u64::MAX, |made| made.sequence))
-        });
-
-        for (path, _) in files {
-            let Some(mut file) = PaymentFile::take(folder, path, purpose) else { continue };
-            if !fits(&file.progress) {
-                continue;
-            }
-            if file.is_pending() {
-                let Some((finished, _)) = self.finish_payment(file).await? else { continue };
-                file = finished;
-            }
-            if file.progress.made.is_some() {
-                match self.present_payment(call, request, file).await {
+        while let Some(mut held) = self.take(call.slot.id, fits)? {
+            if held.payment.finalized.is_some() || self.finish_payment(&mut held).await?.is_some() {
+                match self.present_payment(call, request, held).await {
                     Err(error) if is_worthless(&error) => {
-                        tracing::warn!("a payment on file was refused: {error}")
+                        tracing::warn!("an earlier payment was refused: {error}")
                     }
                     answer => return answer.map(Some),
                 }
@@ -129,34 +108,64 @@ impl Agent {
         Ok(None)
     }
 
+    /// Of the payments that fit and are not in use, one that may have bought an answer, or else the
+    /// oldest.
+    fn find(
+        &self,
+        state: &State,
+        tool: ToolId,
+        fits: impl Fn(&DirectPayment) -> bool,
+    ) -> Option<DirectPayment> {
+        let (purpose, locks) = (self.purpose(tool), self.wallet().locks());
+        let all = state.payments.values();
+        all.filter(|it| it.purpose == purpose && fits(it) && locks.is_free(it.holder))
+            .min_by_key(|it| {
+                (it.request().is_none(), it.finalized.map_or(u64::MAX, |at| at.sequence))
+            })
+            .cloned()
+    }
+
+    fn take(
+        &self,
+        tool: ToolId,
+        fits: impl Fn(&DirectPayment) -> bool,
+    ) -> Result<Option<HeldPayment<'_>>> {
+        let wallet = self.wallet();
+        let mark = PaymentChange::Holder(Some(wallet.locks().holder));
+        let found = wallet
+            .take(|state| self.find(state, tool, &fits), |it| Entry::Payment(it.memo(), mark))?;
+        Ok(found.map(|payment| HeldPayment { wallet, payment }))
+    }
+
     async fn present_payment(
         &self,
         call: Call<'_>,
         request: &Request<'_>,
-        file: PaymentFile,
+        held: HeldPayment<'_>,
     ) -> Result<Answer> {
-        let made = file.progress.made.expect("only a payment that was made is presented");
-        let Made { sequence, receipt: transaction, .. } = made;
-        let (proof, memo) = (
-            Proof::Direct { block: transaction.block, sequence, secret: file.progress.secret },
-            file.memo(),
-        );
-        let amount = self.amount_of(made).await.unwrap_or(call.tool.state.price);
-        let before = if file.progress.request.is_some() { Fate::Unknown } else { Fate::Unspent };
-        file.record_presented(request.id.hash)?;
+        let (wallet, payment, memo) = (self.wallet(), &held.payment, held.payment.memo());
+        let finalized = payment.finalized.expect("only a finalized payment is presented");
+        let Finalized { sequence, receipt: transaction, .. } = finalized;
+        let proof = Proof::Direct { block: transaction.block, sequence, secret: payment.secret };
+        let amount = self.amount_of(finalized).await.unwrap_or(call.tool.state.price);
+        let before = if payment.request().is_some() { Fate::Unknown } else { Fate::Unspent };
+        let presented = PaymentChange::Presented { request: request.id.hash, time: unix_now() };
+        wallet.record([Entry::Payment(memo, presented)])?;
+        wallet.sync().await?;
 
         let (fate, result) = request.present(&proof, before).await;
         let mut kept = None;
         match fate {
-            Fate::Charged => file.retire("spent")?,
-            _ if result.as_ref().is_err_and(is_worthless) => file.retire("refused")?,
+            Fate::Charged => wallet.remove_payment(payment, false)?,
+            _ if result.as_ref().is_err_and(is_worthless) => {
+                wallet.remove_payment(payment, true)?
+            }
             Fate::Unspent => {
-                file.record_unspent()?;
+                wallet.record([Entry::Payment(memo, PaymentChange::Unspent)])?;
                 kept = Some(amount);
             }
             Fate::Unknown => {}
         }
-        *call.slot.unpaid_at.lock() = None;
         let receipt = (fate == Fate::Charged).then(|| Receipt {
             tool_id: call.slot.id,
             function: call.function.into(),
@@ -168,15 +177,18 @@ impl Agent {
             channel: None,
             transaction: Some(transaction.transaction),
         });
-        self.wallet().record(receipt.clone().map(Entry::Receipt))?;
+        wallet.record(receipt.clone().map(Entry::Receipt))?;
         match (result, kept) {
             (Err(error), Some(amount)) => Err(error.noting(&kept_notice(amount))),
             (result, _) => Ok(Answer { output: result?, receipt, kept }),
         }
     }
 
-    /// What a payment came to. If its file does not say, the chain does.
-    async fn amount_of(&self, Made { sequence, receipt, amount }: Made) -> Option<Amount> {
+    /// What a payment came to. If the wallet does not say, the chain does.
+    async fn amount_of(
+        &self,
+        Finalized { sequence, receipt, amount }: Finalized,
+    ) -> Option<Amount> {
         if amount.is_some() {
             return amount;
         }
@@ -184,64 +196,77 @@ impl Agent {
         logged.entry.event.payment().map(|payment| payment.amount)
     }
 
-    async fn pay_directly(&self, tool: &ToolState, outlay: Outlay) -> Result<(PaymentFile, Paid)> {
-        let secret = Secret::random()?;
-        let memo = secret.memo();
-        self.wallet().update(|state, entries| {
-            entries
-                .push(Entry::Held { key: memo, cost: self.allow_outlay(state, tool.id, outlay)? });
+    async fn pay_directly(
+        &self,
+        tool: &ToolState,
+        outlay: Outlay,
+    ) -> Result<(HeldPayment<'_>, Paid)> {
+        let (wallet, holder) = (self.wallet(), Some(self.wallet().locks().holder));
+        let payment = DirectPayment::new(self.purpose(tool.id), Secret::random()?, holder);
+        let memo = payment.memo();
+        wallet.update(|state, entries| {
+            let held = Entry::Held { key: memo, cost: self.allow_outlay(state, tool.id, outlay)? };
+            entries.extend([held, Entry::PaymentCreated(payment.clone().into())]);
             Ok(())
         })?;
-        let file = PaymentFile::create(self.wallet().payments(), self.purpose(tool.id), secret);
-        let mut file = file.inspect_err(|_| _ = self.wallet().record([unsent(memo)]))?;
-        self.wallet().sync().await?;
+        let mut held = HeldPayment { wallet, payment };
 
-        let signed = AtomicBool::new(false);
+        // This puts the secret on disk too.
+        let signed = Mutex::new(None);
         let save = |pending: &Pending| {
-            signed.store(true, Ordering::Relaxed);
-            file.record_signed(pending)
+            *signed.lock() = Some(pending.clone());
+            wallet.record_now(Entry::Payment(memo, PaymentChange::Signed(pending.clone())))
         };
-        match self.registry().pay_journaled(&self.0.signer, tool, memo, save).await {
-            Ok(paid) => {
-                self.record_paid(&mut file, &paid)?;
-                Ok((file, paid))
-            }
-            Err(error) => {
-                self.give_up(file, &error, signed.into_inner())?;
-                Err(error.into())
-            }
-        }
+        let outcome = self.registry().pay_journaled(&self.0.signer, tool, memo, save).await;
+        held.payment.signed = signed.into_inner();
+        held.conclude(&outcome)?;
+        Ok((held, outcome?))
     }
 
     /// Learns the outcome of a payment that was interrupted. Gives it if it was made.
-    async fn finish_payment(&self, mut file: PaymentFile) -> Result<Option<(PaymentFile, Paid)>> {
-        let Some(pending) = file.progress.pending.take() else {
-            self.wallet().record([unsent(file.memo())])?;
-            file.discard()?;
-            return Ok(None);
+    async fn finish_payment(&self, held: &mut HeldPayment<'_>) -> Result<Option<Paid>> {
+        let Some(pending) = &held.payment.signed else {
+            let memo = held.payment.memo();
+            return self
+                .wallet()
+                .record([unsent(memo), Entry::PaymentRemoved(memo)])
+                .map(|()| None);
         };
         tracing::info!("finishing an earlier payment first: {}", pending.transaction());
-        match self.registry().confirm_payment(&pending).await {
-            Ok(paid) => {
-                self.record_paid(&mut file, &paid)?;
-                Ok(Some((file, paid)))
-            }
-            Err(error) if self.give_up(file, &error, true)? => Ok(None),
-            Err(error) => Err(error.into()),
+        let outcome = self.registry().confirm_payment(pending).await;
+        match (held.conclude(&outcome)?, outcome) {
+            (false, Err(error)) => Err(error.into()),
+            (_, outcome) => Ok(outcome.ok()),
         }
     }
+}
 
-    fn record_paid(&self, file: &mut PaymentFile, paid: &Paid) -> Result<()> {
-        self.wallet().record([landed(file.memo(), paid.payment.amount, &paid.receipt)?])?;
-        Ok(file.record_paid(paid)?)
+impl HeldPayment<'_> {
+    /// Books the outcome of its transaction, if that is known. Returns whether it was.
+    fn conclude(&mut self, outcome: &std::result::Result<Paid, ChainError>) -> Result<bool> {
+        let memo = self.payment.memo();
+        let entries = match outcome {
+            Ok(Paid { payment, sequence, receipt, .. }) => {
+                let (sequence, amount) = (*sequence, Some(payment.amount));
+                let paid = PaymentChange::Paid(Finalized { sequence, receipt: *receipt, amount });
+                self.payment.apply(paid.clone());
+                [landed(memo, payment.amount, receipt)?, Entry::Payment(memo, paid)]
+            }
+            Err(error) => match failed(memo, error, self.payment.signed.is_some()) {
+                Some(booked) => [booked, Entry::PaymentRemoved(memo)],
+                None => return Ok(false),
+            },
+        };
+        self.wallet.record(entries).map(|()| true)
     }
+}
 
-    /// Forgets a payment if `error` shows that it will never be made. Returns whether it did.
-    fn give_up(&self, file: PaymentFile, error: &ChainError, signed: bool) -> Result<bool> {
-        let Some(entry) = failed(file.memo(), error, signed) else { return Ok(false) };
-        self.wallet().record([entry])?;
-        file.discard()?;
-        Ok(true)
+impl Drop for HeldPayment<'_> {
+    fn drop(&mut self) {
+        let release = Entry::Payment(self.payment.memo(), PaymentChange::Holder(None));
+        if let Err(error) = self.wallet.record([release]) {
+            tracing::warn!("a direct payment cannot be used until this process ends: {error}");
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::{
     policy::{Approver, Autonomy, Policy},
-    wallet::DAY,
+    wallet::system::DAY,
 };
 
 /// An agent's settings.

@@ -7,7 +7,7 @@ use toolbooth_protocol::{Address, Amount, Channel, ChannelId, Hash, Revision, To
 use super::Agent;
 use crate::{
     error::{Error, Result},
-    wallet::Stage,
+    wallet::book::Stage,
 };
 
 /// What a call would cost now.

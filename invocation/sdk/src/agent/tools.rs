@@ -48,8 +48,6 @@ pub(super) struct Slot {
     pub(super) vetted: AsyncMutex<Option<Revision>>,
     /// Whether its gateway's last offer had no channels.
     pub(super) direct_only: AtomicBool,
-    /// When it was last found to have no direct payment on file.
-    pub(super) unpaid_at: Mutex<Option<Instant>>,
     /// The last session key used, since deriving one costs as much as signing.
     pub(super) session: Mutex<Option<Signer>>,
     pub(super) upstream: Mutex<Option<Arc<Connected>>>,
@@ -95,7 +93,6 @@ impl Agent {
                 buyers: AtomicU32::default(),
                 vetted: AsyncMutex::default(),
                 direct_only: AtomicBool::default(),
-                unpaid_at: Mutex::default(),
                 session: Mutex::default(),
                 upstream: Mutex::default(),
             })

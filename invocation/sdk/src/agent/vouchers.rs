@@ -16,7 +16,13 @@ use super::{
 use crate::{
     error::{Error, Result},
     policy::Cost,
-    wallet::{Book, Change, Entry, OpenCall, Receipt, Stage, Wallet, unix_now},
+    wallet::{
+        Wallet,
+        book::{Book, Change, OpenCall, Stage},
+        receipt::Receipt,
+        state::Entry,
+        system::unix_now,
+    },
 };
 
 /// A call that is in a channel's book. Dropped unfinished, it waits there for the same request.
@@ -85,24 +91,15 @@ impl Agent {
         let (purpose, locks) = (self.purpose(call.slot.id), self.wallet().locks());
         let abandoned = |book: &Book| {
             let mut same = book.open_calls.values().filter(|open| request.id.matches(open.request));
-            let open =
-                same.find(|open| open.holder.is_none_or(|holder| !locks.is_alive(holder)))?;
-            Some((book.key, book.seed, *open))
+            Some((book.key, book.seed, *same.find(|open| locks.is_free(open.holder))?))
         };
-        // Nearly always there is none, and looking needs no lock.
-        if self.wallet().read(|state| state.books_for(purpose).find_map(abandoned).is_none())? {
-            return Ok(None);
-        }
-        let found = self.wallet().update(|state, entries| {
-            let found = state.books_for(purpose).find_map(abandoned);
-            entries.extend(found.map(|(key, _, open)| {
-                Entry::Channel(
-                    key,
-                    Change::Holder { memo: open.voucher.memo, holder: Some(locks.holder) },
-                )
-            }));
-            Ok(found)
-        })?;
+        let found = self.wallet().take(
+            |state| state.books_for(purpose).find_map(abandoned),
+            |(key, _, open)| {
+                let (memo, holder) = (open.voucher.memo, Some(locks.holder));
+                Entry::Channel(*key, Change::Holder { memo, holder })
+            },
+        )?;
         let Some(found) = found else { return Ok(None) };
 
         let mut reserved = self.hold(found, Fate::Unknown);

@@ -7,7 +7,7 @@ use toolbooth_client::Pending;
 use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, Hash, Revision, Voucher};
 use toolbooth_transport::x402::Secret;
 
-use super::{Purpose, unix_now};
+use super::{receipt::Purpose, system::unix_now};
 use crate::error::Result;
 
 /// Where a channel is in its life.

@@ -16,10 +16,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use toolbooth_files::{open_lock, replace};
 
-use super::{DAY, Entry, State, unix_now};
+use super::{
+    state::{Entry, State},
+    system::{DAY, unix_now},
+};
 use crate::error::{Error, Result};
 
-/// Format 2 has entries that a program of format 1 would take for damage.
+/// Format 2 holds direct payments, and other entries that a program of format 1 takes for damage.
 const FORMAT: u32 = 2;
 /// Bytes of changes after which the file starts again from a new snapshot.
 const CHANGE_BYTES: u64 = 512 * 1024;

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use toolbooth_files::{create_private_dir, open_lock};
 use toolbooth_protocol::ToolId;
 
-use super::random;
+use super::system::random;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -43,7 +43,12 @@ impl Locks {
         Ok(locks)
     }
 
-    pub(crate) fn is_alive(&self, holder: u64) -> bool {
+    /// Whether no living process holds what has this mark.
+    pub(crate) fn is_free(&self, holder: Option<u64>) -> bool {
+        holder.is_none_or(|holder| !self.is_alive(holder))
+    }
+
+    fn is_alive(&self, holder: u64) -> bool {
         holder == self.holder
             || match File::open(self.folder.join(holder.to_string())) {
                 Ok(file) => file.try_lock_shared().is_err(),

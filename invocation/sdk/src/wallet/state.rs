@@ -7,7 +7,12 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Amount, Hash, ToolId};
 
-use super::{Book, Change, DAY, Purpose, Receipt, Stage};
+use super::{
+    book::{Book, Change, Stage},
+    direct::{DirectPayment, PaymentChange},
+    receipt::{Purpose, Receipt},
+    system::DAY,
+};
 use crate::{
     error::Error,
     policy::{Budget, Cost, Day, Pin, Policy},
@@ -22,6 +27,9 @@ pub(crate) struct State {
     pub(crate) day: Day,
     /// Channels, by session key, since an id comes only once one is open.
     pub(crate) books: BTreeMap<Hash, Book>,
+    /// Direct payments that are not spent, by memo.
+    #[serde(default)]
+    pub(crate) payments: BTreeMap<Hash, DirectPayment>,
     pub(crate) receipts: VecDeque<Receipt>,
 }
 
@@ -51,6 +59,9 @@ pub(crate) enum Entry {
     Created(Box<Book>),
     Channel(Hash, Change),
     Removed(Hash),
+    PaymentCreated(Box<DirectPayment>),
+    Payment(Hash, PaymentChange),
+    PaymentRemoved(Hash),
     Receipt(Receipt),
 }
 
@@ -78,6 +89,11 @@ impl State {
                 }
             }
             Entry::Removed(key) => _ = self.books.remove(&key),
+            Entry::PaymentCreated(payment) => _ = self.payments.insert(payment.memo(), *payment),
+            Entry::Payment(memo, change) => {
+                self.payments.entry(memo).and_modify(|payment| payment.apply(change));
+            }
+            Entry::PaymentRemoved(memo) => _ = self.payments.remove(&memo),
             Entry::Receipt(receipt) => {
                 self.receipts.push_front(receipt);
                 self.receipts.truncate(RECEIPTS);

@@ -1,0 +1,70 @@
+//! The payer's own record of one direct payment: its secret, and how far it got.
+
+use serde::{Deserialize, Serialize};
+use toolbooth_client::{Pending, Receipt};
+use toolbooth_protocol::{Amount, Hash};
+use toolbooth_transport::x402::Secret;
+
+use super::{
+    receipt::Purpose,
+    system::{DAY, unix_now},
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct DirectPayment {
+    pub(crate) purpose: Purpose,
+    pub(crate) secret: Secret,
+    /// The last transaction that was signed for it.
+    pub(crate) signed: Option<Pending>,
+    pub(crate) finalized: Option<Finalized>,
+    /// The last request that it was sent with, and when, unless it is known to be unspent.
+    presented: Option<(Hash, u64)>,
+    /// The wallet that is using it.
+    pub(crate) holder: Option<u64>,
+}
+
+/// Where the chain has a payment.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Finalized {
+    pub(crate) sequence: u64,
+    pub(crate) receipt: Receipt,
+    /// Release 1 did not store it, and then the chain is asked.
+    pub(crate) amount: Option<Amount>,
+}
+
+/// Also the lines of a payment file.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PaymentChange {
+    Signed(Pending),
+    Paid(Finalized),
+    Presented { request: Hash, time: u64 },
+    Unspent,
+    Holder(Option<u64>),
+}
+
+impl DirectPayment {
+    pub(crate) fn new(purpose: Purpose, secret: Secret, holder: Option<u64>) -> Self {
+        Self { purpose, secret, signed: None, finalized: None, presented: None, holder }
+    }
+
+    pub(crate) fn memo(&self) -> Hash {
+        self.secret.memo()
+    }
+
+    /// A request that it may have bought, and whose answer the gateway would still have.
+    pub(crate) fn request(&self) -> Option<Hash> {
+        let recent = self.presented.filter(|(_, time)| unix_now().saturating_sub(*time) < DAY);
+        recent.map(|(request, _)| request)
+    }
+
+    pub(crate) fn apply(&mut self, change: PaymentChange) {
+        match change {
+            PaymentChange::Signed(pending) => self.signed = Some(pending),
+            PaymentChange::Paid(finalized) => self.finalized = Some(finalized),
+            PaymentChange::Presented { request, time } => self.presented = Some((request, time)),
+            PaymentChange::Unspent => self.presented = None,
+            PaymentChange::Holder(holder) => self.holder = holder,
+        }
+    }
+}
