@@ -1,52 +1,50 @@
 //! Calling the registry's tools, and paying for them.
 //!
-//! A call goes through `permit`, then to `endpoint` if the tool is free and has no gateway, and
-//! otherwise to `buy`, which picks between `vouchers` and `direct`. The repeat of a paid call that
-//! had no answer takes up that payment first.
+//! [`Agent`] only joins the parts. A call reads its tool from the `cache` and passes `permit`. A free
+//! one then goes to its `endpoint` or `gateway`. A paid one goes to `purchase`, which follows the
+//! `plan` to a `payer`, after a deposit into a `channel` if that is cheaper.
 
 mod backoff;
-mod buy;
-mod channels;
-mod closing;
-mod direct;
+mod cache;
+pub(crate) mod call;
+mod channel;
+mod context;
 mod endpoint;
 mod gateway;
-mod options;
+pub(crate) mod options;
+pub(crate) mod payer;
+mod per_tool;
 mod permit;
 mod plan;
-mod reports;
-mod request_id;
-mod tools;
-mod vouchers;
+mod purchase;
+pub(crate) mod reports;
+pub(crate) mod request_id;
 
-use std::{collections::HashMap, fmt, sync::Arc, time::Instant};
+use std::{fmt, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
-use serde::Serialize;
 use serde_json::{Map, Value};
 use toolbooth_client::{Action, Chain, Error as ChainError, Registry, Signer};
-use toolbooth_protocol::{Address, Amount, ToolDefinition, ToolError, ToolId};
-use toolbooth_transport::{Code, Output, Reach};
+use toolbooth_protocol::{Address, Amount, ChannelId, ToolDefinition, ToolError, ToolId};
+use toolbooth_transport::Code;
 
-pub(crate) use self::request_id::request_hash;
-pub use self::{
-    direct::Prepaid,
-    options::{CallOptions, Method, Options},
-    reports::{Balance, ChannelReport, Quote},
-};
 use self::{
-    gateway::{Clients, Request},
-    permit::Approved,
-    tools::{Known, Slot},
+    cache::{ToolCache, await_revision},
+    call::{Answer, Call},
+    channel::{closing::Closer, deposits::Deposits, status},
+    context::Context,
+    endpoint::Endpoints,
+    gateway::GatewayClient,
+    options::{CallOptions, Options},
+    payer::direct::Prepaid,
+    permit::{may_repeat, permit_call, permit_payment},
+    purchase::Purchases,
+    reports::{Balance, ChannelReport, Quote},
 };
 use crate::{
     error::{Error, Result},
-    policy::{Budget, Cost, Outlay, Policy},
-    wallet::{
-        Wallet,
-        receipt::{Purpose, Receipt},
-        state::State,
-    },
+    policy::{budget::Spending, limits::Policy, outlay::Outlay},
+    wallet::Wallet,
 };
 
 /// How often one call starts again because its tool has changed.
@@ -54,69 +52,31 @@ const RESTARTS: usize = 3;
 
 /// A payer with a policy. Clones share one wallet, and any number of calls may run at once.
 #[derive(Clone)]
-pub struct Agent(Arc<Shared>);
-
-struct Shared {
-    registry: Registry,
-    signer: Signer,
-    /// The signer's address, which takes a hash to derive.
-    payer: Address,
-    options: Options,
-    wallet: Wallet,
-    clients: Clients,
-    slots: Mutex<HashMap<ToolId, Arc<Slot>>>,
-    tidied_at: Mutex<Option<Instant>>,
-}
-
-/// What a tool returned.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Answer {
-    /// The result, which may be the tool's own `isError`.
-    pub output: Output,
-    /// What it cost. A free call has none, and nor has a failure.
-    pub receipt: Option<Receipt>,
-    /// A direct payment that the call did not use up. It is not refunded, and pays for the tool's
-    /// next call.
-    pub kept: Option<Amount>,
-}
-
-impl Answer {
-    fn free(output: Output) -> Self {
-        Self { output, receipt: None, kept: None }
-    }
-
-    /// A sentence about the payment that is [`kept`](Self::kept), if there is one.
-    pub fn kept_notice(&self) -> Option<String> {
-        self.kept.map(direct::kept_notice)
-    }
-}
-
-/// One call, of a tool as it was last read.
-#[derive(Clone, Copy)]
-struct Call<'a> {
-    slot: &'a Slot,
-    tool: &'a Known,
-    function: &'a str,
-    arguments: &'a Map<String, Value>,
-    options: &'a CallOptions,
-    /// What the owner has said yes to, if they were asked.
-    approved: &'a Mutex<Option<Approved>>,
+pub struct Agent {
+    cx: Arc<Context>,
+    cache: Arc<ToolCache>,
+    endpoints: Arc<Endpoints>,
+    gateways: Arc<GatewayClient>,
+    purchases: Arc<Purchases>,
+    deposits: Arc<Deposits>,
+    closer: Arc<Closer>,
 }
 
 impl Agent {
     /// An agent that pays from `signer`'s account.
     pub fn open(registry: Registry, signer: Signer, options: Options) -> Result<Self> {
-        Ok(Self(Arc::new(Shared {
-            wallet: Wallet::open(&options.data_dir)?,
-            payer: signer.address(),
-            registry,
-            signer,
-            options,
-            clients: Clients::default(),
-            slots: Mutex::default(),
-            tidied_at: Mutex::default(),
-        })))
+        let (wallet, payer) = (Wallet::open(&options.data_dir)?, signer.address());
+        let cx = Arc::new(Context { registry, signer, payer, options, wallet });
+        let deposits = Arc::new(Deposits::new(cx.clone()));
+        Ok(Self {
+            cache: Arc::default(),
+            endpoints: Arc::default(),
+            gateways: Arc::default(),
+            purchases: Purchases::new(cx.clone(), deposits.clone()).into(),
+            closer: Closer::new(cx.clone(), deposits.clone()).into(),
+            deposits,
+            cx,
+        })
     }
 
     /// As [`open`](Self::open), on the registry at `contract` behind a node's WebSocket URL.
@@ -131,22 +91,22 @@ impl Agent {
 
     /// The registry that it believes.
     pub fn registry(&self) -> &Registry {
-        &self.0.registry
+        &self.cx.registry
     }
 
     /// Its data folder's policy, approvals and receipts.
     pub fn wallet(&self) -> &Wallet {
-        &self.0.wallet
+        &self.cx.wallet
     }
 
     /// The policy in effect.
     pub fn policy(&self) -> Result<Policy> {
-        self.wallet().read(|state| self.policy_in(state))
+        self.cx.policy()
     }
 
     /// Reads a tool's whole record from the chain.
     pub async fn describe(&self, tool: ToolId) -> Result<Arc<ToolDefinition>> {
-        Ok(self.read_tool(tool).await?.record.clone())
+        Ok(self.cache.read(&self.cx, tool).await?.record.clone())
     }
 
     /// Calls `function` with `arguments`, an object or null, and pays if the policy allows.
@@ -170,20 +130,19 @@ impl Agent {
             Value::Null => Map::new(),
             _ => return Err(Error::InvalidArguments),
         };
-        let (slot, approved) = (&self.slot(tool), &Mutex::default());
-        let mut since = Instant::now();
-        let (mut known, mut restarts) = (self.recall(slot).await?, 0..RESTARTS);
+        let (cx, approved, mut since) = (&*self.cx, &Mutex::default(), Instant::now());
+        let (mut known, mut restarts) = (self.cache.recall(cx, tool).await?, 0..RESTARTS);
         loop {
-            let call = Call { slot, tool: &known, function, arguments, options, approved };
+            let call = Call { tool: &known, function, arguments, options, approved };
             let error = match self.attempt(call).await {
                 Err(error) if may_be_stale(&error) && restarts.next().is_some() => error,
                 result => return result,
             };
             if shows_other_revision(&error) {
-                self.await_revision(tool).await?;
+                await_revision(cx, tool).await?;
                 since = Instant::now();
             }
-            let fresh = self.read_since(slot, since).await?;
+            let fresh = self.cache.read_since(cx, tool, since).await?;
             if !fresh.differs_from(&known) {
                 return Err(error);
             }
@@ -192,68 +151,116 @@ impl Agent {
     }
 
     async fn attempt(&self, call: Call<'_>) -> Result<Answer> {
-        let record = &call.tool.record;
+        let (cx, record, nothing) = (&*self.cx, &call.tool.record, async { Ok(Outlay::default()) });
         let Some(gateway) = &record.gateway else {
-            let policy = self.permit(call).await?;
-            return self.call_endpoint(call, &policy).await.map(Answer::free);
+            let policy = permit_call(cx, call, nothing).await?;
+            return self.endpoints.call(cx, call, &policy).await.map(Answer::free);
         };
-        let request = Request::new(self, call, gateway, self.reach(&self.policy()?))?;
+        let request = &self.gateways.request(cx, call, gateway)?;
         if !record.is_paid() {
-            self.permit(call).await?;
+            permit_call(cx, call, nothing).await?;
             return request.send_free().await.map(Answer::free);
         }
-        if self.may_repeat(call)?
-            && let Some(answer) = self.repeat(call, &request).await?
+        if may_repeat(cx, call)?
+            && let Some(answer) = self.purchases.repeat(call, request).await?
         {
             return Ok(answer);
         }
-        self.permit(call).await?;
-        let answer = self.buy(call, &request).await;
-        self.tidy_in_background();
+        permit_call(cx, call, self.purchases.expected_outlay(call, request)).await?;
+        let answer = self.purchases.buy(call, request).await;
+        self.closer.tidy_in_background();
         answer
     }
 
-    fn policy_in(&self, state: &State) -> Policy {
-        let own = self.0.options.policy.as_ref();
-        own.map_or_else(|| state.policy.clone(), |own| own.within(&state.policy))
+    /// Pays for one later call of `tool`, or finishes such a payment that was interrupted.
+    /// The caps and the tool's pin hold, but nobody is asked.
+    pub async fn pay(&self, tool: ToolId, max_price: Option<Amount>) -> Result<Prepaid> {
+        let permit = permit_payment(&self.cx, &self.cache, tool, max_price);
+        self.purchases.direct.prepay(tool, permit).await
     }
 
-    fn budget<'a>(&self, state: &'a State) -> Budget<'a> {
-        state.budget(self.policy_in(state))
+    /// Opens a channel for `tool`, or finishes an opening that was interrupted. It stays open until
+    /// it is asked to close. The caps and the tool's pin hold, but nobody is asked.
+    pub async fn open_channel(&self, tool: ToolId, deposit: Amount) -> Result<ChannelReport> {
+        self.deposit(tool, None, deposit).await
     }
 
-    /// Checks a transaction against the caps.
-    fn allow_outlay(&self, state: &State, tool: ToolId, outlay: Outlay) -> Result<Cost> {
-        let (cost, genesis) = (outlay.cost(tool), self.registry().chain().genesis());
-        let allowed = self.budget(state).allow_outlay(cost, outlay.deposit);
-        allowed.map(|()| cost).map_err(|error| state.name_deposits_elsewhere(genesis, error))
+    /// Adds to an open channel, or finishes a top-up that was interrupted.
+    pub async fn top_up(&self, id: ChannelId, amount: Amount) -> Result<ChannelReport> {
+        self.deposit(status::own_channel(&self.cx, id).await?.tool, Some(id), amount).await
     }
 
-    /// What the chain would charge for a transaction now. It fails as the transaction would.
-    async fn estimate(&self, action: Action<'_>) -> Result<Outlay> {
-        Ok(Outlay::of(self.registry().cost(&self.0.signer, action).await?))
+    async fn deposit(
+        &self,
+        tool: ToolId,
+        channel: Option<ChannelId>,
+        amount: Amount,
+    ) -> Result<ChannelReport> {
+        let permit = permit_payment(&self.cx, &self.cache, tool, None);
+        let id = self.deposits.for_owner(tool, channel, amount, permit).await?;
+        status::report(&self.cx, &status::own_channel(&self.cx, id).await?)
     }
 
-    /// A remote node can call itself a dev chain, so its word alone opens no private address.
-    fn reach(&self, policy: &Policy) -> Reach {
-        let chain = self.registry().chain();
-        let allowed = policy.allow_private.unwrap_or(chain.is_dev() && chain.is_loopback());
-        if allowed { Reach::Anywhere } else { Reach::Public }
+    /// Asks to close a channel, and waits a while for its gateway to claim and refund. If the
+    /// report says that it is still closing, call again: from `reclaim_at` on, that takes the rest
+    /// without the gateway. No cap stops it.
+    pub async fn close_channel(&self, id: ChannelId) -> Result<ChannelReport> {
+        self.closer.close_channel(id).await
     }
 
-    fn purpose(&self, tool: ToolId) -> Purpose {
-        let (genesis, contract) = (self.registry().chain().genesis(), self.registry().address());
-        Purpose { genesis, contract, tool, payer: self.0.payer }
+    /// Finishes interrupted deposits and closes, and closes the channels that it opened by itself
+    /// and that lie unused. With [`Cheapest`](crate::Method::Cheapest), paid calls start this once an hour.
+    pub async fn tidy(&self) -> Result<()> {
+        self.closer.tidy().await
     }
 
-    async fn spendable(&self) -> Result<Amount> {
-        Ok(self.registry().chain().balance(self.0.signer.account()).await?.spendable)
+    /// Reads a tool's price from the chain. It pays nothing, and promises nothing.
+    pub async fn quote(&self, tool: ToolId) -> Result<Quote> {
+        let state = &self.cache.read(&self.cx, tool).await?.state;
+        let (by_channel, mut fee) = (self.purchases.vouchers.covers(state)?, Amount::ZERO);
+        if !by_channel && !state.price.is_zero() {
+            fee = match self.cx.estimate(Action::Pay(state)).await {
+                Err(Error::Chain(error)) if !error.is_transient() => Amount::ZERO,
+                outlay => outlay?.total(),
+            };
+        }
+        Ok(Quote { tool_id: tool, revision: state.revision, price: state.price, fee, by_channel })
+    }
+
+    /// What the signer has, and what the policy leaves of today.
+    pub async fn balance(&self) -> Result<Balance> {
+        let spendable = self.registry().chain().balance(self.cx.signer.account()).await?.spendable;
+        let Spending { in_channels, spent_today, left_today, .. } =
+            self.wallet().read(|state| self.cx.budget(state).spending())?;
+        Ok(Balance { address: self.cx.payer, spendable, in_channels, spent_today, left_today })
+    }
+
+    /// The signer's channels that this wallet has a book of, after finishing interrupted deposits.
+    pub async fn channels(&self) -> Result<Vec<ChannelReport>> {
+        let (cx, mut reports) = (&*self.cx, Vec::new());
+        for tool in status::tools_with_books(cx)? {
+            self.deposits.catch_up(tool, &self.deposits.lock(tool).await?).await?;
+            let view = self.registry().finalized().await?;
+            for id in status::books(cx, tool)?.iter().filter_map(|book| book.id) {
+                reports
+                    .extend(view.channel(id).await?.map(|it| status::report(cx, &it)).transpose()?);
+            }
+        }
+        reports.sort_by_key(|report| report.channel_id);
+        Ok(reports)
+    }
+
+    /// All of the signer's channels, those of a lost wallet too. It reads every channel on chain.
+    pub async fn channels_on_chain(&self) -> Result<Vec<ChannelReport>> {
+        let channels = self.registry().finalized().await?.channels().await?;
+        let own = channels.iter().filter(|channel| channel.payer == self.cx.payer);
+        own.map(|channel| status::report(&self.cx, channel)).collect()
     }
 }
 
 impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Agent").field("signer", &self.0.signer).finish_non_exhaustive()
+        f.debug_struct("Agent").field("signer", &self.cx.signer).finish_non_exhaustive()
     }
 }
 

@@ -14,7 +14,11 @@ mod toolset;
 mod wallet;
 
 pub use agent::{
-    Agent, Answer, Balance, CallOptions, ChannelReport, Method, Options, Prepaid, Quote,
+    Agent,
+    call::Answer,
+    options::{CallOptions, Method, Options},
+    payer::direct::Prepaid,
+    reports::{Balance, ChannelReport, Quote},
 };
 pub use bridge::Bridge;
 pub use error::Error;
@@ -25,7 +29,11 @@ pub use http::Extensions;
 pub use market::Page;
 pub use market::{Found, Indexer, Market, MarketError, Query};
 pub use policy::{
-    Approval, Approver, Autonomy, Category, Grant, Outlay, Policy, Question, Spending, ToolSecurity,
+    approver::{Approver, Question},
+    budget::Spending,
+    limits::{Autonomy, Category, Policy, ToolSecurity},
+    outlay::Outlay,
+    pin::{Approval, Grant},
 };
 pub use set::{Document, ToolSchema, ToolSet, ToolSetBuilder};
 pub use tool::{

@@ -16,7 +16,7 @@ pub use self::{
     names::{sanitize_tool_name, sanitize_tool_name_lenient},
     outcome::{FailureKind, Outcome, ToolFailure},
 };
-use crate::{Answer, Category, Receipt};
+use crate::{agent::call::Answer, policy::limits::Category, wallet::receipt::Receipt};
 
 /// One function that a model can call.
 #[async_trait]

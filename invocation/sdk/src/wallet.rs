@@ -28,7 +28,11 @@ use self::{
 };
 use crate::{
     error::Result,
-    policy::{Approval, Grant, Pin, Policy, Spending},
+    policy::{
+        budget::Spending,
+        limits::Policy,
+        pin::{Approval, Grant, Pin},
+    },
 };
 
 /// A data folder's policy and spending. It needs no node, and any number of processes may share it.

@@ -6,19 +6,19 @@ const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Waits that double, for a time that starts with the first.
-pub(super) struct Backoff {
+pub(crate) struct Backoff {
     next: Duration,
     limit: Duration,
     since: Option<Instant>,
 }
 
 impl Backoff {
-    pub(super) fn new(limit: Duration) -> Self {
+    pub(crate) fn new(limit: Duration) -> Self {
         Self { next: FIRST_PAUSE, limit, since: None }
     }
 
     /// Returns false, at once, if the time is up.
-    pub(super) async fn wait(&mut self) -> bool {
+    pub(crate) async fn wait(&mut self) -> bool {
         if self.since.get_or_insert_with(Instant::now).elapsed() + self.next > self.limit {
             return false;
         }

@@ -2,34 +2,40 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use toolbooth_protocol::{Hash, ToolType};
 use toolbooth_transport::{Output, Upstream, UpstreamOptions};
 
-use super::{Agent, Call};
+use super::{cache::Known, call::Call, context::Context, per_tool::PerTool};
 use crate::{
     error::{Error, Result},
-    policy::Policy,
+    policy::limits::Policy,
 };
 
+#[derive(Default)]
+pub(crate) struct Endpoints(PerTool<Mutex<Option<Arc<Connected>>>>);
+
 /// A connection or a process, which lasts as long as the record and policy that it was made under.
-pub(super) struct Connected {
+struct Connected {
     fingerprint: Hash,
     policy: Policy,
     upstream: Upstream,
 }
 
-impl Agent {
-    pub(super) async fn call_endpoint(&self, call: Call<'_>, policy: &Policy) -> Result<Output> {
-        let connected = self.connected(call, policy)?;
+impl Endpoints {
+    pub(crate) async fn call(
+        &self,
+        cx: &Context,
+        call: Call<'_>,
+        policy: &Policy,
+    ) -> Result<Output> {
+        let connected = self.connected(cx, call.tool, policy)?;
         Ok(connected.upstream.call(call.function, call.arguments.clone(), None).await?)
     }
 
-    fn connected(
-        &self,
-        Call { slot, tool, .. }: Call<'_>,
-        policy: &Policy,
-    ) -> Result<Arc<Connected>> {
-        let mut kept = slot.upstream.lock();
+    fn connected(&self, cx: &Context, tool: &Known, policy: &Policy) -> Result<Arc<Connected>> {
+        let slot = self.0.get(tool.state.id);
+        let mut kept = slot.lock();
         let fits =
             |kept: &&Arc<Connected>| kept.fingerprint == tool.fingerprint && kept.policy == *policy;
         if let Some(kept) = kept.as_ref().filter(fits) {
@@ -39,9 +45,9 @@ impl Agent {
             return Err(Error::NoWorkspace);
         }
         let mut options = UpstreamOptions::default();
-        options.timeout = self.0.options.timeout;
-        options.reply_bytes = self.0.options.reply_bytes;
-        options.reach = self.reach(policy);
+        options.timeout = cx.options.timeout;
+        options.reply_bytes = cx.options.reply_bytes;
+        options.reach = cx.reach(policy);
         options.workspace = policy.security.workspace.clone();
         options.forwarded_env = policy.security.forwarded_env.clone();
         let upstream = Upstream::new(&tool.record, options)?;

@@ -1,59 +1,72 @@
 //! One request to a gateway, and when it is repeated.
 
-mod reply;
+pub(crate) mod reply;
 
-use std::{sync::OnceLock, time::Duration};
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use http::{HeaderValue, header};
 use reqwest::{Client, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+use tokio::sync::Mutex;
+use toolbooth_protocol::Revision;
 use toolbooth_transport::{
     Code, Error as TransportError, Output, Reach, http_client,
     x402::{self, Proof, Terms},
 };
 use url::Url;
 
-use self::reply::Reply;
-use super::{Agent, Call, Options, backoff::Backoff, request_id::RequestId};
+use self::reply::{Fate, Reply};
+use super::{
+    backoff::Backoff, call::Call, context::Context, options::Options, per_tool::PerTool,
+    request_id::RequestId,
+};
 use crate::error::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A client for each reach, made when first needed.
 #[derive(Default)]
-pub(super) struct Clients([OnceLock<Client>; 2]);
+pub(crate) struct GatewayClient {
+    /// One for each reach, made when first needed.
+    clients: [OnceLock<Client>; 2],
+    offers: PerTool<LastOffer>,
+}
 
-pub(super) struct Request<'a> {
-    pub(super) id: RequestId,
+#[derive(Default)]
+struct LastOffer {
+    /// The revision at which it had channels, on the chain's terms.
+    with_channels: Mutex<Option<Revision>>,
+    direct_only: AtomicBool,
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) id: RequestId,
     client: &'a Client,
     options: &'a Options,
     url: Url,
     key: Option<&'a SecretString>,
     body: Vec<u8>,
     terms: Terms,
-}
-
-/// What became of a payment.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
-    Charged,
-    Unspent,
-    /// It may have bought an answer that has not been read. The same request would fetch that.
-    Unknown,
+    last_offer: Arc<LastOffer>,
 }
 
 /// A gateway's reply to a call that came without payment.
-pub(super) enum Offer {
+pub(crate) enum Offer {
     /// It would serve the call, on the chain's terms.
     Pay { channels: bool },
     /// It has served it.
     Free(Output),
 }
 
-impl Clients {
-    fn get(&self, reach: Reach) -> Result<&Client> {
-        let cell = &self.0[usize::from(reach == Reach::Public)];
+impl GatewayClient {
+    fn client(&self, reach: Reach) -> Result<&Client> {
+        let cell = &self.clients[usize::from(reach == Reach::Public)];
         if let Some(client) = cell.get() {
             return Ok(client);
         }
@@ -63,16 +76,14 @@ impl Clients {
             builder.connect_timeout(CONNECT_TIMEOUT).build().map_err(TransportError::from)?;
         Ok(cell.get_or_init(|| client))
     }
-}
 
-impl<'a> Request<'a> {
-    pub(super) fn new(
-        agent: &'a Agent,
+    pub(crate) fn request<'a>(
+        &'a self,
+        cx: &'a Context,
         call: Call<'a>,
         gateway: &str,
-        reach: Reach,
-    ) -> Result<Self> {
-        let (options, tool) = (&agent.0.options, &call.tool.state);
+    ) -> Result<Request<'a>> {
+        let (options, tool, reach) = (&cx.options, &call.tool.state, cx.reach(&cx.policy()?));
         let invalid = || Error::GatewayUnreachable("the record's URL for it is not valid".into());
         let mut url = Url::parse(gateway).map_err(|_| invalid())?;
         let path = ["tools", &tool.id.to_string(), "call", call.function];
@@ -80,25 +91,58 @@ impl<'a> Request<'a> {
         reach.check(&url)?;
 
         let body = serde_json::to_vec(call.arguments).expect("arguments have string keys");
-        let (genesis, contract) = (agent.registry().chain().genesis(), agent.registry().address());
-        Ok(Self {
+        let (genesis, contract) = (cx.registry.chain().genesis(), cx.registry.address());
+        Ok(Request {
             id: RequestId::new(call.function, call.arguments, &body),
-            client: agent.0.clients.get(reach)?,
+            client: self.client(reach)?,
             options,
             url,
             key: call.options.api_key.as_ref().or_else(|| options.key_for(gateway)),
             body,
             terms: Terms::new(genesis, contract, tool.id, tool.revision, tool.price),
+            last_offer: self.offers.get(tool.id),
         })
     }
+}
 
+impl Request<'_> {
     /// Sends a free call. One that may have run is not repeated.
-    pub(super) async fn send_free(&self) -> Result<Output> {
+    pub(crate) async fn send_free(&self) -> Result<Output> {
         self.send_unpaid().await.result
     }
 
+    /// Whether the gateway's last offer had channels, or it has made none.
+    pub(crate) fn expects_channels(&self) -> bool {
+        !self.last_offer.direct_only.load(Ordering::Relaxed)
+    }
+
     /// Asks without paying, so that a refusal which needs no payment costs nothing.
-    pub(super) async fn offer(&self) -> Result<Offer> {
+    pub(crate) async fn offer(&self) -> Result<Offer> {
+        let offer = self.ask().await?;
+        if let Offer::Pay { channels: true } = offer {
+            *self.last_offer.with_channels.lock().await = Some(self.terms.revision);
+        }
+        Ok(offer)
+    }
+
+    /// As [`offer`](Self::offer), but a gateway that took vouchers is asked only if it has lost a
+    /// reply since, so that one which is down gets no more of them.
+    pub(crate) async fn recent_offer(&self) -> Result<Offer> {
+        let mut with_channels = self.last_offer.with_channels.lock().await;
+        if *with_channels != Some(self.terms.revision) {
+            match self.ask().await? {
+                Offer::Pay { channels: true } => *with_channels = Some(self.terms.revision),
+                other => return Ok(other),
+            }
+        }
+        Ok(Offer::Pay { channels: true })
+    }
+
+    pub(crate) async fn forget_offer(&self) {
+        *self.last_offer.with_channels.lock().await = None;
+    }
+
+    async fn ask(&self) -> Result<Offer> {
         match self.send_unpaid().await {
             Reply { result: Ok(output), .. } => Ok(Offer::Free(output)),
             Reply { result: Err(error), demand, .. }
@@ -106,7 +150,9 @@ impl<'a> Request<'a> {
             {
                 let demand = demand.filter(|demand| agrees(demand, &self.terms));
                 let demand = demand.ok_or(Error::WrongTerms(self.terms.price))?;
-                Ok(Offer::Pay { channels: x402::offers_channels(&demand) })
+                let channels = x402::offers_channels(&demand);
+                self.last_offer.direct_only.store(!channels, Ordering::Relaxed);
+                Ok(Offer::Pay { channels })
             }
             Reply { result: Err(error), .. } => Err(error),
         }
@@ -130,7 +176,7 @@ impl<'a> Request<'a> {
     }
 
     /// Sends the call with `proof`, whose fate so far is `fate`, and repeats it while that can help.
-    pub(super) async fn present(&self, proof: &Proof, mut fate: Fate) -> (Fate, Result<Output>) {
+    pub(crate) async fn present(&self, proof: &Proof, mut fate: Fate) -> (Fate, Result<Output>) {
         let payment = x402::to_header(&self.terms.payment(proof));
         let mut backoff = Backoff::new(self.options.patience);
         loop {
@@ -170,7 +216,7 @@ impl<'a> Request<'a> {
             request = request.header(name, value);
         }
         match request.send().await.map_err(TransportError::from) {
-            Ok(response) => self.read(response).await,
+            Ok(response) => Reply::read(response, self.options.reply_bytes, self.key).await,
             Err(TransportError::Unreachable(reason)) => {
                 Reply::unsent(Error::GatewayUnreachable(reason))
             }

@@ -7,7 +7,10 @@ use toolbooth_protocol::{Amount, Revision, ToolDefinition};
 use url::Url;
 
 use crate::{
-    policy::{Approver, Autonomy, Policy},
+    policy::{
+        approver::Approver,
+        limits::{Autonomy, Policy},
+    },
     wallet::system::DAY,
 };
 
@@ -96,7 +99,7 @@ impl Options {
         self
     }
 
-    pub(super) fn key_for(&self, gateway: &str) -> Option<&SecretString> {
+    pub(crate) fn key_for(&self, gateway: &str) -> Option<&SecretString> {
         self.api_keys.get(&normal(gateway))
     }
 }

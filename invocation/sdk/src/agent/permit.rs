@@ -4,11 +4,20 @@ use toolbooth_protocol::{
     Amount, Function, Revision, ToolDefinition, ToolError, ToolId, ToolState, ToolType,
 };
 
-use super::{Agent, Call, tools::Known};
+use super::{
+    cache::{Known, ToolCache, await_revision},
+    call::{Approved, Call},
+    context::Context,
+};
 use crate::{
     error::{Error, Result},
     foreign::excerpt,
-    policy::{Category, Grant, Outlay, Policy, Question, is_same_or_cheaper},
+    policy::{
+        approver::Question,
+        limits::{Category, Policy},
+        outlay::Outlay,
+        pin::{Grant, is_same_or_cheaper},
+    },
 };
 
 /// Characters of function names that a refusal lists.
@@ -21,171 +30,139 @@ enum Standing {
     Changed(Vec<String>),
 }
 
-/// What the owner has said yes to, for one call.
-#[derive(Clone, Copy)]
-pub(super) struct Approved {
+/// Refuses the call, or allows it, if need be after asking. Returns the policy that did.
+/// `expected` is awaited only for a question.
+pub(crate) async fn permit_call(
+    cx: &Context,
+    call: Call<'_>,
+    expected: impl Future<Output = Result<Outlay>>,
+) -> Result<Policy> {
+    let Call { tool, function, options, .. } = call;
+    let (record, price, attended) = (&*tool.record, tool.state.price, cx.options.attended);
+    tool.check_available()?;
+    check_revision(call)?;
+    let category = category(record, function)?;
+    if record.is_paid() && record.gateway.is_none() {
+        return Err(Error::NoGateway(record.tool_id));
+    }
+
+    let (policy, standing) = (cx.policy()?, standing(cx, tool)?);
+    let supervised = policy.security.autonomy.must_ask(function, category, price)?;
+    let grant = if let Standing::Pinned(grant) = standing { Some(grant) } else { None };
+    check_spawn(tool, grant)?;
+    // The owner's own call may spend an earlier payment, whatever the price is now.
+    if !attended {
+        check_price(cx, price, options.max_price, &policy)?;
+    }
+
+    let changes = match standing {
+        Standing::Changed(changes) => changes,
+        _ => Vec::new(),
+    };
+    let approved = call.approved.lock().is_some_and(|approved| price <= approved.price);
+    if !changes.is_empty() || supervised && !attended && grant < Some(Grant::Calls) && !approved {
+        ask(cx, call, changes, expected).await?;
+    }
+    if grant.is_none() && !attended {
+        cx.wallet.approve(record, Grant::Pin).await?;
+    }
+    Ok(policy)
+}
+
+/// Whether a call may take up the payment that it was last sent with, before it is permitted.
+/// That pays nothing new, so it needs no budget, no question and no active tool.
+pub(crate) fn may_repeat(cx: &Context, call: Call<'_>) -> Result<bool> {
+    let Ok(category) = category(&call.tool.record, call.function) else { return Ok(false) };
+    let autonomy = cx.policy()?.security.autonomy;
+    Ok(autonomy.must_ask(call.function, category, Amount::ZERO).is_ok()
+        && check_revision(call).is_ok()
+        && !matches!(standing(cx, call.tool)?, Standing::Changed(_)))
+}
+
+/// Asks again if the owner was asked, and said yes to less than `outlay`.
+pub(crate) async fn permit_outlay(cx: &Context, call: Call<'_>, outlay: Outlay) -> Result<()> {
+    if call.allowance().is_some_and(|allowed| outlay.total() > allowed.total()) {
+        ask(cx, call, Vec::new(), async { Ok(outlay) }).await?;
+    }
+    Ok(())
+}
+
+async fn ask(
+    cx: &Context,
+    call: Call<'_>,
+    changes: Vec<String>,
+    outlay: impl Future<Output = Result<Outlay>>,
+) -> Result<()> {
+    let (record, price) = (&call.tool.record, call.tool.state.price);
+    let mut question = Question {
+        tool_id: Some(record.tool_id),
+        revision: record.revision,
+        name: record.name.clone(),
+        function: call.function.into(),
+        category: category(record, call.function)?,
+        price,
+        outlay: Outlay::default(),
+        arguments: call.arguments.clone(),
+        changes,
+    };
+    let approver = call.options.approver.as_ref().or(cx.options.approver.as_ref());
+    let approver = approver.ok_or_else(|| question.unasked())?;
+    *call.approved.lock() = None;
+    question.outlay = outlay.await?.rounded();
+    question.ask(Some(approver.as_ref())).await?;
+    *call.approved.lock() = Some(Approved { price, outlay: question.outlay });
+    Ok(())
+}
+
+/// Allows a payment or deposit that comes without a call. Returns the terms to make it on.
+pub(crate) async fn permit_payment(
+    cx: &Context,
+    cache: &ToolCache,
+    id: ToolId,
+    max_price: Option<Amount>,
+) -> Result<ToolState> {
+    await_revision(cx, id).await?;
+    // Without a pin the record is not needed, and it may be one that cannot be read.
+    let state = if cx.wallet.read(|state| state.pins.contains_key(&id))? {
+        let tool = cache.read(cx, id).await?;
+        if let Standing::Changed(changes) = standing(cx, &tool)? {
+            return Err(Error::ToolChanged { tool: id, revision: tool.state.revision, changes });
+        }
+        tool.state.clone()
+    } else {
+        let tool = cx.registry.finalized().await?.tool(id).await?;
+        tool.ok_or(ToolError::UnknownTool(id))?.state
+    };
+    check_price(cx, state.price, max_price, &cx.policy()?)?;
+    Ok(state)
+}
+
+pub(crate) fn check_price(
+    cx: &Context,
     price: Amount,
-    /// What has yet to leave the account.
-    outlay: Outlay,
+    max_price: Option<Amount>,
+    policy: &Policy,
+) -> Result<()> {
+    let attended = cx.options.attended;
+    let own = if attended { "raise --max-price" } else { "raise this call's maximum price" };
+    let stored = "run `toolbooth policy set --per-call TOKENS`";
+    for (cap, remedy) in [(max_price, own), (policy.per_call, stored)] {
+        if let Some(cap) = cap.filter(|cap| price > *cap) {
+            return Err(Error::PriceTooHigh { price, cap, remedy });
+        }
+    }
+    if !price.is_zero() && !attended && policy.per_day.is_none() {
+        return Err(Error::NoBudget);
+    }
+    Ok(())
 }
 
-impl Call<'_> {
-    /// What may still leave the account without another question, if there was one.
-    pub(super) fn allowance(self) -> Option<Outlay> {
-        self.approved.lock().map(|approved| approved.outlay)
-    }
-
-    /// A yes covers one transaction.
-    pub(super) fn use_allowance(self) {
-        if let Some(approved) = &mut *self.approved.lock() {
-            approved.outlay = Outlay::default();
-        }
-    }
-}
-
-impl Agent {
-    /// Refuses the call, or allows it, if need be after asking. Returns the policy that did.
-    pub(super) async fn permit(&self, call: Call<'_>) -> Result<Policy> {
-        let Call { tool, function, options, .. } = call;
-        let (record, price, attended) = (&*tool.record, tool.state.price, self.0.options.attended);
-        tool.check_available()?;
-        check_revision(call)?;
-        let category = category(record, function)?;
-        if record.is_paid() && record.gateway.is_none() {
-            return Err(Error::NoGateway(record.tool_id));
-        }
-
-        let (policy, standing) = (self.policy()?, self.standing(tool)?);
-        let supervised = policy.security.autonomy.must_ask(function, category, price)?;
-        let grant = if let Standing::Pinned(grant) = standing { Some(grant) } else { None };
-        check_spawn(tool, grant)?;
-        // The owner's own call may spend an earlier payment, whatever the price is now.
-        if !attended {
-            self.check_price(price, options.max_price, &policy)?;
-        }
-
-        let changes = match standing {
-            Standing::Changed(changes) => changes,
-            _ => Vec::new(),
-        };
-        let approved = call.approved.lock().is_some_and(|approved| price <= approved.price);
-        if !changes.is_empty() || supervised && !attended && grant < Some(Grant::Calls) && !approved
-        {
-            self.ask(call, changes, None).await?;
-        }
-        if grant.is_none() && !attended {
-            self.wallet().approve(record, Grant::Pin).await?;
-        }
-        Ok(policy)
-    }
-
-    /// Whether a call may take up the payment that it was last sent with, before it is permitted.
-    /// That pays nothing new, so it needs no budget, no question and no active tool.
-    pub(super) fn may_repeat(&self, call: Call<'_>) -> Result<bool> {
-        let Ok(category) = category(&call.tool.record, call.function) else { return Ok(false) };
-        let autonomy = self.policy()?.security.autonomy;
-        Ok(autonomy.must_ask(call.function, category, Amount::ZERO).is_ok()
-            && check_revision(call).is_ok()
-            && !matches!(self.standing(call.tool)?, Standing::Changed(_)))
-    }
-
-    /// Asks again if the owner was asked, and said yes to less than `outlay`.
-    pub(super) async fn permit_outlay(&self, call: Call<'_>, outlay: Outlay) -> Result<()> {
-        if call.allowance().is_some_and(|allowed| outlay.total() > allowed.total()) {
-            self.ask(call, Vec::new(), Some(outlay)).await?;
-        }
-        Ok(())
-    }
-
-    /// Puts the call to the owner, with `outlay` or else with the one that is expected.
-    async fn ask(
-        &self,
-        call: Call<'_>,
-        changes: Vec<String>,
-        outlay: Option<Outlay>,
-    ) -> Result<()> {
-        let (record, price) = (&call.tool.record, call.tool.state.price);
-        let mut question = Question {
-            tool_id: Some(record.tool_id),
-            revision: record.revision,
-            name: record.name.clone(),
-            function: call.function.into(),
-            category: category(record, call.function)?,
-            price,
-            outlay: Outlay::default(),
-            arguments: call.arguments.clone(),
-            changes,
-        };
-        let approver = call.options.approver.as_ref().or(self.0.options.approver.as_ref());
-        let approver = approver.ok_or_else(|| question.unasked())?;
-        *call.approved.lock() = None;
-        question.outlay = match outlay {
-            Some(outlay) => outlay.rounded(),
-            None => self.expected_outlay(call).await?.rounded(),
-        };
-        question.ask(Some(approver.as_ref())).await?;
-        *call.approved.lock() = Some(Approved { price, outlay: question.outlay });
-        Ok(())
-    }
-
-    /// Allows a payment or deposit that comes without a call. Returns the terms to make it on.
-    pub(super) async fn permit_payment(
-        &self,
-        id: ToolId,
-        max_price: Option<Amount>,
-    ) -> Result<ToolState> {
-        self.await_revision(id).await?;
-        // Without a pin the record is not needed, and it may be one that cannot be read.
-        let state = if self.wallet().read(|state| state.pins.contains_key(&id))? {
-            let tool = self.read_tool(id).await?;
-            if let Standing::Changed(changes) = self.standing(&tool)? {
-                return Err(Error::ToolChanged {
-                    tool: id,
-                    revision: tool.state.revision,
-                    changes,
-                });
-            }
-            tool.state.clone()
-        } else {
-            self.registry()
-                .finalized()
-                .await?
-                .tool(id)
-                .await?
-                .ok_or(ToolError::UnknownTool(id))?
-                .state
-        };
-        self.check_price(state.price, max_price, &self.policy()?)?;
-        Ok(state)
-    }
-
-    pub(super) fn check_price(
-        &self,
-        price: Amount,
-        max_price: Option<Amount>,
-        policy: &Policy,
-    ) -> Result<()> {
-        let attended = self.0.options.attended;
-        let own = if attended { "raise --max-price" } else { "raise this call's maximum price" };
-        let stored = "run `toolbooth policy set --per-call TOKENS`";
-        for (cap, remedy) in [(max_price, own), (policy.per_call, stored)] {
-            if let Some(cap) = cap.filter(|cap| price > *cap) {
-                return Err(Error::PriceTooHigh { price, cap, remedy });
-            }
-        }
-        if !price.is_zero() && !attended && policy.per_day.is_none() {
-            return Err(Error::NoBudget);
-        }
-        Ok(())
-    }
-
-    fn standing(&self, tool: &Known) -> Result<Standing> {
-        self.wallet().read(|state| match state.pins.get(&tool.state.id) {
-            None => Standing::Unpinned,
-            Some(pin) if tool.is_within(pin) => Standing::Pinned(pin.approval.grant),
-            Some(pin) => Standing::Changed(pin.changes(&tool.record)),
-        })
-    }
+fn standing(cx: &Context, tool: &Known) -> Result<Standing> {
+    cx.wallet.read(|state| match state.pins.get(&tool.state.id) {
+        None => Standing::Unpinned,
+        Some(pin) if tool.is_within(pin) => Standing::Pinned(pin.approval.grant),
+        Some(pin) => Standing::Changed(pin.changes(&tool.record)),
+    })
 }
 
 /// Holds the tool to the revision or the record that the caller chose it by.

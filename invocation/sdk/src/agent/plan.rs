@@ -1,8 +1,11 @@
-//! Whether a deposit is worth making, and how large. It reads nothing and changes nothing.
+//! How a call is to be paid. It reads nothing and changes nothing.
+
+#[cfg(test)]
+mod tests;
 
 use toolbooth_protocol::Amount;
 
-use crate::policy::Outlay;
+use crate::policy::outlay::Outlay;
 
 /// Transactions that a channel costs its payer: to open it, to ask to close it, and to delete it.
 const CHANNEL_TRANSACTIONS: u128 = 3;
@@ -11,31 +14,64 @@ const DEPOSIT_FACTOR: u128 = 10;
 /// The most calls that a first deposit covers, however cheap they are.
 const DEPOSIT_CALLS: u128 = 10_000;
 
-/// What is known when no channel covers a call.
-#[derive(Clone, Copy)]
-pub(super) struct Facts {
-    /// The price, which is not zero.
-    pub(super) price: Amount,
-    /// The deposit of the tool's open channel.
-    pub(super) deposited: Option<Amount>,
-    /// The tool's calls that are under way, this one included.
-    pub(super) waiting: u32,
-    /// Its direct payments today.
-    pub(super) paid_today: u32,
-    /// What the transaction for a deposit would cost.
-    pub(super) transaction: Outlay,
-    pub(super) left_today: Amount,
-    pub(super) left_for_tool: Amount,
-    pub(super) spendable: Amount,
-    /// What the owner said yes to, if they were asked.
-    pub(super) allowance: Option<Outlay>,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Facts {
+    /// Whether the wallet has a direct payment for the tool that is not spent.
+    pub(crate) kept_payment: bool,
+    pub(crate) gateway_takes_vouchers: bool,
+    /// Whether an open channel covers the price.
+    pub(crate) covered: bool,
+    /// Whether the agent's settings and the chain allow a deposit.
+    pub(crate) may_deposit: bool,
+    /// These take requests to the node, and so are gathered only for [`Step::Estimate`].
+    pub(crate) deposit: Option<DepositFacts>,
 }
 
-/// The deposit to make, with its costs. With none, the call is paid directly.
-pub(super) fn deposit(facts: Facts) -> Option<Outlay> {
-    let Facts { deposited, transaction, allowance, .. } = facts;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    KeptPayment,
+    Voucher,
+    /// Learn what a deposit would cost, and ask again.
+    Estimate,
+    Deposit(Outlay),
+    Direct,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct DepositFacts {
+    /// The price, which is not zero.
+    pub(crate) price: Amount,
+    /// The deposit of the tool's open channel.
+    pub(crate) deposited: Option<Amount>,
+    /// The tool's calls that are under way, this one included.
+    pub(crate) waiting: usize,
+    /// Its direct payments today.
+    pub(crate) paid_today: u32,
+    /// What the transaction for a deposit would cost.
+    pub(crate) transaction: Outlay,
+    pub(crate) left_today: Amount,
+    pub(crate) left_for_tool: Amount,
+    pub(crate) spendable: Amount,
+    /// What the owner said yes to, if they were asked.
+    pub(crate) allowance: Option<Outlay>,
+}
+
+pub(crate) fn next(facts: Facts) -> Step {
+    match facts {
+        Facts { kept_payment: true, .. } => Step::KeptPayment,
+        Facts { gateway_takes_vouchers: false, .. } => Step::Direct,
+        Facts { covered: true, .. } => Step::Voucher,
+        Facts { may_deposit: false, .. } => Step::Direct,
+        Facts { deposit: None, .. } => Step::Estimate,
+        Facts { deposit: Some(facts), .. } => deposit(facts).map_or(Step::Direct, Step::Deposit),
+    }
+}
+
+/// The deposit that is worth making, with its costs.
+fn deposit(facts: DepositFacts) -> Option<Outlay> {
+    let DepositFacts { deposited, transaction, allowance, .. } = facts;
     let (price, fee) = (facts.price.0, transaction.rounded().fee.0);
-    let waiting = u128::from(facts.waiting);
+    let waiting = facts.waiting as u128;
     let in_demand = waiting + u128::from(facts.paid_today) >= CHANNEL_TRANSACTIONS;
     if deposited.is_none() && price >= fee && !in_demand {
         return None;

@@ -8,19 +8,19 @@ const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// Tells a request from every other to the same tool.
 #[derive(Clone, Copy)]
-pub(super) struct RequestId {
+pub(crate) struct RequestId {
     /// What the wallet stores.
-    pub(super) hash: Hash,
+    pub(crate) hash: Hash,
     /// What a wallet of format 1 stored: the hash of the body as it was sent.
     of_body: Hash,
 }
 
 impl RequestId {
-    pub(super) fn new(function: &str, arguments: &Map<String, Value>, body: &[u8]) -> Self {
+    pub(crate) fn new(function: &str, arguments: &Map<String, Value>, body: &[u8]) -> Self {
         Self { hash: request_hash(function, arguments), of_body: hash(function, body) }
     }
 
-    pub(super) fn matches(self, stored: Hash) -> bool {
+    pub(crate) fn matches(self, stored: Hash) -> bool {
         stored == self.hash || stored == self.of_body
     }
 }

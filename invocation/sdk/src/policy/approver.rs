@@ -6,7 +6,10 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 use toolbooth_protocol::{Amount, Revision, ToolId};
 
-use super::{Autonomy, Category, Outlay};
+use super::{
+    limits::{Autonomy, Category},
+    outlay::Outlay,
+};
 use crate::{
     error::{Error, Result},
     foreign::excerpt,

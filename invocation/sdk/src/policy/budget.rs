@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Amount, Hash, ToolId};
 
-use super::Policy;
+use super::limits::Policy;
 use crate::error::{Error, Result};
 
 /// What has been counted against the caps today.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use toolbooth_protocol::{Amount, ToolId};
 
-use super::Cost;
+use super::budget::Cost;
 
 /// The most that leaves the signer's account for one call. It is all zero if the call is free, or
 /// an earlier deposit or payment covers it.

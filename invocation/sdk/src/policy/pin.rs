@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolbooth_protocol::{Amount, Function, Hash, Revision, ToolDefinition, ToolId};
 
-use super::Category;
+use super::limits::Category;
 use crate::foreign::excerpt;
 
 /// Changes that a refusal lists.

@@ -7,7 +7,13 @@ use http::Extensions;
 use serde_json::Value;
 
 use super::{Tool, ToolFailure, ToolResult, object};
-use crate::{Approver, Autonomy, CallOptions, Category, Question};
+use crate::{
+    agent::options::CallOptions,
+    policy::{
+        approver::{Approver, Question},
+        limits::{Autonomy, Category},
+    },
+};
 
 /// A local tool that runs only as far as an [`Autonomy`] allows.
 pub struct Guarded<T> {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::{ToolResult, ToolResultMessage};
-use crate::{Error, Receipt, foreign};
+use crate::{error::Error, foreign, wallet::receipt::Receipt};
 
 const MESSAGE_CHARS: usize = 4096;
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use toolbooth_transport::{Error, Native};
 
 use super::{Tool, ToolFailure, ToolResult, object};
-use crate::Category;
+use crate::policy::limits::Category;
 
 #[async_trait]
 impl Tool for Native {

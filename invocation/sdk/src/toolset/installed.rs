@@ -11,7 +11,10 @@ use toolbooth_files::{create_private_dir, replace};
 use toolbooth_protocol::{Address, Hash, ToolDefinition};
 
 use super::{ToolsetError, ToolsetFile, file::check_name};
-use crate::{Grant, MarketError, market::lookup, policy::Pin};
+use crate::{
+    market::{MarketError, lookup},
+    policy::pin::{Grant, Pin},
+};
 
 /// A toolset's file and tools, pinned as they were at one moment.
 #[derive(Clone, Debug)]

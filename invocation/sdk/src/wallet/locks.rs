@@ -57,7 +57,7 @@ impl Locks {
     }
 
     /// Waits for the sole right to open or top up a channel for `tool`.
-    pub(crate) async fn turn(&self, tool: ToolId) -> io::Result<File> {
+    pub(crate) async fn deposits(&self, tool: ToolId) -> io::Result<File> {
         self.take(tool.to_string()).await
     }
 

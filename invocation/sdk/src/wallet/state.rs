@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
+use toolbooth_client::{Error as ChainError, Receipt as TransactionReceipt};
 use toolbooth_protocol::{Amount, Hash, ToolId};
 
 use super::{
@@ -14,8 +15,12 @@ use super::{
     system::DAY,
 };
 use crate::{
-    error::Error,
-    policy::{Budget, Cost, Day, Pin, Policy},
+    error::{Error, Result},
+    policy::{
+        budget::{Budget, Cost, Day},
+        limits::Policy,
+        pin::Pin,
+    },
 };
 
 const RECEIPTS: usize = 100;
@@ -63,6 +68,33 @@ pub(crate) enum Entry {
     Payment(Hash, PaymentChange),
     PaymentRemoved(Hash),
     Receipt(Receipt),
+}
+
+impl Entry {
+    /// Books a transaction that succeeded, and paid a tool `price`.
+    pub(crate) fn landed(key: Hash, price: Amount, receipt: &TransactionReceipt) -> Result<Self> {
+        let price = Some(price.checked_add(receipt.new_accounts)?);
+        Ok(Self::Booked { key, paid: true, fee: Some(receipt.fee), price })
+    }
+
+    /// Books a transaction that no block holds, or ever will.
+    pub(crate) fn unsent(key: Hash) -> Self {
+        Self::Booked { key, paid: false, fee: Some(Amount::ZERO), price: None }
+    }
+
+    /// Books a transaction that `error` ended, unless its money may still have moved.
+    pub(crate) fn failed(key: Hash, error: &ChainError, signed: bool) -> Option<Self> {
+        use ChainError::*;
+        match error {
+            _ if !signed => Some(Self::unsent(key)),
+            TransactionDropped(_) | Journal(_) => Some(Self::unsent(key)),
+            // A block may hold it, and so have taken its fee.
+            TransactionFailed(_) | Refused(_) | InsufficientFunds { .. } => {
+                Some(Self::Booked { key, paid: false, fee: None, price: None })
+            }
+            _ => None,
+        }
+    }
 }
 
 impl State {

@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 use reqwest::Response;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use toolbooth_transport::{
@@ -10,7 +10,6 @@ use toolbooth_transport::{
     x402::{self, Settlement},
 };
 
-use super::{Fate, Request};
 use crate::{
     error::{Error, Result},
     foreign::excerpt,
@@ -18,6 +17,15 @@ use crate::{
 
 /// Characters of a gateway's refusal that are passed on.
 const DETAIL_CHARS: usize = 1000;
+
+/// What became of a payment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Charged,
+    Unspent,
+    /// It may have bought an answer that has not been read. The same request would fetch that.
+    Unknown,
+}
 
 /// One exchange.
 pub(super) struct Reply {
@@ -27,13 +35,13 @@ pub(super) struct Reply {
     pub(super) demand: Option<Value>,
 }
 
-impl Request<'_> {
-    pub(super) async fn read(&self, response: Response) -> Reply {
-        let (status, limit) = (response.status(), self.options.reply_bytes);
+impl Reply {
+    pub(super) async fn read(response: Response, limit: usize, key: Option<&SecretString>) -> Self {
+        let status = response.status();
         let settlement: Option<Settlement> = header_of(&response, x402::RECEIPT_HEADER);
         let demand = header_of(&response, x402::REQUIRED_HEADER);
         let charged = settlement.as_ref().map(|said| said.success);
-        let unusable = |reason: String| Reply {
+        let unusable = |reason: String| Self {
             result: Err(Error::InvalidReply(reason)),
             fate: Some(if charged == Some(false) { Fate::Unspent } else { Fate::Unknown }),
             demand: None,
@@ -46,7 +54,7 @@ impl Request<'_> {
                      `Options::reply_bytes`) and make the same call again; it will not be charged twice"
                 ));
             }
-            Err(_) => return Reply::lost("the reply was cut short"),
+            Err(_) => return Self::lost("the reply was cut short"),
         };
 
         if status.is_success() {
@@ -55,10 +63,10 @@ impl Request<'_> {
             };
             let fate =
                 if charged.unwrap_or(!output.is_error()) { Fate::Charged } else { Fate::Unspent };
-            return Reply { result: Ok(output), fate: Some(fate), demand: None };
+            return Self { result: Ok(output), fate: Some(fate), demand: None };
         }
         let Ok(problem) = serde_json::from_slice::<Problem>(&body) else {
-            return Reply::bare(status);
+            return Self::bare(status);
         };
         // A failure is never paid for, whatever its receipt says.
         let fate = match (settlement, problem.code) {
@@ -66,16 +74,15 @@ impl Request<'_> {
             (None, Code::GatewayFailed) => Some(Fate::Unknown),
             (None, _) => None,
         };
-        Reply { result: self.refusal(problem), fate, demand }
+        Self { result: Self::refusal(problem, key), fate, demand }
     }
 
-    fn refusal(&self, Problem { code, mut detail, result, .. }: Problem) -> Result<Output> {
+    fn refusal(problem: Problem, key: Option<&SecretString>) -> Result<Output> {
+        let Problem { code, mut detail, result, .. } = problem;
         if let Some(output) = result.filter(Output::is_error) {
             return Ok(output);
         }
-        if let Some(key) =
-            self.key.map(|key| key.expose_secret().trim()).filter(|key| !key.is_empty())
-        {
+        if let Some(key) = key.map(|key| key.expose_secret().trim()).filter(|key| !key.is_empty()) {
             detail = detail.replace(key, "[API key]");
         }
         let mut detail = excerpt(&detail, DETAIL_CHARS);
@@ -85,9 +92,7 @@ impl Request<'_> {
         }
         Err(Error::Gateway { code, detail })
     }
-}
 
-impl Reply {
     pub(super) fn unsent(error: Error) -> Self {
         Self { result: Err(error), fate: None, demand: None }
     }

@@ -1,21 +1,25 @@
 //! Paying for a call through an open channel.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use toolbooth_client::Signer;
-use toolbooth_protocol::{Amount, Hash, SignedVoucher, ToolId};
+use toolbooth_protocol::{Amount, Hash, SignedVoucher, ToolState};
 use toolbooth_transport::{
     Code,
     x402::{Proof, Secret},
 };
 
-use super::{
-    Agent, Answer, Call,
-    gateway::{Fate, Request},
-};
 use crate::{
+    agent::{
+        call::{Answer, Call},
+        channel::status,
+        context::Context,
+        gateway::{Request, reply::Fate},
+        per_tool::PerTool,
+    },
     error::{Error, Result},
-    policy::Cost,
+    policy::budget::Cost,
     wallet::{
         Wallet,
         book::{Book, Change, OpenCall, Stage},
@@ -26,7 +30,7 @@ use crate::{
 };
 
 /// A call that is in a channel's book. Dropped unfinished, it waits there for the same request.
-pub(super) struct Reserved<'a> {
+pub(crate) struct Reserved<'a> {
     wallet: &'a Wallet,
     key: Hash,
     seed: Hash,
@@ -34,37 +38,46 @@ pub(super) struct Reserved<'a> {
     fate: Fate,
     finished: bool,
     /// Whether it bought nothing and no longer can, so that the call may be paid another way.
-    pub(super) may_pay_anew: bool,
+    pub(crate) may_pay_anew: bool,
 }
 
-impl Agent {
-    pub(super) fn has_channel(&self, tool: ToolId) -> Result<bool> {
-        self.wallet().read(|state| state.open_book(self.purpose(tool)).is_some())
+pub(crate) struct VoucherPayer {
+    cx: Arc<Context>,
+    /// The last session key used, since deriving one costs as much as signing.
+    sessions: PerTool<Mutex<Option<Signer>>>,
+}
+
+impl VoucherPayer {
+    pub(crate) fn new(cx: Arc<Context>) -> Self {
+        Self { cx, sessions: PerTool::default() }
     }
 
-    pub(super) fn is_covered(&self, call: Call<'_>) -> Result<bool> {
-        let (purpose, price) = (self.purpose(call.slot.id), call.tool.state.price);
-        self.wallet().read(|state| state.open_book(purpose).is_some_and(|book| book.covers(price)))
+    /// Whether an open channel covers one more call at the tool's price.
+    pub(crate) fn covers(&self, tool: &ToolState) -> Result<bool> {
+        let purpose = self.cx.purpose(tool.id);
+        self.cx
+            .wallet
+            .read(|state| state.open_book(purpose).is_some_and(|it| it.covers(tool.price)))
     }
 
     /// Books a voucher for the call, if a channel covers it. The budget counts what that adds to
     /// the highest ceiling, which after a failed call is nothing.
-    pub(super) fn reserve(
+    pub(crate) fn reserve(
         &self,
         call: Call<'_>,
         request: &Request<'_>,
     ) -> Result<Option<Reserved<'_>>> {
         let (tool, secret) = (&call.tool.state, Secret::random()?);
-        let reserved = self.wallet().update(|state, entries| {
-            let Some(book) = state.open_book(self.purpose(tool.id)) else { return Ok(None) };
+        let reserved = self.cx.wallet.update(|state, entries| {
+            let Some(book) = state.open_book(self.cx.purpose(tool.id)) else { return Ok(None) };
             let Some(voucher) = book.next_voucher(tool.revision, tool.price, secret.memo())? else {
                 return Ok(None);
             };
             let raise = Amount(voucher.amount.0.saturating_sub(book.signed.0));
             let cost = Cost { tool: tool.id, price: raise, fee: Amount::ZERO };
-            self.budget(state).allow(cost)?;
+            self.cx.budget(state).allow(cost)?;
 
-            let (holder, time) = (Some(self.wallet().locks().holder), unix_now());
+            let (holder, time) = (Some(self.cx.wallet.locks().holder), unix_now());
             let call = OpenCall {
                 secret,
                 voucher,
@@ -83,17 +96,17 @@ impl Agent {
     }
 
     /// Repeats this request with the voucher that it was last sent with, if no answer came then.
-    pub(super) async fn resume(
+    pub(crate) async fn resume(
         &self,
         call: Call<'_>,
         request: &Request<'_>,
     ) -> Result<Option<Answer>> {
-        let (purpose, locks) = (self.purpose(call.slot.id), self.wallet().locks());
+        let (purpose, locks) = (self.cx.purpose(call.tool.state.id), self.cx.wallet.locks());
         let abandoned = |book: &Book| {
             let mut same = book.open_calls.values().filter(|open| request.id.matches(open.request));
             Some((book.key, book.seed, *same.find(|open| locks.is_free(open.holder))?))
         };
-        let found = self.wallet().take(
+        let found = self.cx.wallet.take(
             |state| state.books_for(purpose).find_map(abandoned),
             |(key, _, open)| {
                 let (memo, holder) = (open.voucher.memo, Some(locks.holder));
@@ -103,11 +116,11 @@ impl Agent {
         let Some(found) = found else { return Ok(None) };
 
         let mut reserved = self.hold(found, Fate::Unknown);
-        let answer = self.present_voucher(call, request, &mut reserved).await;
+        let answer = self.present(call, request, &mut reserved).await;
         if reserved.may_pay_anew { Ok(None) } else { answer.map(Some) }
     }
 
-    pub(super) async fn present_voucher(
+    pub(crate) async fn present(
         &self,
         call: Call<'_>,
         request: &Request<'_>,
@@ -116,7 +129,7 @@ impl Agent {
         let OpenCall { secret, voucher, price, .. } = reserved.call;
         // The signature is made while the disk is busy.
         let sign = async { self.sign(call, reserved) };
-        let (synced, signed) = tokio::join!(biased; self.wallet().sync(), sign);
+        let (synced, signed) = tokio::join!(biased; self.cx.wallet.sync(), sign);
         synced?;
         let resumed = reserved.fate == Fate::Unknown;
         let result;
@@ -125,12 +138,12 @@ impl Agent {
 
         let code = result.as_ref().err().and_then(Error::code);
         if reserved.fate == Fate::Unknown || code == Some(Code::ChannelsUnavailable) {
-            *call.slot.vetted.lock().await = None;
+            request.forget_offer().await;
         }
         let refused =
             code.is_some_and(|code| is_about_closing(code) || resumed && is_outdated(code));
         if refused && reserved.fate == Fate::Unspent {
-            let patience = if resumed { Duration::ZERO } else { self.0.options.patience };
+            let patience = if resumed { Duration::ZERO } else { self.cx.options.patience };
             reserved.may_pay_anew = match self.stage_after_refusal(reserved, patience).await? {
                 // The next voucher replaces this one.
                 (Stage::Open, _) => resumed,
@@ -148,7 +161,7 @@ impl Agent {
         }
         let charged = reserved.fate == Fate::Charged;
         let receipt = charged.then(|| Receipt {
-            tool_id: call.slot.id,
+            tool_id: call.tool.state.id,
             function: call.function.into(),
             amount: price,
             fee: Amount::ZERO,
@@ -162,7 +175,8 @@ impl Agent {
             // Not synced: if a power cut loses it, the call counts as unanswered, which is safe.
             let finished =
                 Entry::Channel(reserved.key, Change::Finished { memo: voucher.memo, charged });
-            self.wallet()
+            self.cx
+                .wallet
                 .record([finished].into_iter().chain(receipt.clone().map(Entry::Receipt)))?;
             reserved.finished = true;
         }
@@ -177,9 +191,11 @@ impl Agent {
         patience: Duration,
     ) -> Result<(Stage, bool)> {
         let (key, id) = (reserved.key, reserved.call.voucher.channel);
-        self.await_close(id, patience).await?;
-        let claimed = self.refresh(key, id).await?.map_or(Amount::ZERO, |channel| channel.claimed);
-        self.wallet().read(|state| {
+        status::await_close(&self.cx, id, patience).await?;
+        let claimed = status::refresh(&self.cx, key, id)
+            .await?
+            .map_or(Amount::ZERO, |channel| channel.claimed);
+        self.cx.wallet.read(|state| {
             let Some(book) = state.books.get(&key) else { return Ok((Stage::Closed, false)) };
             Ok((
                 book.stage,
@@ -189,17 +205,18 @@ impl Agent {
     }
 
     fn sign(&self, call: Call<'_>, reserved: &Reserved<'_>) -> SignedVoucher {
+        let sessions = self.sessions.get(call.tool.state.id);
         let session = {
-            let mut last = call.slot.session.lock();
+            let mut last = sessions.lock();
             last.take_if(|last| last.session_key().0 != reserved.key.0);
             last.get_or_insert_with(|| Signer::from_seed(&reserved.seed.0)).clone()
         };
-        self.registry().sign_voucher(&session, reserved.call.voucher)
+        self.cx.registry.sign_voucher(&session, reserved.call.voucher)
     }
 
     fn hold(&self, (key, seed, call): (Hash, Hash, OpenCall), fate: Fate) -> Reserved<'_> {
         Reserved {
-            wallet: self.wallet(),
+            wallet: &self.cx.wallet,
             key,
             seed,
             call,

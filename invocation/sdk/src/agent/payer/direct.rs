@@ -1,22 +1,24 @@
 //! Paying for one call with one transaction, and spending such a payment.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 use toolbooth_client::{Action, Error as ChainError, Paid, Pending};
-use toolbooth_protocol::{Amount, Hash, ToolId, ToolState};
+use toolbooth_protocol::{Amount, ToolId, ToolState};
 use toolbooth_transport::{
     Code,
     x402::{Proof, Secret},
 };
 
-use super::{
-    Agent, Answer, Call,
-    gateway::{Fate, Request},
-};
 use crate::{
+    agent::{
+        call::{Answer, Call, kept_notice},
+        context::Context,
+        gateway::{Request, reply::Fate},
+        permit::permit_outlay,
+    },
     error::{Error, Result},
-    policy::Outlay,
+    policy::outlay::Outlay,
     wallet::{
         Wallet,
         direct::{DirectPayment, Finalized, PaymentChange},
@@ -42,50 +44,57 @@ struct HeldPayment<'a> {
     payment: DirectPayment,
 }
 
-impl Agent {
-    /// Pays for one later call of `tool`, or finishes such a payment that was interrupted.
-    /// The caps and the tool's pin hold, but nobody is asked.
-    pub async fn pay(&self, tool: ToolId, max_price: Option<Amount>) -> Result<Prepaid> {
+pub(crate) struct DirectPayer {
+    pub(crate) cx: Arc<Context>,
+}
+
+impl DirectPayer {
+    /// Finishes a payment that was interrupted, or else makes one on the terms that `permit` gives.
+    pub(crate) async fn prepay(
+        &self,
+        tool: ToolId,
+        permit: impl Future<Output = Result<ToolState>>,
+    ) -> Result<Prepaid> {
         let (held, paid) = loop {
             let Some(mut held) = self.take(tool, |payment| payment.finalized.is_none())? else {
-                let state = self.permit_payment(tool, max_price).await?;
-                break self.pay_directly(&state, self.direct_outlay(&state).await?).await?;
+                let state = permit.await?;
+                break self.pay(&state, self.outlay(&state).await?).await?;
             };
-            if let Some(paid) = self.finish_payment(&mut held).await? {
+            if let Some(paid) = self.finish(&mut held).await? {
                 break (held, paid);
             }
         };
-        self.wallet().sync().await?;
-        Ok(Prepaid { paid, secret_file: self.wallet().export_payment(&held.payment)? })
+        self.cx.wallet.sync().await?;
+        Ok(Prepaid { paid, secret_file: self.cx.wallet.export_payment(&held.payment)? })
     }
 
-    pub(super) async fn pay_and_present(
+    pub(crate) async fn pay_and_present(
         &self,
         call: Call<'_>,
         request: &Request<'_>,
     ) -> Result<Answer> {
-        let outlay = self.direct_outlay(&call.tool.state).await?;
-        self.permit_outlay(call, outlay).await?;
+        let outlay = self.outlay(&call.tool.state).await?;
+        permit_outlay(&self.cx, call, outlay).await?;
         call.use_allowance();
-        let (held, _) = self.pay_directly(&call.tool.state, outlay).await?;
-        self.present_payment(call, request, held).await
+        let (held, _) = self.pay(&call.tool.state, outlay).await?;
+        self.present(call, request, held).await
     }
 
     /// What a direct payment would take, if the caps allow it.
-    pub(super) async fn direct_outlay(&self, tool: &ToolState) -> Result<Outlay> {
-        let outlay = Outlay { payment: tool.price, ..self.estimate(Action::Pay(tool)).await? };
-        self.wallet().read(|state| self.allow_outlay(state, tool.id, outlay))??;
+    pub(crate) async fn outlay(&self, tool: &ToolState) -> Result<Outlay> {
+        let outlay = Outlay { payment: tool.price, ..self.cx.estimate(Action::Pay(tool)).await? };
+        self.cx.wallet.read(|state| self.cx.allow_outlay(state, tool.id, outlay))??;
         Ok(outlay)
     }
 
-    pub(super) fn has_kept_payment(&self, call: Call<'_>) -> Result<bool> {
+    pub(crate) fn has_kept_payment(&self, call: Call<'_>) -> Result<bool> {
         let is_kept = |it: &DirectPayment| it.finalized.is_some() && it.request().is_none();
-        self.wallet().read(|state| self.find(state, call.slot.id, is_kept).is_some())
+        self.cx.wallet.read(|state| self.find(state, call.tool.state.id, is_kept).is_some())
     }
 
     /// Makes the call with an earlier payment, if there is one that the gateway takes. With
     /// `repeats_only`, it must be one that this request was sent with.
-    pub(super) async fn redeem(
+    pub(crate) async fn redeem(
         &self,
         call: Call<'_>,
         request: &Request<'_>,
@@ -95,9 +104,9 @@ impl Agent {
         let fits = |payment: &DirectPayment| {
             payment.request().map_or(!repeats_only, |sent| request.id.matches(sent))
         };
-        while let Some(mut held) = self.take(call.slot.id, fits)? {
-            if held.payment.finalized.is_some() || self.finish_payment(&mut held).await?.is_some() {
-                match self.present_payment(call, request, held).await {
+        while let Some(mut held) = self.take(call.tool.state.id, fits)? {
+            if held.payment.finalized.is_some() || self.finish(&mut held).await?.is_some() {
+                match self.present(call, request, held).await {
                     Err(error) if is_worthless(&error) => {
                         tracing::warn!("an earlier payment was refused: {error}")
                     }
@@ -116,7 +125,7 @@ impl Agent {
         tool: ToolId,
         fits: impl Fn(&DirectPayment) -> bool,
     ) -> Option<DirectPayment> {
-        let (purpose, locks) = (self.purpose(tool), self.wallet().locks());
+        let (purpose, locks) = (self.cx.purpose(tool), self.cx.wallet.locks());
         let all = state.payments.values();
         all.filter(|it| it.purpose == purpose && fits(it) && locks.is_free(it.holder))
             .min_by_key(|it| {
@@ -130,20 +139,20 @@ impl Agent {
         tool: ToolId,
         fits: impl Fn(&DirectPayment) -> bool,
     ) -> Result<Option<HeldPayment<'_>>> {
-        let wallet = self.wallet();
+        let wallet = &self.cx.wallet;
         let mark = PaymentChange::Holder(Some(wallet.locks().holder));
         let found = wallet
             .take(|state| self.find(state, tool, &fits), |it| Entry::Payment(it.memo(), mark))?;
         Ok(found.map(|payment| HeldPayment { wallet, payment }))
     }
 
-    async fn present_payment(
+    async fn present(
         &self,
         call: Call<'_>,
         request: &Request<'_>,
         held: HeldPayment<'_>,
     ) -> Result<Answer> {
-        let (wallet, payment, memo) = (self.wallet(), &held.payment, held.payment.memo());
+        let (wallet, payment, memo) = (&self.cx.wallet, &held.payment, held.payment.memo());
         let finalized = payment.finalized.expect("only a finalized payment is presented");
         let Finalized { sequence, receipt: transaction, .. } = finalized;
         let proof = Proof::Direct { block: transaction.block, sequence, secret: payment.secret };
@@ -167,7 +176,7 @@ impl Agent {
             Fate::Unknown => {}
         }
         let receipt = (fate == Fate::Charged).then(|| Receipt {
-            tool_id: call.slot.id,
+            tool_id: call.tool.state.id,
             function: call.function.into(),
             amount,
             fee: transaction.fee,
@@ -192,20 +201,17 @@ impl Agent {
         if amount.is_some() {
             return amount;
         }
-        let logged = self.registry().payment(receipt.block, sequence).await.ok()??;
+        let logged = self.cx.registry.payment(receipt.block, sequence).await.ok()??;
         logged.entry.event.payment().map(|payment| payment.amount)
     }
 
-    async fn pay_directly(
-        &self,
-        tool: &ToolState,
-        outlay: Outlay,
-    ) -> Result<(HeldPayment<'_>, Paid)> {
-        let (wallet, holder) = (self.wallet(), Some(self.wallet().locks().holder));
-        let payment = DirectPayment::new(self.purpose(tool.id), Secret::random()?, holder);
+    async fn pay(&self, tool: &ToolState, outlay: Outlay) -> Result<(HeldPayment<'_>, Paid)> {
+        let (wallet, holder) = (&self.cx.wallet, Some(self.cx.wallet.locks().holder));
+        let payment = DirectPayment::new(self.cx.purpose(tool.id), Secret::random()?, holder);
         let memo = payment.memo();
         wallet.update(|state, entries| {
-            let held = Entry::Held { key: memo, cost: self.allow_outlay(state, tool.id, outlay)? };
+            let held =
+                Entry::Held { key: memo, cost: self.cx.allow_outlay(state, tool.id, outlay)? };
             entries.extend([held, Entry::PaymentCreated(payment.clone().into())]);
             Ok(())
         })?;
@@ -217,23 +223,24 @@ impl Agent {
             *signed.lock() = Some(pending.clone());
             wallet.record_now(Entry::Payment(memo, PaymentChange::Signed(pending.clone())))
         };
-        let outcome = self.registry().pay_journaled(&self.0.signer, tool, memo, save).await;
+        let outcome = self.cx.registry.pay_journaled(&self.cx.signer, tool, memo, save).await;
         held.payment.signed = signed.into_inner();
         held.conclude(&outcome)?;
         Ok((held, outcome?))
     }
 
     /// Learns the outcome of a payment that was interrupted. Gives it if it was made.
-    async fn finish_payment(&self, held: &mut HeldPayment<'_>) -> Result<Option<Paid>> {
+    async fn finish(&self, held: &mut HeldPayment<'_>) -> Result<Option<Paid>> {
         let Some(pending) = &held.payment.signed else {
             let memo = held.payment.memo();
             return self
-                .wallet()
-                .record([unsent(memo), Entry::PaymentRemoved(memo)])
+                .cx
+                .wallet
+                .record([Entry::unsent(memo), Entry::PaymentRemoved(memo)])
                 .map(|()| None);
         };
         tracing::info!("finishing an earlier payment first: {}", pending.transaction());
-        let outcome = self.registry().confirm_payment(pending).await;
+        let outcome = self.cx.registry.confirm_payment(pending).await;
         match (held.conclude(&outcome)?, outcome) {
             (false, Err(error)) => Err(error.into()),
             (_, outcome) => Ok(outcome.ok()),
@@ -250,9 +257,9 @@ impl HeldPayment<'_> {
                 let (sequence, amount) = (*sequence, Some(payment.amount));
                 let paid = PaymentChange::Paid(Finalized { sequence, receipt: *receipt, amount });
                 self.payment.apply(paid.clone());
-                [landed(memo, payment.amount, receipt)?, Entry::Payment(memo, paid)]
+                [Entry::landed(memo, payment.amount, receipt)?, Entry::Payment(memo, paid)]
             }
-            Err(error) => match failed(memo, error, self.payment.signed.is_some()) {
+            Err(error) => match Entry::failed(memo, error, self.payment.signed.is_some()) {
                 Some(booked) => [booked, Entry::PaymentRemoved(memo)],
                 None => return Ok(false),
             },
@@ -267,42 +274,6 @@ impl Drop for HeldPayment<'_> {
         if let Err(error) = self.wallet.record([release]) {
             tracing::warn!("a direct payment cannot be used until this process ends: {error}");
         }
-    }
-}
-
-pub(super) fn kept_notice(amount: Amount) -> String {
-    format!(
-        "The direct payment of {} tokens is kept for the next call of this tool. It is not refunded.",
-        amount.tokens()
-    )
-}
-
-/// Books a transaction that succeeded, and paid a tool `price`.
-pub(super) fn landed(
-    key: Hash,
-    price: Amount,
-    receipt: &toolbooth_client::Receipt,
-) -> Result<Entry> {
-    let price = Some(price.checked_add(receipt.new_accounts)?);
-    Ok(Entry::Booked { key, paid: true, fee: Some(receipt.fee), price })
-}
-
-/// Books a transaction that no block holds, or ever will.
-pub(super) fn unsent(key: Hash) -> Entry {
-    Entry::Booked { key, paid: false, fee: Some(Amount::ZERO), price: None }
-}
-
-/// Books a transaction that `error` ended, unless its money may still have moved.
-pub(super) fn failed(key: Hash, error: &ChainError, signed: bool) -> Option<Entry> {
-    use ChainError::*;
-    match error {
-        _ if !signed => Some(unsent(key)),
-        TransactionDropped(_) | Journal(_) => Some(unsent(key)),
-        // A block may hold it, and so have taken its fee.
-        TransactionFailed(_) | Refused(_) | InsufficientFunds { .. } => {
-            Some(Entry::Booked { key, paid: false, fee: None, price: None })
-        }
-        _ => None,
     }
 }
 

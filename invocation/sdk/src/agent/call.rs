@@ -1,0 +1,73 @@
+//! One call, and its answer.
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use toolbooth_protocol::Amount;
+use toolbooth_transport::Output;
+
+use super::{cache::Known, options::CallOptions};
+use crate::{policy::outlay::Outlay, wallet::receipt::Receipt};
+
+/// One call, of a tool as it was last read.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub(crate) tool: &'a Known,
+    pub(crate) function: &'a str,
+    pub(crate) arguments: &'a Map<String, Value>,
+    pub(crate) options: &'a CallOptions,
+    /// What the owner has said yes to, if they were asked.
+    pub(crate) approved: &'a Mutex<Option<Approved>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Approved {
+    pub(crate) price: Amount,
+    /// What has yet to leave the account.
+    pub(crate) outlay: Outlay,
+}
+
+impl Call<'_> {
+    /// What may still leave the account without another question, if there was one.
+    pub(crate) fn allowance(self) -> Option<Outlay> {
+        self.approved.lock().map(|approved| approved.outlay)
+    }
+
+    /// A yes covers one transaction.
+    pub(crate) fn use_allowance(self) {
+        if let Some(approved) = &mut *self.approved.lock() {
+            approved.outlay = Outlay::default();
+        }
+    }
+}
+
+/// What a tool returned.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The result, which may be the tool's own `isError`.
+    pub output: Output,
+    /// What it cost. A free call has none, and nor has a failure.
+    pub receipt: Option<Receipt>,
+    /// A direct payment that the call did not use up. It is not refunded, and pays for the tool's
+    /// next call.
+    pub kept: Option<Amount>,
+}
+
+impl Answer {
+    pub(crate) fn free(output: Output) -> Self {
+        Self { output, receipt: None, kept: None }
+    }
+
+    /// A sentence about the payment that is [`kept`](Self::kept), if there is one.
+    pub fn kept_notice(&self) -> Option<String> {
+        self.kept.map(kept_notice)
+    }
+}
+
+pub(crate) fn kept_notice(amount: Amount) -> String {
+    format!(
+        "The direct payment of {} tokens is kept for the next call of this tool. It is not refunded.",
+        amount.tokens()
+    )
+}

@@ -1,0 +1,120 @@
+//! Reading the signer's channels, from the chain and from the wallet, and keeping the two in step.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use toolbooth_protocol::{Amount, Channel, ChannelId, Hash, ToolId};
+
+use crate::{
+    agent::{backoff::Backoff, context::Context, reports::ChannelReport},
+    error::{Error, Result},
+    wallet::{
+        book::{Book, Change, Stage},
+        state::Entry,
+    },
+};
+
+/// Reads a channel from the chain into its book.
+pub(crate) async fn refresh(cx: &Context, key: Hash, id: ChannelId) -> Result<Option<Channel>> {
+    let view = cx.registry.finalized().await?;
+    let channel = view.channel(id).await?;
+    match &channel {
+        Some(channel) => cx.wallet.record([seen(key, channel)])?,
+        // A node that is behind has not seen it opened, and its key must not be lost.
+        None if view.channel_totals().await?.opened < id.0 => {}
+        None => forget(cx, key, id)?,
+    }
+    Ok(channel)
+}
+
+/// Drops the book of a channel that is deleted, unless an answer can still be fetched with it.
+pub(crate) fn forget(cx: &Context, key: Hash, id: ChannelId) -> Result<()> {
+    cx.wallet.update(|state, entries| {
+        entries.extend(state.books.get(&key).map(|book| match book.open_calls.is_empty() {
+            true => Entry::Removed(key),
+            false => Entry::Channel(
+                key,
+                Change::Seen { id, deposit: book.deposit, stage: Stage::Closed },
+            ),
+        }));
+        Ok(())
+    })
+}
+
+/// The finalized channel, once no block holds a change of its status that is not final. While
+/// it is closing, its gateway has `patience` to get the close into a block.
+pub(crate) async fn await_close(
+    cx: &Context,
+    id: ChannelId,
+    patience: Duration,
+) -> Result<Option<Channel>> {
+    let stage = |channel: &Option<Channel>| channel.as_ref().map(|it| Stage::from(it.status));
+    let mut backoff = Backoff::new(patience.saturating_add(cx.options.timeout));
+    let mut quiet_since = Instant::now();
+    loop {
+        let best = cx.registry.best().await?.channel(id).await?;
+        let channel = cx.registry.finalized().await?.channel(id).await?;
+        if stage(&best) != stage(&channel) {
+            quiet_since = Instant::now();
+        } else if stage(&channel) != Some(Stage::Closing) || quiet_since.elapsed() >= patience {
+            return Ok(channel);
+        }
+        if !backoff.wait().await {
+            return Ok(channel);
+        }
+    }
+}
+
+/// One of the signer's channels, from the chain.
+pub(crate) async fn own_channel(cx: &Context, id: ChannelId) -> Result<Channel> {
+    let channel = cx.registry.finalized().await?.channel(id).await?;
+    channel.filter(|channel| channel.payer == cx.payer).ok_or(Error::UnknownChannel(id))
+}
+
+pub(crate) fn books(cx: &Context, tool: ToolId) -> Result<Vec<Book>> {
+    cx.wallet.read(|state| state.books_for(cx.purpose(tool)).cloned().collect())
+}
+
+pub(crate) fn tools_with_books(cx: &Context) -> Result<BTreeSet<ToolId>> {
+    cx.wallet.read(|state| {
+        let purposes = state.books.values().map(|book| book.purpose);
+        purposes
+            .filter(|purpose| *purpose == cx.purpose(purpose.tool))
+            .map(|purpose| purpose.tool)
+            .collect()
+    })
+}
+
+pub(crate) fn open_id(cx: &Context, tool: ToolId) -> Result<Option<ChannelId>> {
+    cx.wallet.read(|state| state.open_book(cx.purpose(tool)).and_then(|book| book.id))
+}
+
+pub(crate) fn report(cx: &Context, channel: &Channel) -> Result<ChannelReport> {
+    let Channel { id, tool, deposit, claimed, status, session_key, .. } = *channel;
+    let reclaim_at = status.reclaim_at(cx.registry.config().close_delay);
+    let refund =
+        (Stage::from(status) == Stage::Closed).then(|| deposit.checked_sub(claimed)).transpose()?;
+    cx.wallet.read(|state| {
+        let book = state.books.get(&Hash(session_key.0));
+        ChannelReport {
+            channel_id: id,
+            tool_id: tool,
+            status: status.into(),
+            deposit,
+            claimed,
+            refund,
+            reclaim_at: reclaim_at.map(|(time, _)| time),
+            charged: book.map_or(Amount::ZERO, |book| book.charged),
+            calls: book.map_or(0, |book| book.calls),
+            unanswered: book.map_or(0, |book| book.open_calls.len()),
+            signed: book.map_or(Amount::ZERO, |book| book.signed),
+        }
+    })
+}
+
+pub(super) fn seen(key: Hash, channel: &Channel) -> Entry {
+    let Channel { id, deposit, status, .. } = *channel;
+    Entry::Channel(key, Change::Seen { id, deposit, stage: status.into() })
+}

@@ -1,0 +1,4 @@
+//! A type for each way to pay for a call.
+
+pub(crate) mod direct;
+pub(crate) mod voucher;

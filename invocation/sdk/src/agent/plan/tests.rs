@@ -1,0 +1,102 @@
+use super::*;
+
+const TRANSACTION: Outlay = Outlay {
+    payment: Amount::ZERO,
+    deposit: Amount::ZERO,
+    fee: Amount(50),
+    storage_deposit: Amount(30),
+    new_accounts: Amount::ZERO,
+};
+
+/// A first call of a tool that costs less than a fee, with no limit in sight.
+const CHEAP: DepositFacts = DepositFacts {
+    price: Amount(10),
+    deposited: None,
+    waiting: 1,
+    paid_today: 0,
+    transaction: TRANSACTION,
+    left_today: Amount(u128::MAX),
+    left_for_tool: Amount(u128::MAX),
+    spendable: Amount(u128::MAX),
+    allowance: None,
+};
+const DEAR: DepositFacts = DepositFacts { price: Amount(100), ..CHEAP };
+
+fn outlay(deposit: u128) -> Outlay {
+    Outlay { deposit: Amount(deposit), ..TRANSACTION }
+}
+
+#[test]
+fn the_first_way_that_applies_is_taken() {
+    // A kept payment, a gateway that takes vouchers, a channel that covers it, leave to deposit.
+    let cases = [
+        ([true, true, true, true], Step::KeptPayment),
+        ([true, false, false, false], Step::KeptPayment),
+        ([false, true, true, true], Step::Voucher),
+        ([false, true, true, false], Step::Voucher),
+        ([false, false, true, true], Step::Direct),
+        ([false, true, false, false], Step::Direct),
+        ([false, true, false, true], Step::Estimate),
+    ];
+    for (case @ [kept_payment, gateway_takes_vouchers, covered, may_deposit], step) in cases {
+        let facts =
+            Facts { kept_payment, gateway_takes_vouchers, covered, may_deposit, deposit: None };
+        assert_eq!(next(facts), step, "{case:?}");
+    }
+}
+
+#[test]
+fn a_deposit_is_sized_by_fee_demand_and_limits() {
+    let with = |base, edit: fn(&mut DepositFacts)| {
+        let mut facts = base;
+        edit(&mut facts);
+        facts
+    };
+    let cases = [
+        ("ten fees", CHEAP, Some(500)),
+        ("a dear tool's first call", DEAR, None),
+        ("its second", with(DEAR, |it| it.paid_today = 1), None),
+        ("its third, for ten calls", with(DEAR, |it| it.paid_today = 2), Some(1000)),
+        ("three at once", with(DEAR, |it| it.waiting = 3), Some(1000)),
+        ("all that wait", with(DEAR, |it| it.waiting = 40), Some(4000)),
+        ("a top-up doubles", with(DEAR, |it| it.deposited = Some(Amount(3000))), Some(3000)),
+        ("half of the budget", with(CHEAP, |it| it.left_today = Amount(450)), Some(200)),
+        ("half of the account", with(CHEAP, |it| it.spendable = Amount(480)), Some(200)),
+        (
+            "more, if half is under two fees",
+            with(CHEAP, |it| it.left_today = Amount(170)),
+            Some(100),
+        ),
+        ("the tool's cap", with(CHEAP, |it| it.left_for_tool = Amount(75)), Some(70)),
+        ("no channel for two calls", with(CHEAP, |it| it.left_for_tool = Amount(29)), None),
+        (
+            "a top-up for one",
+            with(CHEAP, |it| (it.deposited, it.left_for_tool) = (Some(Amount(9)), Amount(19))),
+            Some(10),
+        ),
+        ("no room for the fee", with(CHEAP, |it| it.left_today = Amount(49)), None),
+        ("what was approved", with(CHEAP, |it| it.allowance = Some(outlay(120))), Some(120)),
+        (
+            "less, if the fee has risen since",
+            with(CHEAP, |it| it.allowance = Some(Outlay { fee: Amount(45), ..outlay(120) })),
+            Some(110),
+        ),
+        (
+            "none, if a direct payment was approved",
+            with(CHEAP, |it| it.allowance = Some(Outlay { payment: Amount(900), ..TRANSACTION })),
+            None,
+        ),
+    ];
+    for (case, deposit, expected) in cases {
+        let (gateway_takes_vouchers, may_deposit, deposit) = (true, true, Some(deposit));
+        let facts = Facts { gateway_takes_vouchers, may_deposit, deposit, ..Facts::default() };
+        assert_eq!(next(facts), expected.map(outlay).map_or(Step::Direct, Step::Deposit), "{case}");
+    }
+}
+
+#[test]
+fn a_first_deposit_covers_at_most_ten_thousand_calls() {
+    let transaction = Outlay { fee: Amount::TOKEN, ..TRANSACTION };
+    let planned = deposit(DepositFacts { price: Amount(1), transaction, ..CHEAP });
+    assert_eq!(planned, Some(Outlay { deposit: Amount(10_000), ..transaction }));
+}

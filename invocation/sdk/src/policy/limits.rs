@@ -1,0 +1,104 @@
+//! An owner's caps, and what tools may do.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use toolbooth_protocol::{Amount, Function};
+
+/// An owner's limits. The default pays for nothing, and asks before anything that may write.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Policy {
+    /// The highest price of one call.
+    pub per_call: Option<Amount>,
+    /// The most that any one tool is paid in a UTC day. It counts prices, and the existential
+    /// deposits that open its payees' accounts.
+    pub per_tool: Option<Amount>,
+    /// The budget for a UTC day. It counts prices, chain fees, and deposits that are not yet spent.
+    pub per_day: Option<Amount>,
+    /// Whether a record may lead to a private address. Unset, it may on a dev chain on loopback.
+    pub allow_private: Option<bool>,
+    /// What tools may do.
+    pub security: ToolSecurity,
+}
+
+/// What tools may do, and what a tool's program is given.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ToolSecurity {
+    /// What runs without a question.
+    pub autonomy: Autonomy,
+    /// The folder in which an approved program starts. It is no sandbox.
+    pub workspace: Option<PathBuf>,
+    /// The names of the environment variables that such a program is given.
+    pub forwarded_env: Vec<String>,
+}
+
+/// How much an agent may do alone.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum Autonomy {
+    /// Only functions that read, within the caps.
+    Readonly,
+    /// The owner is asked before a write or a payment.
+    #[default]
+    Supervised,
+    /// Anything within the caps.
+    Full,
+}
+
+/// What a function does to the world.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Category {
+    /// It changes nothing.
+    Read,
+    /// It may change something.
+    #[default]
+    Write,
+    /// It reads, and may change something.
+    ReadWrite,
+}
+
+impl Policy {
+    /// This policy, made no looser than the caps and the `readonly` that the owner has `stored`.
+    pub(crate) fn within(&self, stored: &Self) -> Self {
+        let lower = |ours: Option<Amount>, theirs| ours.into_iter().chain(theirs).min();
+        let mut policy = Self {
+            per_call: lower(self.per_call, stored.per_call),
+            per_tool: lower(self.per_tool, stored.per_tool),
+            per_day: lower(self.per_day, stored.per_day),
+            allow_private: self.allow_private.or(stored.allow_private),
+            security: self.security.clone(),
+        };
+        if stored.security.autonomy == Autonomy::Readonly {
+            policy.security.autonomy = Autonomy::Readonly;
+        }
+        policy
+    }
+}
+
+impl Category {
+    /// What `function`'s annotations claim. With none, or with two that disagree, it writes.
+    pub fn of(function: &Function) -> Self {
+        let hint = |name| function.0.get("annotations").is_some_and(|hints| hints[name] == true);
+        if hint("readOnlyHint") && !hint("destructiveHint") { Self::Read } else { Self::Write }
+    }
+}
