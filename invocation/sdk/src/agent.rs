@@ -131,9 +131,9 @@ impl Agent {
             _ => return Err(Error::InvalidArguments),
         };
         let (cx, approved, mut since) = (&*self.cx, &Mutex::default(), Instant::now());
-        let (mut known, mut restarts) = (self.cache.recall(cx, tool).await?, 0..RESTARTS);
+        let (mut cached, mut restarts) = (self.cache.recall(cx, tool).await?, 0..RESTARTS);
         loop {
-            let call = Call { tool: &known, function, arguments, options, approved };
+            let call = Call { tool: &cached, function, arguments, options, approved };
             let error = match self.attempt(call).await {
                 Err(error) if may_be_stale(&error) && restarts.next().is_some() => error,
                 result => return result,
@@ -143,10 +143,10 @@ impl Agent {
                 since = Instant::now();
             }
             let fresh = self.cache.read_since(cx, tool, since).await?;
-            if !fresh.differs_from(&known) {
+            if !fresh.differs_from(&cached) {
                 return Err(error);
             }
-            known = fresh;
+            cached = fresh;
         }
     }
 
@@ -235,13 +235,13 @@ impl Agent {
         Ok(Balance { address: self.cx.payer, spendable, in_channels, spent_today, left_today })
     }
 
-    /// The signer's channels that this wallet has a book of, after finishing interrupted deposits.
+    /// The signer's channels that this wallet knows, after finishing interrupted deposits.
     pub async fn channels(&self) -> Result<Vec<ChannelReport>> {
         let (cx, mut reports) = (&*self.cx, Vec::new());
-        for tool in status::tools_with_books(cx)? {
+        for tool in status::tools_with_channels(cx)? {
             self.deposits.catch_up(tool, &self.deposits.lock(tool).await?).await?;
             let view = self.registry().finalized().await?;
-            for id in status::books(cx, tool)?.iter().filter_map(|book| book.id) {
+            for id in status::local_channels(cx, tool)?.iter().filter_map(|local| local.id) {
                 reports
                     .extend(view.channel(id).await?.map(|it| status::report(cx, &it)).transpose()?);
             }

@@ -44,4 +44,4 @@ pub use toolbooth_client::Signer;
 pub use toolbooth_protocol::{Amount, ToolId};
 pub use toolbooth_transport::{Native, Output};
 pub use toolset::{Capability, InstalledToolset, ToolsetError, ToolsetFile};
-pub use wallet::{Wallet, book::Stage, receipt::Receipt};
+pub use wallet::{Wallet, channel::Stage, receipt::Receipt};

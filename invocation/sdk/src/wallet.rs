@@ -1,6 +1,6 @@
 //! What a data folder remembers: policy, spending, channels and payments.
 
-pub(crate) mod book;
+pub(crate) mod channel;
 pub(crate) mod direct;
 mod journal;
 mod locks;
@@ -19,7 +19,7 @@ use toolbooth_files::create_private_dir;
 use toolbooth_protocol::{Amount, Hash, ToolDefinition, ToolId};
 
 use self::{
-    book::Change,
+    channel::Change,
     direct::DirectPayment,
     journal::Journal,
     locks::Locks,
@@ -141,10 +141,11 @@ impl Wallet {
     /// is gone. Returns their sum. Their keys are kept, and a channel that is used counts again.
     pub async fn write_off(&self, genesis: Hash) -> Result<Amount> {
         let sum = self.update(|state, entries| {
-            let mut books = state.books.values().filter(|book| book.purpose.genesis == genesis);
-            books.try_fold(Amount::ZERO, |sum, book| {
-                entries.push(Entry::Channel(book.key, Change::WrittenOff));
-                Ok(sum.checked_add(book.unspent())?)
+            let mut channels =
+                state.channels.values().filter(|local| local.purpose.genesis == genesis);
+            channels.try_fold(Amount::ZERO, |sum, local| {
+                entries.push(Entry::Channel(local.key, Change::WrittenOff));
+                Ok(sum.checked_add(local.unspent())?)
             })
         })?;
         self.sync().await?;

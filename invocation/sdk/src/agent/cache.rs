@@ -23,17 +23,17 @@ use crate::{
 const RECORD_LIFETIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub(crate) struct ToolCache(PerTool<Mutex<Option<Arc<Known>>>>);
+pub(crate) struct ToolCache(PerTool<Mutex<Option<Arc<CachedTool>>>>);
 
 /// A tool, as the chain had it.
-pub(crate) struct Known {
+pub(crate) struct CachedTool {
     pub(crate) record: Arc<ToolDefinition>,
     pub(crate) state: ToolState,
     pub(crate) fingerprint: Hash,
     read_at: Instant,
 }
 
-impl Known {
+impl CachedTool {
     pub(crate) fn differs_from(&self, other: &Self) -> bool {
         self.fingerprint != other.fingerprint || self.record.status != other.record.status
     }
@@ -55,20 +55,20 @@ impl Known {
 
 impl ToolCache {
     /// The tool as it is now.
-    pub(crate) async fn read(&self, cx: &Context, id: ToolId) -> Result<Arc<Known>> {
+    pub(crate) async fn read(&self, cx: &Context, id: ToolId) -> Result<Arc<CachedTool>> {
         self.read_since(cx, id, Instant::now()).await
     }
 
     /// The tool as it was a moment ago. One that does not match its pin is read afresh, so that
     /// the owner is never shown a change that has been undone or approved since.
-    pub(crate) async fn recall(&self, cx: &Context, id: ToolId) -> Result<Arc<Known>> {
+    pub(crate) async fn recall(&self, cx: &Context, id: ToolId) -> Result<Arc<CachedTool>> {
         let now = Instant::now();
-        let known =
+        let cached =
             self.read_since(cx, id, now.checked_sub(RECORD_LIFETIME).unwrap_or(now)).await?;
-        if cx.wallet.read(|state| state.pins.get(&id).is_some_and(|pin| !known.is_within(pin)))? {
+        if cx.wallet.read(|state| state.pins.get(&id).is_some_and(|pin| !cached.is_within(pin)))? {
             return self.read_since(cx, id, now).await;
         }
-        Ok(known)
+        Ok(cached)
     }
 
     /// The tool as it was at `time` or later. Parallel callers share one read.
@@ -77,23 +77,23 @@ impl ToolCache {
         cx: &Context,
         id: ToolId,
         time: Instant,
-    ) -> Result<Arc<Known>> {
-        let mut known = self.0.get(id).lock_owned().await;
-        if let Some(known) = known.as_ref().filter(|known| known.read_at >= time) {
-            return Ok(known.clone());
+    ) -> Result<Arc<CachedTool>> {
+        let mut cached = self.0.get(id).lock_owned().await;
+        if let Some(cached) = cached.as_ref().filter(|cached| cached.read_at >= time) {
+            return Ok(cached.clone());
         }
         let (read_at, view) = (Instant::now(), cx.registry.finalized().await?);
         let (tool, info) = tokio::try_join!(view.tool(id), view.info())?;
         let tool = tool.ok_or(ToolError::UnknownTool(id))?;
-        let record = match known.as_ref().filter(|old| old.state.revision == tool.state.revision) {
+        let record = match cached.as_ref().filter(|old| old.state.revision == tool.state.revision) {
             Some(old) => {
                 (*old.record).clone().with_state(&tool.state, info.now, info.config.liveness_ttl)
             }
             None => cx.registry.record(&tool, info.now).await?,
         };
         let fingerprint = fingerprint(&record);
-        let fresh = Known { record: record.into(), state: tool.state, fingerprint, read_at };
-        Ok(known.insert(fresh.into()).clone())
+        let fresh = CachedTool { record: record.into(), state: tool.state, fingerprint, read_at };
+        Ok(cached.insert(fresh.into()).clone())
     }
 }
 

@@ -6,13 +6,13 @@ use serde_json::{Map, Value};
 use toolbooth_protocol::Amount;
 use toolbooth_transport::Output;
 
-use super::{cache::Known, options::CallOptions};
+use super::{cache::CachedTool, options::CallOptions};
 use crate::{policy::outlay::Outlay, wallet::receipt::Receipt};
 
 /// One call, of a tool as it was last read.
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
-    pub(crate) tool: &'a Known,
+    pub(crate) tool: &'a CachedTool,
     pub(crate) function: &'a str,
     pub(crate) arguments: &'a Map<String, Value>,
     pub(crate) options: &'a CallOptions,

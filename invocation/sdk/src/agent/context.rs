@@ -8,7 +8,7 @@ use super::options::Options;
 use crate::{
     error::Result,
     policy::{
-        budget::{Budget, Cost},
+        budget::{Budget, Spend},
         limits::Policy,
         outlay::Outlay,
     },
@@ -39,7 +39,12 @@ impl Context {
     }
 
     /// Checks a transaction against the caps.
-    pub(crate) fn allow_outlay(&self, state: &State, tool: ToolId, outlay: Outlay) -> Result<Cost> {
+    pub(crate) fn allow_outlay(
+        &self,
+        state: &State,
+        tool: ToolId,
+        outlay: Outlay,
+    ) -> Result<Spend> {
         let (cost, genesis) = (outlay.cost(tool), self.registry.chain().genesis());
         let allowed = self.budget(state).allow_outlay(cost, outlay.deposit);
         allowed.map(|()| cost).map_err(|error| state.name_deposits_elsewhere(genesis, error))

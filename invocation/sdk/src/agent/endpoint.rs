@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use toolbooth_protocol::{Hash, ToolType};
 use toolbooth_transport::{Output, Upstream, UpstreamOptions};
 
-use super::{cache::Known, call::Call, context::Context, per_tool::PerTool};
+use super::{cache::CachedTool, call::Call, context::Context, per_tool::PerTool};
 use crate::{
     error::{Error, Result},
     policy::limits::Policy,
@@ -33,7 +33,12 @@ impl Endpoints {
         Ok(connected.upstream.call(call.function, call.arguments.clone(), None).await?)
     }
 
-    fn connected(&self, cx: &Context, tool: &Known, policy: &Policy) -> Result<Arc<Connected>> {
+    fn connected(
+        &self,
+        cx: &Context,
+        tool: &CachedTool,
+        policy: &Policy,
+    ) -> Result<Arc<Connected>> {
         let slot = self.0.get(tool.state.id);
         let mut kept = slot.lock();
         let fits =

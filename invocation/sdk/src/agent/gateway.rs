@@ -22,7 +22,7 @@ use toolbooth_transport::{
 };
 use url::Url;
 
-use self::reply::{Fate, Reply};
+use self::reply::{PaymentOutcome, Reply};
 use super::{
     backoff::Backoff, call::Call, context::Context, options::Options, per_tool::PerTool,
     request_id::RequestId,
@@ -168,28 +168,32 @@ impl Request<'_> {
             let code = reply.result.as_ref().err().and_then(Error::code);
             let behind = reply.demand.as_ref().is_some_and(|demand| is_behind(demand, &self.terms));
             let again = (behind || code.is_some_and(Code::is_transient))
-                && reply.fate != Some(Fate::Unknown);
+                && reply.outcome != Some(PaymentOutcome::Unknown);
             if !again || !backoff.wait().await {
                 return reply;
             }
         }
     }
 
-    /// Sends the call with `proof`, whose fate so far is `fate`, and repeats it while that can help.
-    pub(crate) async fn present(&self, proof: &Proof, mut fate: Fate) -> (Fate, Result<Output>) {
+    /// Sends the call with `proof`, whose `outcome` so far is given, and repeats it while that can help.
+    pub(crate) async fn present(
+        &self,
+        proof: &Proof,
+        mut outcome: PaymentOutcome,
+    ) -> (PaymentOutcome, Result<Output>) {
         let payment = x402::to_header(&self.terms.payment(proof));
         let mut backoff = Backoff::new(self.options.patience);
         loop {
             let reply = self.exchange(Some(&payment)).await;
             let code = reply.result.as_ref().err().and_then(Error::code);
-            fate = match (fate, code) {
+            outcome = match (outcome, code) {
                 // Of a payment that it cannot have charged, the gateway's word is not taken.
-                (Fate::Unknown, Some(Code::PaymentSpent)) => Fate::Charged,
-                _ => reply.fate.unwrap_or(fate),
+                (PaymentOutcome::Unknown, Some(Code::PaymentSpent)) => PaymentOutcome::Charged,
+                _ => reply.outcome.unwrap_or(outcome),
             };
             let (again, result) = match reply.result {
                 Err(Error::GatewayUnreachable(reason) | Error::Unanswered(reason))
-                    if fate == Fate::Unknown =>
+                    if outcome == PaymentOutcome::Unknown =>
                 {
                     (true, Err(Error::Unanswered(reason)))
                 }
@@ -198,7 +202,7 @@ impl Request<'_> {
                 result => (code.is_some_and(Code::is_transient), result),
             };
             if !again || !backoff.wait().await {
-                return (fate, result);
+                return (outcome, result);
             }
         }
     }

@@ -5,7 +5,7 @@ use toolbooth_protocol::{
 };
 
 use super::{
-    cache::{Known, ToolCache, await_revision},
+    cache::{CachedTool, ToolCache, await_revision},
     call::{Approved, Call},
     context::Context,
 };
@@ -24,7 +24,7 @@ use crate::{
 const LISTED_CHARS: usize = 500;
 
 /// How a tool stands with its pin.
-enum Standing {
+enum PinStatus {
     Unpinned,
     Pinned(Grant),
     Changed(Vec<String>),
@@ -46,17 +46,17 @@ pub(crate) async fn permit_call(
         return Err(Error::NoGateway(record.tool_id));
     }
 
-    let (policy, standing) = (cx.policy()?, standing(cx, tool)?);
+    let (policy, pin_status) = (cx.policy()?, pin_status(cx, tool)?);
     let supervised = policy.security.autonomy.must_ask(function, category, price)?;
-    let grant = if let Standing::Pinned(grant) = standing { Some(grant) } else { None };
+    let grant = if let PinStatus::Pinned(grant) = pin_status { Some(grant) } else { None };
     check_spawn(tool, grant)?;
     // The owner's own call may spend an earlier payment, whatever the price is now.
     if !attended {
         check_price(cx, price, options.max_price, &policy)?;
     }
 
-    let changes = match standing {
-        Standing::Changed(changes) => changes,
+    let changes = match pin_status {
+        PinStatus::Changed(changes) => changes,
         _ => Vec::new(),
     };
     let approved = call.approved.lock().is_some_and(|approved| price <= approved.price);
@@ -76,7 +76,7 @@ pub(crate) fn may_repeat(cx: &Context, call: Call<'_>) -> Result<bool> {
     let autonomy = cx.policy()?.security.autonomy;
     Ok(autonomy.must_ask(call.function, category, Amount::ZERO).is_ok()
         && check_revision(call).is_ok()
-        && !matches!(standing(cx, call.tool)?, Standing::Changed(_)))
+        && !matches!(pin_status(cx, call.tool)?, PinStatus::Changed(_)))
 }
 
 /// Asks again if the owner was asked, and said yes to less than `outlay`.
@@ -125,7 +125,7 @@ pub(crate) async fn permit_payment(
     // Without a pin the record is not needed, and it may be one that cannot be read.
     let state = if cx.wallet.read(|state| state.pins.contains_key(&id))? {
         let tool = cache.read(cx, id).await?;
-        if let Standing::Changed(changes) = standing(cx, &tool)? {
+        if let PinStatus::Changed(changes) = pin_status(cx, &tool)? {
             return Err(Error::ToolChanged { tool: id, revision: tool.state.revision, changes });
         }
         tool.state.clone()
@@ -157,11 +157,11 @@ pub(crate) fn check_price(
     Ok(())
 }
 
-fn standing(cx: &Context, tool: &Known) -> Result<Standing> {
+fn pin_status(cx: &Context, tool: &CachedTool) -> Result<PinStatus> {
     cx.wallet.read(|state| match state.pins.get(&tool.state.id) {
-        None => Standing::Unpinned,
-        Some(pin) if tool.is_within(pin) => Standing::Pinned(pin.approval.grant),
-        Some(pin) => Standing::Changed(pin.changes(&tool.record)),
+        None => PinStatus::Unpinned,
+        Some(pin) if tool.is_within(pin) => PinStatus::Pinned(pin.approval.grant),
+        Some(pin) => PinStatus::Changed(pin.changes(&tool.record)),
     })
 }
 
@@ -178,7 +178,7 @@ fn check_revision(Call { tool, options, .. }: Call<'_>) -> Result<()> {
 }
 
 /// No autonomy and no approver stands in for this approval, which covers one exact record.
-fn check_spawn(tool: &Known, grant: Option<Grant>) -> Result<()> {
+fn check_spawn(tool: &CachedTool, grant: Option<Grant>) -> Result<()> {
     let record = &tool.record;
     if record.tool_type != ToolType::McpStdio
         || record.gateway.is_some()

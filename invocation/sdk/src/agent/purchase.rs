@@ -14,7 +14,7 @@ use super::{
     options::Method,
     payer::{
         direct::DirectPayer,
-        voucher::{Reserved, VoucherPayer},
+        voucher::{ReservedVoucher, VoucherPayer},
     },
     per_tool::PerTool,
     permit::check_price,
@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    policy::{budget::Cost, outlay::Outlay},
+    policy::{budget::Spend, outlay::Outlay},
 };
 
 /// Calls that need no lock can use up a deposit before the call that made it has its share.
@@ -33,8 +33,8 @@ const DEPOSITS_PER_CALL: usize = 3;
     clippy::large_enum_variant,
     reason = "one lives for a moment, and is nearly always the large one"
 )]
-enum Way<'a> {
-    Voucher(Reserved<'a>),
+enum Payment<'a> {
+    Voucher(ReservedVoucher<'a>),
     Direct,
     /// The gateway answered without payment.
     Free(Output),
@@ -76,18 +76,20 @@ impl Purchases {
             return Ok(answer);
         }
         check_price(&self.cx, call.tool.state.price, call.options.max_price, &self.cx.policy()?)?;
-        let mut way = self.choose(call, request, counted).await?;
-        if let Way::Voucher(reserved) = &mut way {
+        let mut payment = self.choose(call, request, counted).await?;
+        if let Payment::Voucher(reserved) = &mut payment {
             let answer = self.vouchers.present(call, request, reserved).await;
             if !reserved.may_pay_anew {
                 return answer;
             }
-            way = self.choose(call, request, counted).await?;
+            payment = self.choose(call, request, counted).await?;
         }
-        match way {
-            Way::Voucher(mut reserved) => self.vouchers.present(call, request, &mut reserved).await,
-            Way::Direct => self.direct.pay_and_present(call, request).await,
-            Way::Free(output) => Ok(Answer::free(output)),
+        match payment {
+            Payment::Voucher(mut reserved) => {
+                self.vouchers.present(call, request, &mut reserved).await
+            }
+            Payment::Direct => self.direct.pay_and_present(call, request).await,
+            Payment::Free(output) => Ok(Answer::free(output)),
         }
     }
 
@@ -117,31 +119,31 @@ impl Purchases {
         call: Call<'_>,
         request: &Request<'_>,
         counted: &Arc<()>,
-    ) -> Result<Way<'_>> {
+    ) -> Result<Payment<'_>> {
         let (tool, reserve) = (&call.tool.state, || self.vouchers.reserve(call, request));
         if status::open_id(&self.cx, tool.id)?.is_some() {
-            if let Some(way) = without_voucher(request.recent_offer().await?) {
-                return Ok(way);
+            if let Some(payment) = without_voucher(request.recent_offer().await?) {
+                return Ok(payment);
             }
             if let Some(reserved) = reserve()? {
-                return Ok(Way::Voucher(reserved));
+                return Ok(Payment::Voucher(reserved));
             }
         }
         let lock = self.deposits.lock(tool.id).await?;
         // A call that was ahead in the queue may have made a deposit for this one too.
         if let Some(reserved) = reserve()? {
-            return Ok(Way::Voucher(reserved));
+            return Ok(Payment::Voucher(reserved));
         }
-        let price = Cost { tool: tool.id, price: tool.price, fee: Amount::ZERO };
+        let price = Spend { tool: tool.id, price: tool.price, fee: Amount::ZERO };
         self.cx.wallet.read(|state| self.cx.budget(state).allow(price))??;
-        if let Some(way) = without_voucher(request.offer().await?) {
-            return Ok(way);
+        if let Some(payment) = without_voucher(request.offer().await?) {
+            return Ok(payment);
         }
 
         self.deposits.catch_up(tool.id, &lock).await?;
         for _ in 0..DEPOSITS_PER_CALL {
             if let Some(reserved) = reserve()? {
-                return Ok(Way::Voucher(reserved));
+                return Ok(Payment::Voucher(reserved));
             }
             let facts = Facts { gateway_takes_vouchers: true, ..Facts::default() };
             let Step::Deposit(outlay) = self.plan(call, facts, counted).await? else { break };
@@ -151,7 +153,7 @@ impl Purchases {
             };
             call.use_allowance();
         }
-        Ok(reserve()?.map_or(Way::Direct, Way::Voucher))
+        Ok(reserve()?.map_or(Payment::Direct, Payment::Voucher))
     }
 
     /// The plan's next step, with the facts about a deposit if it asks for them.
@@ -185,7 +187,7 @@ impl Purchases {
             let budget = cx.budget(state);
             Some(DepositFacts {
                 price: tool.price,
-                deposited: state.open_book(cx.purpose(tool.id)).map(|book| book.deposit),
+                deposited: state.active_channel(cx.purpose(tool.id)).map(|local| local.deposit),
                 waiting: Arc::strong_count(counted) - 1,
                 paid_today: state.day.direct_payments(tool.id),
                 transaction,
@@ -199,10 +201,10 @@ impl Purchases {
 }
 
 /// The way to pay, if `offer` rules out a voucher.
-fn without_voucher<'a>(offer: Offer) -> Option<Way<'a>> {
+fn without_voucher<'a>(offer: Offer) -> Option<Payment<'a>> {
     match offer {
-        Offer::Free(output) => Some(Way::Free(output)),
-        Offer::Pay { channels } => (!channels).then_some(Way::Direct),
+        Offer::Free(output) => Some(Payment::Free(output)),
+        Offer::Pay { channels } => (!channels).then_some(Payment::Direct),
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use toolbooth_protocol::{Address, Amount, ChannelId, Revision, ToolId};
 
-use crate::wallet::book::Stage;
+use crate::wallet::channel::Stage;
 
 /// What a call would cost now.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -56,7 +56,7 @@ pub struct ChannelReport {
     pub refund: Option<Amount>,
     /// While it is closing, when the payer may take the rest alone, in Unix seconds.
     pub reclaim_at: Option<u64>,
-    /// What answered calls have cost. This and the rest are zero if the wallet has no book of it.
+    /// What answered calls have cost. This and the rest are zero if the wallet does not know it.
     pub charged: Amount,
     /// How many those were.
     pub calls: u64,

@@ -29,7 +29,7 @@ pub struct Spending {
 
 /// What a transaction is expected to cost.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Cost {
+pub(crate) struct Spend {
     pub(crate) tool: ToolId,
     pub(crate) price: Amount,
     pub(crate) fee: Amount,
@@ -37,28 +37,28 @@ pub(crate) struct Cost {
 
 /// One UTC day's counts. [`Budget`] checks each sum before it is added here.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Day {
+pub(crate) struct DailySpending {
     /// Days since 1970.
     pub(crate) number: u64,
     prices: BTreeMap<ToolId, Amount>,
     direct_payments: BTreeMap<ToolId, u32>,
     fees: Amount,
     /// Transactions that are counted already, and whose outcome is not known.
-    holds: BTreeMap<Hash, Cost>,
+    holds: BTreeMap<Hash, Spend>,
 }
 
-impl Day {
+impl DailySpending {
     pub(crate) fn new(number: u64) -> Self {
         Self { number, ..Self::default() }
     }
 
-    pub(crate) fn count(&mut self, Cost { tool, price, fee }: Cost) {
+    pub(crate) fn count(&mut self, Spend { tool, price, fee }: Spend) {
         let paid = self.prices.entry(tool).or_default();
         paid.0 = paid.0.saturating_add(price.0);
         self.fees.0 = self.fees.0.saturating_add(fee.0);
     }
 
-    pub(crate) fn hold(&mut self, key: Hash, cost: Cost) {
+    pub(crate) fn hold(&mut self, key: Hash, cost: Spend) {
         self.count(cost);
         self.holds.insert(key, cost);
         *self.direct_payments.entry(cost.tool).or_default() += u32::from(!cost.price.is_zero());
@@ -85,7 +85,7 @@ impl Day {
 /// A policy's caps, against a day.
 pub(crate) struct Budget<'a> {
     pub(crate) policy: Policy,
-    pub(crate) day: &'a Day,
+    pub(crate) day: &'a DailySpending,
     pub(crate) in_channels: Amount,
 }
 
@@ -101,14 +101,14 @@ impl Budget<'_> {
     }
 
     /// Checks a cost that is met from a deposit, or that brings one back.
-    pub(crate) fn allow(&self, Cost { tool, price, fee }: Cost) -> Result<()> {
+    pub(crate) fn allow(&self, Spend { tool, price, fee }: Spend) -> Result<()> {
         within("per-tool", price, self.left_for(tool), Amount::ZERO)?;
         let left = left(self.policy.per_day, &[self.day.spent()]);
         within("per-day", price.checked_add(fee)?, left, Amount::ZERO)
     }
 
     /// Checks a cost that is met from the signer's account, along with a new `deposit`.
-    pub(crate) fn allow_outlay(&self, cost: Cost, deposit: Amount) -> Result<()> {
+    pub(crate) fn allow_outlay(&self, cost: Spend, deposit: Amount) -> Result<()> {
         within("per-tool", cost.price, self.left_for(cost.tool), Amount::ZERO)?;
         let needed = cost.price.checked_add(cost.fee)?.checked_add(deposit)?;
         within("per-day", needed, self.left(), self.in_channels)

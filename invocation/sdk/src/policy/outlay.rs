@@ -4,7 +4,7 @@ use std::fmt;
 
 use toolbooth_protocol::{Amount, ToolId};
 
-use super::budget::Cost;
+use super::budget::Spend;
 
 /// The most that leaves the signer's account for one call. It is all zero if the call is free, or
 /// an earlier deposit or payment covers it.
@@ -42,8 +42,8 @@ impl Outlay {
     }
 
     /// What it counts for against the caps. A new account's deposit stays with the tool's payee.
-    pub(crate) fn cost(&self, tool: ToolId) -> Cost {
-        Cost {
+    pub(crate) fn cost(&self, tool: ToolId) -> Spend {
+        Spend {
             tool,
             price: Amount(self.payment.0.saturating_add(self.new_accounts.0)),
             fee: self.fee,

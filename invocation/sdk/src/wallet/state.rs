@@ -9,7 +9,7 @@ use toolbooth_client::{Error as ChainError, Receipt as TransactionReceipt};
 use toolbooth_protocol::{Amount, Hash, ToolId};
 
 use super::{
-    book::{Book, Change, Stage},
+    channel::{Change, LocalChannel, Stage},
     direct::{DirectPayment, PaymentChange},
     receipt::{Purpose, Receipt},
     system::DAY,
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     policy::{
-        budget::{Budget, Cost, Day},
+        budget::{Budget, DailySpending, Spend},
         limits::Policy,
         pin::Pin,
     },
@@ -29,9 +29,10 @@ const RECEIPTS: usize = 100;
 pub(crate) struct State {
     pub(crate) policy: Policy,
     pub(crate) pins: BTreeMap<ToolId, Pin>,
-    pub(crate) day: Day,
+    pub(crate) day: DailySpending,
     /// Channels, by session key, since an id comes only once one is open.
-    pub(crate) books: BTreeMap<Hash, Book>,
+    #[serde(rename = "books")]
+    pub(crate) channels: BTreeMap<Hash, LocalChannel>,
     /// Direct payments that are not spent, by memo.
     #[serde(default)]
     pub(crate) payments: BTreeMap<Hash, DirectPayment>,
@@ -45,11 +46,11 @@ pub(crate) enum Entry {
     Policy(Policy),
     Pinned(Pin),
     Unpinned(ToolId),
-    Counted(Cost),
+    Counted(Spend),
     /// A transaction is about to be signed. `key` is its memo, or its channel's session key.
     Held {
         key: Hash,
-        cost: Cost,
+        cost: Spend,
     },
     /// Its outcome is known.
     Booked {
@@ -61,7 +62,7 @@ pub(crate) enum Entry {
     },
     /// Format 1 kept the last fee.
     FeeSeen {},
-    Created(Box<Book>),
+    Created(Box<LocalChannel>),
     Channel(Hash, Change),
     Removed(Hash),
     PaymentCreated(Box<DirectPayment>),
@@ -101,9 +102,9 @@ impl State {
     pub(super) fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Day(number) => {
-                self.day = Day::new(number);
+                self.day = DailySpending::new(number);
                 let yesterday = number.saturating_sub(1).saturating_mul(DAY);
-                self.books.values_mut().for_each(|book| book.give_up_calls_before(yesterday));
+                self.channels.values_mut().for_each(|local| local.give_up_calls_before(yesterday));
             }
             Entry::Policy(policy) => self.policy = policy,
             Entry::Pinned(pin) => _ = self.pins.insert(pin.approval.tool_id, pin),
@@ -114,13 +115,13 @@ impl State {
                 self.day.book(key, if paid { price } else { Some(Amount::ZERO) }, fee);
             }
             Entry::FeeSeen {} => {}
-            Entry::Created(book) => _ = self.books.insert(book.key, *book),
+            Entry::Created(local) => _ = self.channels.insert(local.key, *local),
             Entry::Channel(key, change) => {
-                if let Some(book) = self.books.get_mut(&key) {
-                    book.apply(change);
+                if let Some(local) = self.channels.get_mut(&key) {
+                    local.apply(change);
                 }
             }
-            Entry::Removed(key) => _ = self.books.remove(&key),
+            Entry::Removed(key) => _ = self.channels.remove(&key),
             Entry::PaymentCreated(payment) => _ = self.payments.insert(payment.memo(), *payment),
             Entry::Payment(memo, change) => {
                 self.payments.entry(memo).and_modify(|payment| payment.apply(change));
@@ -134,7 +135,7 @@ impl State {
     }
 
     pub(crate) fn budget(&self, policy: Policy) -> Budget<'_> {
-        let unspent = self.books.values().map(|book| book.unspent().0);
+        let unspent = self.channels.values().map(|local| local.unspent().0);
         Budget {
             policy,
             day: &self.day,
@@ -146,15 +147,15 @@ impl State {
     pub(crate) fn name_deposits_elsewhere(&self, genesis: Hash, error: Error) -> Error {
         let Error::OverBudget { needed, left, mut in_channels, .. } = error else { return error };
         let mut elsewhere = Vec::new();
-        for book in self.books.values().filter(|book| book.purpose.genesis != genesis) {
+        for local in self.channels.values().filter(|local| local.purpose.genesis != genesis) {
             // A refusal that does not count deposits has none to take this from.
-            let Ok(rest) = in_channels.checked_sub(book.unspent()) else { continue };
+            let Ok(rest) = in_channels.checked_sub(local.unspent()) else { continue };
             if rest < in_channels {
-                let channel = book.id.map_or("a new channel".into(), |id| format!("channel {id}"));
+                let channel = local.id.map_or("a new channel".into(), |id| format!("channel {id}"));
                 elsewhere.push(format!(
                     "{} tokens in {channel}: if its chain is gone, run `toolbooth channel write-off {}`",
-                    book.unspent().tokens(),
-                    book.purpose.genesis
+                    local.unspent().tokens(),
+                    local.purpose.genesis
                 ));
             }
             in_channels = rest;
@@ -165,12 +166,12 @@ impl State {
         Error::DepositsElsewhere { needed, left, in_channels, elsewhere }
     }
 
-    pub(crate) fn books_for(&self, purpose: Purpose) -> impl Iterator<Item = &Book> {
-        self.books.values().filter(move |book| book.purpose == purpose)
+    pub(crate) fn channels_for(&self, purpose: Purpose) -> impl Iterator<Item = &LocalChannel> {
+        self.channels.values().filter(move |local| local.purpose == purpose)
     }
 
     /// The channel that takes vouchers for `purpose`. There is at most one.
-    pub(crate) fn open_book(&self, purpose: Purpose) -> Option<&Book> {
-        self.books_for(purpose).find(|book| book.id.is_some() && book.stage == Stage::Open)
+    pub(crate) fn active_channel(&self, purpose: Purpose) -> Option<&LocalChannel> {
+        self.channels_for(purpose).find(|local| local.id.is_some() && local.stage == Stage::Open)
     }
 }

@@ -15,9 +15,9 @@ use super::{deposits::Deposits, status};
 use crate::{
     agent::{context::Context, options::Method, reports::ChannelReport},
     error::{Error, Result},
-    policy::budget::Cost,
+    policy::budget::Spend,
     wallet::{
-        book::{Book, Change, Stage},
+        channel::{Change, LocalChannel, Stage},
         state::Entry,
         system::{random, unix_now},
     },
@@ -44,7 +44,7 @@ impl Closer {
 
     pub(crate) async fn tidy(&self) -> Result<()> {
         let mut result = Ok(());
-        for tool in status::tools_with_books(&self.cx)? {
+        for tool in status::tools_with_channels(&self.cx)? {
             // One tool's trouble must not strand another's deposit.
             result = result.and(self.tidy_tool(tool).await);
         }
@@ -70,9 +70,9 @@ impl Closer {
     async fn tidy_tool(&self, tool: ToolId) -> Result<()> {
         let _closing = self.cx.wallet.locks().closing(tool).await?;
         self.deposits.catch_up(tool, &self.deposits.lock(tool).await?).await?;
-        for book in status::books(&self.cx, tool)? {
-            if let Some(id) = book.id.filter(|_| self.is_done_with(&book))
-                && let Some(channel) = status::refresh(&self.cx, book.key, id).await?
+        for local in status::local_channels(&self.cx, tool)? {
+            if let Some(id) = local.id.filter(|_| self.is_done_with(&local))
+                && let Some(channel) = status::refresh(&self.cx, local.key, id).await?
                 && self.can_afford_to_close(&channel).await?
             {
                 self.close(channel).await?;
@@ -81,9 +81,9 @@ impl Closer {
         Ok(())
     }
 
-    fn is_done_with(&self, book: &Book) -> bool {
-        let idle = unix_now().saturating_sub(book.used_at) >= self.cx.options.idle.as_secs();
-        book.stage != Stage::Open || book.automatic && idle && book.open_calls.is_empty()
+    fn is_done_with(&self, local: &LocalChannel) -> bool {
+        let idle = unix_now().saturating_sub(local.used_at) >= self.cx.options.idle.as_secs();
+        local.stage != Stage::Open || local.automatic && idle && local.open_calls.is_empty()
     }
 
     async fn can_afford_to_close(&self, channel: &Channel) -> Result<bool> {
@@ -96,7 +96,7 @@ impl Closer {
             Err(Error::Chain(ChainError::Refused(_))) => return Ok(false),
             outlay => Amount(outlay?.fee.0.saturating_mul(transactions)),
         };
-        let cost = Cost { tool: channel.tool, price: Amount::ZERO, fee };
+        let cost = Spend { tool: channel.tool, price: Amount::ZERO, fee };
         self.cx.wallet.read(|state| self.cx.budget(state).allow(cost).is_ok())
     }
 

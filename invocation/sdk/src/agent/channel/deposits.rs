@@ -18,14 +18,14 @@ use crate::{
     error::{Error, Result},
     policy::outlay::Outlay,
     wallet::{
-        book::{Book, Change, Stage},
+        channel::{Change, LocalChannel, Stage},
         state::Entry,
         system::random,
     },
 };
 
 /// A deposit's transaction: with the channel's id, if it succeeded.
-type Outcome = std::result::Result<(ChannelId, Receipt), ChainError>;
+type DepositOutcome = std::result::Result<(ChannelId, Receipt), ChainError>;
 
 pub(crate) struct Deposits {
     cx: Arc<Context>,
@@ -88,34 +88,34 @@ impl Deposits {
         _: &DepositLock,
     ) -> Result<ChannelId> {
         let (purpose, seed, amount) = (self.cx.purpose(tool.id), random()?, outlay.deposit);
-        let book = self.cx.wallet.update(|state, entries| {
+        let local = self.cx.wallet.update(|state, entries| {
             let cost = self.cx.allow_outlay(state, tool.id, outlay)?;
-            let book = state.open_book(purpose).cloned().unwrap_or_else(|| {
+            let local = state.active_channel(purpose).cloned().unwrap_or_else(|| {
                 let key = Hash(Signer::from_seed(&seed).session_key().0);
-                let book = Book::new(key, Hash(seed), purpose, automatic);
-                entries.push(Entry::Created(book.clone().into()));
-                book
+                let local = LocalChannel::new(key, Hash(seed), purpose, automatic);
+                entries.push(Entry::Created(local.clone().into()));
+                local
             });
-            let key = book.key;
+            let key = local.key;
             entries
                 .extend([Entry::Held { key, cost }, Entry::Channel(key, Change::Adding(amount))]);
-            Ok(book)
+            Ok(local)
         })?;
 
         let (registry, payer, signed) =
             (&self.cx.registry, &self.cx.signer, AtomicBool::new(false));
         let save = |pending: &Pending| {
             signed.store(true, Ordering::Relaxed);
-            self.cx.wallet.record_now(Entry::Channel(book.key, Change::Signed(pending.clone())))
+            self.cx.wallet.record_now(Entry::Channel(local.key, Change::Signed(pending.clone())))
         };
-        let outcome = match book.id {
+        let outcome = match local.id {
             Some(id) => registry.top_up(payer, id, amount, save).await.map(|receipt| (id, receipt)),
             None => {
-                let key = SessionKey(book.key.0);
+                let key = SessionKey(local.key.0);
                 registry.open_channel(payer, tool, key, amount, save).await.map(opened)
             }
         };
-        self.conclude(&book, &outcome, signed.into_inner()).await?;
+        self.conclude(&local, &outcome, signed.into_inner()).await?;
         Ok(outcome?.0)
     }
 
@@ -123,44 +123,49 @@ impl Deposits {
     /// whether such a deposit had landed.
     pub(crate) async fn catch_up(&self, tool: ToolId, _: &DepositLock) -> Result<bool> {
         let mut finished = false;
-        for book in status::books(&self.cx, tool)? {
-            finished |= self.finish_deposit(&book).await?;
-            if let Some(id) = book.id {
-                status::refresh(&self.cx, book.key, id).await?;
+        for local in status::local_channels(&self.cx, tool)? {
+            finished |= self.finish_deposit(&local).await?;
+            if let Some(id) = local.id {
+                status::refresh(&self.cx, local.key, id).await?;
             }
         }
         Ok(finished)
     }
 
-    async fn finish_deposit(&self, book: &Book) -> Result<bool> {
-        if book.adding.is_none() {
+    async fn finish_deposit(&self, local: &LocalChannel) -> Result<bool> {
+        if local.adding.is_none() {
             return Ok(false);
         }
-        let Some(pending) = &book.pending else {
-            self.cx.wallet.record([Entry::unsent(book.key), abandoned(book)])?;
+        let Some(pending) = &local.pending else {
+            self.cx.wallet.record([Entry::unsent(local.key), abandoned(local)])?;
             return Ok(false);
         };
         tracing::info!("finishing an earlier deposit first: {}", pending.transaction());
-        let outcome = match book.id {
+        let outcome = match local.id {
             Some(id) => self.cx.registry.confirm(pending).await.map(|receipt| (id, receipt)),
             None => self.cx.registry.confirm_channel(pending).await.map(opened),
         };
-        match (self.conclude(book, &outcome, true).await?, outcome) {
+        match (self.conclude(local, &outcome, true).await?, outcome) {
             (false, Err(error)) => Err(error.into()),
             (_, outcome) => Ok(outcome.is_ok()),
         }
     }
 
     /// Books a deposit's outcome, if it is known. Returns whether it was.
-    async fn conclude(&self, book: &Book, outcome: &Outcome, signed: bool) -> Result<bool> {
-        let key = book.key;
+    async fn conclude(
+        &self,
+        local: &LocalChannel,
+        outcome: &DepositOutcome,
+        signed: bool,
+    ) -> Result<bool> {
+        let key = local.key;
         match outcome {
             Ok((id, receipt)) => {
                 // The chain rounds a deposit up, and the signer may have added to it elsewhere.
                 let block = self.cx.registry.chain().block(receipt.block).await?;
                 let channel = self.cx.registry.at(block).channel(*id).await?;
                 let (deposit, stage) = channel
-                    .map_or((book.deposit, Stage::Closed), |it| (it.deposit, it.status.into()));
+                    .map_or((local.deposit, Stage::Closed), |it| (it.deposit, it.status.into()));
                 self.cx.wallet.record([
                     Entry::landed(key, Amount::ZERO, receipt)?,
                     Entry::Channel(key, Change::Seen { id: *id, deposit, stage }),
@@ -169,7 +174,7 @@ impl Deposits {
             }
             Err(error) => {
                 let Some(booked) = Entry::failed(key, error, signed) else { return Ok(false) };
-                self.cx.wallet.record([booked, abandoned(book)])?;
+                self.cx.wallet.record([booked, abandoned(local)])?;
             }
         }
         Ok(true)
@@ -180,9 +185,9 @@ fn opened(Opened { channel, receipt, .. }: Opened) -> (ChannelId, Receipt) {
     (channel.id, receipt)
 }
 
-fn abandoned(book: &Book) -> Entry {
-    match book.id {
-        Some(_) => Entry::Channel(book.key, Change::Concluded),
-        None => Entry::Removed(book.key),
+fn abandoned(local: &LocalChannel) -> Entry {
+    match local.id {
+        Some(_) => Entry::Channel(local.key, Change::Concluded),
+        None => Entry::Removed(local.key),
     }
 }

@@ -11,12 +11,12 @@ use crate::{
     agent::{backoff::Backoff, context::Context, reports::ChannelReport},
     error::{Error, Result},
     wallet::{
-        book::{Book, Change, Stage},
+        channel::{Change, LocalChannel, Stage},
         state::Entry,
     },
 };
 
-/// Reads a channel from the chain into its book.
+/// Reads a channel from the chain into the wallet.
 pub(crate) async fn refresh(cx: &Context, key: Hash, id: ChannelId) -> Result<Option<Channel>> {
     let view = cx.registry.finalized().await?;
     let channel = view.channel(id).await?;
@@ -29,14 +29,14 @@ pub(crate) async fn refresh(cx: &Context, key: Hash, id: ChannelId) -> Result<Op
     Ok(channel)
 }
 
-/// Drops the book of a channel that is deleted, unless an answer can still be fetched with it.
+/// Forgets a channel that is deleted, unless an answer can still be fetched with it.
 pub(crate) fn forget(cx: &Context, key: Hash, id: ChannelId) -> Result<()> {
     cx.wallet.update(|state, entries| {
-        entries.extend(state.books.get(&key).map(|book| match book.open_calls.is_empty() {
+        entries.extend(state.channels.get(&key).map(|local| match local.open_calls.is_empty() {
             true => Entry::Removed(key),
             false => Entry::Channel(
                 key,
-                Change::Seen { id, deposit: book.deposit, stage: Stage::Closed },
+                Change::Seen { id, deposit: local.deposit, stage: Stage::Closed },
             ),
         }));
         Ok(())
@@ -73,13 +73,13 @@ pub(crate) async fn own_channel(cx: &Context, id: ChannelId) -> Result<Channel> 
     channel.filter(|channel| channel.payer == cx.payer).ok_or(Error::UnknownChannel(id))
 }
 
-pub(crate) fn books(cx: &Context, tool: ToolId) -> Result<Vec<Book>> {
-    cx.wallet.read(|state| state.books_for(cx.purpose(tool)).cloned().collect())
+pub(crate) fn local_channels(cx: &Context, tool: ToolId) -> Result<Vec<LocalChannel>> {
+    cx.wallet.read(|state| state.channels_for(cx.purpose(tool)).cloned().collect())
 }
 
-pub(crate) fn tools_with_books(cx: &Context) -> Result<BTreeSet<ToolId>> {
+pub(crate) fn tools_with_channels(cx: &Context) -> Result<BTreeSet<ToolId>> {
     cx.wallet.read(|state| {
-        let purposes = state.books.values().map(|book| book.purpose);
+        let purposes = state.channels.values().map(|local| local.purpose);
         purposes
             .filter(|purpose| *purpose == cx.purpose(purpose.tool))
             .map(|purpose| purpose.tool)
@@ -88,7 +88,7 @@ pub(crate) fn tools_with_books(cx: &Context) -> Result<BTreeSet<ToolId>> {
 }
 
 pub(crate) fn open_id(cx: &Context, tool: ToolId) -> Result<Option<ChannelId>> {
-    cx.wallet.read(|state| state.open_book(cx.purpose(tool)).and_then(|book| book.id))
+    cx.wallet.read(|state| state.active_channel(cx.purpose(tool)).and_then(|local| local.id))
 }
 
 pub(crate) fn report(cx: &Context, channel: &Channel) -> Result<ChannelReport> {
@@ -97,7 +97,7 @@ pub(crate) fn report(cx: &Context, channel: &Channel) -> Result<ChannelReport> {
     let refund =
         (Stage::from(status) == Stage::Closed).then(|| deposit.checked_sub(claimed)).transpose()?;
     cx.wallet.read(|state| {
-        let book = state.books.get(&Hash(session_key.0));
+        let local = state.channels.get(&Hash(session_key.0));
         ChannelReport {
             channel_id: id,
             tool_id: tool,
@@ -106,10 +106,10 @@ pub(crate) fn report(cx: &Context, channel: &Channel) -> Result<ChannelReport> {
             claimed,
             refund,
             reclaim_at: reclaim_at.map(|(time, _)| time),
-            charged: book.map_or(Amount::ZERO, |book| book.charged),
-            calls: book.map_or(0, |book| book.calls),
-            unanswered: book.map_or(0, |book| book.open_calls.len()),
-            signed: book.map_or(Amount::ZERO, |book| book.signed),
+            charged: local.map_or(Amount::ZERO, |local| local.charged),
+            calls: local.map_or(0, |local| local.calls),
+            unanswered: local.map_or(0, |local| local.open_calls.len()),
+            signed: local.map_or(Amount::ZERO, |local| local.signed),
         }
     })
 }

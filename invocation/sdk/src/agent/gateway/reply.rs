@@ -20,7 +20,7 @@ const DETAIL_CHARS: usize = 1000;
 
 /// What became of a payment.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum PaymentOutcome {
     Charged,
     Unspent,
     /// It may have bought an answer that has not been read. The same request would fetch that.
@@ -31,7 +31,7 @@ pub(crate) enum Fate {
 pub(super) struct Reply {
     pub(super) result: Result<Output>,
     /// `None` if this exchange changed nothing, and so says nothing of earlier ones.
-    pub(super) fate: Option<Fate>,
+    pub(super) outcome: Option<PaymentOutcome>,
     pub(super) demand: Option<Value>,
 }
 
@@ -43,7 +43,11 @@ impl Reply {
         let charged = settlement.as_ref().map(|said| said.success);
         let unusable = |reason: String| Self {
             result: Err(Error::InvalidReply(reason)),
-            fate: Some(if charged == Some(false) { Fate::Unspent } else { Fate::Unknown }),
+            outcome: Some(if charged == Some(false) {
+                PaymentOutcome::Unspent
+            } else {
+                PaymentOutcome::Unknown
+            }),
             demand: None,
         };
         let body = match read_body(response, limit).await {
@@ -61,20 +65,23 @@ impl Reply {
             let Ok(output) = serde_json::from_slice::<Output>(&body) else {
                 return unusable("it is no JSON object".into());
             };
-            let fate =
-                if charged.unwrap_or(!output.is_error()) { Fate::Charged } else { Fate::Unspent };
-            return Self { result: Ok(output), fate: Some(fate), demand: None };
+            let outcome = if charged.unwrap_or(!output.is_error()) {
+                PaymentOutcome::Charged
+            } else {
+                PaymentOutcome::Unspent
+            };
+            return Self { result: Ok(output), outcome: Some(outcome), demand: None };
         }
         let Ok(problem) = serde_json::from_slice::<Problem>(&body) else {
             return Self::bare(status);
         };
         // A failure is never paid for, whatever its receipt says.
-        let fate = match (settlement, problem.code) {
-            (Some(_), _) => Some(Fate::Unspent),
-            (None, Code::GatewayFailed) => Some(Fate::Unknown),
+        let outcome = match (settlement, problem.code) {
+            (Some(_), _) => Some(PaymentOutcome::Unspent),
+            (None, Code::GatewayFailed) => Some(PaymentOutcome::Unknown),
             (None, _) => None,
         };
-        Self { result: Self::refusal(problem, key), fate, demand }
+        Self { result: Self::refusal(problem, key), outcome, demand }
     }
 
     fn refusal(problem: Problem, key: Option<&SecretString>) -> Result<Output> {
@@ -94,11 +101,14 @@ impl Reply {
     }
 
     pub(super) fn unsent(error: Error) -> Self {
-        Self { result: Err(error), fate: None, demand: None }
+        Self { result: Err(error), outcome: None, demand: None }
     }
 
     pub(super) fn lost(reason: impl Into<String>) -> Self {
-        Self { fate: Some(Fate::Unknown), ..Self::unsent(Error::Unanswered(reason.into())) }
+        Self {
+            outcome: Some(PaymentOutcome::Unknown),
+            ..Self::unsent(Error::Unanswered(reason.into()))
+        }
     }
 
     /// A status with no problem in its body, as from a proxy.

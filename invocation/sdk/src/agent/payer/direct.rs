@@ -14,7 +14,7 @@ use crate::{
     agent::{
         call::{Answer, Call, kept_notice},
         context::Context,
-        gateway::{Request, reply::Fate},
+        gateway::{Request, reply::PaymentOutcome},
         permit::permit_outlay,
     },
     error::{Error, Result},
@@ -157,25 +157,29 @@ impl DirectPayer {
         let Finalized { sequence, receipt: transaction, .. } = finalized;
         let proof = Proof::Direct { block: transaction.block, sequence, secret: payment.secret };
         let amount = self.amount_of(finalized).await.unwrap_or(call.tool.state.price);
-        let before = if payment.request().is_some() { Fate::Unknown } else { Fate::Unspent };
+        let before = if payment.request().is_some() {
+            PaymentOutcome::Unknown
+        } else {
+            PaymentOutcome::Unspent
+        };
         let presented = PaymentChange::Presented { request: request.id.hash, time: unix_now() };
         wallet.record([Entry::Payment(memo, presented)])?;
         wallet.sync().await?;
 
-        let (fate, result) = request.present(&proof, before).await;
+        let (outcome, result) = request.present(&proof, before).await;
         let mut kept = None;
-        match fate {
-            Fate::Charged => wallet.remove_payment(payment, false)?,
+        match outcome {
+            PaymentOutcome::Charged => wallet.remove_payment(payment, false)?,
             _ if result.as_ref().is_err_and(is_worthless) => {
                 wallet.remove_payment(payment, true)?
             }
-            Fate::Unspent => {
+            PaymentOutcome::Unspent => {
                 wallet.record([Entry::Payment(memo, PaymentChange::Unspent)])?;
                 kept = Some(amount);
             }
-            Fate::Unknown => {}
+            PaymentOutcome::Unknown => {}
         }
-        let receipt = (fate == Fate::Charged).then(|| Receipt {
+        let receipt = (outcome == PaymentOutcome::Charged).then(|| Receipt {
             tool_id: call.tool.state.id,
             function: call.function.into(),
             amount,

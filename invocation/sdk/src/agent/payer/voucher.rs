@@ -15,27 +15,27 @@ use crate::{
         call::{Answer, Call},
         channel::status,
         context::Context,
-        gateway::{Request, reply::Fate},
+        gateway::{Request, reply::PaymentOutcome},
         per_tool::PerTool,
     },
     error::{Error, Result},
-    policy::budget::Cost,
+    policy::budget::Spend,
     wallet::{
         Wallet,
-        book::{Book, Change, OpenCall, Stage},
+        channel::{Change, LocalChannel, OpenCall, Stage},
         receipt::Receipt,
         state::Entry,
         system::unix_now,
     },
 };
 
-/// A call that is in a channel's book. Dropped unfinished, it waits there for the same request.
-pub(crate) struct Reserved<'a> {
+/// A voucher that the wallet has stored. Dropped unfinished, it waits there for the same request.
+pub(crate) struct ReservedVoucher<'a> {
     wallet: &'a Wallet,
     key: Hash,
     seed: Hash,
     call: OpenCall,
-    fate: Fate,
+    outcome: PaymentOutcome,
     finished: bool,
     /// Whether it bought nothing and no longer can, so that the call may be paid another way.
     pub(crate) may_pay_anew: bool,
@@ -57,7 +57,7 @@ impl VoucherPayer {
         let purpose = self.cx.purpose(tool.id);
         self.cx
             .wallet
-            .read(|state| state.open_book(purpose).is_some_and(|it| it.covers(tool.price)))
+            .read(|state| state.active_channel(purpose).is_some_and(|it| it.covers(tool.price)))
     }
 
     /// Books a voucher for the call, if a channel covers it. The budget counts what that adds to
@@ -66,15 +66,18 @@ impl VoucherPayer {
         &self,
         call: Call<'_>,
         request: &Request<'_>,
-    ) -> Result<Option<Reserved<'_>>> {
+    ) -> Result<Option<ReservedVoucher<'_>>> {
         let (tool, secret) = (&call.tool.state, Secret::random()?);
         let reserved = self.cx.wallet.update(|state, entries| {
-            let Some(book) = state.open_book(self.cx.purpose(tool.id)) else { return Ok(None) };
-            let Some(voucher) = book.next_voucher(tool.revision, tool.price, secret.memo())? else {
+            let Some(local) = state.active_channel(self.cx.purpose(tool.id)) else {
                 return Ok(None);
             };
-            let raise = Amount(voucher.amount.0.saturating_sub(book.signed.0));
-            let cost = Cost { tool: tool.id, price: raise, fee: Amount::ZERO };
+            let Some(voucher) = local.next_voucher(tool.revision, tool.price, secret.memo())?
+            else {
+                return Ok(None);
+            };
+            let raise = Amount(voucher.amount.0.saturating_sub(local.signed.0));
+            let cost = Spend { tool: tool.id, price: raise, fee: Amount::ZERO };
             self.cx.budget(state).allow(cost)?;
 
             let (holder, time) = (Some(self.cx.wallet.locks().holder), unix_now());
@@ -88,11 +91,11 @@ impl VoucherPayer {
             };
             entries.extend([
                 Entry::Counted(cost),
-                Entry::Channel(book.key, Change::Reserved(call.into())),
+                Entry::Channel(local.key, Change::Reserved(call.into())),
             ]);
-            Ok(Some((book.key, book.seed, call)))
+            Ok(Some((local.key, local.seed, call)))
         })?;
-        Ok(reserved.map(|reserved| self.hold(reserved, Fate::Unspent)))
+        Ok(reserved.map(|reserved| self.hold(reserved, PaymentOutcome::Unspent)))
     }
 
     /// Repeats this request with the voucher that it was last sent with, if no answer came then.
@@ -102,12 +105,13 @@ impl VoucherPayer {
         request: &Request<'_>,
     ) -> Result<Option<Answer>> {
         let (purpose, locks) = (self.cx.purpose(call.tool.state.id), self.cx.wallet.locks());
-        let abandoned = |book: &Book| {
-            let mut same = book.open_calls.values().filter(|open| request.id.matches(open.request));
-            Some((book.key, book.seed, *same.find(|open| locks.is_free(open.holder))?))
+        let abandoned = |local: &LocalChannel| {
+            let mut same =
+                local.open_calls.values().filter(|open| request.id.matches(open.request));
+            Some((local.key, local.seed, *same.find(|open| locks.is_free(open.holder))?))
         };
         let found = self.cx.wallet.take(
-            |state| state.books_for(purpose).find_map(abandoned),
+            |state| state.channels_for(purpose).find_map(abandoned),
             |(key, _, open)| {
                 let (memo, holder) = (open.voucher.memo, Some(locks.holder));
                 Entry::Channel(*key, Change::Holder { memo, holder })
@@ -115,7 +119,7 @@ impl VoucherPayer {
         )?;
         let Some(found) = found else { return Ok(None) };
 
-        let mut reserved = self.hold(found, Fate::Unknown);
+        let mut reserved = self.hold(found, PaymentOutcome::Unknown);
         let answer = self.present(call, request, &mut reserved).await;
         if reserved.may_pay_anew { Ok(None) } else { answer.map(Some) }
     }
@@ -124,31 +128,31 @@ impl VoucherPayer {
         &self,
         call: Call<'_>,
         request: &Request<'_>,
-        reserved: &mut Reserved<'_>,
+        reserved: &mut ReservedVoucher<'_>,
     ) -> Result<Answer> {
         let OpenCall { secret, voucher, price, .. } = reserved.call;
         // The signature is made while the disk is busy.
         let sign = async { self.sign(call, reserved) };
         let (synced, signed) = tokio::join!(biased; self.cx.wallet.sync(), sign);
         synced?;
-        let resumed = reserved.fate == Fate::Unknown;
+        let resumed = reserved.outcome == PaymentOutcome::Unknown;
         let result;
-        (reserved.fate, result) =
-            request.present(&Proof::Channel { voucher: signed, secret }, reserved.fate).await;
+        (reserved.outcome, result) =
+            request.present(&Proof::Channel { voucher: signed, secret }, reserved.outcome).await;
 
         let code = result.as_ref().err().and_then(Error::code);
-        if reserved.fate == Fate::Unknown || code == Some(Code::ChannelsUnavailable) {
+        if reserved.outcome == PaymentOutcome::Unknown || code == Some(Code::ChannelsUnavailable) {
             request.forget_offer().await;
         }
         let refused =
             code.is_some_and(|code| is_about_closing(code) || resumed && is_outdated(code));
-        if refused && reserved.fate == Fate::Unspent {
+        if refused && reserved.outcome == PaymentOutcome::Unspent {
             let patience = if resumed { Duration::ZERO } else { self.cx.options.patience };
             reserved.may_pay_anew = match self.stage_after_refusal(reserved, patience).await? {
                 // The next voucher replaces this one.
                 (Stage::Open, _) => resumed,
                 (Stage::Closed, claimed) => !claimed,
-                // The call stays in the book, so that its repeat comes here too.
+                // The call stays open, so that its repeat comes here too.
                 (Stage::Closing, _) => {
                     let note = format!(
                         "The seller can still claim this call's voucher, so the call is not paid \
@@ -159,7 +163,7 @@ impl VoucherPayer {
                 }
             };
         }
-        let charged = reserved.fate == Fate::Charged;
+        let charged = reserved.outcome == PaymentOutcome::Charged;
         let receipt = charged.then(|| Receipt {
             tool_id: call.tool.state.id,
             function: call.function.into(),
@@ -171,7 +175,7 @@ impl VoucherPayer {
             channel: Some(voucher.channel),
             transaction: None,
         });
-        if reserved.fate != Fate::Unknown {
+        if reserved.outcome != PaymentOutcome::Unknown {
             // Not synced: if a power cut loses it, the call counts as unanswered, which is safe.
             let finished =
                 Entry::Channel(reserved.key, Change::Finished { memo: voucher.memo, charged });
@@ -187,7 +191,7 @@ impl VoucherPayer {
     /// has claimed for the call that it refused.
     async fn stage_after_refusal(
         &self,
-        reserved: &Reserved<'_>,
+        reserved: &ReservedVoucher<'_>,
         patience: Duration,
     ) -> Result<(Stage, bool)> {
         let (key, id) = (reserved.key, reserved.call.voucher.channel);
@@ -196,15 +200,15 @@ impl VoucherPayer {
             .await?
             .map_or(Amount::ZERO, |channel| channel.claimed);
         self.cx.wallet.read(|state| {
-            let Some(book) = state.books.get(&key) else { return Ok((Stage::Closed, false)) };
+            let Some(local) = state.channels.get(&key) else { return Ok((Stage::Closed, false)) };
             Ok((
-                book.stage,
-                claimed.checked_add(reserved.call.price)? > book.ceiling(Amount::ZERO)?,
+                local.stage,
+                claimed.checked_add(reserved.call.price)? > local.ceiling(Amount::ZERO)?,
             ))
         })?
     }
 
-    fn sign(&self, call: Call<'_>, reserved: &Reserved<'_>) -> SignedVoucher {
+    fn sign(&self, call: Call<'_>, reserved: &ReservedVoucher<'_>) -> SignedVoucher {
         let sessions = self.sessions.get(call.tool.state.id);
         let session = {
             let mut last = sessions.lock();
@@ -214,20 +218,24 @@ impl VoucherPayer {
         self.cx.registry.sign_voucher(&session, reserved.call.voucher)
     }
 
-    fn hold(&self, (key, seed, call): (Hash, Hash, OpenCall), fate: Fate) -> Reserved<'_> {
-        Reserved {
+    fn hold(
+        &self,
+        (key, seed, call): (Hash, Hash, OpenCall),
+        outcome: PaymentOutcome,
+    ) -> ReservedVoucher<'_> {
+        ReservedVoucher {
             wallet: &self.cx.wallet,
             key,
             seed,
             call,
-            fate,
+            outcome,
             finished: false,
             may_pay_anew: false,
         }
     }
 }
 
-impl Drop for Reserved<'_> {
+impl Drop for ReservedVoucher<'_> {
     fn drop(&mut self) {
         let change = Change::Holder { memo: self.call.voucher.memo, holder: None };
         if !self.finished

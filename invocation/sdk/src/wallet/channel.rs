@@ -1,4 +1,4 @@
-//! The payer's own account of one channel.
+//! The payer's own record of one channel, which is ahead of the chain's.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +27,7 @@ pub enum Stage {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Book {
+pub(crate) struct LocalChannel {
     /// The session key, and its seed.
     pub(crate) key: Hash,
     pub(crate) seed: Hash,
@@ -101,7 +101,7 @@ impl From<ChannelStatus> for Stage {
     }
 }
 
-impl Book {
+impl LocalChannel {
     pub(crate) fn new(key: Hash, seed: Hash, purpose: Purpose, automatic: bool) -> Self {
         Self {
             key,
