@@ -2,3 +2,4 @@
 
 mod agent;
 mod creator;
+mod treasury;

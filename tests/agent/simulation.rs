@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
+use serde_json::json;
 use toolbooth_sdk::Agent;
 
 use super::{
     agent, assert_all_agree, direct_agent, echo,
     front::{Act, Front},
-    funds,
+    funds, times,
 };
-use crate::support::{Conduct, Shop, World, seed};
+use crate::support::{Conduct, Shop, World, eventually, get, seed};
 
 const SEED: u64 = 11;
 
@@ -62,12 +63,23 @@ async fn simulate(world: World) {
     let shop = Shop::with(world, "0.25", &[]).await;
     let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
     let (agent, before) = (agent(world, &buyer), funds(world).await);
+    let mut indexer =
+        world.cli.spawn(&["index", "--database", "index.db", "--listen", "127.0.0.1:0"]);
+    let api = indexer.next_line().await["indexer"].as_str().unwrap().to_owned();
 
     let direct = play(&shop, &front, &direct_agent(world, &buyer), 6, random).await;
     let by_voucher = play(&shop, &front, &agent, 24, random).await;
 
     assert!(!front.ceiling().is_zero(), "the seed must reach a channel");
     assert_all_agree(&shop, &agent, direct + by_voucher, before).await;
+
+    let volume = json!(times(direct + by_voucher, shop.price));
+    eventually("the index has every payment", async || {
+        let tool = get(&format!("{api}/v1/tools/{}", shop.tool)).await?;
+        (tool["stats"]["volume"] == volume).then_some(())
+    })
+    .await;
+    world.cli.json(&["audit", "--database", "index.db"]).await;
 }
 
 #[tokio::test]
