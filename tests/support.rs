@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use toolbooth_protocol::{Amount, Function, ToolDefinition, ToolType};
+pub(crate) use toolbooth_seeded::seed;
 use toolbooth_transport::{Reach, http_client};
 
 pub(crate) use self::{
@@ -42,13 +43,6 @@ pub(crate) async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Op
         }
     };
     tokio::time::timeout(DEADLINE, poll).await.unwrap_or_else(|_| panic!("gave up waiting: {what}"))
-}
-
-/// The seed of a random test: `SIMULATION_SEED`, or else `usual`. A failing test shows it.
-pub(crate) fn seed(usual: u64) -> u64 {
-    let seed = std::env::var("SIMULATION_SEED").map_or(usual, |seed| seed.parse().unwrap());
-    println!("SIMULATION_SEED={seed}");
-    seed
 }
 
 pub(crate) fn tokens(text: &str) -> Amount {

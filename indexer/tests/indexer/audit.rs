@@ -11,7 +11,7 @@ on_both!(where_batches_end_makes_no_difference, damage_to_any_table_is_found);
 
 /// The replay takes the whole log as one batch, and so checks every other way to cut it.
 async fn where_batches_end_makes_no_difference(database: &Database) -> Result<()> {
-    let mut random = StdRng::seed_from_u64(20);
+    let mut random = StdRng::seed_from_u64(toolbooth_seeded::seed(20));
     let mut stack = Stack::start(database).await?;
     let mut tools: Vec<(ToolDefinition, u32)> = Vec::new();
     let mut volume = 0;

@@ -9,7 +9,7 @@ use toolbooth_protocol::{
     rules::{Context, channel},
 };
 
-use crate::{money::amount, seeded};
+use crate::money::amount;
 
 const OWNER: Address = Address([0xa1; 20]);
 const PAYER: Address = Address([0xb0; 20]);
@@ -64,7 +64,7 @@ impl State {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(toolbooth_seeded::cases(2000))]
 
     #[test]
     fn claims_in_any_order_split_as_their_highest_would_alone(

@@ -5,8 +5,6 @@ use proptest::prelude::*;
 use serde_json::json;
 use toolbooth_protocol::{Function, Hash, limits, pack_functions, unpack_functions};
 
-use crate::seeded;
-
 fn parse(json: &str) -> Vec<Function> {
     serde_json::from_str(json).unwrap()
 }
@@ -50,7 +48,7 @@ fn a_bad_upload_is_refused_with_its_cause() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, ..seeded() })]
+    #![proptest_config(toolbooth_seeded::cases(200))]
 
     #[test]
     fn any_text_and_number_come_back_with_the_same_hash(text in "[^\0]{0,40}", number in -1e30..1e30f64) {

@@ -5,8 +5,6 @@ use proptest::prelude::*;
 use tenzro_types_2::marketplace::split_marketplace_fee;
 use toolbooth_protocol::{Account, Address, Amount, MARKETPLACE_COMMISSION_BPS};
 
-use crate::seeded;
-
 /// Amounts of every magnitude. Uniform ones would all be near 2^128.
 pub(crate) fn amount() -> impl Strategy<Value = u128> {
     prop_oneof![
@@ -16,7 +14,7 @@ pub(crate) fn amount() -> impl Strategy<Value = u128> {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(toolbooth_seeded::cases(2000))]
 
     #[test]
     fn the_treasury_gets_five_percent_rounded_down_and_the_creator_the_rest(atto in amount()) {

@@ -214,7 +214,7 @@ async fn compare_calls(ours: &ToolSet, theirs: &rig::ToolSet, name: &str, argume
 
 #[test]
 fn every_sequence_of_edits_gives_the_oracle_s_order_and_answers() {
-    let ran = TestRunner::deterministic().run(&vec(edit(), 0..30), |edits| {
+    let ran = TestRunner::new(toolbooth_seeded::cases(256)).run(&vec(edit(), 0..30), |edits| {
         let (mut ours, mut theirs) = (ToolSet::default(), rig::ToolSet::default());
         for edit in edits {
             apply(edit, &mut ours, &mut theirs);

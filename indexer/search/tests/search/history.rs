@@ -50,7 +50,7 @@ fn any_tool() -> impl Strategy<Value = ToolDefinition> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(12))]
+    #![proptest_config(toolbooth_seeded::cases(12))]
 
     #[test]
     fn an_edited_index_answers_as_a_fresh_one_does(

@@ -127,7 +127,7 @@ fn a_word_of_any_length_is_found() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(16))]
+    #![proptest_config(toolbooth_seeded::cases(16))]
 
     #[test]
     fn any_name_finds_its_tool_among_the_best(names in prop::collection::vec("\\PC{0,30}[a-z]", 8)) {
@@ -144,7 +144,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(32))]
+    #![proptest_config(toolbooth_seeded::cases(32))]
 
     #[test]
     fn any_one_edit_is_repaired(word in "[b-dб-гα-γ]{6,10}", at in 0..5_usize, new in "[b-fб-д]") {

@@ -1,10 +1,6 @@
 //! Work is counted in steps, so these tests hold whatever the speed of the machine.
 
-use proptest::{
-    prelude::*,
-    sample::select,
-    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
-};
+use proptest::{prelude::*, sample::select, test_runner::TestRunner};
 use serde_json::{Map, Value, json};
 use toolbooth_transport::Code;
 
@@ -241,9 +237,7 @@ fn schemas() -> impl Strategy<Value = Value> {
 
 #[test]
 fn the_split_schema_means_what_the_whole_one_does() {
-    let config = Config { cases: 500, failure_persistence: None, ..Config::default() };
-    let mut runner =
-        TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let mut runner = TestRunner::new(toolbooth_seeded::cases(500));
     let cases = (schemas(), prop::collection::vec(values(), 20));
     let ran = runner.run(&cases, |(schema, values)| {
         let (whole, split) =

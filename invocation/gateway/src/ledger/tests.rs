@@ -1,9 +1,6 @@
 //! What the end-to-end tests cannot reach: every order of operations, and the passing of days.
 
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
 use toolbooth_protocol::{
     Address, ChannelStatus, Revision, SessionKey, Signature, SignedVoucher, Voucher,
 };
@@ -35,7 +32,7 @@ fn voucher(amount: u128, calls: u64) -> SignedVoucher {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(toolbooth_seeded::cases(256))]
 
     /// Prices vary, and a payer may sign any ceilings at all.
     #[test]

@@ -1,10 +1,7 @@
 //! A local tool, and seeded generators.
 
 use async_trait::async_trait;
-use proptest::{
-    strategy::Strategy,
-    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
-};
+use proptest::{strategy::Strategy, test_runner::TestRunner};
 use serde_json::{Value, json};
 use toolbooth_sdk::{Category, Extensions, Tool, ToolFailure, ToolResult};
 
@@ -51,9 +48,7 @@ impl Tool for Echo {
 
 /// Runs `check` on the same `cases` values every time, and shrinks one that fails.
 pub(crate) fn seeded<S: Strategy>(cases: u32, values: S, check: impl Fn(S::Value)) {
-    let config = Config { cases, failure_persistence: None, ..Config::default() };
-    let mut runner =
-        TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let mut runner = TestRunner::new(toolbooth_seeded::cases(cases));
     let ran = runner.run(&values, |value| {
         check(value);
         Ok(())
