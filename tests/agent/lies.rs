@@ -28,6 +28,12 @@ fn receipt(shop: &Shop, amount: Amount) -> Option<(&'static str, String)> {
     Some((x402::RECEIPT_HEADER, x402::to_header(&charged)))
 }
 
+/// What a gateway says of a payment that it did not charge.
+fn unspent(shop: &Shop, code: Code) -> Option<(&'static str, String)> {
+    let unspent = Settlement::unspent(shop.world.chain.genesis(), code);
+    Some((x402::RECEIPT_HEADER, x402::to_header(&unspent)))
+}
+
 #[tokio::test]
 async fn a_gateway_that_asks_for_more_or_for_another_payee_gets_nothing() {
     let shop = Shop::new("0.25").await;
@@ -91,7 +97,7 @@ async fn a_seller_who_claims_a_refused_call_and_closes_is_not_paid_for_it_again(
     let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
     open(&buyer, &shop, "5").await;
     let agent = agent(world, &buyer);
-    front.on_paid(refuse(Code::ChannelClosed, None));
+    front.on_paid(refuse(Code::ChannelClosed, unspent(&shop, Code::ChannelClosed)));
     echo(&agent, &shop, "x").await.unwrap_err();
 
     let payment = x402::from_header(front.requests()[1][x402::PAYMENT_HEADER].as_bytes()).unwrap();
@@ -115,7 +121,7 @@ async fn a_call_refused_on_a_closing_channel_is_paid_anew_only_once_that_has_clo
     shop.gateway.kill().await;
     shop.world.registry.request_close(&shop.world.agent, channel).await.unwrap();
     front.on_unpaid(demand(&shop, &shop.state().await));
-    front.on_paid(refuse(Code::ChannelClosed, None));
+    front.on_paid(refuse(Code::ChannelClosed, unspent(&shop, Code::ChannelClosed)));
     let (agent, before) = (impatient_agent(&shop.world, &buyer), funds(&shop.world).await);
 
     for _ in 0..2 {
@@ -139,8 +145,7 @@ async fn an_answer_whose_receipt_says_that_nothing_was_charged_is_not_booked() {
     let shop = Shop::new("0.25").await;
     let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
     let agent = direct_agent(world, &buyer);
-    let unspent = x402::to_header(&Settlement::unspent(world.chain.genesis(), Code::Other));
-    let gift = Act::Say(200, Some((x402::RECEIPT_HEADER, unspent)), r#"{"content":[]}"#.into());
+    let gift = Act::Say(200, unspent(&shop, Code::Other), r#"{"content":[]}"#.into());
 
     for with_channel in [false, true] {
         if with_channel {

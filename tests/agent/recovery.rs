@@ -13,7 +13,7 @@ use super::{
 use crate::support::{Cli, Conduct, Shop, World, eventually, sealing, tokens};
 
 /// Kills a call at each of four stages, and repeats it. Each is answered by one run of the tool.
-async fn kill_at_every_stage(shop: &Shop, buyer: &Cli) {
+async fn kill_at_every_stage(shop: &Shop, buyer: &Cli) -> Front {
     let (front, id) = (Front::of(shop).await, shop.tool.to_string());
     let call = ["call", &id, "--args", HELLO];
     for stage in 1..=4 {
@@ -38,6 +38,7 @@ async fn kill_at_every_stage(shop: &Shop, buyer: &Cli) {
     assert_eq!(shop.total("served").await, times(4, shop.price));
     let spending = &buyer.json(&["policy"]).await["spending"];
     assert_eq!(amount(&spending["tools"][&id]), times(4, shop.price));
+    front
 }
 
 #[tokio::test]
@@ -123,7 +124,8 @@ async fn kill_direct_calls(world: World) {
     let (world, buyer, id) = (&shop.world, shop.world.buyer(), shop.tool.to_string());
     let before = funds(world).await;
 
-    kill_at_every_stage(&shop, &buyer).await;
+    // The tool's record now names this as its gateway, so it must outlive the next call.
+    let _front = kill_at_every_stage(&shop, &buyer).await;
     let call = ["call", &id, "--args", HELLO];
     kill_when_sent(world, &buyer, &call).await;
     buyer.json(&call).await;
