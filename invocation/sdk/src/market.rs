@@ -22,7 +22,7 @@ pub use self::{
 };
 use crate::{
     Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt,
-    policy::is_same_or_cheaper,
+    policy::pin::is_same_or_cheaper,
 };
 
 type Result<T> = std::result::Result<T, MarketError>;

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     CallOptions, Format, Market, Tool, ToolFailure, ToolResult, ToolSet,
-    agent::request_hash,
+    agent::request_id::request_hash,
     market::{again, registry_tools},
 };
 
