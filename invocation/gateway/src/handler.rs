@@ -11,7 +11,6 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
@@ -19,7 +18,7 @@ use tokio::{
 use toolbooth_protocol::{Hash, ToolDefinition, ToolId, ToolState};
 use toolbooth_transport::{
     Code, Output, Problem, tool_url,
-    x402::{Proof, Settlement, Terms},
+    x402::{PaymentRequired, Proof, Settlement, Terms},
 };
 
 pub(crate) use self::call::{Call, Reply};
@@ -111,7 +110,7 @@ impl CallHandler {
         tool: ToolId,
         path: &str,
         problem: &Problem,
-    ) -> Option<Value> {
+    ) -> Option<PaymentRequired> {
         if problem.status != 402 {
             return None;
         }
@@ -123,7 +122,7 @@ impl CallHandler {
         let contract = self.state.registry.address();
         let terms = Terms::new(self.genesis(), contract, tool, revision, price);
         let vouchers = self.reserver.check_takes_vouchers(served.state()).is_ok();
-        Some(terms.required(&url, vouchers, &problem.detail))
+        Some(terms.payment_required(&url, vouchers, &problem.detail))
     }
 
     /// Waits for the calls under way, and takes no more.

@@ -5,13 +5,16 @@ mod server;
 
 use std::{env, path::Path};
 
-use reqwest::Method;
 use secrecy::ExposeSecret;
 use toolbooth_protocol::{SpawnSpec, ToolDefinition, ToolType, UpstreamAuth};
 use url::Url;
 
 pub use self::{openapi::openapi, server::servers};
-use crate::{Error, Upstream, UpstreamOptions, credential, endpoint::Endpoint, upstream::Kind};
+use crate::{
+    credential,
+    error::Error,
+    upstream::{Upstream, UpstreamOptions, download},
+};
 
 /// The `sealed_secret_ref` of an imported record.
 pub const SECRET_LABEL: &str = "upstream-key";
@@ -68,9 +71,7 @@ pub async fn mcp(
     options: &UpstreamOptions,
 ) -> Result<ToolDefinition, Error> {
     let describe = async |record: &ToolDefinition| {
-        let upstream = Upstream::new(record, options.clone())?;
-        let Kind::Mcp(mcp) = &upstream.kind else { return Err(invalid("it is no MCP server")) };
-        upstream.in_time(mcp.describe()).await
+        Upstream::new(record, options.clone())?.describe_server().await
     };
     let (server, functions) = match describe(&record).await {
         Err(first @ (Error::Status { .. } | Error::Malformed(_) | Error::ReplyTooLarge(_)))
@@ -100,14 +101,7 @@ pub async fn fetch(
     auth: Option<&UpstreamAuth>,
     options: &UpstreamOptions,
 ) -> Result<String, Error> {
-    let get = async |auth| {
-        let mut endpoint = Endpoint::new(Some(url.as_str()), auth, options)?;
-        endpoint.reply_bytes = DOCUMENT_BYTES;
-        let request = endpoint.request(Method::GET, url.clone());
-        let body = endpoint.body(endpoint.send(request).await?).await?;
-        let text = str::from_utf8(&body).map_err(|_| invalid("the document is not UTF-8"))?;
-        Ok(endpoint.scrubber.text(text).into_owned())
-    };
+    let get = |auth| download(url, auth, options, DOCUMENT_BYTES);
     let fetched = tokio::time::timeout(options.timeout, async {
         match get(None).await {
             Err(error) if is_denial(&error) && auth.is_some() => get(auth).await,
@@ -126,15 +120,9 @@ pub async fn answers_without_payment(record: &ToolDefinition, options: &Upstream
     }
     let options = UpstreamOptions { secret: None, ..options.clone() };
     let Ok(upstream) = Upstream::new(record, options) else { return false };
-    match &upstream.kind {
-        // Services let `OPTIONS` through for browsers, so the record's word on a key counts more.
-        Kind::Api(_) if record.upstream_auth.is_some() => false,
-        Kind::Api(api) => {
-            let status = upstream.in_time(api.probe()).await;
-            status.is_ok_and(|status| !(401..=403).contains(&status.as_u16()))
-        }
-        _ => upstream.functions().await.is_ok(),
-    }
+    // Services let `OPTIONS` through for browsers, so the record's word on a key counts more.
+    let needs_key = record.tool_type == ToolType::Api && record.upstream_auth.is_some();
+    !needs_key && upstream.lets_in().await
 }
 
 /// Refuses a record whose command seems to hold a credential, or that holds the secret itself.

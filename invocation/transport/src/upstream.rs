@@ -1,58 +1,42 @@
-//! One tool, however it is reached.
+//! One tool, however it is reached. Its modules are private: `import` uses only what is here.
 
-use std::{fmt, path::PathBuf, time::Duration};
+mod api;
+mod endpoint;
+mod mcp;
+mod native;
+mod options;
+mod relay;
+mod scrub;
 
-use secrecy::{ExposeSecret, SecretString};
+use std::{fmt, sync::Arc, time::Duration};
+
+use reqwest::Method;
+use rmcp::model::ServerPeerInfo;
+use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
-use toolbooth_protocol::{Function, ToolDefinition, ToolType};
+use toolbooth_protocol::{Function, ToolDefinition, ToolType, UpstreamAuth};
+use url::Url;
 
-use crate::{Error, Native, Natives, Output, Reach, Relay, api::Api, mcp::Mcp};
+use self::{api::Api, endpoint::Endpoint, mcp::Mcp};
+pub(crate) use self::{api::route, endpoint::essence};
+pub use self::{
+    endpoint::read_body,
+    native::{Native, Natives},
+    options::UpstreamOptions,
+    relay::{Relay, Relayed},
+};
+use crate::{error::Error, output::Output};
 
 /// Bytes in a secret.
 const SECRET_BYTES: usize = 8 * 1024;
 
-/// What a record does not say about reaching its tool.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct UpstreamOptions {
-    /// The secret that the record's `upstream_auth` labels. Without one, none is sent.
-    pub secret: Option<SecretString>,
-    /// The longest a call may take, connecting included: 60 seconds. A shorter
-    /// `spawn_spec.timeout_secs` takes its place.
-    pub timeout: Duration,
-    /// Bytes in a reply, an event or a line: 4 MiB.
-    pub reply_bytes: usize,
-    /// The addresses that the endpoint may have.
-    pub reach: Reach,
-    /// The tools that a `native` record can name.
-    pub natives: Natives,
-    /// The variables of this process that a child gets, besides `PATH`.
-    pub forwarded_env: Vec<String>,
-    /// The folder that a child starts in. Its `working_dir` must then be inside.
-    pub workspace: Option<PathBuf>,
-}
-
-impl Default for UpstreamOptions {
-    fn default() -> Self {
-        Self {
-            secret: None,
-            timeout: Duration::from_secs(60),
-            reply_bytes: 4 << 20,
-            reach: Reach::default(),
-            natives: Natives::default(),
-            forwarded_env: Vec::new(),
-            workspace: None,
-        }
-    }
-}
-
 /// A tool that can be called, by many tasks at once. Dropping it ends any child process.
 pub struct Upstream {
-    pub(crate) kind: Kind,
+    kind: Kind,
     timeout: Duration,
 }
 
-pub(crate) enum Kind {
+enum Kind {
     Mcp(Mcp),
     Api(Api),
     Native(Native),
@@ -111,10 +95,28 @@ impl Upstream {
         .await
     }
 
-    pub(crate) async fn in_time<T>(
+    /// What an MCP server says of itself, and its functions.
+    pub(crate) async fn describe_server(
         &self,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
+    ) -> Result<(Option<Arc<ServerPeerInfo>>, Vec<Function>), Error> {
+        match &self.kind {
+            Kind::Mcp(mcp) => self.in_time(mcp.describe()).await,
+            _ => Err(Error::Invalid("it is no MCP server".into())),
+        }
+    }
+
+    /// Whether it answers, and asks for no key or payment. It runs no function.
+    pub(crate) async fn lets_in(&self) -> bool {
+        match &self.kind {
+            Kind::Api(api) => {
+                let status = self.in_time(api.probe()).await;
+                status.is_ok_and(|status| !(401..=403).contains(&status.as_u16()))
+            }
+            _ => self.functions().await.is_ok(),
+        }
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         tokio::time::timeout(self.timeout, work).await.map_err(|_| Error::Timeout(self.timeout))?
     }
 }
@@ -123,4 +125,20 @@ impl fmt::Debug for Upstream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Upstream").finish_non_exhaustive()
     }
+}
+
+/// Downloads a text of at most `bytes`, and removes the secret from it.
+pub(crate) async fn download(
+    url: &Url,
+    auth: Option<&UpstreamAuth>,
+    options: &UpstreamOptions,
+    bytes: usize,
+) -> Result<String, Error> {
+    let mut endpoint = Endpoint::new(Some(url.as_str()), auth, options)?;
+    endpoint.reply_bytes = bytes;
+    let request = endpoint.request(Method::GET, url.clone());
+    let body = endpoint.body(endpoint.send(request).await?).await?;
+    let text =
+        str::from_utf8(&body).map_err(|_| Error::Invalid("the document is not UTF-8".into()))?;
+    Ok(endpoint.scrubber.text(text).into_owned())
 }

@@ -1,5 +1,6 @@
 //! Toolbooth's two payments in the envelope of x402 version 2.
 
+mod messages;
 mod proof;
 mod settlement;
 mod terms;
@@ -9,6 +10,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use toolbooth_protocol::Hash;
 
 pub use self::{
+    messages::{Extra, PaymentRequired, PaymentRequirements, Resource},
     proof::{Proof, Secret},
     settlement::Settlement,
     terms::{Terms, offers_channels},

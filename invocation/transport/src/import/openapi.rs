@@ -11,7 +11,7 @@ use url::Url;
 
 use self::{operation::Operation, schema::resolve};
 use super::{Imported, SECRET_LABEL, describe_as, invalid};
-use crate::{Error, Reach, api::route::METHODS};
+use crate::{error::Error, reach::Reach, upstream::route::METHODS};
 
 /// Characters in a function's name, before a number that makes it unique.
 const NAME_CHARS: usize = 60;

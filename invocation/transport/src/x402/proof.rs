@@ -61,16 +61,24 @@ pub enum Proof {
     },
 }
 
-#[derive(Deserialize)]
-struct DirectPayload {
+/// A [`Proof`] as it is sent.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Payload {
+    Direct(DirectPayload),
+    Channel(ChannelPayload),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct DirectPayload {
     block: u32,
     sequence: u64,
     secret: Secret,
 }
 
 /// It has no memo, so a voucher copied from a claim is of no use without its secret.
-#[derive(Deserialize)]
-struct ChannelPayload {
+#[derive(Serialize, Deserialize)]
+pub(super) struct ChannelPayload {
     channel: ChannelId,
     revision: Revision,
     amount: Amount,
@@ -80,6 +88,21 @@ struct ChannelPayload {
 }
 
 impl Proof {
+    /// Its scheme, and its payload in that scheme.
+    pub(super) fn to_payload(&self) -> (&'static str, Payload) {
+        match self.clone() {
+            Self::Direct { block, sequence, secret } => {
+                (DIRECT, Payload::Direct(DirectPayload { block, sequence, secret }))
+            }
+            Self::Channel { voucher: SignedVoucher { voucher, signature }, secret } => {
+                let Voucher { channel, revision, amount, calls, .. } = voucher;
+                let payload =
+                    ChannelPayload { channel, revision, amount, calls, signature, secret };
+                (CHANNEL, Payload::Channel(payload))
+            }
+        }
+    }
+
     /// Reads an x402 payment that is meant for the chain `genesis`.
     ///
     /// Of `accepted`, only the scheme and network count: the event or signature fixes the rest.

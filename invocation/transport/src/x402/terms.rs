@@ -1,9 +1,14 @@
 //! A call's price, as a gateway demands it and as a payment accepts it.
 
 use serde_json::{Value, json};
-use toolbooth_protocol::{Address, Amount, Hash, Revision, SignedVoucher, ToolId};
+use toolbooth_protocol::{Address, Amount, Hash, Revision, ToolId};
 
-use super::{CHANNEL, DIRECT, Proof, VERSION, network};
+use super::{
+    CHANNEL, DIRECT, VERSION,
+    messages::{Extra, PaymentPayload, PaymentRequired, PaymentRequirements, Resource},
+    network,
+    proof::Proof,
+};
 
 /// Time enough to have a transaction finalized.
 const TIMEOUT_SECS: u32 = 300;
@@ -37,51 +42,42 @@ impl Terms {
     }
 
     /// The x402 demand for a call of `url`. With `channels`, it offers vouchers first.
-    pub fn required(&self, url: &str, channels: bool, error: &str) -> Value {
+    pub fn payment_required(&self, url: &str, channels: bool, error: &str) -> PaymentRequired {
         let schemes = channels.then_some(CHANNEL).into_iter().chain([DIRECT]);
-        json!({
-            "x402Version": VERSION,
-            "error": error,
-            "resource": { "url": url, "mimeType": "application/json" },
-            "accepts": schemes.map(|scheme| self.requirements(scheme)).collect::<Value>(),
-        })
+        PaymentRequired {
+            x402_version: VERSION,
+            error: error.into(),
+            resource: Resource { url: url.into(), mime_type: "application/json".into() },
+            accepts: schemes.map(|scheme| self.requirements(scheme)).collect(),
+        }
+    }
+
+    /// [`payment_required`](Self::payment_required), as JSON.
+    pub fn required(&self, url: &str, channels: bool, error: &str) -> Value {
+        json!(self.payment_required(url, channels, error))
     }
 
     /// The x402 payment that presents `proof`.
     pub fn payment(&self, proof: &Proof) -> Value {
-        let (scheme, payload) = match proof {
-            Proof::Direct { block, sequence, secret } => {
-                (DIRECT, json!({ "block": block, "sequence": sequence, "secret": secret }))
-            }
-            Proof::Channel { voucher: SignedVoucher { voucher, signature }, secret } => {
-                let payload = json!({
-                    "channel": voucher.channel,
-                    "revision": voucher.revision,
-                    "amount": voucher.amount,
-                    "calls": voucher.calls,
-                    "signature": signature,
-                    "secret": secret,
-                });
-                (CHANNEL, payload)
-            }
-        };
-        json!({ "x402Version": VERSION, "accepted": self.requirements(scheme), "payload": payload })
+        let (scheme, payload) = proof.to_payload();
+        json!(PaymentPayload {
+            x402_version: VERSION,
+            accepted: self.requirements(scheme),
+            payload
+        })
     }
 
-    fn requirements(&self, scheme: &str) -> Value {
-        let mut extra = json!({ "tool": self.tool, "revision": self.revision });
-        if scheme == DIRECT {
-            extra["paymentFlow"] = "upfront".into();
+    fn requirements(&self, scheme: &str) -> PaymentRequirements {
+        let payment_flow = (scheme == DIRECT).then(|| "upfront".into());
+        PaymentRequirements {
+            scheme: scheme.into(),
+            network: network(self.genesis),
+            amount: self.price,
+            asset: "native".into(),
+            pay_to: self.contract,
+            max_timeout_seconds: TIMEOUT_SECS,
+            extra: Extra { tool: self.tool, revision: self.revision, payment_flow },
         }
-        json!({
-            "scheme": scheme,
-            "network": network(self.genesis),
-            "amount": self.price,
-            "asset": "native",
-            "payTo": self.contract,
-            "maxTimeoutSeconds": TIMEOUT_SECS,
-            "extra": extra,
-        })
     }
 }
 

@@ -10,3 +10,4 @@ mod script;
 mod secrets;
 mod stdio;
 mod support;
+mod x402;

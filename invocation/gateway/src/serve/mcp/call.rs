@@ -112,9 +112,9 @@ async fn result(
     Ok(result)
 }
 
-fn failure(demand: Option<Value>, problem: &Problem) -> Output {
+fn failure(demand: Option<x402::PaymentRequired>, problem: &Problem) -> Output {
     let mut output = match demand {
-        Some(demand) => Output::from_json(demand),
+        Some(demand) => Output::from_json(json!(demand)),
         None => Output::from_text(format!("{}: {problem}", problem.code.name())),
     };
     output.0.insert("isError".into(), true.into());

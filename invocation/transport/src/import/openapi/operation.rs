@@ -5,9 +5,11 @@ use toolbooth_protocol::{Function, UpstreamAuth};
 
 use super::schema::{Schemas, resolve};
 use crate::{
-    api::route::{self, Body, Parameter, Place, Route},
-    endpoint::essence,
     import::clipped,
+    upstream::{
+        essence,
+        route::{self, Body, Parameter, Place, Route},
+    },
 };
 
 /// Bytes kept of an operation's description.

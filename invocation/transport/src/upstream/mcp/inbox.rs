@@ -10,7 +10,13 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Relay, Relayed, scrub::Scrubber};
+use crate::{
+    error::Error,
+    upstream::{
+        relay::{Relay, Relayed},
+        scrub::Scrubber,
+    },
+};
 
 /// Messages that may wait for rmcp before the reader does.
 const BACKLOG: usize = 64;

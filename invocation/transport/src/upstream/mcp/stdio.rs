@@ -12,10 +12,10 @@ use tokio::{
 
 use super::{
     inbox::Inbox,
-    link::{Errand, Wire},
+    link::{PendingRequest, Wire},
     process::{Process, Program},
 };
-use crate::{Error, scrub::Scrubber};
+use crate::{error::Error, upstream::scrub::Scrubber};
 
 /// Bytes in a line of standard error. A longer one is left out, since a cut could split a secret.
 const LOG_LINE_BYTES: usize = 16 * 1024;
@@ -56,7 +56,7 @@ impl Stdio {
 }
 
 impl Wire for Stdio {
-    fn send(&self, message: Value, _: Errand) -> BoxFuture<'_, Result<(), Error>> {
+    fn send(&self, message: Value, _: PendingRequest) -> BoxFuture<'_, Result<(), Error>> {
         // It is never abandoned, since half a line would spoil the next one.
         Box::pin(async move {
             let line = format!("{message}\n");

@@ -26,9 +26,12 @@ use tokio::{runtime::Handle, sync::mpsc, time::timeout};
 
 use super::{
     inbox::{Inbox, Incoming},
-    link::{Errand, Link, Wire},
+    link::{Link, PendingRequest, Wire},
 };
-use crate::{Error, Relay, relay};
+use crate::{
+    error::Error,
+    upstream::relay::{self, Relay},
+};
 
 /// A session that has been silent for longer is tried before a call, which is never sent twice.
 const IDLE_MILLIS: u64 = 5000;
@@ -121,7 +124,7 @@ impl Connection {
     ) -> Result<Map<String, Value>, Error> {
         let mut pending = Pending::new(self, relay);
         let mut request = CustomRequest::new(method, Some(params));
-        request.extensions.insert(pending.errand.clone());
+        request.extensions.insert(pending.pending_request.clone());
         let mut options = PeerRequestOptions::no_options();
         if let Some(relay) = relay.filter(|_| self.is_modern()) {
             let meta = options.meta.get_or_insert_default();
@@ -155,30 +158,31 @@ impl Connection {
 /// Tidies up after a request, however it ends.
 struct Pending<'a> {
     connection: &'a Connection,
-    errand: Errand,
+    pending_request: PendingRequest,
     unanswered: Option<RequestId>,
 }
 
 impl<'a> Pending<'a> {
     fn new(connection: &'a Connection, relay: Option<&Relay>) -> Self {
-        let mut errand = Errand { relay: relay.cloned(), ..Errand::default() };
+        let mut pending_request =
+            PendingRequest { relay: relay.cloned(), ..PendingRequest::default() };
         if let Some(relay) = relay {
             // From 1, since JavaScript servers take 0 for no token.
             let token = connection.next_token.fetch_add(1, Relaxed) + 1;
             connection.line.inbox.followers().insert(token, relay.clone());
-            errand.progress_token = Some(token);
+            pending_request.progress_token = Some(token);
         }
-        Self { connection, errand, unanswered: None }
+        Self { connection, pending_request, unanswered: None }
     }
 }
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        if let Some(token) = self.errand.progress_token {
+        if let Some(token) = self.pending_request.progress_token {
             self.connection.line.inbox.followers().remove(&token);
         }
         let Some(id) = self.unanswered.take() else { return };
-        self.errand.abandoned.cancel();
+        self.pending_request.abandoned.cancel();
         self.connection.trusted_until.store(0, Relaxed);
         if let Ok(runtime) = Handle::try_current() {
             let peer = self.connection.service.peer().clone();

@@ -14,7 +14,10 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::process::Command;
 use toolbooth_protocol::{SpawnSpec, ToolDefinition, UpstreamAuth};
 
-use crate::{Error, UpstreamOptions, scrub::Scrubber};
+use crate::{
+    error::Error,
+    upstream::{options::UpstreamOptions, scrub::Scrubber},
+};
 
 /// The variables without which no program is found, or none runs on Windows.
 const MINIMUM_ENV: [&str; 2] = ["PATH", "SYSTEMROOT"];

@@ -9,11 +9,11 @@ use url::Url;
 
 use super::{
     inbox::Inbox,
-    link::{Errand, Wire},
+    link::{PendingRequest, Wire},
 };
 use crate::{
-    Error,
-    endpoint::{Endpoint, Events, media_type},
+    error::Error,
+    upstream::endpoint::{Endpoint, Events, media_type},
 };
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
@@ -50,13 +50,22 @@ impl Sse {
 }
 
 impl Wire for Sse {
-    fn send(&self, message: Value, errand: Errand) -> BoxFuture<'_, Result<(), Error>> {
+    fn send(
+        &self,
+        message: Value,
+        pending_request: PendingRequest,
+    ) -> BoxFuture<'_, Result<(), Error>> {
         let is_request = message.get("method").and(message.get("id")).is_some();
         let request = self.endpoint.request(Method::POST, self.messages.clone()).json(&message);
         let request = if is_request { request } else { request.timeout(NOTIFY) };
         Box::pin(async move {
             let sent = async { self.endpoint.body(self.endpoint.send(request).await?).await };
-            errand.abandoned.run_until_cancelled(sent).await.ok_or(Error::Disconnected)?.map(drop)
+            pending_request
+                .abandoned
+                .run_until_cancelled(sent)
+                .await
+                .ok_or(Error::Disconnected)?
+                .map(drop)
         })
     }
 

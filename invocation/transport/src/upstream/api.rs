@@ -11,8 +11,12 @@ use toolbooth_protocol::{Function, ToolDefinition};
 
 use self::route::Route;
 use crate::{
-    Error, Output, UpstreamOptions,
-    endpoint::{Endpoint, media_type},
+    error::Error,
+    output::Output,
+    upstream::{
+        endpoint::{Endpoint, media_type},
+        options::UpstreamOptions,
+    },
 };
 
 pub(crate) struct Api {

@@ -12,7 +12,7 @@ use rmcp::{
 use serde_json::{Map, Value, json};
 use toolbooth_protocol::{Function, ToolDefinition, ToolType};
 
-use crate::{Error, Output};
+use crate::{error::Error, output::Output};
 
 const SCHEME: &str = "builtin://";
 

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use toolbooth_protocol::Function;
 use url::{Url, form_urlencoded};
 
-use crate::{Error, endpoint::Endpoint};
+use crate::{error::Error, upstream::endpoint::Endpoint};
 
 /// The key of a function's `_meta` that holds its route.
 pub(crate) const META_KEY: &str = "toolbooth/route";

@@ -19,7 +19,12 @@ use sse_stream::{Sse, SseStream};
 use toolbooth_protocol::UpstreamAuth;
 use url::Url;
 
-use crate::{Error, UpstreamOptions, credential, http_client, reach::REDIRECTS, scrub::Scrubber};
+use crate::{
+    credential,
+    error::Error,
+    reach::{REDIRECTS, http_client},
+    upstream::{options::UpstreamOptions, scrub::Scrubber},
+};
 
 /// Bytes read of a failed request's body.
 const FAILURE_BYTES: usize = 64 * 1024;

@@ -10,7 +10,7 @@ use regex::{Regex, escape};
 use serde_json::Value;
 use url::Url;
 
-use crate::{Error, credential};
+use crate::{credential, error::Error};
 
 const REDACTED: &str = "[redacted]";
 /// Characters of an upstream's text in an error.

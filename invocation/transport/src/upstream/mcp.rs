@@ -26,8 +26,18 @@ use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 use toolbooth_protocol::{Function, ToolDefinition, ToolType};
 
-use self::{connection::Connection, headers::Mirrors, inbox::Inbox, link::Wire, process::Program};
-use crate::{Error, Output, Relay, UpstreamOptions, endpoint::Endpoint, relay};
+use self::{
+    connection::Connection, headers::MirroredHeaders, inbox::Inbox, link::Wire, process::Program,
+};
+use crate::{
+    error::Error,
+    output::Output,
+    upstream::{
+        endpoint::Endpoint,
+        options::UpstreamOptions,
+        relay::{self, Relay},
+    },
+};
 
 /// Pages in a list of functions.
 const PAGES: usize = 100;
@@ -49,7 +59,7 @@ pub(crate) struct Mcp {
 }
 
 enum Target {
-    Http(Arc<Endpoint>, Arc<Mirrors>),
+    Http(Arc<Endpoint>, Arc<MirroredHeaders>),
     Sse(Arc<Endpoint>),
     Stdio(Box<Program>),
 }
@@ -63,7 +73,9 @@ impl Mcp {
         let (url, auth) = (record.endpoint.as_deref(), record.upstream_auth.as_ref());
         let endpoint = || Endpoint::new(url, auth, options).map(Arc::new);
         let target = match record.tool_type {
-            ToolType::Mcp => Target::Http(endpoint()?, Arc::new(Mirrors::of(&record.functions))),
+            ToolType::Mcp => {
+                Target::Http(endpoint()?, Arc::new(MirroredHeaders::of(&record.functions)))
+            }
             ToolType::McpSse => Target::Sse(endpoint()?),
             ToolType::McpStdio => Target::Stdio(Box::new(Program::new(record, options)?)),
             other => return Err(Error::Invalid(format!("this release cannot call {other} tools"))),

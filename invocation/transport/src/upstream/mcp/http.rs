@@ -14,14 +14,17 @@ use serde_json::Value;
 use tokio::{runtime::Handle, time::timeout};
 
 use super::{
-    headers::Mirrors,
+    headers::MirroredHeaders,
     inbox::Inbox,
-    link::{Errand, Wire},
+    link::{PendingRequest, Wire},
     sse::{self, EVENT_STREAM},
 };
 use crate::{
-    Error, Relay,
-    endpoint::{Endpoint, Events, media_type},
+    error::Error,
+    upstream::{
+        endpoint::{Endpoint, Events, media_type},
+        relay::Relay,
+    },
 };
 
 const SESSION: &str = "mcp-session-id";
@@ -33,7 +36,7 @@ const RESUME_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Http {
     endpoint: Arc<Endpoint>,
-    mirrors: Arc<Mirrors>,
+    mirrors: Arc<MirroredHeaders>,
     inbox: Arc<Inbox>,
     /// What `initialize` agreed on. In the modern era both stay empty.
     session: OnceLock<HeaderValue>,
@@ -43,7 +46,7 @@ pub(super) struct Http {
 impl Http {
     pub(super) fn new(
         endpoint: &Arc<Endpoint>,
-        mirrors: &Arc<Mirrors>,
+        mirrors: &Arc<MirroredHeaders>,
         inbox: &Arc<Inbox>,
     ) -> Self {
         let (endpoint, mirrors, inbox) = (endpoint.clone(), mirrors.clone(), inbox.clone());
@@ -155,13 +158,21 @@ fn is_reply(message: &Value) -> bool {
 }
 
 impl Wire for Http {
-    fn send(&self, message: Value, errand: Errand) -> BoxFuture<'_, Result<(), Error>> {
+    fn send(
+        &self,
+        message: Value,
+        pending_request: PendingRequest,
+    ) -> BoxFuture<'_, Result<(), Error>> {
         if message.get("method").is_none() || message.get("id").is_none() {
             return self.notify(message).boxed();
         }
         Box::pin(async move {
-            let exchange = self.exchange(message, errand.relay.as_ref());
-            errand.abandoned.run_until_cancelled(exchange).await.unwrap_or(Err(Error::Disconnected))
+            let exchange = self.exchange(message, pending_request.relay.as_ref());
+            pending_request
+                .abandoned
+                .run_until_cancelled(exchange)
+                .await
+                .unwrap_or(Err(Error::Disconnected))
         })
     }
 

@@ -16,12 +16,16 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::inbox::{Inbox, Incoming};
-use crate::{Error, Relay};
+use crate::{error::Error, upstream::relay::Relay};
 
 /// One way to carry messages. What comes back goes to the connection's [`Inbox`].
 pub(super) trait Wire: Send + Sync {
     /// Sends `message` once.
-    fn send(&self, message: Value, errand: Errand) -> BoxFuture<'_, Result<(), Error>>;
+    fn send(
+        &self,
+        message: Value,
+        pending_request: PendingRequest,
+    ) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Whether the server may have dropped its session, with nothing to show for it.
     fn can_expire(&self) -> bool {
@@ -39,7 +43,7 @@ pub(super) trait Wire: Send + Sync {
 
 /// Who a request is for. It travels through rmcp as an extension.
 #[derive(Clone, Default)]
-pub(super) struct Errand {
+pub(super) struct PendingRequest {
     pub(super) relay: Option<Relay>,
     pub(super) progress_token: Option<u64>,
     /// Cancelled when nobody waits for the reply any more.
@@ -61,20 +65,23 @@ impl Transport<RoleClient> for Link {
         &mut self,
         mut message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Error>> + Send + 'static {
-        let mut errand = None;
+        let mut pending_request = None;
         if let JsonRpcMessage::Request(request) = &mut message {
             self.shaking_hands = !matches!(request.request, ClientRequest::CustomRequest(_));
-            errand = request.request.extensions_mut().remove::<Errand>();
+            pending_request = request.request.extensions_mut().remove::<PendingRequest>();
         }
         let wire = self.wire.clone();
         async move {
-            let (mut message, errand) = (json!(message), errand.unwrap_or_default());
+            let (mut message, pending_request) =
+                (json!(message), pending_request.unwrap_or_default());
             // rmcp asks for progress on every request.
             if let Some(Value::Object(meta)) = message.pointer_mut("/params/_meta") {
                 meta.remove("progressToken");
-                meta.extend(errand.progress_token.map(|t| ("progressToken".into(), t.into())));
+                meta.extend(
+                    pending_request.progress_token.map(|t| ("progressToken".into(), t.into())),
+                );
             }
-            wire.send(message, errand).await
+            wire.send(message, pending_request).await
         }
     }
 

@@ -8,9 +8,9 @@ use serde_json::Value;
 use toolbooth_protocol::Function;
 
 /// Each function's arguments that are marked `x-mcp-header`: a JSON pointer and a name.
-pub(super) struct Mirrors(HashMap<String, Vec<(String, HeaderName)>>);
+pub(super) struct MirroredHeaders(HashMap<String, Vec<(String, HeaderName)>>);
 
-impl Mirrors {
+impl MirroredHeaders {
     pub(super) fn of(functions: &[Function]) -> Self {
         let marked = |function: &Function| {
             let mut found = Vec::new();
