@@ -82,6 +82,7 @@ async fn feed_events(select: Sql, connection: &mut Connection) -> Answer<Vec<Fee
 fn feed_event(row: &EventRow, event: Event, tool: Option<ToolId>) -> FeedEvent {
     let kind: &'static str = (&event).into();
     let status = |status: &Status| status.in_record();
+    #[deny(clippy::wildcard_enum_match_arm)]
     let mut data = match &event {
         Event::TreasuryChanged { treasury } => json!({ "treasury": treasury }),
         Event::TreasuryOffered { to } => json!({ "to": to }),

@@ -68,7 +68,7 @@ impl<T: Column> Column for Option<T> {
 
 /// Any text at all. It is stored as bytes, which no database refuses.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Prose(pub(crate) String);
+pub(crate) struct AnyText(pub(crate) String);
 
 macro_rules! columns {
     ($($type:ty as $kind:ident: |$value:ident| $store:expr, |$raw:ident| $load:expr;)*) => {$(
@@ -97,7 +97,7 @@ columns! {
     Revision as Int: |revision| revision.0.into(), |raw| raw.try_into().ok().map(Revision);
     ChannelId as Int: |id| id.0.cast_signed(), |raw| Some(ChannelId(raw.cast_unsigned()));
     Vec<u8> as Bytes: |bytes| bytes.clone(), |raw| Some(raw);
-    Prose as Bytes: |text| text.0.clone().into(), |raw| String::from_utf8(raw).ok().map(Prose);
+    AnyText as Bytes: |text| text.0.clone().into(), |raw| String::from_utf8(raw).ok().map(AnyText);
     ToolId as Bytes: |id| id.0.into(), |raw| raw.try_into().ok().map(ToolId);
     Address as Bytes: |address| address.0.into(), |raw| raw.try_into().ok().map(Address);
     Hash as Bytes: |hash| hash.0.into(), |raw| raw.try_into().ok().map(Hash);
@@ -108,7 +108,7 @@ columns! {
     U256 as Bytes:
         |total| total.to_be_bytes::<32>().into(),
         |raw| raw.try_into().ok().map(U256::from_be_bytes::<32>);
-    // Only for ASCII that the indexer makes. A stranger's text is `Prose`.
+    // Only for ASCII that the indexer makes. A stranger's text is `AnyText`.
     String as Text: |text| text.clone(), |raw| Some(raw);
     Status as Text:
         |status| status_name(*status).into(),

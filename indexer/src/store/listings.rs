@@ -11,7 +11,7 @@ use toolbooth_protocol::{Event, Listing, Manifest, ToolDefinition, ToolId};
 pub(crate) use self::server::server_id;
 use super::{
     Connection, EventRow, ListingRow, Sql, Table,
-    cell::Prose,
+    cell::AnyText,
     table::{Conflict, KEYS_PER_READ},
 };
 use crate::error::{Error, Result, blocking};
@@ -79,7 +79,7 @@ fn judge(NewListing { sequence, tool, id, listing }: NewListing) -> (ListingRow,
 
 fn invalid(row: ListingRow, reason: &str) -> ListingRow {
     let printable = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
-    let reason = Prose(reason.chars().take(REASON_CHARS).map(printable).collect());
+    let reason = AnyText(reason.chars().take(REASON_CHARS).map(printable).collect());
     ListingRow { invalid_reason: Some(reason), server_name: None, server_version: None, ..row }
 }
 

@@ -11,7 +11,7 @@ use toolbooth_protocol::{
 
 pub(crate) use self::channel::ChannelRow;
 use super::{
-    cell::{Cell, Column, Kind, Prose},
+    cell::{AnyText, Cell, Column, Kind},
     connection::Row,
     table::{Table, table},
 };
@@ -28,7 +28,7 @@ table! {
         contract: Address,
         liveness_ttl: u32,
         close_delay: u32,
-        token_symbol: Prose,
+        token_symbol: AnyText,
         native_decimals: u8,
     }
 }
@@ -42,7 +42,7 @@ impl Deployment {
             contract,
             liveness_ttl: config.liveness_ttl,
             close_delay: config.close_delay,
-            token_symbol: Prose(symbol.into()),
+            token_symbol: AnyText(symbol.into()),
             native_decimals,
         }
     }
@@ -176,7 +176,7 @@ table! {
     pub(crate) struct ListingRow in "listings" keyed by 1 {
         sequence: u64,
         tool: u32,
-        invalid_reason: Option<Prose>,
+        invalid_reason: Option<AnyText>,
         functions: Option<Hash>,
         function_count: u32,
         function_bytes: u32,

@@ -23,14 +23,14 @@ const NEWS: [(&str, &str); 10] = [
     ("channel_closed", "Channel closed"),
 ];
 
-pub(super) struct Pulse {
+pub(super) struct ActivitySummary {
     pub(super) treasury: Treasury,
-    pub(super) news: Vec<News>,
+    pub(super) news: Vec<ShownEvent>,
 }
 
 /// What is shown of an event in the feed.
 #[derive(Deserialize)]
-pub(super) struct News {
+pub(super) struct ShownEvent {
     pub(super) kind: String,
     pub(super) sequence: u64,
     pub(super) block: u32,
@@ -49,19 +49,19 @@ pub(super) struct News {
 #[template(path = "activity.html")]
 struct ActivityPage {
     site: Site,
-    pulse: Pulse,
+    pulse: ActivitySummary,
 }
 
 pub(super) async fn page(State(queries): State<Queries>) -> Reply {
-    let (site, pulse) = (Site::load(&queries).await?, Pulse::load(&queries).await?);
+    let (site, pulse) = (Site::load(&queries).await?, ActivitySummary::load(&queries).await?);
     Ok(render(StatusCode::OK, &ActivityPage { site, pulse }))
 }
 
-impl Pulse {
+impl ActivitySummary {
     pub(super) async fn load(queries: &Queries) -> Answer<Self> {
-        let mut news: Vec<News> = Vec::new();
+        let mut news: Vec<ShownEvent> = Vec::new();
         for event in queries.recent_events(&Self::kinds(), EVENTS).await? {
-            let mut item = News::read(&event)?;
+            let mut item = ShownEvent::read(&event)?;
             item.tool_name = match news.iter().find(|other| other.tool_id == item.tool_id) {
                 Some(other) => other.tool_name.clone(),
                 None => queries.tool(&item.tool_id).await?.name,
@@ -76,7 +76,7 @@ impl Pulse {
     }
 }
 
-impl News {
+impl ShownEvent {
     fn read(event: &FeedEvent) -> Answer<Self> {
         serde_json::from_str(&event.data).map_err(|error| {
             tracing::error!(%error, event.sequence, "cannot show an event");

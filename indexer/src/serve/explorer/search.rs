@@ -6,7 +6,7 @@ use toolbooth_protocol::{Account, Amount, ToolId};
 
 use super::{
     Reply,
-    activity::Pulse,
+    activity::ActivitySummary,
     assets,
     form::{self, Form},
     render, show,
@@ -72,7 +72,7 @@ struct Found {
 struct SearchPage {
     site: Site,
     form: Form,
-    pulse: Pulse,
+    pulse: ActivitySummary,
     found: Found,
     /// What is wrong with the form.
     mistake: Option<String>,
@@ -84,7 +84,7 @@ pub(super) async fn page(State(queries): State<Queries>, form: Form) -> Reply {
         Err(QueryError::Invalid(cause)) => (StatusCode::BAD_REQUEST, nothing(&form), Some(cause)),
         Err(error) => return Err(error.into()),
     };
-    let (site, pulse) = (Site::load(&queries).await?, Pulse::load(&queries).await?);
+    let (site, pulse) = (Site::load(&queries).await?, ActivitySummary::load(&queries).await?);
     Ok(render(status, &SearchPage { site, form, pulse, found, mistake }))
 }
 

@@ -9,7 +9,7 @@ use toolbooth_protocol::{Amount, SpawnSpec, Split, ToolId};
 
 use super::{
     Reply,
-    activity::Pulse,
+    activity::ActivitySummary,
     assets, changes,
     commands::{self, Command},
     form::{self, Form, Segment},

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 use toolbooth_client::LoggedEvent;
 use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, Event, Settlement};
 
-use super::fold::Problem;
+use super::fold::Inconsistency;
 use crate::{
     error::Result,
     store::{ChannelRow, Connection, table::Conflict},
@@ -21,7 +21,7 @@ impl Channels {
         Ok(Self(rows.into_iter().map(|row| (row.id, row)).collect()))
     }
 
-    pub(super) fn fold(&mut self, logged: &LoggedEvent) -> Result<(), Problem> {
+    pub(super) fn fold(&mut self, logged: &LoggedEvent) -> Result<(), Inconsistency> {
         match (&logged.entry.event, logged.entry.event.channel()) {
             // Anyone can have a claim skipped, for any id at all.
             (Event::ClaimSkipped { .. }, _) | (_, None) => Ok(()),
@@ -58,7 +58,7 @@ impl Channels {
     }
 }
 
-fn change(row: &mut ChannelRow, logged: &LoggedEvent) -> Result<(), Problem> {
+fn change(row: &mut ChannelRow, logged: &LoggedEvent) -> Result<(), Inconsistency> {
     use ChannelStatus::{Closed, Closing, Open};
 
     let (before, now) = (row.state(), Some(logged.entry.timestamp));

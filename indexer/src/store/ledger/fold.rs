@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Why an event cannot follow those before it.
-pub(super) type Problem = &'static str;
+pub(super) type Inconsistency = &'static str;
 
 impl Ledger {
     pub(super) fn fold(&mut self, logged: &LoggedEvent) -> Result {
@@ -26,6 +26,9 @@ impl Ledger {
         let inconsistent = |problem| Error::InconsistentEvent { sequence, problem };
 
         let mut payer = None;
+        // `Event` is non-exhaustive, so the compiler demands a last arm. The lint fails
+        // if any known event reaches it.
+        #[deny(clippy::wildcard_enum_match_arm)]
         match event {
             Event::TreasuryChanged { treasury } => {
                 self.progress.treasury = Some(*treasury);
@@ -42,7 +45,19 @@ impl Ledger {
             }
             Event::Registered { .. } => self.register(logged).map_err(inconsistent)?,
             Event::FunctionsPart { .. } => {}
-            other if other.tool().is_some() || other.channel().is_some() => {}
+            // These change only their tool or their channel, below.
+            Event::Updated { .. }
+            | Event::OperatorChanged { .. }
+            | Event::OwnershipOffered { .. }
+            | Event::OwnershipTransferred { .. }
+            | Event::StatusChanged { .. }
+            | Event::Heartbeat(_)
+            | Event::ChannelOpened { .. }
+            | Event::ChannelToppedUp { .. }
+            | Event::CloseRequested { .. }
+            | Event::ClaimSkipped { .. }
+            | Event::ChannelClosed { .. }
+            | Event::ChannelRemoved { .. } => {}
             _ => return Err(Error::UnsupportedEvent(sequence)),
         }
         self.channels.fold(logged).map_err(inconsistent)?;
@@ -64,7 +79,7 @@ impl Ledger {
         Ok(())
     }
 
-    fn register(&mut self, logged: &LoggedEvent) -> Result<(), Problem> {
+    fn register(&mut self, logged: &LoggedEvent) -> Result<(), Inconsistency> {
         let Event::Registered { owner, registration } = &logged.entry.event else { return Ok(()) };
         let Entry::Vacant(slot) = self.tools.entry(registration.id) else {
             return Err("registers an id that is taken");
@@ -95,13 +110,14 @@ impl Ledger {
     }
 
     /// Applies the event to its tool, if it has one, and returns the tool's position.
-    fn change_tool(&mut self, logged: &LoggedEvent) -> Result<Option<u32>, Problem> {
+    fn change_tool(&mut self, logged: &LoggedEvent) -> Result<Option<u32>, Inconsistency> {
         let (sequence, now) = (logged.entry.sequence, logged.entry.timestamp);
         let Some(id) = logged.entry.event.tool() else { return Ok(None) };
         let tool = self.tools.get_mut(&id).ok_or("names a tool that was never registered")?;
         tool.changed = sequence;
 
         let mut revised: Option<(Revision, Option<&Listing>)> = None;
+        #[deny(clippy::wildcard_enum_match_arm)]
         match &logged.entry.event {
             Event::Registered { registration, .. } => {
                 revised = Some((Revision::FIRST, Some(&registration.listing)));
@@ -134,7 +150,19 @@ impl Ledger {
             }
             Event::Paid(payment) => earn(tool, payment, 1)?,
             Event::Claimed(claim) => earn(tool, &claim.payment, claim.calls)?,
-            _ => {}
+            Event::ChannelOpened { .. } => {}
+            // These name no tool.
+            Event::TreasuryChanged { .. }
+            | Event::TreasuryOffered { .. }
+            | Event::FunctionsPart { .. }
+            | Event::Credited { .. }
+            | Event::Withdrawn { .. }
+            | Event::ChannelToppedUp { .. }
+            | Event::CloseRequested { .. }
+            | Event::ClaimSkipped { .. }
+            | Event::ChannelClosed { .. }
+            | Event::ChannelRemoved { .. } => {}
+            _ => return Err("is of a kind that this release cannot index"),
         }
 
         let Some((revision, listing)) = revised else { return Ok(Some(tool.position)) };
@@ -173,17 +201,17 @@ impl Ledger {
         add(&mut self.progress.credits, U256::from(amount.0));
     }
 
-    fn withdraw(&mut self, recipient: Address, amount: Amount) -> Result<(), Problem> {
-        const PROBLEM: Problem = "withdraws another amount than was credited";
+    fn withdraw(&mut self, recipient: Address, amount: Amount) -> Result<(), Inconsistency> {
+        const MISMATCH: Inconsistency = "withdraws another amount than was credited";
         let amount = U256::from(amount.0);
         let credit = self.credits.get_mut(&recipient).filter(|credit| credit.amount == amount);
-        credit.ok_or(PROBLEM)?.amount = U256::ZERO;
-        self.progress.credits = self.progress.credits.checked_sub(amount).ok_or(PROBLEM)?;
+        credit.ok_or(MISMATCH)?.amount = U256::ZERO;
+        self.progress.credits = self.progress.credits.checked_sub(amount).ok_or(MISMATCH)?;
         Ok(())
     }
 }
 
-fn earn(tool: &mut ToolRow, payment: &Payment, calls: u32) -> Result<(), Problem> {
+fn earn(tool: &mut ToolRow, payment: &Payment, calls: u32) -> Result<(), Inconsistency> {
     let volume = tool.volume.checked_add(payment.amount);
     tool.volume = volume.map_err(|_| "takes a tool's volume past 2^128")?;
     tool.invocation_count = tool.invocation_count.saturating_add(calls.into());

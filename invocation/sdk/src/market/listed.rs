@@ -30,7 +30,10 @@ impl Market {
     fn functions_of<'a>(&self, records: impl IntoIterator<Item = &'a ToolDefinition>) -> ToolSet {
         ToolSet::from_tools(records.into_iter().flat_map(|record| {
             let shared = Arc::new(record.clone());
-            record.functions.iter().map(move |function| Listed::new(self, &shared, function))
+            record
+                .functions
+                .iter()
+                .map(move |function| RegistryFunction::new(self, &shared, function))
         }))
     }
 }
@@ -40,7 +43,7 @@ pub(super) fn name(tool: ToolId, function: &str) -> String {
     format!("{tool}/{function}")
 }
 
-struct Listed {
+struct RegistryFunction {
     market: Market,
     /// The model chose by this record's words and price, so only a lower price may differ.
     record: Arc<ToolDefinition>,
@@ -48,7 +51,7 @@ struct Listed {
     spec: ToolSpec,
 }
 
-impl Listed {
+impl RegistryFunction {
     fn new(market: &Market, record: &Arc<ToolDefinition>, function: &Function) -> Self {
         let spec = ToolSpec {
             name: name(record.tool_id, function.name()),
@@ -66,7 +69,7 @@ impl Listed {
 }
 
 #[async_trait]
-impl Tool for Listed {
+impl Tool for RegistryFunction {
     fn name(&self) -> &str {
         &self.spec.name
     }
