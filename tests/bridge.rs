@@ -95,6 +95,9 @@ async fn a_supervised_payment_waits_for_the_user_s_yes() {
     assert!(declined["content"][0]["text"].as_str().unwrap().starts_with("Declined: "));
     let question = declined["questions"][0].as_str().unwrap();
     assert!(question.contains("for 1 tokens") && question.contains("hello"), "{question}");
+    for part in ["leave your account", "1 as the price", "as the chain's fee"] {
+        assert!(question.contains(part), "{question}");
+    }
     assert_eq!(shop.world.balance(shop.world.agent.account()).await, before);
 
     let yes = json!({ "action": "accept", "content": { "approve": true } });
