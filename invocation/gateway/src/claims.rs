@@ -15,10 +15,10 @@ use std::{
 
 use tokio::task::JoinSet;
 use toolbooth_client::{self as client, Action, Registry};
-use toolbooth_protocol::{Amount, Channel, ChannelId, ChannelStatus, ToolError};
+use toolbooth_protocol::{Amount, Channel, ChannelId, ChannelStatus};
 
 pub(crate) use self::batch::Batch;
-use self::rule::Debt;
+use self::{batch::Refused, rule::Debt};
 use crate::{
     error::{Error, Result},
     ledger::ChannelCharges,
@@ -41,7 +41,7 @@ pub(crate) struct Claimer<'a> {
     state: &'a GatewayState,
     /// Each batch that is not final yet, and the most that it costs.
     in_flight: Vec<(Arc<Batch>, u128)>,
-    sending: JoinSet<(Arc<Batch>, Result<Vec<(ChannelId, ToolError)>>)>,
+    sending: JoinSet<(Arc<Batch>, Result<Refused>)>,
     /// `None` for a channel that is left alone for now.
     quotes: HashMap<ChannelId, (Option<Quote>, Instant)>,
     /// Those whose last claim failed, for a reason that will not pass by itself.

@@ -171,7 +171,7 @@ impl Error {
             Self::UnknownFunction { .. }
                 | Self::Chain(ChainError::Refused(ToolError::UnknownTool(_)))
                 | Self::Gateway { code: Code::UnknownTool | Code::UnknownFunction, .. }
-                | Self::Upstream(UpstreamError::UnknownFunction { .. })
+                | Self::Upstream(UpstreamError::UnknownFunction)
         )
     }
 

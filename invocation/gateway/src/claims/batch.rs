@@ -6,6 +6,9 @@ use toolbooth_protocol::{Amount, ChannelId, Claim, ToolError};
 
 use crate::{error::Result, ledger::ChannelCharges};
 
+/// Channels that the contract refused, each with its reason.
+pub(crate) type Refused = Vec<(ChannelId, ToolError)>;
+
 #[derive(Default)]
 pub(crate) struct Batch {
     claims: Vec<Claim>,
@@ -23,11 +26,7 @@ impl Batch {
 
     /// Sends all its transactions at once, so that they share one wait for finality. Returns the
     /// channels that the contract refused, other than those that were closed already.
-    pub(crate) async fn send(
-        &self,
-        registry: &Registry,
-        signer: &Signer,
-    ) -> Result<Vec<(ChannelId, ToolError)>> {
+    pub(crate) async fn send(&self, registry: &Registry, signer: &Signer) -> Result<Refused> {
         // A registry without channels refuses even an empty claim.
         if self.outcomes().next().is_none() {
             return Ok(Vec::new());
