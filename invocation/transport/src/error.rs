@@ -2,6 +2,9 @@
 
 use std::{error::Error as _, io, iter::successors, time::Duration};
 
+/// What comes before an upstream's `Retry-After`, at the end of a status's detail.
+const RETRY_AFTER: &str = "; Retry-After: ";
+
 /// Why a tool could not be reached, called or described.
 ///
 /// No message holds the secret or the upstream's address, so a gateway may show it to a caller.
@@ -36,7 +39,7 @@ pub enum Error {
     Status {
         /// The status.
         status: u16,
-        /// The start of the body.
+        /// The start of the body, and then any `Retry-After`.
         detail: String,
     },
     /// The reply is a JSON-RPC error.
@@ -64,6 +67,24 @@ impl Error {
     pub fn name(&self) -> &'static str {
         self.into()
     }
+
+    /// How long the upstream asked to be left alone: seconds, or an HTTP date.
+    pub fn retry_after(&self) -> Option<&str> {
+        let Self::Status { detail, .. } = self else { return None };
+        Some(detail.rsplit_once(RETRY_AFTER)?.1).filter(|wait| is_wait(wait))
+    }
+
+    pub(crate) fn status(status: u16, mut detail: String, retry_after: Option<&str>) -> Self {
+        if let Some(wait) = retry_after.filter(|wait| is_wait(wait)) {
+            detail.extend([RETRY_AFTER, wait]);
+        }
+        Self::Status { status, detail }
+    }
+}
+
+fn is_wait(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || " ,:.-".contains(c);
+    (1..=40).contains(&text.len()) && text.chars().all(is_plain)
 }
 
 /// reqwest's own message quotes the URL, and its causes quote the host.

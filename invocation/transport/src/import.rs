@@ -3,23 +3,25 @@
 mod openapi;
 mod server;
 
-use std::{env, path::Path};
+use std::{collections::BTreeMap, env, path::Path};
 
-use secrecy::ExposeSecret;
-use toolbooth_protocol::{SpawnSpec, ToolDefinition, ToolType, UpstreamAuth};
+use toolbooth_protocol::{Function, SpawnSpec, ToolDefinition, ToolType, UpstreamAuth};
 use url::Url;
 
-pub use self::{openapi::openapi, server::servers};
+pub use self::{
+    openapi::{Choices, NamedScheme, OpenApi, openapi},
+    server::servers,
+};
 use crate::{
     credential,
     error::Error,
-    upstream::{Upstream, UpstreamOptions, download},
+    upstream::{ArgumentNames, Upstream, UpstreamOptions, download, needs_task, route},
 };
 
 /// The `sealed_secret_ref` of an imported record.
 pub const SECRET_LABEL: &str = "upstream-key";
 /// Bytes in an OpenAPI document.
-const DOCUMENT_BYTES: usize = 16 << 20;
+pub const DOCUMENT_BYTES: usize = 16 << 20;
 
 /// Bytes kept of a name and of a description, to fit the contract's limits.
 const NAME_BYTES: usize = 200;
@@ -95,16 +97,50 @@ pub async fn mcp(
     Ok(record)
 }
 
-/// Downloads a document. It is asked for with the key only if it is refused without.
+/// Makes an MCP server's functions fit for a record. Returns a warning for each that it leaves out.
+pub fn adapt_functions(functions: &mut Vec<Function>) -> Vec<String> {
+    functions.iter_mut().for_each(ArgumentNames::make_safe);
+    let warning = |function: Function| {
+        format!("{} is left out: it runs only as an MCP task, not as a call", function.name())
+    };
+    functions.extract_if(.., |function| needs_task(function)).map(warning).collect()
+}
+
+/// Puts a label in place of each route's own server, which may be private. Returns the servers by
+/// label, and the names of the functions that it left out because theirs is not `allowed`.
+pub fn label_servers(
+    functions: &mut Vec<Function>,
+    allowed: impl Fn(&Url) -> bool,
+) -> (BTreeMap<String, Url>, Vec<String>) {
+    let (mut servers, mut refused) = (Vec::new(), Vec::new());
+    functions.retain_mut(|function| {
+        let route = function.0.get_mut("_meta").and_then(|meta| meta.get_mut(route::META_KEY));
+        let Some(server) = route.and_then(|route| route.get_mut("server")) else { return true };
+        let Some(url) = server.as_str().and_then(http_url) else { return true };
+        if !allowed(&url) {
+            refused.push(function.name().into());
+            return false;
+        }
+        let known = servers.iter().position(|(_, known)| *known == url);
+        let label = format!("server-{}", known.unwrap_or(servers.len()) + 1);
+        *server = label.as_str().into();
+        servers.extend(known.is_none().then_some((label, url)));
+        true
+    });
+    (servers.into_iter().collect(), refused)
+}
+
+/// Downloads a document. It is asked for with the keys only if it is refused without.
 pub async fn fetch(
     url: &Url,
     auth: Option<&UpstreamAuth>,
     options: &UpstreamOptions,
 ) -> Result<String, Error> {
-    let get = |auth| download(url, auth, options, DOCUMENT_BYTES);
+    let keys = options.keys(auth)?;
+    let get = |keys| download(url, keys, options, DOCUMENT_BYTES);
     let fetched = tokio::time::timeout(options.timeout, async {
-        match get(None).await {
-            Err(error) if is_denial(&error) && auth.is_some() => get(auth).await,
+        match get(&[]).await {
+            Err(error) if is_denial(&error) && !keys.is_empty() => get(&keys).await,
             fetched => fetched,
         }
     });
@@ -118,7 +154,7 @@ pub async fn answers_without_payment(record: &ToolDefinition, options: &Upstream
     if !matches!(record.tool_type, ToolType::Mcp | ToolType::McpSse | ToolType::Api) {
         return false;
     }
-    let options = UpstreamOptions { secret: None, ..options.clone() };
+    let options = UpstreamOptions { secret: None, credentials: Vec::new(), ..options.clone() };
     let Ok(upstream) = Upstream::new(record, options) else { return false };
     // Services let `OPTIONS` through for browsers, so the record's word on a key counts more.
     let needs_key = record.tool_type == ToolType::Api && record.upstream_auth.is_some();
@@ -140,9 +176,8 @@ pub fn check_no_secret(record: &ToolDefinition, options: &UpstreamOptions) -> Re
              pass it in a variable, as an env_var key",
         ));
     }
-    let secret = options.secret.as_ref().map(ExposeSecret::expose_secret);
-    match words.iter().chain(&record.endpoint).any(|word| secret.is_some_and(|s| word.contains(s)))
-    {
+    let holds_secret = |word: &String| options.secrets().any(|secret| word.contains(secret));
+    match words.iter().chain(&record.endpoint).any(holds_secret) {
         true => {
             Err(invalid("the URL or command holds the secret, which is sent anyway: remove it"))
         }

@@ -15,13 +15,15 @@ pub use error::Error;
 pub use output::Output;
 pub use problem::{Code, Problem};
 pub use reach::Reach;
-pub use upstream::{Native, Natives, Relay, Relayed, Upstream, UpstreamOptions};
+pub use upstream::{
+    CallOrigin, Credential, Native, Natives, Relay, Relayed, Scheme, Upstream, UpstreamOptions,
+};
 
 // For the gateway, the SDK and the command.
 #[doc(hidden)]
 pub use self::{
     credential::carries_credential,
     reach::{http_client, is_private},
-    upstream::read_body,
+    upstream::{ArgumentNames, needs_task, read_body, safe_name},
     urls::{tool_url, tools_url},
 };

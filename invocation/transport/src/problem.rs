@@ -19,6 +19,9 @@ pub struct Problem {
     /// With [`Code::ToolFailed`], what the tool said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Output>,
+    /// The upstream's `Retry-After`, if it refused with one: seconds, or an HTTP date.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<Box<str>>,
 }
 
 /// The cause of a [`Problem`].
@@ -47,7 +50,7 @@ pub enum Code {
     Busy,
     /// The tool has a price, and the call no payment.
     PaymentRequired,
-    /// The payment is malformed or wrongly signed, or is for something else.
+    /// The payment is wrongly signed or is for something else, or (with status 400) is malformed.
     InvalidPayment,
     /// The gateway's node has not finalized this payment, channel or revision.
     PaymentUnknown,
@@ -83,7 +86,7 @@ pub enum Code {
 impl Problem {
     /// A problem with the status that goes with `code`.
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        Self { status: code.status(), code, detail: detail.into(), result: None }
+        Self { status: code.status(), code, detail: detail.into(), result: None, retry_after: None }
     }
 }
 

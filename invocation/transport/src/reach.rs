@@ -95,6 +95,17 @@ pub async fn is_private(url: &Url) -> bool {
     !resolve(name).await.is_ok_and(|found| found.iter().all(is_public))
 }
 
+/// Whether `url` shows by itself that it is private: by its address, or by the form of its name.
+pub(crate) fn looks_private(url: &Url) -> bool {
+    const ENDINGS: [&str; 7] = ["localhost", "local", "internal", "lan", "svc", "corp", "arpa"];
+    match url.host() {
+        Some(Host::Domain(name)) => {
+            name.trim_end_matches('.').rsplit_once('.').is_none_or(|(_, it)| ENDINGS.contains(&it))
+        }
+        _ => Reach::Public.check(url) == Err(Error::PrivateAddress),
+    }
+}
+
 async fn resolve(name: &str) -> io::Result<Vec<SocketAddr>> {
     Ok(tokio::net::lookup_host((name, 0)).await?.collect())
 }

@@ -1,38 +1,50 @@
 //! One tool, however it is reached. Its modules are private: `import` uses only what is here.
 
 mod api;
+mod client;
 mod endpoint;
+mod json;
+mod keys;
 mod mcp;
+mod names;
 mod native;
+mod oauth;
 mod options;
+mod origin;
 mod relay;
+mod scheme;
 mod scrub;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 use reqwest::Method;
 use rmcp::model::ServerPeerInfo;
-use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
-use toolbooth_protocol::{Function, ToolDefinition, ToolType, UpstreamAuth};
+use toolbooth_protocol::{Function, SpawnSpec, ToolDefinition, ToolType};
 use url::Url;
 
 use self::{api::Api, endpoint::Endpoint, mcp::Mcp};
-pub(crate) use self::{api::route, endpoint::essence};
+pub(crate) use self::{
+    api::route,
+    client::{essence, is_textual},
+    names::unused_name,
+    origin::{IDEMPOTENCY_HEADER, PAYER_HEADER},
+};
 pub use self::{
-    endpoint::read_body,
+    client::read_body,
+    names::{ArgumentNames, safe_name},
     native::{Native, Natives},
     options::UpstreamOptions,
+    origin::CallOrigin,
     relay::{Relay, Relayed},
+    scheme::{Credential, Scheme},
 };
 use crate::{error::Error, output::Output};
-
-/// Bytes in a secret.
-const SECRET_BYTES: usize = 8 * 1024;
 
 /// A tool that can be called, by many tasks at once. Dropping it ends any child process.
 pub struct Upstream {
     kind: Kind,
+    names: HashMap<String, ArgumentNames>,
     timeout: Duration,
 }
 
@@ -45,20 +57,14 @@ enum Kind {
 impl Upstream {
     /// Checks the record and options. It connects to nothing and starts nothing.
     pub fn new(record: &ToolDefinition, options: UpstreamOptions) -> Result<Self, Error> {
-        let length = options.secret.as_ref().map(|secret| secret.expose_secret().len());
-        if length.is_some_and(|length| !(1..=SECRET_BYTES).contains(&length)) {
-            return Err(Error::Invalid(format!("a secret takes 1 to {SECRET_BYTES} bytes")));
-        }
-        let mut timeout = options.timeout;
-        if let (ToolType::McpStdio, Some(spec)) = (record.tool_type, &record.spawn_spec) {
-            timeout = timeout.min(Duration::from_secs(spec.timeout_secs));
-        }
+        let timeout = timeout(record, &options);
         let kind = match record.tool_type {
             ToolType::Api => Kind::Api(Api::new(record, &options)?),
             ToolType::Native => Kind::Native(options.natives.named_by(record)?),
             _ => Kind::Mcp(Mcp::new(record, &options, timeout)?),
         };
-        Ok(Self { kind, timeout })
+        let names = |function: &Function| (function.name().into(), ArgumentNames::of(function));
+        Ok(Self { kind, names: record.functions.iter().map(names).collect(), timeout })
     }
 
     /// Runs `function` at most once. A result with `isError` is still `Ok`.
@@ -68,10 +74,24 @@ impl Upstream {
         arguments: Map<String, Value>,
         relay: Option<Relay>,
     ) -> Result<Output, Error> {
+        self.call_from(CallOrigin::unpaid(), function, arguments, relay).await
+    }
+
+    /// As [`call`](Self::call), and tells the upstream who pays.
+    pub async fn call_from(
+        &self,
+        origin: CallOrigin,
+        function: &str,
+        mut arguments: Map<String, Value>,
+        relay: Option<Relay>,
+    ) -> Result<Output, Error> {
+        if let Some(names) = self.names.get(function) {
+            names.restore(&mut arguments);
+        }
         self.in_time(async {
             match &self.kind {
-                Kind::Mcp(mcp) => mcp.call(function, arguments, relay).await,
-                Kind::Api(api) => api.call(function, arguments).await,
+                Kind::Mcp(mcp) => mcp.call(origin, function, arguments, relay).await,
+                Kind::Api(api) => api.call(origin, function, arguments).await,
                 Kind::Native(native) if native.function().name() == function => {
                     native.call(arguments).await
                 }
@@ -127,18 +147,47 @@ impl fmt::Debug for Upstream {
     }
 }
 
-/// Downloads a text of at most `bytes`, and removes the secret from it.
+/// A record always has a `timeout_secs`, so the default cannot be told from a choice. It counts as
+/// none, or else a gateway that allows more would still cut every command off.
+fn timeout(record: &ToolDefinition, options: &UpstreamOptions) -> Duration {
+    let spec = record.spawn_spec.as_ref().filter(|_| record.tool_type == ToolType::McpStdio);
+    let chosen = spec.filter(|spec| spec.timeout_secs != SpawnSpec::new("").timeout_secs);
+    chosen.map_or(options.timeout, |it| options.timeout.min(Duration::from_secs(it.timeout_secs)))
+}
+
+/// Whether an MCP server runs `function` only as a task, and so refuses a plain call.
+pub fn needs_task(function: &Function) -> bool {
+    function.0.get("execution").is_some_and(|execution| execution["taskSupport"] == "required")
+}
+
+/// Downloads a text of at most `bytes` with `keys`, and removes the secrets from it.
 pub(crate) async fn download(
     url: &Url,
-    auth: Option<&UpstreamAuth>,
+    keys: &[Credential],
     options: &UpstreamOptions,
     bytes: usize,
 ) -> Result<String, Error> {
-    let mut endpoint = Endpoint::new(Some(url.as_str()), auth, options)?;
+    let mut endpoint = Endpoint::new(Some(url.as_str()), keys, options)?;
     endpoint.reply_bytes = bytes;
     let request = endpoint.request(Method::GET, url.clone());
     let body = endpoint.body(endpoint.send(request).await?).await?;
     let text =
         str::from_utf8(&body).map_err(|_| Error::Invalid("the document is not UTF-8".into()))?;
     Ok(endpoint.scrubber.text(text).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_gets_all_the_time_allowed_unless_its_record_chose_less() {
+        let options = UpstreamOptions { timeout: Duration::from_secs(300), ..Default::default() };
+        let mut record = ToolDefinition::new("slow", "1.0.0", ToolType::McpStdio, "", "", "");
+        for (in_record, allowed) in [(None, 300), (Some(45), 45), (Some(900), 300)] {
+            let spec = record.spawn_spec.insert(SpawnSpec::new("slow"));
+            spec.timeout_secs = in_record.unwrap_or(spec.timeout_secs);
+            assert_eq!(timeout(&record, &options), Duration::from_secs(allowed));
+        }
+    }
 }

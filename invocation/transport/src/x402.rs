@@ -42,11 +42,11 @@ pub fn to_header(message: &impl Serialize) -> String {
 /// Reads the value of an x402 header.
 pub fn from_header<T: DeserializeOwned>(header: &[u8]) -> Result<T, Problem> {
     if header.len() > HEADER_BYTES {
-        return Err(invalid(format!("an x402 header takes at most {HEADER_BYTES} bytes")));
+        return Err(malformed(format!("an x402 header takes at most {HEADER_BYTES} bytes")));
     }
     let json = BASE64_STANDARD.decode(header).ok();
     json.and_then(|json| serde_json::from_slice(&json).ok())
-        .ok_or_else(|| invalid("an x402 header holds JSON in standard base64"))
+        .ok_or_else(|| malformed("an x402 header holds JSON in standard base64"))
 }
 
 /// The chain's CAIP-2 name.
@@ -56,4 +56,9 @@ fn network(genesis: Hash) -> String {
 
 fn invalid(detail: impl Into<String>) -> Problem {
     Problem::new(Code::InvalidPayment, detail)
+}
+
+/// x402 answers a payment that cannot be read with 400, and one that does not pay with 402.
+fn malformed(detail: impl Into<String>) -> Problem {
+    Problem { status: 400, ..invalid(detail) }
 }

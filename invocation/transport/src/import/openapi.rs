@@ -1,163 +1,188 @@
-//! OpenAPI 3.0 and 3.1: each operation becomes a function.
+//! OpenAPI 3.0 and 3.1, and Swagger 2: each operation becomes a function.
 
+mod body;
+mod document;
+mod input;
 mod operation;
+mod parameter;
+mod references;
 mod schema;
+mod security;
+mod servers;
+mod swagger;
+mod yaml;
 
-use std::collections::HashSet;
-
-use serde_json::Value;
-use toolbooth_protocol::{ToolDefinition, ToolType, UpstreamAuth, limits};
+use serde_json::json;
+use toolbooth_protocol::{ToolDefinition, ToolType, limits, pack_functions};
 use url::Url;
 
-use self::{operation::Operation, schema::resolve};
-use super::{Imported, SECRET_LABEL, describe_as, invalid};
-use crate::{error::Error, reach::Reach, upstream::route::METHODS};
+pub use self::security::NamedScheme;
+use self::{
+    document::{Document, scalar},
+    operation::{Operation, operations},
+    security::{Access, Security},
+    servers::Servers,
+};
+use super::{DOCUMENT_BYTES, Imported, SECRET_LABEL, describe_as, invalid};
+use crate::{error::Error, upstream::route::Route};
 
-/// Characters in a function's name, before a number that makes it unique.
-const NAME_CHARS: usize = 60;
+/// A document in JSON or YAML. Only references inside it are followed.
+pub struct OpenApi(Document);
 
-/// The record for an OpenAPI document in JSON or YAML. Only references inside it are followed.
-///
-/// `found_at` is where it was downloaded from, and `endpoint` replaces its first server. `only`
-/// names the functions to keep, if not all.
+/// What to make of a document.
+#[derive(Clone, Copy, Default)]
+pub struct Choices<'a> {
+    /// In place of its first server.
+    pub endpoint: Option<&'a Url>,
+    /// The operations to keep, if not all.
+    pub only: &'a [String],
+    /// The operations to leave out.
+    pub exclude: &'a [String],
+    /// The keys that will be sent.
+    pub keys: &'a [NamedScheme],
+    /// Whether those are all the keys that there are, so that an operation must do with them.
+    pub has_all_keys: bool,
+}
+
+/// The record for a document, with the keys that it usually asks for.
 pub fn openapi(
     text: &str,
     found_at: Option<&Url>,
     endpoint: Option<&Url>,
     only: &[String],
 ) -> Result<Imported, Error> {
-    let document = parse(text.trim_start_matches('\u{feff}'))?;
-    if !scalar(&document["openapi"]).starts_with('3') {
-        return Err(invalid("the document is not OpenAPI 3: convert a Swagger 2 one first"));
-    }
-    let endpoint = endpoint.cloned().map_or_else(|| server(&document, found_at), Ok)?;
-    Reach::Anywhere.check(&endpoint)?;
-    let mut record = ToolDefinition::new("api", "0.1.0", ToolType::Api, endpoint, "", "general");
-    let (info, mut warnings) = (&document["info"], Vec::new());
-    let description = info["description"].as_str().or(info["summary"].as_str());
-    describe_as(&mut record, &scalar(&info["title"]), &scalar(&info["version"]), description);
+    let (document, choices) =
+        (OpenApi::parse(text, found_at)?, Choices { endpoint, only, ..Choices::default() });
+    document.import(&Choices { keys: &document.usual_keys(&choices, true)?, ..choices })
+}
 
-    let operations = operations(&document, only);
-    record.upstream_auth = security(&document, &operations, &mut warnings);
-    let mut bytes = 0_usize;
-    for operation in &operations {
-        match operation.function(record.upstream_auth.as_ref()) {
-            Ok(function) => {
-                bytes = bytes.saturating_add(serde_json::json!(function).to_string().len());
-                record.functions.push(function);
+impl OpenApi {
+    /// `found_at` is where it was downloaded from.
+    pub fn parse(text: &str, found_at: Option<&Url>) -> Result<Self, Error> {
+        Document::parse(text, found_at).map(Self)
+    }
+
+    /// The name that its record gets.
+    pub fn name(&self) -> String {
+        self.empty_record("").name
+    }
+
+    /// The names of all its operations, whether or not they can be imported.
+    pub fn operation_names(&self) -> Vec<String> {
+        operations(&self.0).0.into_iter().map(|operation| operation.name).collect()
+    }
+
+    /// The endpoint that its record gets.
+    pub fn endpoint(&self, choices: &Choices<'_>) -> Result<Url, Error> {
+        Ok(self.chosen(choices)?.1.endpoint)
+    }
+
+    /// Its security schemes, as far as a gateway can send them.
+    pub fn schemes(&self, choices: &Choices<'_>) -> Result<Vec<NamedScheme>, Error> {
+        Ok(self.chosen(choices)?.2.0)
+    }
+
+    /// The first keys that a chosen operation takes or, with `only_required`, cannot do without.
+    pub fn usual_keys(
+        &self,
+        choices: &Choices<'_>,
+        only_required: bool,
+    ) -> Result<Vec<NamedScheme>, Error> {
+        let (operations, _, security) = self.chosen(choices)?;
+        Ok(security.usual(&operations, only_required))
+    }
+
+    /// Its record. A warning names each chosen operation that is left out, and says why.
+    pub fn import(&self, choices: &Choices<'_>) -> Result<Imported, Error> {
+        let (chosen, servers, security) = self.chosen(choices)?;
+        let mut record = self.empty_record(servers.endpoint.as_str());
+        record.upstream_auth = choices.keys.first().map(|(_, key)| key.in_record(SECRET_LABEL));
+        let unread =
+            |path| format!("{path} is left out: its $ref leads out of the document, or nowhere");
+        let mut warnings = Vec::from_iter(operations(&self.0).1.into_iter().map(unread));
+
+        let (mut kept_bytes, mut read_bytes) = (0_usize, 0_usize);
+        for operation in &chosen {
+            let name = &operation.name;
+            let without_keys = match security.access(operation, choices.keys) {
+                Access::Granted { without } => without,
+                _ if !choices.has_all_keys => Vec::new(),
+                Access::Incomplete(lacking) => {
+                    return Err(invalid(format!(
+                        "{name} also {}, or leave {name} out",
+                        needs(&lacking)
+                    )));
+                }
+                Access::Denied(lacking) => {
+                    warnings.push(format!("{name} is left out: it {}", needs(&lacking)));
+                    continue;
+                }
+            };
+            let function = servers.of(operation).and_then(|server| {
+                let route =
+                    Route { server: server.map(Into::into), without_keys, ..Route::default() };
+                operation.function(route, choices.keys)
+            });
+            let (function, has_gap) = match function {
+                Ok(function) => function,
+                Err(reason) => {
+                    warnings.push(format!("{name} is left out: it {reason}"));
+                    continue;
+                }
+            };
+            let bytes = json!(function).to_string().len();
+            read_bytes = read_bytes.saturating_add(bytes);
+            match pack_functions(std::slice::from_ref(&function)) {
+                Ok(_) => {
+                    kept_bytes = kept_bytes.saturating_add(bytes);
+                    record.functions.push(function);
+                    warnings.extend(has_gap.then(|| format!(
+                        "{name} has a schema whose $ref leads out of the document, or nowhere: any value passes there"
+                    )));
+                }
+                Err(error) => warnings.push(format!("{name} is left out: {error}")),
             }
-            Err(reason) => warnings.push(format!("{} is left out: it {reason}", operation.name)),
-        }
-        if bytes > limits::FUNCTIONS_BYTES {
-            return Err(invalid(format!(
-                "the operations take over {} bytes, the limit for one tool: choose only some",
-                limits::FUNCTIONS_BYTES
-            )));
-        }
-    }
-    if record.functions.is_empty() {
-        let reason = warnings.last().map_or("it has none, or none of that name", String::as_str);
-        return Err(invalid(format!("no operation of the document can be called: {reason}")));
-    }
-    Ok(Imported { record, warnings })
-}
-
-fn parse(text: &str) -> Result<Value, Error> {
-    let malformed =
-        |error: &dyn std::error::Error| invalid(format!("the document is malformed: {error}"));
-    if text.trim_start().starts_with('{') {
-        return serde_json::from_str(text).map_err(|error| malformed(&error));
-    }
-    let mut yaml: yaml_serde::Value =
-        yaml_serde::from_str(text).map_err(|error| malformed(&error))?;
-    yaml.apply_merge().map_err(|error| malformed(&error))?;
-    serde_json::to_value(yaml).map_err(|error| malformed(&error))
-}
-
-/// YAML reads `version: 1.0` as a number.
-fn scalar(value: &Value) -> String {
-    match value {
-        Value::Number(number) => number.to_string(),
-        other => other.as_str().unwrap_or_default().into(),
-    }
-}
-
-fn server(document: &Value, found_at: Option<&Url>) -> Result<Url, Error> {
-    let server = &document["servers"][0];
-    let mut url = server["url"].as_str().unwrap_or("/").to_owned();
-    for (name, variable) in server["variables"].as_object().into_iter().flatten().take(16) {
-        url = url.replacen(&format!("{{{name}}}"), &scalar(&variable["default"]), 1);
-    }
-    let parsed = Url::options().base_url(found_at).parse(&url).ok().filter(|_| !url.contains('{'));
-    parsed.ok_or_else(|| invalid("the document gives no full server URL: name the endpoint"))
-}
-
-/// The chosen operations. Each has the same name whichever are chosen, and in every build.
-fn operations<'a>(document: &'a Value, only: &[String]) -> Vec<Operation<'a>> {
-    let mut paths: Vec<_> = document["paths"].as_object().into_iter().flatten().collect();
-    paths.sort_by_key(|(path, _)| *path);
-    let (mut operations, mut names) = (Vec::new(), HashSet::new());
-    for (index, (path, item)) in paths.into_iter().enumerate() {
-        let Some(item) = resolve(document, item) else { continue };
-        for method in METHODS {
-            let Some(own) = item.get(method.to_lowercase()) else { continue };
-            let fallback = format!("{} {path}", method.to_lowercase());
-            let given = own["operationId"].as_str().map(plain).filter(|name| !name.is_empty());
-            let mut name = given.unwrap_or_else(|| plain(&fallback));
-            while !names.insert(name.clone()) {
-                name = format!("{name}_{index}");
+            if kept_bytes > limits::FUNCTIONS_BYTES || read_bytes > DOCUMENT_BYTES {
+                return Err(invalid(format!(
+                    "the operations take over {} bytes, the limit for one tool: choose only some",
+                    limits::FUNCTIONS_BYTES
+                )));
             }
-            operations.push(Operation { document, item, own, method, path, name });
         }
+        if record.functions.is_empty() {
+            let reason =
+                warnings.last().map_or("it has none, or none of that name", String::as_str);
+            return Err(invalid(format!("no operation of the document can be called: {reason}")));
+        }
+        if choices.keys.is_empty() && chosen.iter().any(|it| security.is_unsendable(it)) {
+            warnings.push("it asks for a kind of key that a gateway cannot send, such as a client certificate".into());
+        }
+        Ok(Imported { record, warnings })
     }
-    operations.retain(|operation| only.is_empty() || only.contains(&operation.name));
-    operations
-}
 
-fn plain(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
-    let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
-    name.chars().take(NAME_CHARS).collect()
-}
-
-/// The first scheme that an operation asks for, and that a gateway can send.
-fn security(
-    document: &Value,
-    operations: &[Operation<'_>],
-    warnings: &mut Vec<String>,
-) -> Option<UpstreamAuth> {
-    let lists =
-        operations.iter().filter_map(|it| it.own.get("security").or(document.get("security")));
-    let requirements = lists.filter_map(Value::as_array).flatten().filter_map(Value::as_object);
-    let mut names = requirements.flat_map(|requirement| requirement.keys()).peekable();
-    names.peek()?;
-    let schemes = &document["components"]["securitySchemes"];
-    let auth = names.find_map(|name| scheme(resolve(document, &schemes[name])?, warnings));
-    if auth.is_none() {
-        warnings.push("none of its security schemes can be sent as a header or parameter".into());
+    fn chosen(
+        &self,
+        choices: &Choices<'_>,
+    ) -> Result<(Vec<Operation<'_>>, Servers, Security), Error> {
+        let (mut chosen, _) = operations(&self.0);
+        chosen.retain(|it| choices.only.is_empty() || choices.only.contains(&it.name));
+        chosen.retain(|it| !choices.exclude.contains(&it.name));
+        let servers = Servers::new(&self.0, &chosen, choices.endpoint)?;
+        let security = Security::new(&self.0, &chosen, &servers.endpoint);
+        Ok((chosen, servers, security))
     }
-    auth
+
+    fn empty_record(&self, endpoint: &str) -> ToolDefinition {
+        let mut record =
+            ToolDefinition::new("api", "0.1.0", ToolType::Api, endpoint, "", "general");
+        let info = &self.0.root["info"];
+        let description = info["description"].as_str().or(info["summary"].as_str());
+        describe_as(&mut record, &scalar(&info["title"]), &scalar(&info["version"]), description);
+        record
+    }
 }
 
-fn scheme(scheme: &Value, warnings: &mut Vec<String>) -> Option<UpstreamAuth> {
-    let sealed_secret_ref = SECRET_LABEL.into();
-    let text = |key| scheme[key].as_str().unwrap_or_default();
-    let header = |name: &str| UpstreamAuth::Header {
-        header_name: name.into(),
-        sealed_secret_ref: SECRET_LABEL.into(),
-    };
-    Some(match (text("type"), text("in"), text("scheme").to_lowercase().as_str()) {
-        ("apiKey", "header", _) => header(text("name")),
-        ("apiKey", "query", _) => {
-            UpstreamAuth::QueryParam { param_name: text("name").into(), sealed_secret_ref }
-        }
-        ("http", _, "bearer") | ("oauth2" | "openIdConnect", ..) => {
-            UpstreamAuth::Bearer { sealed_secret_ref }
-        }
-        ("http", ..) => {
-            warnings.push("the secret must be the whole value of Authorization".into());
-            header("Authorization")
-        }
-        _ => return None,
-    })
+fn needs(schemes: &[String]) -> String {
+    let flags = Vec::from_iter(schemes.iter().map(|name| format!("--secret-env {name}=VAR")));
+    format!("needs the key {}: give it with {}", schemes.join(" and "), flags.join(" "))
 }

@@ -1,8 +1,11 @@
 //! The MCP Registry's `server.json`. Reading one contacts nothing and runs nothing.
 
+mod launcher;
+
 use serde_json::{Deserializer, Value};
 use toolbooth_protocol::{SpawnSpec, ToolDefinition, ToolType, UpstreamAuth};
 
+use self::launcher::Launcher;
 use super::{Imported, SECRET_LABEL, describe_as, http_url, invalid};
 use crate::Error;
 
@@ -68,31 +71,15 @@ fn remote(remote: &Value) -> Option<Imported> {
 }
 
 fn package(package: &Value) -> Option<Imported> {
-    let identifier = package["identifier"].as_str().filter(|name| !name.starts_with('-'))?;
-    let pinned = match package["version"].as_str() {
-        Some(version) => format!("{identifier}@{version}"),
-        None => identifier.into(),
-    };
-    let (command, options, target): (_, &[&str], _) = match package["registryType"].as_str()? {
-        _ if package["transport"]["type"].as_str().is_some_and(|kind| kind != "stdio") => {
-            return None;
-        }
-        "npm" => ("npx", &["-y"], pinned),
-        "pypi" => ("uvx", &[], pinned),
-        "nuget" => ("dnx", &["--yes"], pinned),
-        "oci" => ("docker", &["run", "-i", "--rm"], identifier.into()),
-        _ => return None,
-    };
-    let (mut imported, mut spec) = (start(ToolType::McpStdio, ""), SpawnSpec::new(command));
-    spec.args.extend(options.iter().map(|option| option.to_string()));
-    let runtime = arguments(&package["runtimeArguments"])?;
-    spec.args.extend(runtime.into_iter().filter(|word| !options.contains(&word.as_str())));
+    let is_stdio = package["transport"]["type"].as_str().is_none_or(|kind| kind == "stdio");
+    let mut launcher = Launcher::of(package).filter(|_| is_stdio)?;
+    let mut imported = start(ToolType::McpStdio, "");
+    let runtime = arguments(&package["runtimeArguments"], true)?;
 
+    let mut spec = SpawnSpec::new(launcher.command);
     for variable in list(&package["environmentVariables"]) {
         let name = variable["name"].as_str()?.to_owned();
-        if command == "docker" {
-            spec.args.extend(["-e".into(), name.clone()]);
-        }
+        launcher.forward(&name, &runtime);
         if let Some(value) = value(variable) {
             spec.env.insert(name, value);
             continue;
@@ -101,8 +88,7 @@ fn package(package: &Value) -> Option<Imported> {
             UpstreamAuth::EnvVar { env_var_name: name, sealed_secret_ref: SECRET_LABEL.into() };
         note_input(&mut imported, variable, is_secret(variable).then_some(auth));
     }
-    spec.args.push(target);
-    spec.args.extend(arguments(&package["packageArguments"])?);
+    spec.args = launcher.arguments(runtime, arguments(&package["packageArguments"], false)?);
     imported.record.spawn_spec = Some(spec);
     Some(imported)
 }
@@ -119,14 +105,27 @@ fn note_input(imported: &mut Imported, input: &Value, auth: Option<UpstreamAuth>
 }
 
 /// `None` if a required one has no value.
-fn arguments(arguments: &Value) -> Option<Vec<String>> {
+fn arguments(arguments: &Value, are_the_launchers: bool) -> Option<Vec<String>> {
     let mut words = Vec::new();
     for argument in list(arguments) {
-        let name = argument["name"].as_str().filter(|_| argument["type"] == "named");
-        match value(argument) {
-            None if argument["isRequired"] == true => return None,
-            None => {}
-            Some(value) => words.extend(name.map(String::from).into_iter().chain([value])),
+        let name = argument["name"].as_str().filter(|_| argument["type"] != "positional");
+        let is_required = argument["isRequired"] == true;
+        let asks = ["value", "valueHint", "placeholder", "choices"]
+            .iter()
+            .any(|key| !argument[key].is_null());
+        let takes_value = asks
+            || is_secret(argument)
+            || argument["format"].as_str().is_some_and(|it| it != "boolean");
+        // One that only has a description is an option for the user to choose.
+        let is_wanted = is_required || are_the_launchers || argument["description"].is_null();
+        match (name, value(argument)) {
+            (Some(name), Some(value)) if name.ends_with('=') => {
+                words.push(format!("{name}{value}"))
+            }
+            (name, Some(value)) => words.extend(name.map(String::from).into_iter().chain([value])),
+            (Some(flag), None) if is_wanted && !takes_value => words.push(flag.into()),
+            (_, None) if is_required => return None,
+            (_, None) => {}
         }
     }
     Some(words)
@@ -143,7 +142,14 @@ fn filled(template: &str, owner: &Value) -> Option<String> {
     let mut pieces = template.split('{');
     let mut text = pieces.next()?.to_owned();
     for piece in pieces {
-        let (name, rest) = piece.split_once('}')?;
+        let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+        // Other braces are the value's own, as in JSON.
+        let Some((name, rest)) =
+            piece.split_once('}').filter(|(it, _)| !it.is_empty() && is_name(it))
+        else {
+            text.extend(["{", piece]);
+            continue;
+        };
         let variable = &owner["variables"][name];
         let value = variable["value"].as_str().or(variable["default"].as_str());
         text.extend([value.filter(|_| variable["isSecret"] != true)?, rest]);

@@ -1,56 +1,133 @@
 //! A REST service as a tool.
 
+mod body;
+mod reply;
+mod request;
 pub(crate) mod route;
+mod style;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use reqwest::{Method, Response, StatusCode};
+use reqwest::{Method, Response, StatusCode, header::LOCATION};
 use serde_json::{Map, Value, json};
 use toolbooth_protocol::{Function, ToolDefinition};
+use url::Url;
 
 use self::route::Route;
 use crate::{
     error::Error,
     output::Output,
+    reach::{REDIRECTS, Reach, looks_private},
     upstream::{
-        endpoint::{Endpoint, media_type},
+        endpoint::Endpoint,
         options::UpstreamOptions,
+        origin::{self, CallOrigin},
     },
 };
 
+/// Origins that one tool's routes lead to.
+const ORIGINS: usize = 16;
+
 pub(crate) struct Api {
-    endpoint: Endpoint,
-    routes: HashMap<String, Route>,
+    /// One for each origin, the record's first.
+    endpoints: Vec<Arc<Endpoint>>,
+    operations: HashMap<String, Operation>,
     pub(crate) functions: Vec<Function>,
+}
+
+struct Operation {
+    route: Route,
+    /// The URL that its path follows, and the endpoint at that origin.
+    server: Url,
+    endpoint: Arc<Endpoint>,
 }
 
 impl Api {
     pub(crate) fn new(record: &ToolDefinition, options: &UpstreamOptions) -> Result<Self, Error> {
-        let auth = record.upstream_auth.as_ref();
-        let endpoint = Endpoint::new(record.endpoint.as_deref(), auth, options)?;
+        let keys = options.keys(record.upstream_auth.as_ref())?;
+        let endpoint = Endpoint::new(record.endpoint.as_deref(), &keys, options)?;
         let functions = match record.functions.is_empty() {
             true => vec![only_function(record)],
             false => record.functions.clone(),
         };
-        let route = |function: &Function| Ok((function.name().into(), Route::of(function)?));
-        let routes = functions.iter().map(route).collect::<Result<_, Error>>()?;
-        Ok(Self { endpoint, routes, functions })
+        let mut api = Self {
+            endpoints: vec![endpoint.into()],
+            operations: HashMap::new(),
+            functions: vec![],
+        };
+        for function in &functions {
+            let route = Route::of(function)?;
+            let (server, endpoint) = api.server(route.server.as_deref(), options)?;
+            api.operations.insert(function.name().into(), Operation { route, server, endpoint });
+        }
+        Ok(Self { functions, ..api })
+    }
+
+    /// A route may be a stranger's text. So an origin that only a route names gets no key, and must
+    /// be public.
+    fn server(
+        &mut self,
+        named: Option<&str>,
+        options: &UpstreamOptions,
+    ) -> Result<(Url, Arc<Endpoint>), Error> {
+        let main = self.endpoints[0].clone();
+        let Some(named) = named else { return Ok((main.url.clone(), main)) };
+        let url = options.servers.get(named).cloned().or_else(|| Url::parse(named).ok());
+        let url = url.ok_or_else(|| {
+            Error::Invalid(
+                "a function's server is not known: add the tool from its document".into(),
+            )
+        })?;
+        if let Some(known) = self.endpoints.iter().find(|it| it.url.origin() == url.origin()) {
+            return Ok((url, known.clone()));
+        }
+        if self.endpoints.len() == ORIGINS {
+            return Err(Error::Invalid(format!("its functions use over {ORIGINS} servers")));
+        }
+        let is_trusted = options.servers.values().any(|it| it.origin() == url.origin());
+        let reach = if is_trusted { options.reach } else { Reach::Public };
+        let endpoint = Arc::new(main.other(url.clone(), reach, is_trusted)?);
+        self.endpoints.push(endpoint.clone());
+        Ok((url, endpoint))
     }
 
     pub(crate) async fn call(
         &self,
+        origin: CallOrigin,
         function: &str,
         arguments: Map<String, Value>,
     ) -> Result<Output, Error> {
-        let route = self.routes.get(function).ok_or(Error::UnknownFunction)?;
-        let response = self.endpoint.send(route.request(&self.endpoint, arguments)?).await?;
-        self.output(response).await
+        let Operation { route, server, endpoint } =
+            self.operations.get(function).ok_or(Error::UnknownFunction)?;
+        let mut request = request::build(route, endpoint, server, arguments)?;
+        origin::set_headers(request.headers_mut(), &origin.meta());
+        let mut has_body = request.method() != Method::HEAD;
+        let mut response = endpoint.exchange(request, &route.without_keys).await?;
+
+        // 303 says that the request has been carried out, and where to get its result.
+        for _ in 0..REDIRECTS {
+            let Some(url) = see_other(&response).filter(|url| url.origin() == server.origin())
+            else {
+                break;
+            };
+            let request = endpoint.request(Method::GET, url).build()?;
+            (response, has_body) = (endpoint.exchange(request, &route.without_keys).await?, true);
+        }
+        if see_other(&response).is_none_or(|url| self.is_own(&url)) {
+            response = endpoint.successful(response).await?;
+        }
+        let headers = reply::passed_on(&response, endpoint, |url| self.is_own(url));
+        reply::output(endpoint, response, has_body, headers).await
+    }
+
+    /// Whether `url` is on a host of this tool's, or on one that only its network can reach.
+    fn is_own(&self, url: &Url) -> bool {
+        self.endpoints.iter().any(|it| it.url.host() == url.host()) || looks_private(url)
     }
 
     /// Asks for the endpoint's `OPTIONS` without the key, which runs nothing.
     pub(crate) async fn probe(&self) -> Result<StatusCode, Error> {
-        let request = self.endpoint.request(Method::OPTIONS, self.endpoint.url.clone());
+        let request = self.endpoints[0].request(Method::OPTIONS, self.endpoints[0].url.clone());
         match request.send().await?.status() {
             status if (502..=504).contains(&status.as_u16()) => {
                 Err(Error::Status { status: status.as_u16(), detail: "the service is down".into() })
@@ -58,40 +135,11 @@ impl Api {
             status => Ok(status),
         }
     }
+}
 
-    async fn output(&self, response: Response) -> Result<Output, Error> {
-        let scrubber = &self.endpoint.scrubber;
-        let media_type = media_type(&response);
-        let body = self.endpoint.body(response).await?;
-        let text = str::from_utf8(&body).map(|text| text.trim_start_matches('\u{feff}'));
-        let (kind, _) = media_type.split_once('/').unwrap_or_default();
-
-        let mut block = match text {
-            _ if matches!(kind, "image" | "audio") => {
-                let data = BASE64_STANDARD.encode(body);
-                json!({ "type": kind, "mimeType": media_type, "data": data })
-            }
-            Ok(text) => {
-                // The text stays as it came, since parsing can round a number.
-                let mut output = Output::from_text(scrubber.text(text));
-                if let Ok(mut object @ Value::Object(_)) = serde_json::from_str(text) {
-                    scrubber.value(&mut object);
-                    output.0.insert("structuredContent".into(), object);
-                }
-                return Ok(output);
-            }
-            Err(_) => json!({
-                "type": "resource",
-                "resource": {
-                    "uri": "toolbooth:reply",
-                    "mimeType": media_type,
-                    "blob": BASE64_STANDARD.encode(body),
-                },
-            }),
-        };
-        scrubber.value(&mut block);
-        Ok(Output::from_block(block))
-    }
+fn see_other(response: &Response) -> Option<Url> {
+    let location = response.headers().get(LOCATION)?.to_str().ok()?;
+    response.url().join(location).ok().filter(|_| response.status() == StatusCode::SEE_OTHER)
 }
 
 /// The function of a record that lists none.

@@ -1,4 +1,4 @@
-//! An upstream's URL with its key: the one place that sends HTTP requests to a tool.
+//! An upstream's URL with its keys: the one place that sends HTTP requests to a tool.
 
 use std::{
     io,
@@ -10,20 +10,24 @@ use std::{
 
 use futures::{StreamExt, stream::BoxStream};
 use reqwest::{
-    Client, Method, RequestBuilder, Response,
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue},
+    Client, Method, Request, RequestBuilder, Response, StatusCode,
+    header::{CONTENT_ENCODING, RETRY_AFTER},
     redirect,
 };
-use secrecy::ExposeSecret;
 use sse_stream::{Sse, SseStream};
-use toolbooth_protocol::UpstreamAuth;
 use url::Url;
 
+use super::{
+    client::{client_for, read_body},
+    keys::Keys,
+    options::UpstreamOptions,
+    scheme::Credential,
+    scrub::Scrubber,
+};
 use crate::{
     credential,
     error::Error,
-    reach::{REDIRECTS, http_client},
-    upstream::{options::UpstreamOptions, scrub::Scrubber},
+    reach::{REDIRECTS, Reach},
 };
 
 /// Bytes read of a failed request's body.
@@ -35,49 +39,29 @@ pub(crate) struct Endpoint {
     pub(crate) url: Url,
     pub(crate) scrubber: Arc<Scrubber>,
     pub(crate) reply_bytes: usize,
+    pub(super) keys: Arc<Keys>,
     client: Client,
-    key: Option<Key>,
-}
-
-enum Key {
-    Header(HeaderName, HeaderValue),
-    Query(String, secrecy::SecretString),
 }
 
 impl Endpoint {
     pub(crate) fn new(
         url: Option<&str>,
-        auth: Option<&UpstreamAuth>,
+        credentials: &[Credential],
         options: &UpstreamOptions,
     ) -> Result<Self, Error> {
         let url = Url::parse(url.unwrap_or_default())
             .map_err(|_| Error::Invalid("endpoint must be an http:// or https:// URL".into()))?;
-        options.reach.check(&url)?;
-        let secret = options.secret.as_ref().map(ExposeSecret::expose_secret);
-        let key = auth.zip(secret).map(|(auth, secret)| Key::new(auth, secret)).transpose()?;
+        let scrubber = Arc::new(Scrubber::new(options, Some(&url))?);
+        let keys = Arc::new(Keys::new(credentials, &url, options, &scrubber)?);
+        let client = client(&url, &keys, options.reach)?;
+        Ok(Self { url, scrubber, reply_bytes: options.reply_bytes, keys, client })
+    }
 
-        // Even without a key, an open redirect must not let arguments choose the host.
-        let follows = key.is_none() && !credential::carries_credential(&url);
-        let origin = url.origin();
-        let redirects = redirect::Policy::custom(move |attempt| {
-            let near = attempt.url().origin() == origin && attempt.previous().len() <= REDIRECTS;
-            if follows && near { attempt.follow() } else { attempt.stop() }
-        });
-        let mut client = http_client(options.reach)
-            .redirect(redirects)
-            .retry(reqwest::retry::never())
-            .user_agent(concat!("toolbooth/", env!("CARGO_PKG_VERSION")));
-        if url.scheme() == "http" {
-            // A proxy could read the key. With https it only tunnels.
-            client = client.no_proxy().tls_certs_only([]);
-        }
-        Ok(Self {
-            scrubber: Arc::new(Scrubber::new(secret, Some(&url))?),
-            reply_bytes: options.reply_bytes,
-            client: client.build()?,
-            url,
-            key,
-        })
+    /// Another server of the same tool, which gets the keys only if it `is_trusted`.
+    pub(super) fn other(&self, url: Url, reach: Reach, is_trusted: bool) -> Result<Self, Error> {
+        let keys = if is_trusted { self.keys.clone() } else { Arc::default() };
+        let (client, scrubber) = (client(&url, &keys, reach)?, self.scrubber.clone());
+        Ok(Self { url, scrubber, reply_bytes: self.reply_bytes, keys, client })
     }
 
     /// Starts a request that carries no key.
@@ -85,22 +69,37 @@ impl Endpoint {
         self.client.request(method, url)
     }
 
-    /// Sends `request` with the key, in place of anything of that name. Only 2xx succeeds.
+    /// Sends `request` with the keys. Only 2xx succeeds.
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        let mut request = request.build()?;
+        self.successful(self.exchange(request.build()?, &[]).await?).await
+    }
+
+    /// Sends `request` with the keys that are not `withheld`, and gives any response.
+    pub(super) async fn exchange(
+        &self,
+        mut request: Request,
+        withheld: &[String],
+    ) -> Result<Response, Error> {
         if request.url().origin() != self.url.origin() {
             return Err(Error::Redirected);
         }
-        match &self.key {
-            Some(Key::Header(name, value)) => {
-                drop(request.headers_mut().insert(name, value.clone()))
-            }
-            Some(Key::Query(name, value)) => {
-                set_query(request.url_mut(), name, value.expose_secret())
-            }
-            None => {}
-        }
+        let old_tokens = self.keys.add_to(&mut request, withheld).await?;
+        let spare = (!old_tokens.is_empty()).then(|| request.try_clone()).flatten();
         let response = self.client.execute(request).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        // An access token can be revoked before its time. A request that it fails has run nothing.
+        for (source, token) in old_tokens {
+            source.forget(&token).await;
+        }
+        let Some(mut request) = spare else { return Ok(response) };
+        self.keys.add_to(&mut request, withheld).await?;
+        Ok(self.client.execute(request).await?)
+    }
+
+    /// `response` if its status is 2xx, and else the error that it stands for.
+    pub(super) async fn successful(&self, response: Response) -> Result<Response, Error> {
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -108,16 +107,28 @@ impl Endpoint {
         if status.is_redirection() {
             return Err(Error::Redirected);
         }
-        let body = read_body(response, FAILURE_BYTES).await.unwrap_or_default();
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
+        let retry_after = retry_after.map(|wait| self.scrubber.quote(wait));
+        let body = self.body_within(response, FAILURE_BYTES).await.unwrap_or_default();
         let detail = match self.scrubber.quote(&String::from_utf8_lossy(&body)) {
             detail if detail.is_empty() => status.canonical_reason().unwrap_or("no reason").into(),
             detail => detail,
         };
-        Err(Error::Status { status: status.as_u16(), detail })
+        Err(Error::status(status.as_u16(), detail, retry_after.as_deref()))
     }
 
     pub(crate) async fn body(&self, response: Response) -> Result<Vec<u8>, Error> {
-        read_body(response, self.reply_bytes).await
+        self.body_within(response, self.reply_bytes).await
+    }
+
+    async fn body_within(&self, response: Response, limit: usize) -> Result<Vec<u8>, Error> {
+        // The client removes this header when it inflates. Some servers put a charset in it.
+        let coding = response.headers().get(CONTENT_ENCODING).and_then(|it| it.to_str().ok());
+        let coding = coding.unwrap_or_default().trim().to_ascii_lowercase();
+        if !matches!(coding.as_str(), "" | "identity" | "none" | "utf-8" | "utf8") {
+            return Err(Error::Malformed("it is compressed in a way that was not asked for"));
+        }
+        read_body(response, limit).await
     }
 
     /// The server-sent events of `response`, each within the reply limit.
@@ -141,52 +152,13 @@ impl Endpoint {
     }
 }
 
-impl Key {
-    fn new(auth: &UpstreamAuth, secret: &str) -> Result<Self, Error> {
-        let invalid = |reason: &str| Error::Invalid(reason.into());
-        let header = |name, value: &str| {
-            let mut value = HeaderValue::from_str(value)
-                .map_err(|_| invalid("the secret holds a line break or a control character"))?;
-            value.set_sensitive(true);
-            Ok(Self::Header(name, value))
-        };
-        match auth {
-            UpstreamAuth::Bearer { .. } => header(AUTHORIZATION, &format!("Bearer {secret}")),
-            UpstreamAuth::Header { header_name, .. } => {
-                let name = header_name.parse();
-                header(name.map_err(|_| invalid("header_name is not a header's name"))?, secret)
-            }
-            UpstreamAuth::QueryParam { param_name, .. } => {
-                Ok(Self::Query(param_name.clone(), secret.into()))
-            }
-            _ => Err(invalid("a tool with a URL takes a bearer, header or query_param key")),
-        }
-    }
-}
-
-fn set_query(url: &mut Url, name: &str, value: &str) {
-    let others: Vec<_> = url.query_pairs().into_owned().filter(|pair| pair.0 != name).collect();
-    url.query_pairs_mut().clear().extend_pairs(others).append_pair(name, value);
-}
-
-/// The whole body of `response`, unless it is over `limit` bytes.
-pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, Error> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if chunk.len() > limit - body.len() {
-            return Err(Error::ReplyTooLarge(limit));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
-}
-
-/// The response's media type in lower case, without its parameters.
-pub(crate) fn media_type(response: &Response) -> String {
-    let header = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    essence(header.unwrap_or_default())
-}
-
-pub(crate) fn essence(media_type: &str) -> String {
-    media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+fn client(url: &Url, keys: &Keys, reach: Reach) -> Result<Client, Error> {
+    // Even without a key, an open redirect must not let arguments choose the host.
+    let follows = keys.is_empty() && !credential::carries_credential(url);
+    let origin = url.origin();
+    let redirects = redirect::Policy::custom(move |attempt| {
+        let near = attempt.url().origin() == origin && attempt.previous().len() <= REDIRECTS;
+        if follows && near { attempt.follow() } else { attempt.stop() }
+    });
+    client_for(url, reach, redirects)
 }

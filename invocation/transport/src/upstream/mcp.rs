@@ -9,11 +9,13 @@ mod headers;
 mod http;
 mod inbox;
 mod link;
+mod message;
 mod process;
 mod sse;
 mod stdio;
 
 use std::{
+    collections::HashSet,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -35,12 +37,13 @@ use crate::{
     upstream::{
         endpoint::Endpoint,
         options::UpstreamOptions,
+        origin::CallOrigin,
         relay::{self, Relay},
     },
 };
 
 /// Pages in a list of functions.
-const PAGES: usize = 100;
+const PAGES: usize = 5000;
 /// Times that one call may be continued with the input that the tool asked for.
 const ROUNDS: usize = 8;
 /// The pause before continuing a call that asked for nothing.
@@ -70,14 +73,14 @@ impl Mcp {
         options: &UpstreamOptions,
         timeout: Duration,
     ) -> Result<Self, Error> {
-        let (url, auth) = (record.endpoint.as_deref(), record.upstream_auth.as_ref());
-        let endpoint = || Endpoint::new(url, auth, options).map(Arc::new);
+        let keys = options.keys(record.upstream_auth.as_ref())?;
+        let endpoint = || Endpoint::new(record.endpoint.as_deref(), &keys, options).map(Arc::new);
         let target = match record.tool_type {
             ToolType::Mcp => {
                 Target::Http(endpoint()?, Arc::new(MirroredHeaders::of(&record.functions)))
             }
             ToolType::McpSse => Target::Sse(endpoint()?),
-            ToolType::McpStdio => Target::Stdio(Box::new(Program::new(record, options)?)),
+            ToolType::McpStdio => Target::Stdio(Box::new(Program::new(record, keys, options)?)),
             other => return Err(Error::Invalid(format!("this release cannot call {other} tools"))),
         };
         Ok(Self {
@@ -91,12 +94,13 @@ impl Mcp {
 
     pub(crate) async fn call(
         &self,
+        origin: CallOrigin,
         function: &str,
         arguments: Map<String, Value>,
         relay: Option<Relay>,
     ) -> Result<Output, Error> {
         let connection = self.connection(relay.as_ref()).await?;
-        let mut params = json!({ "name": function });
+        let mut params = json!({ "name": function, "_meta": origin.meta() });
         params["arguments"] = arguments.into();
         let result = complete(&connection, params, relay.as_ref()).await;
         self.release(&connection).await;
@@ -122,21 +126,34 @@ impl Mcp {
         Ok((connection.server(), functions?))
     }
 
+    /// Only a missing cursor ends the list. But some servers end with an empty one, and then refuse
+    /// it or start again, so a cursor is followed once and a function is kept once.
     async fn list(&self, connection: &Connection) -> Result<Vec<Function>, Error> {
         let (mut functions, mut params, mut bytes) = (Vec::new(), json!({}), 0_usize);
+        let (mut names, mut cursors) = (HashSet::new(), HashSet::new());
         for _ in 0..PAGES {
-            let mut page = connection.request("tools/list", params, None).await?;
-            let tools = page.remove("tools").unwrap_or_default();
-            bytes = bytes.saturating_add(tools.to_string().len());
+            let is_doubtful = params["cursor"] == "";
+            let mut page = match connection.request("tools/list", params, None).await {
+                Err(Error::Refused { .. }) if is_doubtful => return Ok(functions),
+                page => page?,
+            };
+            let tools: Vec<Function> =
+                serde_json::from_value(page.remove("tools").unwrap_or_default())
+                    .map_err(|_| Error::Malformed("it is no list of tools"))?;
+            for tool in tools.into_iter().filter(|tool| names.insert(tool.name().to_owned())) {
+                bytes = bytes.saturating_add(json!(tool).to_string().len());
+                functions.push(tool);
+            }
+            let cursor = page.remove("nextCursor").unwrap_or_default();
+            let text = cursor.to_string();
+            bytes = bytes.saturating_add(text.len());
             if bytes > self.reply_bytes {
                 return Err(Error::ReplyTooLarge(self.reply_bytes));
             }
-            let tools: Result<Vec<Function>, _> = serde_json::from_value(tools);
-            functions.extend(tools.map_err(|_| Error::Malformed("it is no list of tools"))?);
-            match page.get("nextCursor").and_then(Value::as_str) {
-                None | Some("") => return Ok(functions),
-                Some(cursor) => params = json!({ "cursor": cursor }),
+            if cursor.is_null() || !cursors.insert(text) {
+                return Ok(functions);
             }
+            params = json!({ "cursor": cursor });
         }
         Err(Error::Malformed("its list of tools does not end"))
     }
@@ -252,8 +269,11 @@ async fn continuation(
 }
 
 fn output(mut result: Map<String, Value>) -> Result<Output, Error> {
-    if !result.entry("content").or_insert(json!([])).is_array() {
+    let Some(blocks) = result.entry("content").or_insert(json!([])).as_array() else {
         return Err(Error::Malformed("its content is no list"));
+    };
+    if !blocks.iter().all(is_readable) {
+        return Err(Error::Malformed("a block of its content lacks what its type requires"));
     }
     // These keys describe the hop to the upstream, and would pass for the gateway's own.
     if let Some(Value::Object(mut meta)) = result.remove("_meta") {
@@ -263,4 +283,15 @@ fn output(mut result: Map<String, Value>) -> Result<Output, Error> {
         result.extend((!meta.is_empty()).then(|| ("_meta".into(), meta.into())));
     }
     Ok(Output(result))
+}
+
+/// A caller's client would throw away a result with any other block, after paying for it.
+fn is_readable(block: &Value) -> bool {
+    let has = |key: &str| block[key].is_string();
+    match block["type"].as_str() {
+        Some("text") => has("text"),
+        Some("image" | "audio") => has("data") && has("mimeType"),
+        Some("resource") => block["resource"].is_object(),
+        other => other.is_some(),
+    }
 }

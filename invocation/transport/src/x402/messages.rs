@@ -1,6 +1,7 @@
 //! The messages of x402 version 2, under the specification's names.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use toolbooth_protocol::{Address, Amount, Revision, ToolId};
 
 use super::proof::Payload;
@@ -19,6 +20,9 @@ pub struct PaymentRequired {
     pub resource: Resource,
     /// The ways to pay, the preferred one first.
     pub accepts: Vec<PaymentRequirements>,
+    /// What extensions of x402 add, by their names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extensions: Option<Value>,
 }
 
 /// What a [`PaymentRequired`] sells.
@@ -28,6 +32,9 @@ pub struct PaymentRequired {
 pub struct Resource {
     /// Where it is called.
     pub url: String,
+    /// What it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
     /// The media type of its answer.
     #[serde(default)]
     pub mime_type: String,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use toolbooth_protocol::{Amount, ChannelId, Hash, Revision, Signature, SignedVoucher, Voucher};
 
-use super::{CHANNEL, DIRECT, VERSION, invalid, network};
+use super::{CHANNEL, DIRECT, VERSION, invalid, malformed, network};
 use crate::Problem;
 
 /// What proves that a payment is the caller's. Its `Debug` form hides it.
@@ -109,7 +109,10 @@ impl Proof {
     pub fn from_payment(payment: &Value, genesis: Hash) -> Result<Self, Problem> {
         let network = network(genesis);
         if payment["x402Version"] != VERSION {
-            return Err(invalid("x402Version must be 2"));
+            return Err(malformed("x402Version must be 2"));
+        }
+        if !["scheme", "network"].iter().all(|key| payment["accepted"][key].is_string()) {
+            return Err(malformed("accepted must hold a scheme and a network"));
         }
         if payment["accepted"]["network"] != network {
             return Err(invalid(format!("accepted.network must be {network}")));
@@ -134,5 +137,5 @@ impl Proof {
 /// serde's own message can quote a value, and so the secret.
 fn payload<T: DeserializeOwned>(payment: &Value, fields: &str) -> Result<T, Problem> {
     T::deserialize(&payment["payload"])
-        .map_err(|_| invalid(format!("the payload must hold a well-formed {fields}")))
+        .map_err(|_| malformed(format!("the payload must hold a well-formed {fields}")))
 }

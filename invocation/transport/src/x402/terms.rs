@@ -47,8 +47,13 @@ impl Terms {
         PaymentRequired {
             x402_version: VERSION,
             error: error.into(),
-            resource: Resource { url: url.into(), mime_type: "application/json".into() },
+            resource: Resource {
+                url: url.into(),
+                description: None,
+                mime_type: "application/json".into(),
+            },
             accepts: schemes.map(|scheme| self.requirements(scheme)).collect(),
+            extensions: None,
         }
     }
 

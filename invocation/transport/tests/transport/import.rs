@@ -141,6 +141,56 @@ fn a_server_json_becomes_a_remote_or_a_command() {
     assert!(import::servers(r#"{ "name": "packages", "tool_type": "native" }"#).is_none());
 }
 
+#[test]
+fn a_package_becomes_the_command_that_its_fields_describe() {
+    let word = |value| json!({ "type": "positional", "value": value });
+    let named = |name, value| json!({ "type": "named", "name": name, "value": value });
+    let flag = |name| json!({ "type": "named", "name": name });
+    let port = json!({ "type": "named", "name": "--port", "description": "Where it listens" });
+    let cases = [
+        ("npm", json!({ "runtimeHint": "bunx" }), "bunx tides@1.2.0"),
+        (
+            "npm",
+            json!({ "registryBaseUrl": "https://npm.example/" }),
+            "npx -y --registry=https://npm.example tides@1.2.0",
+        ),
+        ("npm", json!({ "runtimeArguments": [flag("-y"), word("tides")] }), "npx -y tides@1.2.0"),
+        (
+            "npm",
+            json!({ "packageArguments": [flag("--stdio"), port, named("--set=", "{}")] }),
+            "npx -y tides@1.2.0 --stdio --set={}",
+        ),
+        ("pypi", json!({ "runtimeHint": "pipx" }), "pipx run tides==1.2.0"),
+        (
+            "pypi",
+            json!({ "runtimeArguments": [named("--from", "tides"), word("tides-mcp")] }),
+            "uvx --from tides@1.2.0 tides-mcp",
+        ),
+        ("nuget", json!({ "packageArguments": [word("serve")] }), "dnx --yes tides@1.2.0 -- serve"),
+        (
+            "oci",
+            json!({ "registryBaseUrl": "https://images.example" }),
+            "docker run -i --rm images.example/tides:1.2.0",
+        ),
+        (
+            "oci",
+            json!({
+                "runtimeHint": "podman",
+                "runtimeArguments": [word("run"), flag("--init"), named("-e", "A=1")],
+                "environmentVariables": [{ "name": "B", "default": "2" }],
+            }),
+            "podman run -i --rm -e B --init -e A=1 tides:1.2.0",
+        ),
+    ];
+    for (kind, mut package, expected) in cases {
+        (package["registryType"], package["identifier"], package["version"]) =
+            (kind.into(), "tides".into(), "1.2.0".into());
+        let spec = server(json!({ "packages": [package] })).unwrap()["spawn_spec"].take();
+        let words = [&spec["command"]].into_iter().chain(spec["args"].as_array().unwrap());
+        assert_eq!(Vec::from_iter(words.map(|word| word.as_str().unwrap())).join(" "), expected);
+    }
+}
+
 #[tokio::test]
 async fn an_open_endpoint_is_noticed_without_running_anything() {
     let (script, url) = Script::start().await;

@@ -2,10 +2,13 @@
 
 mod api;
 mod import;
+mod keys;
 mod mcp;
 mod native;
 mod openapi;
 mod reach;
+mod replies;
+mod requests;
 mod script;
 mod secrets;
 mod stdio;

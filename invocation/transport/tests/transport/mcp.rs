@@ -1,5 +1,6 @@
 //! MCP over HTTP: both eras, and the legacy SSE transport.
 
+mod bent;
 mod modern;
 
 use std::{
@@ -138,7 +139,7 @@ async fn a_broken_stream_is_resumed_without_a_second_call() {
     let server = answering(|request| {
         let events = match request.is_null() {
             false => "id: 7\nretry: 1\ndata:\n\n",
-            true => "data: {\"id\":null,\"result\":{\"content\":[{\"text\":\"late\"}]}}\n\n",
+            true => "data: {\"id\":null,\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"late\"}]}}\n\n",
         };
         ([("content-type", "text/event-stream")], events)
     })

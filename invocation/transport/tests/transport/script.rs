@@ -99,6 +99,11 @@ impl Script {
                 ("result", json!({ "tools": [functions()[0]], "nextCursor": "more" }))
             }
             (Some("tools/list"), _) => ("result", json!({ "tools": [functions()[1]] })),
+            // Over stdio, it answers with its argument, as it is.
+            (Some("tools/call"), Some(id)) if params["name"] == "raw" => {
+                let text = params["arguments"]["text"].as_str().unwrap();
+                return println!("{}", text.replace("ID", &id.to_string()));
+            }
             (Some("tools/call"), _) => self.run(params, &out).await,
             _ => ("error", json!({ "code": -32601, "message": "no such method" })),
         };

@@ -51,7 +51,7 @@ impl Recorder {
             let (head, body) = request.into_parts();
             let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
             let (method, target) = (head.method.to_string(), head.uri.to_string());
-            let body = String::from_utf8(body.into()).unwrap();
+            let body = String::from_utf8_lossy(&body).into_owned();
             let seen = Seen { method, target, headers: head.headers, body };
             log.lock().unwrap().push(seen.clone());
             answer(&seen).into_response()

@@ -1,24 +1,22 @@
-//! How a function's arguments become an HTTP request.
+//! A route: what a record says of how a function's arguments become an HTTP request.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use reqwest::{
-    Method, RequestBuilder,
-    header::{CONTENT_TYPE, HeaderName, HeaderValue},
-};
+use std::{collections::BTreeMap, ops::Not};
+
+use percent_encoding::percent_decode_str;
+use reqwest::header::HeaderName;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use toolbooth_protocol::Function;
-use url::{Url, form_urlencoded};
 
-use crate::{error::Error, upstream::endpoint::Endpoint};
+use crate::error::Error;
 
 /// The key of a function's `_meta` that holds its route.
 pub(crate) const META_KEY: &str = "toolbooth/route";
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const FORM: &str = "application/x-www-form-urlencoded";
-pub(crate) const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(crate) const MULTIPART: &str = "multipart/form-data";
+pub(crate) const BINARY: &str = "application/octet-stream";
+/// TRACE is not among them, since its reply is the request, keys and all.
+pub(crate) const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 /// How the names of headers start that frame, route or authenticate a request.
 const GUARDED_HEADERS: [&str; 15] = [
@@ -39,20 +37,29 @@ const GUARDED_HEADERS: [&str; 15] = [
     "x-rewrite-url",
 ];
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Route {
     pub(crate) method: String,
+    /// In place of the endpoint: a URL, or the label of one that a gateway keeps private.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) server: Option<String>,
     /// What follows the endpoint's own path, with `{name}` for each path parameter.
     #[serde(default)]
     pub(crate) path: String,
+    /// A query that every request has, already encoded.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) query: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) parameters: Vec<Parameter>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) body: Option<Body>,
+    /// The names of the tool's keys that are for other operations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) without_keys: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Parameter {
     pub(crate) name: String,
@@ -61,20 +68,47 @@ pub(crate) struct Parameter {
     /// The argument that holds it, where that is not `name`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) argument: Option<String>,
-    /// Joins a list into one query value. Without it the name repeats.
+    /// Joins a list or an object into one value. Without it, a query or cookie repeats the name
+    /// for each item, and a path or header has commas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) separator: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) style: Option<Style>,
+    /// In a path or header, whether an object's members are written `key=value`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) explode: bool,
+    /// In a query, whether characters such as `/` and `:` are sent unencoded.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) reserved: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Place {
     Path,
+    #[default]
     Query,
     Header,
+    Cookie,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Without one, a query has an object's members as `name[key]`.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Style {
+    /// In a path: `.value`.
+    Label,
+    /// In a path: `;name=value`.
+    Matrix,
+    /// An object's members are parameters of their own.
+    Form,
+    /// As without a style, and a list's items are `name[]`.
+    Deep,
+    /// The value is written as JSON.
+    Json,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Body {
     #[serde(rename = "type")]
@@ -82,14 +116,35 @@ pub(crate) struct Body {
     /// The argument that holds it. Without one, it is all the arguments that are no parameter.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) argument: Option<String>,
+    /// Whether the argument is a file, in base64 or as a `data:` URL.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) file: bool,
+    /// The fields of a form that are not written in the usual way.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) fields: BTreeMap<String, Field>,
+}
+
+/// One field of a form. `separator` and `style` are as for a query's [`Parameter`].
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Field {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) separator: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) style: Option<Style>,
+    /// The media type of its part.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub(crate) media_type: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) file: bool,
 }
 
 impl Route {
     /// The route of `function`. One that has none POSTs its arguments to the endpoint.
     pub(crate) fn of(function: &Function) -> Result<Self, Error> {
         let Some(route) = function.0.get("_meta").and_then(|meta| meta.get(META_KEY)) else {
-            let body = Some(Body { media_type: JSON.into(), argument: None });
-            return Ok(Self { method: "POST".into(), path: "".into(), parameters: vec![], body });
+            let body = Some(Body { media_type: JSON.into(), ..Body::default() });
+            return Ok(Self { method: "POST".into(), body, ..Self::default() });
         };
         let route = Self::deserialize(route).map_err(|_| "is malformed");
         route.and_then(|route| route.check().map(|()| route)).map_err(|reason| {
@@ -115,65 +170,6 @@ impl Route {
             _ => Ok(()),
         }
     }
-
-    pub(super) fn request(
-        &self,
-        endpoint: &Endpoint,
-        mut arguments: Map<String, Value>,
-    ) -> Result<RequestBuilder, Error> {
-        let (mut path, mut query, mut headers) = (self.path.clone(), Vec::new(), Vec::new());
-        for Parameter { name, place, argument, separator } in &self.parameters {
-            let argument = argument.as_ref().unwrap_or(name);
-            let invalid = |reason| Error::InvalidArguments(format!("{argument:?} {reason}"));
-            match (place, arguments.remove(argument).unwrap_or_default()) {
-                (Place::Path, Value::Null) => return Err(invalid("is required")),
-                (_, Value::Null) => {}
-                (Place::Path, value) => {
-                    let text = joined(&value, ",");
-                    if text.is_empty() || climbs(&text) {
-                        return Err(invalid("is part of a path, so it cannot be empty, . or .."));
-                    }
-                    let encoded = utf8_percent_encode(&text, RESERVED).to_string();
-                    path = path.replace(&format!("{{{name}}}"), &encoded);
-                }
-                (Place::Query, value) => push_pairs(&mut query, name, &value, separator.as_deref()),
-                (Place::Header, value) => {
-                    let value = HeaderValue::try_from(joined(&value, ","));
-                    headers.push((name, value.map_err(|_| invalid("holds a control character"))?));
-                }
-            }
-        }
-
-        let method = self.method.parse::<Method>().expect("checked against METHODS");
-        let mut request = endpoint.request(method, below(&endpoint.url, &path, query));
-        for (name, value) in headers {
-            request = request.header(name, value);
-        }
-        Ok(match &self.body {
-            Some(body) => body.attach(request, arguments),
-            None => request,
-        })
-    }
-}
-
-impl Body {
-    fn attach(&self, request: RequestBuilder, mut rest: Map<String, Value>) -> RequestBuilder {
-        let value = match &self.argument {
-            Some(argument) => rest.remove(argument),
-            None => Some(rest.into()),
-        };
-        let text = match (self.media_type.as_str(), value) {
-            (_, None) => return request,
-            (FORM, Some(Value::Object(fields))) => {
-                let mut pairs = Vec::new();
-                fields.iter().for_each(|(name, value)| push_pairs(&mut pairs, name, value, None));
-                form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
-            }
-            (media_type, Some(Value::String(text))) if !media_type.ends_with("json") => text,
-            (_, Some(value)) => value.to_string(),
-        };
-        request.header(CONTENT_TYPE, &self.media_type).body(text)
-    }
 }
 
 pub(crate) fn may_set_header(name: &str) -> bool {
@@ -182,47 +178,12 @@ pub(crate) fn may_set_header(name: &str) -> bool {
     !name.parse().map_or(true, is_guarded)
 }
 
-/// `base` with `path` after its own, and with the pairs whose names its own query does not fix.
-fn below(base: &Url, path: &str, mut query: Vec<(String, String)>) -> Url {
-    let mut url = base.clone();
-    if !path.is_empty() {
-        url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
-    }
-    query.retain(|(name, _)| !base.query_pairs().any(|(fixed, _)| fixed == *name));
-    if !query.is_empty() {
-        url.query_pairs_mut().extend_pairs(query);
-    }
-    url
-}
-
 /// Whether some server could read a dot segment in `text`. Proxies decode again, some servers
 /// split at a backslash or a semicolon, and URL parsers drop tabs.
-fn climbs(text: &str) -> bool {
+pub(super) fn climbs(text: &str) -> bool {
     let mut text = text.to_owned();
     for _ in 0..3 {
         text = percent_decode_str(&text).decode_utf8_lossy().replace(char::is_control, "");
     }
     text.split(['/', '\\', ';', '?', '#']).any(|piece| matches!(piece.trim(), "." | ".."))
-}
-
-/// An object's fields become `name[field]`, so an argument never makes up a parameter.
-fn push_pairs(pairs: &mut Vec<(String, String)>, name: &str, value: &Value, by: Option<&str>) {
-    match (value, by) {
-        (Value::Null, _) => {}
-        (Value::Array(items), None) => items.iter().for_each(|v| push_pairs(pairs, name, v, by)),
-        (Value::Object(fields), None) => {
-            fields.iter().for_each(|(key, v)| push_pairs(pairs, &format!("{name}[{key}]"), v, by));
-        }
-        _ => pairs.push((name.into(), joined(value, by.unwrap_or_default()))),
-    }
-}
-
-fn joined(value: &Value, separator: &str) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Array(items) => {
-            items.iter().map(|item| joined(item, separator)).collect::<Vec<_>>().join(separator)
-        }
-        other => other.to_string(),
-    }
 }

@@ -119,13 +119,18 @@ impl Connection {
     pub(super) async fn request(
         &self,
         method: &str,
-        params: Value,
+        mut params: Value,
         relay: Option<&Relay>,
     ) -> Result<Map<String, Value>, Error> {
-        let mut pending = Pending::new(self, relay);
+        let (mut pending, mut options) =
+            (Pending::new(self, relay), PeerRequestOptions::no_options());
+        // rmcp writes `_meta` itself.
+        if let Some(Value::Object(own)) = params.as_object_mut().and_then(|it| it.remove("_meta")) {
+            let meta = options.meta.get_or_insert_default();
+            own.into_iter().for_each(|(key, value)| drop(meta.insert(key, value)));
+        }
         let mut request = CustomRequest::new(method, Some(params));
         request.extensions.insert(pending.pending_request.clone());
-        let mut options = PeerRequestOptions::no_options();
         if let Some(relay) = relay.filter(|_| self.is_modern()) {
             let meta = options.meta.get_or_insert_default();
             let capabilities = relay.capabilities().clone().into();

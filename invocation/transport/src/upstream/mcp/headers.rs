@@ -7,6 +7,8 @@ use reqwest::{RequestBuilder, header::HeaderName};
 use serde_json::Value;
 use toolbooth_protocol::Function;
 
+use crate::upstream::names::ArgumentNames;
+
 /// Each function's arguments that are marked `x-mcp-header`: a JSON pointer and a name.
 pub(super) struct MirroredHeaders(HashMap<String, Vec<(String, HeaderName)>>);
 
@@ -14,7 +16,8 @@ impl MirroredHeaders {
     pub(super) fn of(functions: &[Function]) -> Self {
         let marked = |function: &Function| {
             let mut found = Vec::new();
-            collect(function.0.get("inputSchema").unwrap_or(&Value::Null), "", &mut found);
+            let schema = function.0.get("inputSchema").unwrap_or(&Value::Null);
+            collect(schema, &ArgumentNames::of(function), "", &mut found);
             (function.name().to_owned(), found)
         };
         Self(functions.iter().map(marked).collect())
@@ -36,10 +39,16 @@ impl MirroredHeaders {
     }
 }
 
-fn collect(schema: &Value, pointer: &str, found: &mut Vec<(String, HeaderName)>) {
+fn collect(
+    schema: &Value,
+    names: &ArgumentNames,
+    pointer: &str,
+    found: &mut Vec<(String, HeaderName)>,
+) {
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-        let pointer = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
-        collect(property, &pointer, found);
+        let pointer =
+            format!("{pointer}/{}", names.on_wire(name).replace('~', "~0").replace('/', "~1"));
+        collect(property, &ArgumentNames::default(), &pointer, found);
         let header = property["x-mcp-header"].as_str();
         let header = header.and_then(|header| format!("mcp-param-{header}").parse().ok());
         found.extend(header.map(|header| (pointer, header)));

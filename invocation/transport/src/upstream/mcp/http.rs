@@ -8,7 +8,7 @@ use std::{
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use reqwest::{
     Method, RequestBuilder, Response,
-    header::{ACCEPT, HeaderValue},
+    header::{ACCEPT, HeaderMap, HeaderValue},
 };
 use serde_json::Value;
 use tokio::{runtime::Handle, time::timeout};
@@ -17,12 +17,15 @@ use super::{
     headers::MirroredHeaders,
     inbox::Inbox,
     link::{PendingRequest, Wire},
+    message,
     sse::{self, EVENT_STREAM},
 };
 use crate::{
     error::Error,
     upstream::{
-        endpoint::{Endpoint, Events, media_type},
+        client::{content_type, essence},
+        endpoint::{Endpoint, Events},
+        json, origin,
         relay::Relay,
     },
 };
@@ -70,7 +73,13 @@ impl Http {
         if let Some(version) = version.as_str() {
             request = self.mirrors.add(request.header(VERSION, version), message);
         }
-        self.endpoint.send(request.json(message)).await
+        let mut headers = HeaderMap::new();
+        origin::set_headers(&mut headers, &message["params"]["_meta"]);
+        // A call that is continued has another body, which must not be taken for a repeat.
+        if ["requestState", "inputResponses"].iter().any(|key| !message["params"][key].is_null()) {
+            headers.remove(origin::IDEMPOTENCY_HEADER);
+        }
+        self.endpoint.send(request.headers(headers).json(message)).await
     }
 
     /// Sends a request, and hands its reply to the inbox.
@@ -80,14 +89,16 @@ impl Http {
         if let Some(session) = response.headers().get(SESSION).filter(|_| starts_session) {
             let _ = self.session.set(session.clone());
         }
-        let mut reply = match media_type(&response) == EVENT_STREAM {
+        let mut reply = match essence(content_type(&response)) == EVENT_STREAM {
             true => self.follow(self.endpoint.events(response), caller).await?,
             false => {
-                serde_json::from_slice(&self.endpoint.body(response).await?).unwrap_or_default()
+                let body = self.endpoint.body(response).await?;
+                json::parse(&String::from_utf8_lossy(&body)).unwrap_or_default()
             }
         };
         // A reply under another id would reach another caller.
-        if !is_reply(&reply) || !reply["id"].is_null() && reply["id"] != request["id"] {
+        let own_ids = [Value::Null, request["id"].clone(), request["id"].to_string().into()];
+        if !is_reply(&reply) || !own_ids.contains(&reply["id"]) {
             return Err(Error::Malformed("it is no JSON-RPC reply to the request"));
         }
         reply["id"] = request["id"].clone();
@@ -115,14 +126,20 @@ impl Http {
                 }
                 (event, _) => event?,
             };
-            match sse::message(&event) {
-                Some(reply) if is_reply(&reply) => {
+            // This stream is one request's, so even a reply with no id is that one's.
+            let messages = sse::data(&event).map(|data| match json::parse(data) {
+                Some(message @ Value::Object(_)) => Ok(vec![message]),
+                _ => message::read(data),
+            });
+            for message in messages.transpose()?.into_iter().flatten() {
+                if message.get("method").is_none() && message.get("id").is_some()
+                    || is_reply(&message)
+                {
                     // The connection returns to the pool only once its body has ended.
                     tokio::spawn(timeout(COURTESY, async move { events.next().await.is_none() }));
-                    return Ok(reply);
+                    return Ok(message);
                 }
-                Some(message) => self.inbox.accept(message, caller).await,
-                None => {}
+                self.inbox.accept(message, caller).await;
             }
             pause = event.retry.map_or(pause, Duration::from_millis).max(RESUME_PAUSE);
             last_id = event.id.or(last_id);

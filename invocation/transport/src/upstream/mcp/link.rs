@@ -119,10 +119,9 @@ impl Link {
             let data = error.get("data").filter(|_| self.shaking_hands).cloned();
             return Some(JsonRpcMessage::error(ErrorData::new(code, text, data), id));
         }
-        let result = match self.shaking_hands {
-            true => serde_json::from_value(message["result"].take()).ok()?,
-            false => ServerResult::CustomResult(CustomResult(message["result"].take())),
-        };
+        let result = message["result"].take();
+        let typed = self.shaking_hands.then(|| serde_json::from_value(result.clone()).ok());
+        let result = typed.flatten().unwrap_or(ServerResult::CustomResult(CustomResult(result)));
         Some(JsonRpcMessage::response(result, id?))
     }
 }

@@ -12,11 +12,15 @@ use rmcp::transport::child_process::process_wrap::tokio::{
 };
 use secrecy::{ExposeSecret, SecretString};
 use tokio::process::Command;
-use toolbooth_protocol::{SpawnSpec, ToolDefinition, UpstreamAuth};
+use toolbooth_protocol::{SpawnSpec, ToolDefinition};
 
 use crate::{
     error::Error,
-    upstream::{options::UpstreamOptions, scrub::Scrubber},
+    upstream::{
+        options::UpstreamOptions,
+        scheme::{Credential, Scheme},
+        scrub::Scrubber,
+    },
 };
 
 /// The variables without which no program is found, or none runs on Windows.
@@ -27,7 +31,7 @@ pub(super) struct Program {
     pub(super) scrubber: Arc<Scrubber>,
     pub(super) line_bytes: usize,
     spec: SpawnSpec,
-    key: Option<(String, SecretString)>,
+    keys: Vec<(String, SecretString)>,
     forwarded_env: Vec<String>,
     workspace: Option<PathBuf>,
 }
@@ -43,23 +47,24 @@ impl Drop for Process {
 }
 
 impl Program {
-    pub(super) fn new(record: &ToolDefinition, options: &UpstreamOptions) -> Result<Self, Error> {
+    pub(super) fn new(
+        record: &ToolDefinition,
+        keys: Vec<Credential>,
+        options: &UpstreamOptions,
+    ) -> Result<Self, Error> {
         let invalid = |reason: &str| Error::Invalid(reason.into());
         let spec = record.spawn_spec.clone().ok_or_else(|| invalid("spawn_spec is missing"))?;
-        let key = match (&record.upstream_auth, options.secret.clone()) {
-            (Some(UpstreamAuth::EnvVar { env_var_name, .. }), Some(secret)) => {
-                Some((env_var_name.clone(), secret))
-            }
-            (Some(_), Some(_)) => return Err(invalid("an mcp-stdio tool takes an env_var key")),
-            _ => None,
+        let variable = |key: Credential| match key.scheme {
+            Scheme::EnvVar(name) => Ok((name, key.secret)),
+            _ => Err(invalid("an mcp-stdio tool takes an env_var key")),
         };
-        let secret = options.secret.as_ref().map(ExposeSecret::expose_secret);
+        let keys = keys.into_iter().map(variable).collect::<Result<_, _>>()?;
         Ok(Self {
             persistent: spec.persistent,
-            scrubber: Arc::new(Scrubber::new(secret, None)?),
+            scrubber: Arc::new(Scrubber::new(options, None)?),
             line_bytes: options.reply_bytes,
             spec,
-            key,
+            keys,
             forwarded_env: options.forwarded_env.clone(),
             workspace: options.workspace.clone(),
         })
@@ -73,7 +78,7 @@ impl Program {
         command.args(&self.spec.args).env_clear();
         command.envs(inherited.filter_map(|name| Some((name, env::var_os(name)?))));
         command.envs(&self.spec.env);
-        command.envs(self.key.iter().map(|(name, secret)| (name, secret.expose_secret())));
+        command.envs(self.keys.iter().map(|(name, secret)| (name, secret.expose_secret())));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(folder) = self.folder()? {
             command.current_dir(folder);

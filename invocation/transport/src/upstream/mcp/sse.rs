@@ -10,10 +10,14 @@ use url::Url;
 use super::{
     inbox::Inbox,
     link::{PendingRequest, Wire},
+    message,
 };
 use crate::{
     error::Error,
-    upstream::endpoint::{Endpoint, Events, media_type},
+    upstream::{
+        client::{content_type, essence},
+        endpoint::{Endpoint, Events},
+    },
 };
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
@@ -29,7 +33,7 @@ impl Sse {
     pub(super) async fn open(endpoint: &Arc<Endpoint>, inbox: &Arc<Inbox>) -> Result<Self, Error> {
         let request = endpoint.request(Method::GET, endpoint.url.clone());
         let response = endpoint.send(request.header(ACCEPT, EVENT_STREAM)).await?;
-        if media_type(&response) != EVENT_STREAM {
+        if essence(content_type(&response)) != EVENT_STREAM {
             return Err(Error::Malformed("it is no event stream"));
         }
         let mut events = endpoint.events(response);
@@ -77,15 +81,20 @@ impl Wire for Sse {
 /// Hands every message to the inbox, and says why there are no more.
 pub(super) async fn drain(mut events: Events, inbox: &Inbox) -> Error {
     loop {
-        match events.next().await.unwrap_or(Err(Error::Disconnected)).map(|event| message(&event)) {
-            Ok(Some(message)) => inbox.accept(message, None).await,
-            Ok(None) => {}
+        let event = events.next().await.unwrap_or(Err(Error::Disconnected));
+        let messages = match event.and_then(|event| data(&event).map_or(Ok(vec![]), message::read))
+        {
+            Ok(messages) => messages,
             Err(error) => return error,
+        };
+        for message in messages {
+            inbox.accept(message, None).await;
         }
     }
 }
 
-pub(super) fn message(event: &sse_stream::Sse) -> Option<Value> {
+/// The text of an event that carries a message.
+pub(super) fn data(event: &sse_stream::Sse) -> Option<&str> {
     let is_message = matches!(event.event.as_deref(), None | Some("" | "message"));
-    serde_json::from_str(event.data.as_ref().filter(|_| is_message)?).ok()
+    event.data.as_deref().filter(|data| is_message && !data.trim().is_empty())
 }

@@ -13,6 +13,7 @@ use tokio::{
 use super::{
     inbox::Inbox,
     link::{PendingRequest, Wire},
+    message,
     process::{Process, Program},
 };
 use crate::{error::Error, upstream::scrub::Scrubber};
@@ -23,7 +24,6 @@ const LOG_LINE_BYTES: usize = 16 * 1024;
 const LAST_WORDS: usize = 8;
 /// The wait for those lines. Their pipe ends with the group, unless a descendant has left it.
 const LAST_WAIT: Duration = Duration::from_millis(200);
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct Stdio {
     input: tokio::sync::Mutex<Option<ChildStdin>>,
@@ -87,12 +87,12 @@ impl Wire for Stdio {
 async fn drain(output: ChildStdout, limit: usize, inbox: &Inbox) -> (Error, bool) {
     let (mut output, mut has_spoken) = (BufReader::new(output), false);
     loop {
-        let line = match line(&mut output, limit).await {
-            Ok(line) => line,
+        let line = line(&mut output, limit).await;
+        let messages = match line.and_then(|line| message::read(&String::from_utf8_lossy(&line))) {
+            Ok(messages) => messages,
             Err(cause) => return (cause, has_spoken),
         };
-        // Servers print banners here too.
-        if let Ok(message) = serde_json::from_slice(line.strip_prefix(BOM).unwrap_or(&line)) {
+        for message in messages {
             has_spoken = true;
             inbox.accept(message, None).await;
         }

@@ -1,0 +1,60 @@
+//! What a line or an event from a server holds. A reply that cannot be read fails its call at once.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::{error::Error, upstream::json};
+
+const UNREADABLE: Error = Error::Malformed("it is no JSON-RPC reply to a request");
+
+/// A reply's own id, which stands before or after all that is nested in it.
+static ID: LazyLock<Regex> = LazyLock::new(|| {
+    let (version, id) = (r#""jsonrpc"\s*:\s*"2\.0""#, r#""id"\s*:\s*"?(\d{1,15})"?"#);
+    let pattern = format!(
+        r"^\{{\s*(?:{version}\s*,\s*)?{id}\s*[,}}]|{version}\s*,\s*{id}\s*\}}$|{id}\s*,\s*{version}\s*\}}$"
+    );
+    Regex::new(&pattern).expect("it is valid")
+});
+
+/// The messages in `text`. A banner or a log line has none. An error means a reply to an unknown
+/// request, which would otherwise wait until its timeout.
+pub(super) fn read(text: &str) -> Result<Vec<Value>, Error> {
+    match json::parse(text) {
+        Some(Value::Array(batch)) => {
+            batch.into_iter().filter(Value::is_object).map(checked).collect()
+        }
+        Some(message @ Value::Object(_)) => Ok(vec![checked(message)?]),
+        Some(_) => Ok(Vec::new()),
+        None => broken(text.trim()),
+    }
+}
+
+fn checked(mut message: Value) -> Result<Value, Error> {
+    if message.get("method").is_some() {
+        return Ok(message);
+    }
+    // Our ids are numbers, which some servers give back as text.
+    if let Some(id) = message["id"].as_str().and_then(|id| id.parse::<u64>().ok()) {
+        message["id"] = id.into();
+    }
+    // Some servers also answer notifications, with no id and nothing in the result.
+    let answers = ["content", "structuredContent", "tools"].map(|key| message["result"].get(key));
+    match message["id"].is_null() && answers.iter().any(Option::is_some) {
+        true => Err(UNREADABLE),
+        false => Ok(message),
+    }
+}
+
+fn broken(text: &str) -> Result<Vec<Value>, Error> {
+    let is_json_rpc = text.starts_with(['{', '"']) && text.contains("\"jsonrpc\"");
+    let has = |key: &str| text.contains(&format!("\"{key}\""));
+    if !is_json_rpc || has("method") && !has("result") {
+        return Ok(Vec::new());
+    }
+    let id = ID.captures(text).and_then(|found| found.iter().skip(1).flatten().next());
+    let id: u64 = id.and_then(|id| id.as_str().parse().ok()).ok_or(UNREADABLE)?;
+    // A result that is no object fails only the request that it answers.
+    Ok(vec![json!({ "id": id, "result": null })])
+}
