@@ -53,7 +53,7 @@ pub(crate) enum Command {
     /// Compare an indexer's database with contract state
     Audit(index::Audit),
     /// Sell tools: approve them, serve paid calls, and see the money
-    Gateway(gateway::Gateway),
+    Gateway(Box<gateway::Gateway>),
     /// Register the records in a file, an MCP server or an OpenAPI service
     Register(register::Register),
     /// Change your tool's definition, functions, price, wallet or operator

@@ -93,6 +93,26 @@ pub(crate) fn json_line(value: &impl Serialize) {
     line(&escaped);
 }
 
+/// Prints `text` as one line.
+pub(crate) fn text_line(text: &str) {
+    line(&inert(text, false));
+}
+
+/// Prints one row of CSV. A cell that a spreadsheet would run as a formula gets a `'` before it.
+pub(crate) fn csv_line<const N: usize>(cells: [impl AsRef<str>; N]) {
+    let mut row = csv::Writer::from_writer(Vec::new());
+    // Where the separator is a semicolon, a spreadsheet would start a new cell after one.
+    let piece = |text: &str| match text.trim_start().starts_with(['=', '+', '-', '@']) {
+        true => format!("'{text}"),
+        false => text.to_owned(),
+    };
+    let cells = cells
+        .map(|cell| Vec::from_iter(inert(cell.as_ref(), false).split(';').map(piece)).join(";"));
+    row.write_record(cells).expect("it writes to memory");
+    let row = row.into_inner().expect("it writes to memory");
+    line(String::from_utf8_lossy(&row).trim_end_matches('\n'));
+}
+
 /// Prints to standard error.
 pub(crate) fn note(text: impl AsRef<str>) {
     let _ = writeln!(io::stderr(), "{}", inert(text.as_ref(), true));

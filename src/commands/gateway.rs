@@ -1,14 +1,16 @@
 //! `gateway`, and `channel claim`: the seller's commands.
 
 mod access;
+mod accounts;
 mod add;
 mod money;
+mod preview;
 mod serve;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use toolbooth_gateway::Folder;
+use toolbooth_gateway::{Folder, Period};
 use toolbooth_protocol::ToolId;
 
 pub(crate) use self::money::{Claim, Handover};
@@ -40,6 +42,16 @@ enum Action {
     Serve(serve::Serve),
     /// Show what has been served, claimed and left unclaimed
     Status,
+    /// Show a line for each call: time, tool, function, payer, outcome, charge and duration
+    Log(accounts::Selection),
+    /// Show what each tool was charged for, has claimed, paid in fees and is owed, in each period
+    Statement {
+        #[command(flatten)]
+        selection: accounts::Selection,
+        /// The length of a period: day or month
+        #[arg(long, value_name = "PERIOD", default_value = "day")]
+        by: Period,
+    },
     /// Replace, list and remove the keys that tools' upstreams demand
     #[command(subcommand)]
     Secret(access::Secret),
@@ -50,7 +62,11 @@ enum Action {
 
 impl Gateway {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
-        let mut folder = Folder::open(gateway_dir(&session.settings.data_dir))?;
+        let path = gateway_dir(&session.settings.data_dir);
+        // Opening a folder makes it, and a dry run leaves nothing behind.
+        let is_dry_run = matches!(&self.action, Action::Add(add) if add.dry_run);
+        let scratch = (is_dry_run && !path.exists()).then(tempfile::tempdir).transpose()?;
+        let mut folder = Folder::open(scratch.as_ref().map_or(&*path, |scratch| scratch.path()))?;
         if let Some(path) = self.seal_key {
             folder = folder.with_seal_key(path);
         }
@@ -67,6 +83,10 @@ impl Gateway {
             }
             Action::Serve(command) => command.run(session, folder).await,
             Action::Status => money::status(session, &folder).await,
+            Action::Log(selection) => accounts::log(session, &folder, &selection).await,
+            Action::Statement { selection, by } => {
+                accounts::statement(session, &folder, &selection, by).await
+            }
             Action::Secret(command) => command.run(session, &folder),
             Action::Key(command) => command.run(session, &folder),
         }

@@ -10,7 +10,8 @@ use std::{
 use anyhow::Result;
 use toolbooth_client::{Chain, Signer};
 use toolbooth_protocol::{
-    Account, Amount, Draft, FileFormat, Overrides, Problem, RecordError, read_records,
+    Account, Amount, Draft, FileFormat, Overrides, Problem, RecordError, ToolDefinition,
+    read_changes, read_records,
 };
 
 use crate::{failure::failure, output};
@@ -29,6 +30,14 @@ pub(super) struct Terms {
     pub(super) wallet: Option<Account>,
 }
 
+impl Terms {
+    fn overrides(self) -> Overrides {
+        let mut overrides = Overrides::default();
+        (overrides.price, overrides.wallet) = (self.price, self.wallet);
+        overrides
+    }
+}
+
 /// Reads every record, and prints their warnings. `-` is standard input.
 pub(super) fn read(path: &Path, terms: Terms) -> Result<Vec<Draft>> {
     parse(path, &read_text(path)?, FileFormat::of(path), terms)
@@ -41,10 +50,21 @@ pub(super) fn parse(
     format: FileFormat,
     terms: Terms,
 ) -> Result<Vec<Draft>> {
-    let mut overrides = Overrides::default();
-    (overrides.price, overrides.wallet) = (terms.price, terms.wallet);
-    let drafts =
-        read_records(text, format, &overrides).map_err(|problems| refusal(path, &problems))?;
+    accepted(path, read_records(text, format, &terms.overrides()))
+}
+
+/// The same for a file that has only what differs from `current`.
+pub(super) fn parse_changes(
+    path: &Path,
+    text: &str,
+    terms: Terms,
+    current: &ToolDefinition,
+) -> Result<Vec<Draft>> {
+    accepted(path, read_changes(text, FileFormat::of(path), &terms.overrides(), current))
+}
+
+fn accepted(path: &Path, read: Result<Vec<Draft>, Vec<Problem>>) -> Result<Vec<Draft>> {
+    let drafts = read.map_err(|problems| refusal(path, &problems))?;
     for draft in &drafts {
         for warning in &draft.warnings {
             output::note(format!("warning: {}: {warning}", draft.place));

@@ -19,15 +19,15 @@ pub(super) struct Source {
     /// Describe the MCP server at a URL, or the one that a command line starts
     #[arg(long, value_name = "URL|COMMAND", group = "import")]
     from_mcp: Option<String>,
-    /// Describe the service of an OpenAPI 3 document, in JSON or YAML
+    /// Describe the service of an OpenAPI 3 or Swagger 2 document, in JSON or YAML
     #[arg(long, value_name = "FILE|URL", group = "import")]
     from_openapi: Option<String>,
-    /// How the tool takes its key: bearer, header[:NAME], query_param[:NAME] or env_var[:NAME]
+    /// How the tool takes its key: bearer, header[:NAME], query_param[:NAME], env_var[:NAME], cookie:NAME, basic or oauth2:TOKEN_URL
     #[arg(long, value_name = "KIND")]
     auth: Option<Auth>,
-    /// The environment variable that holds the key now
-    #[arg(long, value_name = "VAR")]
-    secret_env: Option<String>,
+    /// The environment variable that holds the key now. For several keys repeat it as SCHEME=VAR, where SCHEME is one of the document's security schemes, or a KIND as for --auth
+    #[arg(long, value_name = "[SCHEME=]VAR")]
+    secret_env: Vec<String>,
     /// The tool's name, in place of the one it gives itself
     #[arg(long, requires = "import")]
     name: Option<String>,
@@ -40,6 +40,9 @@ pub(super) struct Source {
     /// Keep only these functions
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', requires = "import")]
     only: Vec<String>,
+    /// Leave these functions out
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', requires = "import")]
+    exclude: Vec<String>,
     /// Where the service answers, in place of the document's first server
     #[arg(long, value_name = "URL", requires = "import", conflicts_with = "from_mcp")]
     endpoint: Option<Url>,
@@ -63,10 +66,21 @@ impl Source {
             (_, Some("-")) => Some(gateway::Source::OpenApi("/dev/stdin".into())),
             (_, document) => document.map(|document| gateway::Source::OpenApi(document.into())),
         };
-        import.secret = self.secret_env.as_deref().map(secret_from_env).transpose()?;
-        (import.auth, import.secret_variable) = (self.auth.clone(), self.secret_env.clone());
+        for flag in &self.secret_env {
+            match named_secret(flag)? {
+                (Some(scheme), secret) => import.secrets.push((scheme.into(), secret)),
+                (None, secret) if import.secret.is_none() => {
+                    (import.secret, import.secret_variable) = (Some(secret), Some(flag.clone()));
+                }
+                // A command gets each variable under its own name.
+                (None, secret) => import.secrets.push((flag.clone(), secret)),
+            }
+        }
+        import.auth = self.auth.clone();
         (import.name, import.description) = (self.name.clone(), self.description.clone());
-        (import.category, import.only) = (self.category.clone(), self.only.clone());
+        let names = |given: &[String]| given.iter().map(|name| name.trim().to_owned()).collect();
+        (import.only, import.exclude) = (names(&self.only), names(&self.exclude));
+        import.category = self.category.clone();
         (import.endpoint, import.per_call) = (self.endpoint.clone(), self.per_call);
         Ok(import)
     }
@@ -85,8 +99,15 @@ pub(super) fn advise(error: gateway::Error) -> anyhow::Error {
     }
 }
 
+/// The scheme that a `--secret-env` names, if it names one, and the secret in its variable.
+pub(super) fn named_secret(flag: &str) -> Result<(Option<&str>, SecretString)> {
+    let (scheme, variable) =
+        flag.rsplit_once('=').map_or((None, flag), |(it, rest)| (Some(it.trim()), rest));
+    Ok((scheme, secret_from_env(variable.trim())?))
+}
+
 /// The error leaves the name out, since people type the key itself there.
-pub(super) fn secret_from_env(variable: &str) -> Result<SecretString> {
+fn secret_from_env(variable: &str) -> Result<SecretString> {
     let value = env::var(variable).unwrap_or_default();
     match value.trim() {
         "" => Err(failure!(

@@ -20,7 +20,7 @@ pub(crate) struct Update {
     /// A tool, or a file whose records name their tools by tool_id or name
     #[arg(value_name = "TOOL|FILE")]
     target: String,
-    /// With a TOOL, a file of one record. It needs the keys that `register` needs; others that it leaves out stay as they are
+    /// With a TOOL, a file with the keys to change; those that it leaves out stay as they are
     file: Option<PathBuf>,
     #[command(flatten)]
     terms: Terms,
@@ -37,23 +37,44 @@ pub(crate) struct Update {
 impl Update {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let Ok(name) = self.target.parse::<ToolName>();
-        let (name, path) = match &self.file {
-            None if self.target == "-" || Path::new(&self.target).is_file() => {
-                (None, Some(Path::new(&self.target)))
-            }
-            file => (Some(name), file.as_deref()),
-        };
-        let drafts = path.map(|path| record_file::read(path, self.terms)).transpose()?;
+        let is_file =
+            self.file.is_none() && (self.target == "-" || Path::new(&self.target).is_file());
+        let path = if is_file { Some(Path::new(&self.target)) } else { self.file.as_deref() };
+        let whole =
+            path.filter(|_| is_file).map(|path| record_file::read(path, self.terms)).transpose()?;
         let (signer, registry) = (session.signer()?, session.registry().await?);
 
-        let updated = match (path.zip(drafts), name) {
-            (Some((path, drafts)), name) => {
-                self.apply_file(session, &registry, &signer, path, &drafts, name).await?
+        let updated = match (path, whole) {
+            (Some(path), Some(drafts)) => {
+                self.apply_file(session, &registry, &signer, path, &drafts, None).await?
             }
-            (None, Some(name)) => vec![self.apply_flags(session, &registry, &signer, name).await?],
-            (None, None) => Vec::new(),
+            (Some(path), None) => {
+                let drafts = self.read_changes(&registry, &signer, path, &name).await?;
+                self.apply_file(session, &registry, &signer, path, &drafts, Some(name)).await?
+            }
+            (None, _) => vec![self.apply_flags(session, &registry, &signer, name).await?],
         };
         print_tools(session, &registry, &updated).await
+    }
+
+    async fn read_changes(
+        &self,
+        registry: &Registry,
+        signer: &Signer,
+        path: &Path,
+        name: &ToolName,
+    ) -> Result<Vec<Draft>> {
+        let tool = name.own(&registry.finalized().await?, signer.address()).await?;
+        match ToolDefinition::from_listing(&tool.listing) {
+            Ok(current) => record_file::parse_changes(
+                path,
+                &record_file::read_text(path)?,
+                self.terms,
+                &current,
+            ),
+            // A malformed record can only be replaced whole.
+            Err(_) => record_file::read(path, self.terms),
+        }
     }
 
     /// The operator that the flags ask for, if they ask.

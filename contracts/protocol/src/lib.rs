@@ -26,8 +26,8 @@ pub use ids::{Address, ChannelId, Hash, Revision, SessionKey, Signature, ToolId}
 #[cfg(feature = "std")]
 pub use record::{
     Draft, FileFormat, Function, InactiveReason, Overrides, PackedFunctions, Problem, RecordError,
-    SpawnSpec, ToolDefinition, ToolStatus, ToolType, UpstreamAuth, pack_functions, read_records,
-    unpack_functions,
+    SpawnSpec, ToolDefinition, ToolStatus, ToolType, UpstreamAuth, pack_functions, read_changes,
+    read_records, unpack_functions,
 };
 pub use state::{
     Beat, Change, Config, Info, Listing, Log, Manifest, PartRef, Registration, Status, Tool,

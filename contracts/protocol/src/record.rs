@@ -13,5 +13,5 @@ pub use definition::{
     InactiveReason, SpawnSpec, ToolDefinition, ToolStatus, ToolType, UpstreamAuth,
 };
 pub use fields::{Draft, Overrides};
-pub use file::{FileFormat, Problem, read_records};
+pub use file::{FileFormat, Problem, read_changes, read_records};
 pub use functions::{Function, PackedFunctions, pack_functions, unpack_functions};

@@ -50,14 +50,14 @@ struct Threads {
     costly_queue: Semaphore,
 }
 
-/// A function's `inputSchema`.
-pub(crate) struct InputSchema {
+/// A function's `inputSchema` or `outputSchema`.
+pub(crate) struct JsonSchema {
     source: Value,
     /// Made by the first check. `None` if it cannot be compiled: the tool then judges for itself.
     subschemas: OnceLock<Option<Arc<[Subschema]>>>,
 }
 
-impl InputSchema {
+impl JsonSchema {
     pub(crate) fn new(source: Value) -> Arc<Self> {
         Arc::new(Self { source, subschemas: OnceLock::new() })
     }
@@ -83,6 +83,39 @@ impl InputSchema {
         Err(Problem::new(Code::InvalidArguments, detail))
     }
 
+    /// Where a tool's result does not fit, if that is certain.
+    pub(crate) async fn misfit(self: &Arc<Self>, result: Value) -> Option<String> {
+        let mut checked = self.check_on(&THREADS.quick, QUICK_STEPS, result).await.ok()?;
+        if checked.0 == Verdict::TooCostly {
+            checked = self.check_on(&THREADS.costly, STEPS, checked.1).await.ok()?;
+        }
+        match checked.0 {
+            Verdict::Invalid(complaint) => Some(
+                complaint
+                    .replacen("arguments", "result", 1)
+                    .chars()
+                    .take(COMPLAINT_CHARS)
+                    .collect(),
+            ),
+            Verdict::Unexplained => Some("result: it does not fit".into()),
+            Verdict::Valid | Verdict::TooCostly => None,
+        }
+    }
+
+    /// Whether a seller's own value fits.
+    pub(crate) fn admits(&self, value: &Value) -> bool {
+        self.verdict(value, STEPS) == Verdict::Valid
+    }
+
+    /// Whether it can be compiled. If not, every value passes.
+    pub(crate) fn is_enforced(&self) -> bool {
+        self.subschemas().is_some()
+    }
+
+    fn subschemas(&self) -> Option<&Arc<[Subschema]>> {
+        self.subschemas.get_or_init(|| split::split(&self.source)).as_ref()
+    }
+
     async fn check_on(
         self: &Arc<Self>,
         threads: &'static Semaphore,
@@ -99,7 +132,7 @@ impl InputSchema {
     }
 
     fn verdict(&self, arguments: &Value, steps: u64) -> Verdict {
-        match self.subschemas.get_or_init(|| split::split(&self.source)) {
+        match self.subschemas() {
             Some(subschemas) => check::check(subschemas, arguments, steps),
             None => Verdict::Valid,
         }

@@ -2,6 +2,7 @@
 
 mod backend;
 mod functions;
+mod meaning;
 
 use std::{
     collections::HashMap,
@@ -48,11 +49,16 @@ impl ServedTool {
             Ok(backend) => backend,
             Err(reason) => return Some(reason.clone()),
         };
+        let misfit = backend.misfit().map(|name| {
+            format!(
+                "the last result of {name:?} did not fit its outputSchema, so it was not charged"
+            )
+        });
         match backend.last_check()? {
             Err(problem) => Some(format!("its upstream is down: {problem}")),
             Ok(functions) => {
                 let changed = functions.changed();
-                let (first, others) = changed.split_first()?;
+                let Some((first, others)) = changed.split_first() else { return misfit };
                 let more = if others.is_empty() { "" } else { ", among others," };
                 Some(format!(
                     "the schema of {first:?}{more} is no longer the registered one: \
@@ -154,8 +160,7 @@ impl Catalogue {
                 return Ok(Err(objection));
             }
             let secrets = self.folder.approvals.unseal(id, approval)?;
-            let upstream = secrets.upstream(&record, &self.config)?;
-            Ok(Ok(Arc::new(Backend::new(record, upstream, &self.config))))
+            Ok(Ok(Arc::new(Backend::new(record, &secrets, &self.config)?)))
         };
         let record = self.folder.records.read(&self.registry, tool, tool.state.last_seen_at).await;
         match record.and_then(connect) {

@@ -226,10 +226,11 @@ impl<'a> Claimer<'a> {
         if batch.outcomes().next().is_some() {
             let (registry, signer) =
                 (self.state.registry.clone(), self.state.operator.signer.clone());
-            let batch = Arc::new(batch);
+            let (batch, ledger) = (Arc::new(batch), self.state.ledger.clone());
             self.in_flight.push((batch.clone(), cost));
             self.sending.spawn(async move {
-                let outcome = batch.send(&registry, &signer).await;
+                let (fees, outcome) = batch.send(&registry, &signer).await;
+                ledger.note_fees(&fees).await;
                 (batch, outcome)
             });
         }

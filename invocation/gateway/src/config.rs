@@ -56,6 +56,11 @@ pub struct Config {
     /// Whether to close a channel at its payer's request even if it owes less than that costs.
     /// Otherwise, which is the default, its payer waits out the close delay.
     pub always_close: bool,
+    /// Days for which the call log keeps a line. The default is 30, and 0 turns the log off.
+    pub log_days: u32,
+    /// The origins, such as `https://app.example`, whose pages may use the tools as MCP servers,
+    /// besides the gateway's own and those on loopback. `*` stands for any.
+    pub allowed_origins: Vec<String>,
     /// The `native` tools that it can run.
     pub natives: Natives,
 }
@@ -76,6 +81,8 @@ impl Config {
             check_every: Duration::from_secs(60),
             claim_at: None,
             always_close: false,
+            log_days: 30,
+            allowed_origins: Vec::new(),
             natives: Natives::default(),
         }
     }

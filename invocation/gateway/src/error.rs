@@ -66,6 +66,13 @@ pub enum Error {
     InvalidFile { path: PathBuf, reason: io::Error },
     #[error("the tool has no function {0:?}")]
     UnknownFunction(String),
+    #[error("no function that is sold has the argument {0:?}")]
+    UnknownArgument(String),
+    #[error(
+        "say which key each secret is, with --secret-env SCHEME=VAR, where SCHEME is one of {0:?} \
+         or, for a new key, a kind as for --auth, such as header:X-App-Key"
+    )]
+    UnknownScheme(Vec<String>),
     #[error("the tool lists no function, or none of those chosen, so none could be called")]
     NoFunctions,
     #[error(

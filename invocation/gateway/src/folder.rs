@@ -5,6 +5,7 @@ mod approvals;
 mod keys;
 mod records;
 mod seal;
+mod secrets;
 mod settings;
 
 use std::{net::SocketAddr, path::PathBuf};
@@ -14,15 +15,17 @@ use toolbooth_client::{Registry, Signer};
 use toolbooth_files::create_private_dir;
 use toolbooth_protocol::{Hash, ToolDefinition, ToolError, ToolId};
 
+pub use self::{
+    approval::SealedSecret,
+    keys::{ApiKey, Grant},
+    secrets::UpstreamSecrets,
+};
 pub(crate) use self::{
-    approval::{Approval, Provenance, is_sealed},
+    approval::{Approval, Provenance, Selection, is_same_upstream, is_sealed},
     approvals::Approvals,
     records::Records,
+    secrets::Key,
     settings::{Settings, SettingsFile},
-};
-pub use self::{
-    approval::{SealedSecret, UpstreamSecrets},
-    keys::{ApiKey, Grant},
 };
 use crate::{
     error::{Error, Result},
@@ -73,8 +76,11 @@ impl Folder {
 
     /// Each deployment has a ledger of its own, since payments are numbered within one.
     pub(crate) fn ledger_path(&self, registry: &Registry) -> PathBuf {
-        let genesis = registry.chain().genesis().to_string();
-        self.path.join(format!("ledger-{}-{}.db", &genesis[2..18], registry.address()))
+        self.path.join(format!("ledger-{}.db", deployment(registry)))
+    }
+
+    pub(crate) fn log_path(&self, registry: &Registry) -> PathBuf {
+        self.path.join(format!("log-{}", deployment(registry)))
     }
 
     /// Approves a tool exactly as `record` has it, which is one that `registry` gave. From here on,
@@ -131,7 +137,12 @@ impl Folder {
 
     /// Replaces an approved tool's secret. Without one, the tool is not served.
     pub fn set_secret(&self, tool: ToolId, secret: Option<&SecretString>) -> Result {
-        self.approvals.set_secret(tool, secret)
+        self.approvals.set_secret(tool, None, secret)
+    }
+
+    /// Replaces one of a tool's several keys, named as [`secrets`](Self::secrets) labels it.
+    pub fn set_named_secret(&self, tool: ToolId, name: &str, secret: &SecretString) -> Result {
+        self.approvals.set_secret(tool, Some(name), Some(secret))
     }
 
     /// The secrets that are sealed here.
@@ -169,4 +180,8 @@ impl Folder {
             Ok(key.clone())
         })
     }
+}
+
+fn deployment(registry: &Registry) -> String {
+    format!("{}-{}", &registry.chain().genesis().to_string()[2..18], registry.address())
 }

@@ -17,12 +17,15 @@ use crate::{
     handler::CallHandler,
     heartbeat,
     ledger::{Ledger, LedgerLock},
+    log::CallLog,
     operator::{Operator, why_no_vouchers},
     serve,
     state::GatewayState,
+    telemetry::Telemetry,
 };
 
 const CHECK_DISK_EVERY: Duration = Duration::from_secs(5);
+const FOLD_SAMPLES_EVERY: Duration = Duration::from_secs(1);
 /// How often old answers are dropped, and a chain that cannot verify vouchers is asked again.
 const TIDY_EVERY: Duration = Duration::from_secs(10 * 60);
 /// How long the last replies have to leave, once every call has ended.
@@ -58,6 +61,8 @@ impl Gateway {
         let (ledger, committing) = Ledger::open(&path).await?;
         workers.spawn(committing);
         let (settings, operator) = (folder.settings.clone(), Operator::new(folder.operator()?));
+        let (log, telemetry) =
+            (CallLog::open(folder.log_path(&registry), config.log_days), Telemetry::new());
         let catalogue = Catalogue::new(registry.clone(), folder, ledger.clone(), config.clone());
         let chain = ChainView::new(registry.clone(), settings.clone());
         let cursor = chain.catch_up(&catalogue).await?;
@@ -66,7 +71,17 @@ impl Gateway {
         no_vouchers.inspect(|reason| tracing::warn!("{reason}"));
         operator.condition.lock().no_vouchers = no_vouchers;
 
-        let state = GatewayState { registry, config, settings, operator, catalogue, chain, ledger };
+        let state = GatewayState {
+            registry,
+            config,
+            settings,
+            operator,
+            catalogue,
+            chain,
+            ledger,
+            log,
+            telemetry,
+        };
         let state = Arc::new(state);
         let handler = Arc::new(CallHandler::new(state.clone()));
         workers.spawn(async move {
@@ -75,6 +90,7 @@ impl Gateway {
                 Claimer::new(&state).run(),
                 heartbeat::run(&state),
                 keep_checking_disk(&state.ledger),
+                keep_folding_samples(&state.telemetry),
                 keep_tidying(&state),
             );
         });
@@ -99,6 +115,7 @@ impl Gateway {
         self.handler.drain().await;
         let _ = tokio::time::timeout(LINGER, self.server.join_next()).await;
         self.workers.shutdown().await;
+        self.handler.state.log.close();
         Ok(())
     }
 }
@@ -110,8 +127,18 @@ async fn keep_checking_disk(ledger: &Ledger) {
     }
 }
 
-async fn keep_tidying(GatewayState { registry, operator, ledger, .. }: &GatewayState) {
+async fn keep_folding_samples(telemetry: &Telemetry) {
     loop {
+        tokio::time::sleep(FOLD_SAMPLES_EVERY).await;
+        telemetry.tidy();
+    }
+}
+
+async fn keep_tidying(GatewayState { registry, operator, ledger, log, .. }: &GatewayState) {
+    loop {
+        if let Err(error) = log.tidy() {
+            tracing::error!("cannot delete old days of the call log: {error}");
+        }
         if let Err(error) = ledger.forget(unix_now()).await {
             tracing::error!("cannot drop old answers: {error}");
         }

@@ -1,8 +1,10 @@
 //! A call from end to end, whichever way it came: admit, reserve, forward, settle.
 
 mod admit;
+mod bazaar;
 mod call;
 mod keyed_mutex;
+mod record;
 mod reserve;
 
 use std::{
@@ -11,20 +13,22 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
 };
 use toolbooth_protocol::{Hash, ToolDefinition, ToolId, ToolState};
 use toolbooth_transport::{
-    Code, Output, Problem, tool_url,
+    CallOrigin, Code, Output, Problem, tool_url,
     x402::{PaymentRequired, Proof, Settlement, Terms},
 };
 
 pub(crate) use self::call::{Call, Reply};
 use self::{
     admit::{Admitted, admit, find},
-    keyed_mutex::KeyedMutex,
+    keyed_mutex::{KeyGuard, KeyedMutex},
+    record::{PaymentUse, record},
     reserve::Reserver,
 };
 use crate::{error::Error, health::check_storage, ledger::PaymentId, state::GatewayState};
@@ -50,6 +54,13 @@ struct Purchase {
     proof: Proof,
     payment: PaymentId,
     request: Hash,
+    /// Repeats of the payment wait for it.
+    _lock: KeyGuard<PaymentId>,
+}
+
+enum Presented {
+    Spent(Box<Answer>),
+    Unspent(Box<Purchase>),
 }
 
 /// What a charge bought, as the ledger keeps it.
@@ -99,16 +110,30 @@ impl CallHandler {
 
     /// Serves a call. It runs to its end even if the caller goes away, so that a retry finds the
     /// answer.
-    pub(crate) async fn call(self: &Arc<Self>, call: Call) -> Reply {
-        self.clone().serve(call).await.unwrap_or_else(Reply::from)
+    pub(crate) async fn call(self: &Arc<Self>, mut call: Call) -> Reply {
+        let presented = match call.payment.take() {
+            Some(payment) => self.present(&call, &payment).await.map(Some),
+            None => Ok(None),
+        };
+        let (reply, payment) = match presented {
+            Err(problem) => (problem.into(), PaymentUse::Presented),
+            Ok(Some(Presented::Spent(answer))) => ((*answer).into(), PaymentUse::Repeated),
+            Ok(Some(Presented::Unspent(purchase))) => {
+                return self.clone().run(call, Some(purchase)).await;
+            }
+            Ok(None) => return self.clone().run(call, None).await,
+        };
+        record(&self.state, &call, &reply, payment);
+        reply
     }
 
     /// The x402 demand that goes with `problem`, if it asks for payment. `path` is the resource's,
-    /// after `/tools/{id}/`.
+    /// after `/tools/{id}/`. With a `function`, it also tells directories how that is called.
     pub(crate) async fn demand(
         &self,
         tool: ToolId,
         path: &str,
+        function: Option<&str>,
         problem: &Problem,
     ) -> Option<PaymentRequired> {
         if problem.status != 402 {
@@ -122,7 +147,19 @@ impl CallHandler {
         let contract = self.state.registry.address();
         let terms = Terms::new(self.genesis(), contract, tool, revision, price);
         let vouchers = self.reserver.check_takes_vouchers(served.state()).is_ok();
-        Some(terms.payment_required(&url, vouchers, &problem.detail))
+        let mut demand = terms.payment_required(&url, vouchers, &problem.detail);
+        let functions = served.backend().ok()?.last_check().and_then(Result::ok);
+        if let Some(function) =
+            functions.as_ref().zip(function).and_then(|(all, name)| all.get(name))
+        {
+            bazaar::describe(&mut demand, function);
+        }
+        Some(demand)
+    }
+
+    pub(crate) fn calls_under_way(&self) -> usize {
+        (self.state.config.concurrency.get() as usize)
+            .saturating_sub(self.slots.available_permits())
     }
 
     /// Waits for the calls under way, and takes no more.
@@ -136,17 +173,15 @@ impl CallHandler {
         self.state.registry.chain().genesis()
     }
 
-    async fn serve(self: Arc<Self>, mut call: Call) -> Result<Reply, Problem> {
-        let Some(payment) = call.payment.take() else {
-            return detached(async move { self.attempt(&mut call, None).await }).await;
-        };
-        let proof = Proof::from_payment(&payment, self.genesis())?;
+    /// Finds out whether a payment has bought this call already.
+    async fn present(&self, call: &Call, payment: &Value) -> Result<Presented, Problem> {
+        let proof = Proof::from_payment(payment, self.genesis())?;
         let payment = PaymentId::of(&proof)
             .ok_or_else(|| Problem::new(Code::InvalidPayment, "no payment has that number"))?;
-        let purchase = Purchase { proof, payment, request: request_hash(&call)? };
+        let request = request_hash(call)?;
 
         // Repeats wait here for the first, and then find its answer.
-        let lock = match self.payments.try_lock(payment) {
+        let _lock = match self.payments.try_lock(payment) {
             Some(lock) => lock,
             None => {
                 let _waiting = self.waiting.try_acquire().map_err(|_| busy())?;
@@ -155,21 +190,33 @@ impl CallHandler {
         };
         // Whatever has changed since a charge, the answer that it bought is still owed.
         if let Some(spent) = self.state.ledger.recall(payment).await? {
-            let answer = spent.answer_to(purchase.request)?;
-            return Ok(serde_json::from_str::<Answer>(&answer).map_err(Error::ledger)?.into());
+            let answer = serde_json::from_str(&spent.answer_to(request)?).map_err(Error::ledger)?;
+            return Ok(Presented::Spent(answer));
         }
-        detached(async move {
-            let _lock = lock;
-            Ok(self.spend(call, &purchase).await)
-        })
-        .await
+        Ok(Presented::Unspent(Box::new(Purchase { proof, payment, request, _lock })))
+    }
+
+    /// Serves a call to its end, even if this future is dropped.
+    async fn run(self: Arc<Self>, mut call: Call, purchase: Option<Box<Purchase>>) -> Reply {
+        let running = tokio::spawn(async move {
+            let (reply, payment) = match &purchase {
+                Some(purchase) => (self.spend(&mut call, purchase).await, PaymentUse::Presented),
+                None => (
+                    self.attempt(&mut call, None).await.unwrap_or_else(Reply::from),
+                    PaymentUse::None,
+                ),
+            };
+            record(&self.state, &call, &reply, payment);
+            reply
+        });
+        running.await.unwrap_or_else(|_| gateway_failed().into())
     }
 
     /// Serves a call whose payment is unspent, and says what became of that.
-    async fn spend(&self, mut call: Call, purchase: &Purchase) -> Reply {
+    async fn spend(&self, call: &mut Call, purchase: &Purchase) -> Reply {
         let (mut heads, deadline) = (self.state.chain.heads(), Instant::now() + FINALITY_GRACE);
         let problem = loop {
-            let problem = match self.attempt(&mut call, Some(purchase)).await {
+            let problem = match self.attempt(call, Some(purchase)).await {
                 Ok(reply) => return reply,
                 Err(problem) => problem,
             };
@@ -196,20 +243,23 @@ impl CallHandler {
         let tool = admitted.served.state();
         if tool.price.is_zero() {
             let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
-            let output = forward(&admitted, call).await?;
+            let output = forward(&admitted, CallOrigin::unpaid(), call).await?;
             admitted.served.free_calls.fetch_add(1, Ordering::Relaxed);
             let settlement = purchase.map(|_| Settlement::unspent(self.genesis(), Code::Other));
             return Ok(Reply { outcome: Ok(output), settlement });
         }
         check_storage(&self.state)?;
-        let Some(Purchase { proof, payment, request }) = purchase else {
+        let Some(Purchase { proof, payment, request, .. }) = purchase else {
             let detail = format!("a call costs {} tokens", tool.price.tokens());
             return Err(Problem::new(Code::PaymentRequired, detail));
         };
 
         let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
         let (reservation, settlement) = self.reserver.reserve(tool, proof).await?;
-        let answer = Answer { output: forward(&admitted, call).await?, settlement };
+        call.payer = settlement.payer;
+        let paid = |payer| CallOrigin::paid(payer, payment.purchase(*request));
+        let origin = call.payer.map_or_else(CallOrigin::unpaid, paid);
+        let answer = Answer { output: forward(&admitted, origin, call).await?, settlement };
         let stored = serde_json::to_string(&answer).expect("it is JSON");
         Ok(match reservation.charge(*payment, *request, stored).await {
             Ok(()) => answer.into(),
@@ -219,16 +269,15 @@ impl CallHandler {
     }
 }
 
-async fn forward(admitted: &Admitted, call: &mut Call) -> Result<Output, Problem> {
-    let arguments = std::mem::take(&mut call.arguments);
-    admitted.backend.call(&call.function, arguments, call.relay.take()).await
-}
-
-/// Runs `work` to its end, even if this future is dropped.
-async fn detached(
-    work: impl Future<Output = Result<Reply, Problem>> + Send + 'static,
-) -> Result<Reply, Problem> {
-    tokio::spawn(work).await.map_err(|_| gateway_failed())?
+async fn forward(
+    admitted: &Admitted,
+    origin: CallOrigin,
+    call: &mut Call,
+) -> Result<Output, Problem> {
+    let (Admitted { backend, functions, .. }, arguments) =
+        (admitted, std::mem::take(&mut call.arguments));
+    let output = backend.call(origin, &call.function, arguments, call.relay.take()).await?;
+    backend.check_result(functions, &call.function, &output).await.map(|()| output)
 }
 
 /// The same for any spelling of one request, over HTTP or MCP.

@@ -10,7 +10,13 @@ use tokio::task::JoinSet;
 use toolbooth_client::{Action, Registry, Signer};
 use toolbooth_protocol::{Beat, Status, ToolState, limits};
 
-use crate::{catalogue::ServedTool, error::Result, operator::Funds, state::GatewayState};
+use crate::{
+    catalogue::ServedTool,
+    error::Result,
+    ledger::{Ledger, shares},
+    operator::Funds,
+    state::GatewayState,
+};
 
 /// Upstreams that are checked at once.
 const CHECKS: usize = 16;
@@ -54,7 +60,8 @@ async fn round(state: &GatewayState, sending: &mut JoinSet<()>) -> Result {
     };
     let beats: Vec<_> = due.iter().map(beat).collect();
     if !beats.is_empty() && can_afford(state, &beats).await? {
-        sending.spawn(send(state.registry.clone(), state.operator.signer.clone(), due, beats));
+        let (registry, operator) = (state.registry.clone(), state.operator.signer.clone());
+        sending.spawn(send(registry, operator, state.ledger.clone(), due, beats));
     }
     Ok(())
 }
@@ -91,10 +98,18 @@ async fn check(served: Arc<ServedTool>) -> Option<Arc<ServedTool>> {
     checked.is_ok().then_some(served)
 }
 
-async fn send(registry: Registry, operator: Signer, all: Vec<Arc<ServedTool>>, beats: Vec<Beat>) {
-    if let Err(error) = registry.heartbeat(&operator, &beats).await {
-        return tracing::error!("cannot send heartbeats: {error}");
-    }
+async fn send(
+    registry: Registry,
+    operator: Signer,
+    ledger: Arc<Ledger>,
+    all: Vec<Arc<ServedTool>>,
+    beats: Vec<Beat>,
+) {
+    let receipts = match registry.heartbeat(&operator, &beats).await {
+        Ok(receipts) => receipts,
+        Err(error) => return tracing::error!("cannot send heartbeats: {error}"),
+    };
+    ledger.note_fees(&shares(&receipts, &Vec::from_iter(beats.iter().map(|beat| beat.tool)))).await;
     for (served, beat) in all.iter().zip(beats) {
         served.free_calls.fetch_sub(beat.free_calls, Ordering::Relaxed);
     }

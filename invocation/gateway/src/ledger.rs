@@ -6,6 +6,7 @@
 mod channel;
 mod commit;
 mod database;
+mod history;
 mod lock;
 mod payment;
 #[cfg(test)]
@@ -25,10 +26,11 @@ use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
 use toolbooth_protocol::{Amount, Channel, ChannelId, Hash, SignedVoucher, ToolId};
 use toolbooth_transport::Problem;
 
-use self::commit::Charge;
+use self::commit::{Charge, Sale};
 pub(crate) use self::{
     channel::{ChannelCharges, closed},
     database::{Database, check_room},
+    history::{Claimed, Fee, History, Sales, shares},
     lock::LedgerLock,
     payment::{DirectPayment, PaymentId, Spent},
 };
@@ -60,7 +62,8 @@ struct Channels {
 /// A payment that is set aside for a call under way. Dropping it releases the payment.
 pub(crate) struct Reservation<'a> {
     ledger: &'a Ledger,
-    on_channel: Option<(ChannelId, Amount)>,
+    /// `None` once it has been handed on as a charge.
+    sale: Option<Sale>,
 }
 
 impl Ledger {
@@ -113,8 +116,8 @@ impl Ledger {
     }
 
     /// Reserves a direct payment. The caller has its lock, and has found it unspent.
-    pub(crate) fn reserve_direct(&self) -> Reservation<'_> {
-        Reservation { ledger: self, on_channel: None }
+    pub(crate) fn reserve_direct(&self, tool: ToolId, price: Amount) -> Reservation<'_> {
+        Reservation { ledger: self, sale: Some(Sale { tool, price, channel: None }) }
     }
 
     /// The same for `price` on a channel as `block` has it, at chain time `now`.
@@ -131,7 +134,10 @@ impl Ledger {
         if charges.unclaimed().is_zero() {
             charges.owed_since = now;
         }
-        Ok(Reservation { ledger: self, on_channel: Some((channel.id, price)) })
+        Ok(Reservation {
+            ledger: self,
+            sale: Some(Sale { tool: channel.tool, price, channel: Some(channel.id) }),
+        })
     }
 
     /// The charges of every channel that is not closed for good.
@@ -150,6 +156,7 @@ impl Ledger {
             let before = channels.open.get(&channel.id).cloned();
             let charges = channels.observe(channel, *block, now)?;
             charges.stop_if_closing(channel.status);
+            charges.noted = charges.claimed;
             (before, charges.clone())
         };
         if before.as_ref() != Some(&after) {
@@ -177,6 +184,13 @@ impl Ledger {
         if let Some(charges) = charges
             && let Err(error) = writer.save_channel(&charges, closed).await
         {
+            self.note_failure(&error);
+        }
+    }
+
+    /// Fees have been paid already, so a write that fails only leaves them out of the statement.
+    pub(crate) async fn note_fees(&self, fees: &[Fee]) {
+        if let Err(error) = self.writer.lock().await.note_fees(fees).await {
             self.note_failure(&error);
         }
     }
@@ -233,7 +247,7 @@ impl Ledger {
             let committed = writer.commit(&channels, &group).await;
             let charged = committed.inspect_err(|error| self.note_failure(error)).is_ok();
             for charge in group.drain(..) {
-                self.end_call(charge.on_channel, charged);
+                self.end_call(charge.sale, charged);
                 if charged {
                     self.answer_bytes.fetch_add(charge.answer.len() as u64, Relaxed);
                     // The caller is gone only if the process is stopping.
@@ -243,9 +257,9 @@ impl Ledger {
         }
     }
 
-    fn end_call(&self, on_channel: Option<(ChannelId, Amount)>, charge: bool) {
+    fn end_call(&self, Sale { price, channel, .. }: Sale, charge: bool) {
         // A channel is filed away under a running call only if the chain has closed it.
-        if let Some((id, price)) = on_channel
+        if let Some(id) = channel
             && let Some(charges) = self.channels.lock().open.get_mut(&id)
         {
             charges.end_call(price, charge).expect("the call was reserved");
@@ -271,7 +285,9 @@ impl Channels {
     /// Copies of the channels that `group` charges, as they will be once it is on disk.
     fn with_charges(&self, group: &[Charge]) -> Vec<ChannelCharges> {
         let mut copies = HashMap::new();
-        for (id, price) in group.iter().filter_map(|charge| charge.on_channel) {
+        for (id, price) in
+            group.iter().filter_map(|Charge { sale, .. }| Some((sale.channel?, sale.price)))
+        {
             if let Some(charges) = self.open.get(&id) {
                 let copy = copies.entry(id).or_insert_with(|| charges.clone());
                 copy.end_call(price, true).expect("the call was reserved");
@@ -296,7 +312,7 @@ impl Reservation<'_> {
             payment,
             request,
             answer,
-            on_channel: self.on_channel.take(),
+            sale: self.sale.take().expect("this consumes the reservation"),
             committed,
         });
         outcome.await.map_err(|_| failed())
@@ -305,6 +321,8 @@ impl Reservation<'_> {
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.ledger.end_call(self.on_channel, false);
+        if let Some(sale) = self.sale {
+            self.ledger.end_call(sale, false);
+        }
     }
 }

@@ -7,24 +7,30 @@ mod claims;
 mod clock;
 mod config;
 mod error;
+mod fixed;
 mod folder;
 mod gateway;
 mod handler;
 mod health;
 mod heartbeat;
 mod ledger;
+mod log;
 mod operator;
 mod report;
 mod seller;
 mod serve;
 mod state;
+mod statement;
+mod telemetry;
 
 pub use config::{Config, DEFAULT_LISTEN};
 pub use error::Error;
 pub use folder::{ApiKey, Folder, Grant, SealedSecret, UpstreamSecrets};
 pub use gateway::Gateway;
+pub use log::{Filter, LogLine};
 pub use report::{ChannelReport, Report, ToolReport};
-pub use seller::{AddOptions, Added, Auth, Import, Imported, Seller, Source};
+pub use seller::{AddOptions, Added, Auth, Import, Imported, Preview, Seller, Source};
+pub use statement::{Period, Statement, StatementLine};
 
 /// The earlier name of [`UpstreamSecrets`].
 #[deprecated = "it is now called `UpstreamSecrets`"]

@@ -157,7 +157,11 @@ impl Folder {
 
     /// Every channel's charges, and whether it is closed for good.
     pub(crate) async fn charges(&self, registry: &Registry) -> Result<Vec<(ChannelCharges, bool)>> {
-        let mut ledger = Database::open(&self.ledger_path(registry)).await?;
+        let path = self.ledger_path(registry);
+        if !path.exists() {
+            return Ok(Vec::new());
+        }
+        let mut ledger = Database::open(&path).await?;
         let channels = ledger.channels().await?;
         ledger.close().await.map(|()| channels)
     }
@@ -193,15 +197,26 @@ impl Folder {
         }
         // A gateway may start during the wait: it takes no voucher on a channel that is closing.
         drop(lock);
-        if let Some((_, reason)) = batch.send(registry, signer).await?.pop() {
+        let (fees, refused) = batch.send(registry, signer).await;
+        let mut ledger = Database::open(&self.ledger_path(registry)).await?;
+        // The money has moved, so a full disk must not make this look like a failure.
+        let unnoted =
+            |error| tracing::warn!("the statement will not have this claim in full: {error}");
+        ledger.note_fees(&fees).await.unwrap_or_else(unnoted);
+        if let Some((_, reason)) = refused?.pop() {
             return Err(Error::refused(reason));
         }
 
         let (view, mut reports) = (registry.finalized().await?, Vec::new());
         for mut charges in sent {
             let status = update(registry, &view, &mut charges).await?;
+            ledger
+                .note_claim(&charges, status == ChannelStatus::Closed)
+                .await
+                .unwrap_or_else(unnoted);
             reports.push(ChannelReport::new(&charges, status));
         }
+        ledger.close().await?;
         Ok(reports)
     }
 }
@@ -243,7 +258,7 @@ impl ChannelReport {
 }
 
 /// Brings a copy of a channel's charges up to `view`. Returns its status.
-async fn update(
+pub(crate) async fn update(
     registry: &Registry,
     view: &View,
     charges: &mut ChannelCharges,

@@ -3,7 +3,12 @@
 mod auth;
 mod handover;
 mod import;
+mod keys;
+mod options;
 mod plan;
+mod preview;
+mod selection;
+mod unpublished;
 
 use toolbooth_client::{self as client, Registry, Signer};
 use toolbooth_protocol::{Account, Amount, Tool, ToolDefinition, ToolError};
@@ -11,7 +16,8 @@ use toolbooth_protocol::{Account, Amount, Tool, ToolDefinition, ToolError};
 pub use self::{
     auth::Auth,
     import::{Import, Imported, Source},
-    plan::AddOptions,
+    options::AddOptions,
+    preview::Preview,
 };
 use self::{
     handover::{check_nothing_at_stake, holds_vouchers, until_calls_end},
@@ -58,7 +64,7 @@ impl Seller {
     /// It waits for finality at most twice: for the functions, and then for the record.
     pub async fn add(&self, options: &AddOptions) -> Result<Added> {
         let Self { registry, signer, folder } = self;
-        let planner = Planner { registry, signer, folder, options };
+        let planner = Planner { registry, signer, folder, options, is_preview: false };
         let (current, mut plan) = planner.plan().await?;
         plan.warnings.extend(operator::why_no_vouchers(registry).await?.map(Into::into));
 
@@ -69,6 +75,32 @@ impl Seller {
         folder.approve_with(registry, &record, plan.private, plan.provenance).await?;
         funded.map_err(Error::OperatorNotFunded)?;
         Ok(Added { record, warnings: plan.warnings })
+    }
+
+    /// What [`add`](Self::add) would do. It reads the tool's source, and sends and approves nothing.
+    pub async fn preview(&self, options: &AddOptions) -> Result<Preview> {
+        let Self { registry, signer, folder } = self;
+        let planner = Planner { registry, signer, folder, options, is_preview: true };
+        let (current, mut plan) = planner.plan().await?;
+        plan.warnings.extend(operator::why_no_vouchers(registry).await?.map(Into::into));
+        let mut preview = Preview::new(plan, current.is_none());
+        if current.as_ref().is_some_and(|current| !planner.owns(current)) {
+            return Ok(preview);
+        }
+
+        let operator = folder.existing_operator()?.map(|operator| operator.account());
+        let tool = current.as_ref().map(|current| &current.tool);
+        if let Some(tool) = tool
+            && !options.force
+            && !holds_vouchers(folder, tool)?
+        {
+            check_nothing_at_stake(registry, &tool.state).await?;
+        }
+        preview.record.operator = operator.map(|operator| operator.address());
+        let cost = registry.publishing_cost(signer, tool, &preview.record).await?;
+        (preview.fees, preview.storage_deposit) = (cost.fee, cost.storage_deposit);
+        preview.operator_funds = self.missing_funds(operator, options.operator_funds).await?;
+        Ok(preview)
     }
 
     /// Runs `change`, which offers the signer's `tool` to a new owner or replaces its operator or
@@ -115,11 +147,11 @@ impl Seller {
         mut record: ToolDefinition,
         planner: &Planner<'_>,
     ) -> Result<(ToolDefinition, Result<(), client::Error>)> {
-        let Planner { registry, signer, folder, options } = *planner;
+        let Planner { registry, signer, folder, options, .. } = *planner;
         let (id, operator) = (record.tool_id, folder.operator()?.account());
         record.operator = Some(operator.address());
         record.validate_for_registration()?;
-        let missing = self.missing_funds(operator, options.operator_funds).await?;
+        let missing = self.missing_funds(Some(operator), options.operator_funds).await?;
         let fund = async {
             if !missing.is_zero() {
                 registry.chain().transfer(signer, operator, missing).await?;
@@ -163,7 +195,11 @@ impl Seller {
     }
 
     /// What fills the operator's account up, once it has less than half of what it should.
-    async fn missing_funds(&self, operator: Account, wanted: Option<Amount>) -> Result<Amount> {
+    async fn missing_funds(
+        &self,
+        operator: Option<Account>,
+        wanted: Option<Amount>,
+    ) -> Result<Amount> {
         let (wanted, reserve) = match wanted {
             Some(wanted) => (wanted.0, 0),
             None => {
@@ -174,7 +210,10 @@ impl Seller {
                 (fee.0.saturating_mul(OPERATOR_FEES), operator::reserve(fee, &owing).0)
             }
         };
-        let held = self.registry.chain().balance(operator).await?.spendable.0;
+        let held = match operator {
+            Some(operator) => self.registry.chain().balance(operator).await?.spendable.0,
+            None => 0,
+        };
         let is_low = held < (wanted / 2).saturating_add(reserve);
         Ok(Amount(if is_low { wanted.saturating_add(reserve) - held } else { 0 }))
     }

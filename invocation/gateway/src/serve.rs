@@ -1,5 +1,6 @@
 //! HTTP: the routes, and the bounds that every request is held to.
 
+mod discovery;
 mod http;
 mod mcp;
 mod rate;
@@ -41,6 +42,8 @@ pub(crate) async fn serve(
     let no_route = "there is no such route: POST to /tools/{id}/call/{function}";
     let router = Router::new()
         .route("/health", get(http::health))
+        .route("/metrics", get(http::metrics))
+        .merge(discovery::routes(handler.clone()))
         .route("/tools/{id}", get(http::describe))
         .route("/tools/{id}/call/{function}", post(http::call))
         .route("/tools/{id}/mcp", mcp::route(handler.clone()))

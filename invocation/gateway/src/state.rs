@@ -6,7 +6,7 @@ use toolbooth_client::Registry;
 
 use crate::{
     catalogue::Catalogue, chain::ChainView, config::Config, folder::SettingsFile, ledger::Ledger,
-    operator::Operator,
+    log::CallLog, operator::Operator, telemetry::Telemetry,
 };
 
 pub(crate) struct GatewayState {
@@ -17,4 +17,6 @@ pub(crate) struct GatewayState {
     pub(crate) catalogue: Catalogue,
     pub(crate) chain: ChainView,
     pub(crate) ledger: Arc<Ledger>,
+    pub(crate) log: CallLog,
+    pub(crate) telemetry: Telemetry,
 }

@@ -10,7 +10,7 @@ use toolbooth_protocol::Amount;
 
 use super::approved;
 use crate::{
-    commands::source::secret_from_env, output, session::Session, settings::duration,
+    commands::source::named_secret, output, session::Session, settings::duration,
     tool_name::ToolName,
 };
 
@@ -20,9 +20,9 @@ pub(super) enum Secret {
     Set {
         /// An approved tool's id or name
         tool: ToolName,
-        /// The environment variable that holds the secret
-        #[arg(long, value_name = "VAR")]
-        secret_env: String,
+        /// The environment variable that holds the secret. If the tool has several, SCHEME is a label from `list`
+        #[arg(long, value_name = "[SCHEME=]VAR", required = true)]
+        secret_env: Vec<String>,
     },
     /// List the tools that have a secret. No command prints one
     List,
@@ -35,9 +35,9 @@ pub(super) enum Secret {
 
 impl Secret {
     pub(super) fn run(self, session: &Session, folder: &Folder) -> Result<()> {
-        let (tool, secret) = match self {
-            Self::Set { tool, secret_env } => (tool, Some(secret_from_env(&secret_env)?)),
-            Self::Remove { tool } => (tool, None),
+        let (tool, flags) = match self {
+            Self::Set { tool, secret_env } => (tool, secret_env),
+            Self::Remove { tool } => (tool, Vec::new()),
             Self::List => {
                 session.out.list(&folder.secrets()?, ["Name", "Id", "Kind", "Label"], |secret| {
                     let auth = json!(secret.upstream_auth);
@@ -48,8 +48,17 @@ impl Secret {
                 return Ok(());
             }
         };
-        let (id, sealed) = (approved(folder, &tool)?, secret.is_some());
-        folder.set_secret(id, secret.as_ref())?;
+        let secrets = flags.iter().map(|flag| named_secret(flag)).collect::<Result<Vec<_>>>()?;
+        let (id, sealed) = (approved(folder, &tool)?, !secrets.is_empty());
+        if !sealed {
+            folder.set_secret(id, None)?;
+        }
+        for (scheme, secret) in &secrets {
+            match scheme {
+                Some(scheme) => folder.set_named_secret(id, scheme, secret)?,
+                None => folder.set_secret(id, Some(secret))?,
+            }
+        }
         let done = if sealed { "Sealed for" } else { "Removed from" };
         session.out.one(&json!({ "tool_id": id, "sealed": sealed }), &[(done, id.to_string())]);
         Ok(())

@@ -5,6 +5,7 @@ use reqwest::Url;
 use toolbooth_gateway::{AddOptions, Added, Folder, Seller};
 use toolbooth_protocol::{Amount, Revision};
 
+use super::preview;
 use crate::{
     commands::{
         record_file::Terms,
@@ -19,6 +20,7 @@ use crate::{
 #[derive(clap::Args)]
 // A registered tool's functions can be chosen with no source.
 #[command(mut_arg("only", |only| only.requires(clap::builder::Resettable::Reset)))]
+#[command(mut_arg("exclude", |exclude| exclude.requires(clap::builder::Resettable::Reset)))]
 pub(super) struct Add {
     /// A registered tool, to approve as it is now, or to give the source that is named
     #[arg(conflicts_with_all = ["native", "name"])]
@@ -26,7 +28,7 @@ pub(super) struct Add {
     #[command(flatten)]
     source: Source,
     /// Sell a built-in tool: keccak256 or text_stats
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["from_mcp", "from_openapi"])]
+    #[arg(long, value_name = "NAME", group = "import", conflicts_with_all = ["endpoint", "per_call"])]
     native: Option<String>,
     #[command(flatten)]
     terms: Terms,
@@ -39,6 +41,15 @@ pub(super) struct Add {
     /// Sell every function from now on, those that were left out too
     #[arg(long, conflicts_with = "only")]
     all_functions: bool,
+    /// Set an argument in every call, and hide it from buyers; repeat it for more
+    #[arg(long, value_name = "ARGUMENT=VALUE", value_parser = assignment)]
+    fix: Vec<(String, String)>,
+    /// Let buyers set a fixed argument again
+    #[arg(long, value_name = "ARGUMENT")]
+    unfix: Vec<String>,
+    /// Show what would be sold, published and paid, and change nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
     /// Approve only this revision; needed for another owner's tool that runs a command
     #[arg(long, value_name = "N", requires = "tool")]
     revision: Option<u32>,
@@ -69,8 +80,16 @@ impl Add {
         (options.public_url, options.revision) = (self.public_url, self.revision.map(Revision));
         (options.refresh, options.all_functions) = (self.refresh, self.all_functions);
         (options.operator_funds, options.force) = (self.operator_funds, self.force);
+        (options.fix, options.unfix) = (self.fix, self.unfix);
 
         let seller = Seller::new(registry.clone(), signer, folder.clone());
+        if self.dry_run {
+            let preview = seller.preview(&options).await.map_err(source::advise)?;
+            source::warn(&preview.warnings);
+            source::warn_if_open(&preview.record).await;
+            preview::print(session.out, &preview);
+            return Ok(());
+        }
         let Added { record, warnings, .. } = seller.add(&options).await.map_err(source::advise)?;
         source::warn(&warnings);
         source::warn_if_open(&record).await;
@@ -88,4 +107,9 @@ impl Add {
         });
         Ok(())
     }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected ARGUMENT=VALUE")?;
+    Ok((name.trim().into(), value.into()))
 }

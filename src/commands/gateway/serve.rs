@@ -51,6 +51,12 @@ pub(super) struct Serve {
     /// Refund a payer who asks to close at once, even if the channel owes less than that costs
     #[arg(long)]
     always_close: bool,
+    /// Days for which the call log keeps a line; 0 turns it off [default: 30]
+    #[arg(long, value_name = "N")]
+    log_days: Option<u32>,
+    /// Let pages of this origin, or with * of any, use the tools as MCP servers; repeat it for more
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
 }
 
 impl Serve {
@@ -82,6 +88,8 @@ impl Serve {
         config.check_every = self.check_every.unwrap_or(config.check_every);
         config.stored_answer_bytes = self.max_stored_answers.unwrap_or(config.stored_answer_bytes);
         (config.claim_at, config.always_close) = (self.claim_at, self.always_close);
+        config.log_days = self.log_days.unwrap_or(config.log_days);
+        config.allowed_origins = self.allow_origin.clone();
         config
     }
 }

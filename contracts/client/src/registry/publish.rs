@@ -9,7 +9,7 @@ use toolbooth_protocol::{
 };
 
 use super::{Registry, UNFINALIZED_TRANSACTIONS};
-use crate::{Error, Receipt, Signer, error::Result};
+use crate::{Cost, Error, Receipt, Signer, error::Result};
 
 /// Registrations in one transaction: a quarter of a block's proof size, at most.
 const REGISTRATIONS_PER_MESSAGE: usize = 16;
@@ -80,21 +80,7 @@ impl Registry {
         current: &Tool,
         record: &ToolDefinition,
     ) -> Result<Option<Receipt>> {
-        record.validate_for_registration()?;
-        if record.creator_wallet.is_none() && current.state.wallet.is_some() {
-            return Err(ToolError::MissingCreatorWallet.into());
-        }
-        let functions = pack_functions(&record.functions)?;
-        let hash = functions.as_ref().map(|packed| packed.hash);
-        let kept = current.listing.manifest.clone().filter(|manifest| Some(manifest.hash) == hash);
-        let new_functions = functions.filter(|_| kept.is_none());
-
-        let listing = record.to_listing(kept)?;
-        let mut change = Change {
-            price: Some(record.price_per_call).filter(|price| *price != current.state.price),
-            wallet: record.creator_wallet.filter(|wallet| Some(*wallet) != current.state.wallet),
-            listing: (listing != current.listing || new_functions.is_some()).then_some(listing),
-        };
+        let (mut change, new_functions) = difference(current, record)?;
         if change == Change::default() {
             return Ok(None);
         }
@@ -105,6 +91,44 @@ impl Registry {
             change.listing = Some(record.to_listing(self.upload(signer, new_functions).await?)?);
         }
         self.change(signer, current, &change).await.map(Some)
+    }
+
+    /// What [`update`](Self::update) would cost or, with no `current` tool, [`register`](Self::register).
+    /// This sends nothing.
+    pub async fn publishing_cost(
+        &self,
+        signer: &Signer,
+        current: Option<&Tool>,
+        record: &ToolDefinition,
+    ) -> Result<Cost> {
+        record.validate_for_registration()?;
+        let (change, functions) = match current {
+            Some(current) => difference(current, record)?,
+            None => (Change::default(), pack_functions(&record.functions)?),
+        };
+        let parts = functions.iter().flat_map(|functions| &functions.parts);
+        let mut calls = Vec::from_iter(parts.map(|part| self.call("upload", part)));
+        // Where the parts will be does not change the cost.
+        let manifest = functions.map(|PackedFunctions { hash, parts, .. }| Manifest {
+            hash,
+            parts: vec![PartRef { block: 0, sequence: 0 }; parts.len()],
+        });
+        match current.map(|current| &current.state) {
+            None => calls.push(self.call("register", vec![record.to_registration(manifest)?])),
+            Some(_) if change == Change::default() => {}
+            Some(tool) => {
+                let listing = manifest.map(|it| record.to_listing(Some(it))).transpose()?;
+                let change = Change { listing: listing.or(change.listing), ..change };
+                calls.push(self.call("update", (tool.id, tool.revision, change)));
+            }
+        }
+        let mut total = Cost::default();
+        for call in &calls {
+            let cost = self.chain.cost(signer, call, false).await?;
+            total.fee = total.fee.checked_add(cost.fee)?;
+            total.storage_deposit = total.storage_deposit.checked_add(cost.storage_deposit)?;
+        }
+        Ok(total)
     }
 
     /// Applies `change` to the signer's tool, if it is still as `current` has it.
@@ -133,6 +157,29 @@ impl Registry {
         let parts = try_join_all(calls.into_iter().map(upload)).await?;
         Ok(Some(Manifest { hash: functions.hash, parts }))
     }
+}
+
+/// What turns `current` into `record`, and the functions to upload first. Its listing lacks those.
+fn difference(
+    current: &Tool,
+    record: &ToolDefinition,
+) -> Result<(Change, Option<PackedFunctions>)> {
+    record.validate_for_registration()?;
+    if record.creator_wallet.is_none() && current.state.wallet.is_some() {
+        return Err(ToolError::MissingCreatorWallet.into());
+    }
+    let functions = pack_functions(&record.functions)?;
+    let hash = functions.as_ref().map(|packed| packed.hash);
+    let kept = current.listing.manifest.clone().filter(|manifest| Some(manifest.hash) == hash);
+    let new_functions = functions.filter(|_| kept.is_none());
+
+    let listing = record.to_listing(kept)?;
+    let change = Change {
+        price: Some(record.price_per_call).filter(|price| *price != current.state.price),
+        wallet: record.creator_wallet.filter(|wallet| Some(*wallet) != current.state.wallet),
+        listing: (listing != current.listing || new_functions.is_some()).then_some(listing),
+    };
+    Ok((change, new_functions))
 }
 
 /// Groups registrations, in order, into as few messages as fit.

@@ -92,8 +92,13 @@ impl RawFields<'_> {
     }
 
     /// Reads the record. It does not apply the wallet rule, since an update may rely on the
-    /// wallet that the chain already has.
-    pub(super) fn read(&self, overrides: &Overrides, place: String) -> Result<Draft, RecordError> {
+    /// wallet that the chain already has. What it leaves out is as in `current`, if that is given.
+    pub(super) fn read(
+        &self,
+        overrides: &Overrides,
+        current: Option<&ToolDefinition>,
+        place: String,
+    ) -> Result<Draft, RecordError> {
         let mut fields = self.parse()?;
         // A blank price stays, and is refused: it must not make a tool free.
         let is_none =
@@ -110,11 +115,14 @@ impl RawFields<'_> {
         }
         let wallet = take_account(&mut fields, "creator_wallet")?;
         take_account(&mut fields, "operator")?;
+        given.extend(fields.keys().cloned());
+        if let Value::Object(current) = json!(current) {
+            fields.extend(current.into_iter().filter(|(key, _)| !given.contains(key)));
+        }
         for key in ["name", "tool_type"] {
             ensure(fields.contains_key(key), key, "is required")?;
         }
 
-        given.extend(fields.keys().cloned());
         let mut definition: ToolDefinition = from_value(fields.into())?;
         let warnings = warnings(&definition);
         definition.spawn_spec.take_if(|_| definition.tool_type != ToolType::McpStdio);

@@ -7,7 +7,7 @@ use std::{collections::HashMap, fmt, path::Path};
 use serde_json::value::RawValue;
 
 use self::tables::toml_to_json;
-use super::{Draft, Overrides, RecordError, fields::RawFields};
+use super::{Draft, Overrides, RecordError, ToolDefinition, fields::RawFields};
 
 /// How a file of records is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +60,25 @@ pub fn read_records(
     format: FileFormat,
     overrides: &Overrides,
 ) -> Result<Vec<Draft>, Vec<Problem>> {
+    read(text, format, overrides, None)
+}
+
+/// As [`read_records`], for a file that needs only the keys in which it differs from `current`.
+pub fn read_changes(
+    text: &str,
+    format: FileFormat,
+    overrides: &Overrides,
+    current: &ToolDefinition,
+) -> Result<Vec<Draft>, Vec<Problem>> {
+    read(text, format, overrides, Some(current))
+}
+
+fn read(
+    text: &str,
+    format: FileFormat,
+    overrides: &Overrides,
+    current: Option<&ToolDefinition>,
+) -> Result<Vec<Draft>, Vec<Problem>> {
     if text.contains('\0') {
         return Err(vec![file_problem("encoding", "it looks like UTF-16: save it as UTF-8")]);
     }
@@ -76,13 +95,15 @@ pub fn read_records(
 
     let (mut drafts, mut problems) = (Vec::new(), Vec::new());
     for (index, (json, line)) in records.map_err(|problem| vec![problem])?.into_iter().enumerate() {
-        match read_record(json, index + 1, line, overrides) {
+        match read_record(json, index + 1, line, overrides, current) {
             Ok(draft) => drafts.push(draft),
             Err(problem) => problems.push(problem),
         }
     }
-    problems.extend(repeats(&drafts, "name", |draft| draft.definition.name.clone()));
-    problems.extend(repeats(&drafts, "tool_id", |draft| draft.definition.tool_id.to_string()));
+    if current.is_none() {
+        problems.extend(repeats(&drafts, "name", |draft| draft.definition.name.clone()));
+        problems.extend(repeats(&drafts, "tool_id", |draft| draft.definition.tool_id.to_string()));
+    }
     if drafts.is_empty() && problems.is_empty() {
         problems.push(file_problem("records", "there are none"));
     }
@@ -94,6 +115,7 @@ fn read_record(
     number: usize,
     line: Option<usize>,
     overrides: &Overrides,
+    current: Option<&ToolDefinition>,
 ) -> Result<Draft, Problem> {
     let fields = serde_json::from_str::<RawFields<'_>>(json).ok();
     let name = fields.as_ref().and_then(RawFields::name);
@@ -105,7 +127,7 @@ fn read_record(
     );
     fields
         .ok_or_else(|| RecordError::field("record", "expected an object with name and tool_type"))
-        .and_then(|fields| fields.read(overrides, place.clone()))
+        .and_then(|fields| fields.read(overrides, current, place.clone()))
         .map_err(|error| Problem { place, error })
 }
 

@@ -4,13 +4,11 @@ use proptest::{prelude::*, sample::select, test_runner::TestRunner};
 use serde_json::{Map, Value, json};
 use toolbooth_transport::Code;
 
-use super::{
-    COSTLY_CHECKS, InputSchema, QUICK_STEPS, STEPS, THREADS, check::Verdict, split::split,
-};
+use super::{COSTLY_CHECKS, JsonSchema, QUICK_STEPS, STEPS, THREADS, check::Verdict, split::split};
 
 fn verdict(schema: &Value, arguments: &Value, steps: u64) -> Verdict {
     assert!(split(schema).is_some(), "it does not compile: {schema}");
-    InputSchema::new(schema.clone()).verdict(arguments, steps)
+    JsonSchema::new(schema.clone()).verdict(arguments, steps)
 }
 
 fn complaint(schema: &Value, arguments: &Value) -> String {
@@ -240,8 +238,7 @@ fn the_split_schema_means_what_the_whole_one_does() {
     let mut runner = TestRunner::new(toolbooth_seeded::cases(500));
     let cases = (schemas(), prop::collection::vec(values(), 20));
     let ran = runner.run(&cases, |(schema, values)| {
-        let (whole, split) =
-            (jsonschema::validator_for(&schema).unwrap(), InputSchema::new(schema));
+        let (whole, split) = (jsonschema::validator_for(&schema).unwrap(), JsonSchema::new(schema));
         for value in values {
             let verdict = split.verdict(&value, STEPS);
             prop_assert!(matches!(verdict, Verdict::Valid | Verdict::Invalid(_)), "{value}");
@@ -254,7 +251,7 @@ fn the_split_schema_means_what_the_whole_one_does() {
 
 #[tokio::test]
 async fn costly_checks_queue_up_to_a_limit_and_never_delay_a_quick_one() {
-    let schema = InputSchema::new(json!({ "items": { "type": "integer" } }));
+    let schema = JsonSchema::new(json!({ "items": { "type": "integer" } }));
     let large = Value::from(vec![0; QUICK_STEPS as usize]);
     let every_thread = THREADS.costly.available_permits() as u32;
     let taken = THREADS.costly.acquire_many(every_thread).await.unwrap();

@@ -1,22 +1,22 @@
 //! One tool's upstream, and what is known of its health.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
-use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 use tokio::{
     sync::{OnceCell, Semaphore},
     time::timeout,
 };
 use toolbooth_protocol::ToolDefinition;
-use toolbooth_transport::{self as transport, Code, Output, Problem, Relay, Upstream};
+use toolbooth_transport::{self as transport, CallOrigin, Code, Output, Problem, Relay, Upstream};
 
 use super::functions::Functions;
 use crate::{
     config::{Config, MAX_CALL_TIME},
     error::Result,
+    fixed::FixedArguments,
     folder::UpstreamSecrets,
 };
 
@@ -25,7 +25,10 @@ pub(crate) struct Backend {
     pub(crate) record: ToolDefinition,
     /// This tool's share of the gateway's concurrency.
     pub(crate) slots: Semaphore,
+    pub(crate) fixed: FixedArguments,
     upstream: Upstream,
+    /// The functions whose last result did not fit their `outputSchema`.
+    misfits: Mutex<BTreeSet<String>>,
     /// Empty until the upstream has answered, and again after a check that it failed.
     live: Mutex<Arc<OnceCell<Arc<Functions>>>>,
     /// Why it is empty, if the upstream has been tried.
@@ -34,10 +37,25 @@ pub(crate) struct Backend {
 }
 
 impl Backend {
-    pub(super) fn new(record: ToolDefinition, upstream: Upstream, config: &Config) -> Self {
+    pub(super) fn new(
+        record: ToolDefinition,
+        private: &UpstreamSecrets,
+        config: &Config,
+    ) -> Result<Self> {
+        let (upstream, fixed) =
+            (private.upstream(&record, config)?, private.fixed.clone().unwrap_or_default());
         let slots = Semaphore::new(config.concurrency.get().div_ceil(2) as usize);
-        let (live, failure) = Default::default();
-        Self { record, slots, upstream, live, failure, patience: config.call_timeout }
+        let (misfits, live, failure) = Default::default();
+        Ok(Self {
+            record,
+            slots,
+            fixed,
+            upstream,
+            misfits,
+            live,
+            failure,
+            patience: config.call_timeout,
+        })
     }
 
     /// The functions as last checked. Without a good check, this makes one, so that nobody is
@@ -72,16 +90,19 @@ impl Backend {
     /// Runs a function. It always returns in time, since a closing channel waits for it.
     pub(crate) async fn call(
         &self,
+        origin: CallOrigin,
         function: &str,
-        arguments: Map<String, Value>,
+        mut arguments: Map<String, Value>,
         relay: Option<Relay>,
     ) -> Result<Output, Problem> {
-        let call = self.upstream.call(function, arguments, relay).inspect_err(|error| {
-            // That is as good as a failed check, so the next caller is not asked to pay.
-            if let transport::Error::Unreachable(_) = error {
-                self.remember(Err(Problem::new(Code::UpstreamFailed, error.to_string())));
-            }
-        });
+        self.fixed.add_to(function, &mut arguments);
+        let call =
+            self.upstream.call_from(origin, function, arguments, relay).inspect_err(|error| {
+                // That is as good as a failed check, so the next caller is not asked to pay.
+                if let transport::Error::Unreachable(_) = error {
+                    self.remember(Err(Problem::new(Code::UpstreamFailed, error.to_string())));
+                }
+            });
         let output = within(MAX_CALL_TIME, call).await?;
         if output.is_error() {
             let mut problem = Problem::new(Code::ToolFailed, "the tool reported an error");
@@ -91,26 +112,58 @@ impl Backend {
         Ok(output)
     }
 
+    /// Fails a result that the function's own `outputSchema` rules out, and tells the seller.
+    pub(crate) async fn check_result(
+        &self,
+        functions: &Functions,
+        name: &str,
+        output: &Output,
+    ) -> Result<(), Problem> {
+        let Some(misfit) = functions.misfit(name, output).await else {
+            self.misfits.lock().remove(name);
+            return Ok(());
+        };
+        if self.misfits.lock().insert(name.into()) {
+            let id = self.record.tool_id;
+            tracing::warn!(
+                "tool {id}: a result of {name:?} does not fit its outputSchema: {misfit:?}"
+            );
+        }
+        Err(Problem::new(
+            Code::UpstreamFailed,
+            "the tool's result does not fit its own outputSchema",
+        ))
+    }
+
+    /// A function whose last result failed that check, if there is one.
+    pub(crate) fn misfit(&self) -> Option<String> {
+        self.misfits.lock().first().cloned()
+    }
+
+    /// Whether the tool is known to have this function.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        match self.live.lock().get() {
+            Some(functions) => functions.get(name).is_some(),
+            None => self.record.functions.iter().any(|function| function.name() == name),
+        }
+    }
+
     async fn list(&self) -> Result<Arc<Functions>, transport::Error> {
-        Ok(Arc::new(Functions::new(&self.record.functions, self.upstream.functions().await?)))
+        let live = self.upstream.functions().await?;
+        Ok(Arc::new(Functions::new(&self.record.functions, live, &self.fixed)))
     }
 }
 
 impl UpstreamSecrets {
-    /// The way to the tool of `record`, at its real address and with its secret.
-    pub(crate) fn upstream(self, record: &ToolDefinition, config: &Config) -> Result<Upstream> {
-        let mut reached = record.clone();
-        if let Some(endpoint) = self.endpoint {
-            reached.endpoint = Some(endpoint.expose_secret().into());
-        }
-        let mut options = transport::UpstreamOptions::default();
-        options.secret = self.secret;
+    /// The way to the tool of `record`, at its real address and with its keys.
+    pub(crate) fn upstream(&self, record: &ToolDefinition, config: &Config) -> Result<Upstream> {
+        let mut options = self.options();
         options.timeout = config.call_timeout;
         options.reply_bytes = config.reply_bytes;
         options.natives = config.natives.clone();
         // The operator approved this very address.
         options.reach = transport::Reach::Anywhere;
-        Ok(Upstream::new(&reached, options)?)
+        Ok(Upstream::new(&self.revealed(record), options)?)
     }
 }
 
@@ -126,7 +179,11 @@ async fn within<T>(
         Ok(Ok(Err(transport::Error::InvalidArguments(why)))) => {
             Err(Problem::new(Code::InvalidArguments, why))
         }
-        Ok(Ok(Err(error))) => Err(Problem::new(Code::UpstreamFailed, error.to_string())),
+        Ok(Ok(Err(error))) => {
+            let mut problem = Problem::new(Code::UpstreamFailed, error.to_string());
+            problem.retry_after = error.retry_after().map(Into::into);
+            Err(problem)
+        }
         Ok(Err(_)) => Err(Problem::new(Code::UpstreamFailed, "the tool crashed")),
     }
 }

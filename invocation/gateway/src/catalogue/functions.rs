@@ -1,44 +1,77 @@
-//! A tool's registered functions, held against its live ones and against callers' arguments.
+//! A tool's registered functions, held against its live ones, callers' arguments and its results.
 
 use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 use toolbooth_protocol::Function;
-use toolbooth_transport::{Code, Problem};
+use toolbooth_transport::{ArgumentNames, Code, Output, Problem, needs_task};
 
-use crate::arguments::InputSchema;
+use super::meaning::meaning;
+use crate::{arguments::JsonSchema, fixed::FixedArguments};
 
 pub(crate) struct Functions {
     /// The registered functions, or the live ones of a tool that registers none.
     pub(crate) listed: Vec<Function>,
-    schemas: HashMap<String, Schema>,
+    /// By name, each with its place in `listed`.
+    states: HashMap<String, (usize, State)>,
 }
 
-enum Schema {
-    Unchanged(Arc<InputSchema>),
+enum State {
+    Unchanged {
+        input: Arc<JsonSchema>,
+        output: Option<Arc<JsonSchema>>,
+    },
     /// The upstream no longer has this function with these schemas.
     Changed,
+    NeedsTask,
 }
 
 impl Functions {
-    pub(crate) fn new(registered: &[Function], live: Vec<Function>) -> Self {
-        let shapes: HashMap<_, _> = live.iter().map(|live| (live.name(), shape(live))).collect();
-        let listed = if registered.is_empty() { &live } else { registered };
-        let schema = |function: &Function| match shapes.get(function.name()) {
-            Some(live) if *live == shape(function) => {
-                let source = function.0.get("inputSchema").cloned();
-                Schema::Unchanged(InputSchema::new(source.unwrap_or(true.into())))
+    pub(crate) fn new(
+        registered: &[Function],
+        live: Vec<Function>,
+        fixed: &FixedArguments,
+    ) -> Self {
+        let listed = if registered.is_empty() { live.clone() } else { registered.to_vec() };
+        let mut live: HashMap<_, _> =
+            live.into_iter().map(|it| (it.name().to_owned(), it)).collect();
+        let mut state = |function: &Function| {
+            let Some(mut live) = live.remove(function.name()) else { return State::Changed };
+            if needs_task(&live) {
+                return State::NeedsTask;
             }
-            _ => Schema::Changed,
+            // A REST service lists nothing, so its live functions are the record's own.
+            if live != *function {
+                ArgumentNames::of(function).rename_in(&mut live);
+                fixed.hide_in(&mut live);
+                if meanings(&live) != meanings(function) {
+                    return State::Changed;
+                }
+            }
+            let schema = |key| function.0.get(key).filter(|it| it.is_object()).cloned();
+            let input = JsonSchema::new(schema("inputSchema").unwrap_or(true.into()));
+            State::Unchanged { input, output: schema("outputSchema").map(JsonSchema::new) }
         };
-        let schemas = listed.iter().map(|it| (it.name().to_owned(), schema(it))).collect();
-        Self { listed: listed.to_vec(), schemas }
+        let states =
+            listed.iter().enumerate().map(|(index, it)| (it.name().into(), (index, state(it))));
+        Self { states: states.collect(), listed }
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Function> {
+        self.states.get(name).map(|(index, _)| &self.listed[*index])
+    }
+
+    /// Those that can be bought now.
+    pub(crate) fn for_sale(&self) -> impl Iterator<Item = &Function> {
+        self.listed
+            .iter()
+            .filter(|it| matches!(self.state(it.name()), Some(State::Unchanged { .. })))
     }
 
     /// The names of those whose live schema is not the registered one.
     pub(crate) fn changed(&self) -> Vec<&str> {
         let names = self.listed.iter().map(Function::name);
-        names.filter(|name| matches!(self.schemas.get(*name), Some(Schema::Changed))).collect()
+        names.filter(|name| matches!(self.state(name), Some(State::Changed))).collect()
     }
 
     /// Checks a call, and gives its arguments back. A function that has changed is not sold, but
@@ -49,20 +82,37 @@ impl Functions {
         arguments: Value,
         paid: bool,
     ) -> Result<Value, Problem> {
-        match self.schemas.get(name) {
+        match self.state(name) {
             None => Err(Problem::new(Code::UnknownFunction, "the tool has no such function")),
-            Some(Schema::Changed) if paid => Err(Problem::new(
+            Some(State::NeedsTask) => Err(Problem::new(
+                Code::ToolUnavailable,
+                "the function runs only as an MCP task, which a gateway does not serve",
+            )),
+            Some(State::Changed) if paid => Err(Problem::new(
                 Code::SchemaChanged,
                 "the function is no longer the one that was registered, and is not sold until its owner updates it",
             )),
-            Some(Schema::Changed) => Ok(arguments),
-            Some(Schema::Unchanged(schema)) => schema.check(arguments).await,
+            Some(State::Changed) => Ok(arguments),
+            Some(State::Unchanged { input, .. }) => input.check(arguments).await,
         }
+    }
+
+    /// Why a buyer's client would throw this result away, if it would.
+    pub(crate) async fn misfit(&self, name: &str, result: &Output) -> Option<String> {
+        let State::Unchanged { output: Some(schema), .. } = self.state(name)? else { return None };
+        match result.0.get("structuredContent") {
+            Some(structured) => schema.misfit(structured.clone()).await,
+            // Only an object could be structured content before MCP 2026-07-28.
+            None if self.get(name)?.0["outputSchema"]["type"] != "object" => None,
+            None => Some("it has no structuredContent".into()),
+        }
+    }
+
+    fn state(&self, name: &str) -> Option<&State> {
+        self.states.get(name).map(|(_, state)| state)
     }
 }
 
-/// Both schemas in the form that the chain holds, where `1.0` is `1`.
-fn shape(function: &Function) -> Option<Vec<u8>> {
-    let schemas = ["inputSchema", "outputSchema"].map(|key| function.0.get(key));
-    serde_json_canonicalizer::to_vec(&schemas).ok()
+fn meanings(function: &Function) -> [Option<Vec<u8>>; 2] {
+    ["inputSchema", "outputSchema"].map(|key| meaning(function.0.get(key).unwrap_or(&Value::Null)))
 }

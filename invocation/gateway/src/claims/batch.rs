@@ -1,10 +1,13 @@
 //! Claims and closes that are sent together.
 
 use futures::future::{join, join_all};
-use toolbooth_client::{self as client, Registry, Signer};
-use toolbooth_protocol::{Amount, ChannelId, Claim, ToolError};
+use toolbooth_client::{self as client, Claimed, Receipt, Registry, Signer};
+use toolbooth_protocol::{Amount, ChannelId, Claim, ToolError, ToolId};
 
-use crate::{error::Result, ledger::ChannelCharges};
+use crate::{
+    error::Result,
+    ledger::{ChannelCharges, Fee, shares},
+};
 
 /// Channels that the contract refused, each with its reason.
 pub(crate) type Refused = Vec<(ChannelId, ToolError)>;
@@ -14,26 +17,42 @@ pub(crate) struct Batch {
     claims: Vec<Claim>,
     /// Those to close that owe nothing.
     closes: Vec<ChannelId>,
+    /// The tool of each claim and close.
+    tools: Vec<ToolId>,
 }
 
 impl Batch {
     pub(crate) fn add(&mut self, charges: &ChannelCharges, close: bool) {
         match charges.claim(close) {
             Some(claim) => self.claims.push(claim),
-            None => self.closes.extend(close.then_some(charges.id)),
+            None if close => self.closes.push(charges.id),
+            None => return,
         }
+        self.tools.push(charges.tool);
     }
 
-    /// Sends all its transactions at once, so that they share one wait for finality. Returns the
-    /// channels that the contract refused, other than those that were closed already.
-    pub(crate) async fn send(&self, registry: &Registry, signer: &Signer) -> Result<Refused> {
+    /// Sends all its transactions at once, so that they share one wait for finality. Returns what
+    /// they cost, and the channels that the contract refused, other than those that were closed already.
+    pub(crate) async fn send(
+        &self,
+        registry: &Registry,
+        signer: &Signer,
+    ) -> (Vec<Fee>, Result<Refused>) {
         // A registry without channels refuses even an empty claim.
-        if self.outcomes().next().is_none() {
-            return Ok(Vec::new());
+        if self.tools.is_empty() {
+            return (Vec::new(), Ok(Vec::new()));
         }
         let closes = join_all(self.closes.iter().map(|id| registry.close_channel(signer, *id)));
         let (claimed, closed) = join(registry.claim(signer, &self.claims), closes).await;
+        let receipts = claimed.iter().flat_map(|it| &it.receipts).chain(closed.iter().flatten());
+        (shares(&Vec::from_iter(receipts.copied()), &self.tools), self.refused(claimed, closed))
+    }
 
+    fn refused(
+        &self,
+        claimed: Result<Claimed, client::Error>,
+        closed: Vec<Result<Receipt, client::Error>>,
+    ) -> Result<Refused> {
         let mut refused = claimed?.skipped;
         for (id, closed) in self.closes.iter().zip(closed) {
             match closed {

@@ -2,9 +2,8 @@
 
 use toolbooth_protocol::{Amount, ChannelStatus};
 
-use crate::{config::Config, operator::Funds};
+use crate::{clock::DAY_SECS, config::Config, operator::Funds};
 
-const DAY_SECS: u64 = 24 * 60 * 60;
 /// Fees that an open channel must owe to be claimed at once, and after a day.
 const FEES_AT_ONCE: u128 = 100;
 const FEES_AFTER_A_DAY: u128 = 5;

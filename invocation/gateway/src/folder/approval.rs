@@ -10,16 +10,6 @@ use url::Url;
 
 use super::seal::Sealed;
 
-/// What a gateway knows of a tool and the chain does not.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct UpstreamSecrets {
-    /// Where the tool really answers, if that is not the record's `endpoint`.
-    pub endpoint: Option<SecretString>,
-    /// What the record's `upstream_auth` labels.
-    pub secret: Option<SecretString>,
-}
-
 /// All that can be told of a sealed secret.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -44,19 +34,31 @@ pub(crate) struct Approval {
     pub(super) selection: Option<Selection>,
     /// Where an `api` tool's OpenAPI document is.
     pub(super) document: Option<Sealed>,
+    /// The keys that take the place of `secret`, and the servers that routes name.
+    pub(super) access: Option<Sealed>,
+    /// What can be told of each of those keys, and whether it is set.
+    #[serde(default)]
+    pub(super) keys: Vec<(UpstreamAuth, bool)>,
+    pub(super) fixed: Option<Sealed>,
 }
 
-/// How a tool's functions were chosen. It says nothing of functions that were registered otherwise.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Selection {
-    pub(super) manifest: Option<Hash>,
+/// What the seller chose of a tool's source.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Selection {
+    /// The functions that `only` led to. It says nothing of any that were registered otherwise.
+    pub(crate) manifest: Option<Hash>,
     /// Empty for all.
-    pub(super) only: Vec<String>,
+    pub(crate) only: Vec<String>,
+    #[serde(default)]
+    pub(crate) exclude: Vec<String>,
+    /// Whether the endpoint takes the place of the document's server.
+    #[serde(default)]
+    pub(crate) own_endpoint: bool,
 }
 
 /// Where a tool's functions came from, for a later refresh.
 pub(crate) struct Provenance {
-    pub(crate) only: Vec<String>,
+    pub(crate) selection: Selection,
     /// `None` keeps the one that is known.
     pub(crate) document: Option<SecretString>,
 }
@@ -108,6 +110,12 @@ impl Pinned {
     }
 }
 
+/// Whether the origin or program of one record is the other's, so that it may have the same keys.
+pub(crate) fn is_same_upstream(ours: &ToolDefinition, theirs: &ToolDefinition) -> bool {
+    let recipient = |record| Pinned::of(record).secret_purpose(ours.tool_id, None);
+    recipient(ours) == recipient(theirs)
+}
+
 /// Whether the record names a gateway, its own or an earlier one, in place of the tool's address.
 pub(crate) fn is_sealed(record: &ToolDefinition) -> bool {
     let path = format!("/tools/{}", record.tool_id);
@@ -138,7 +146,11 @@ impl Approval {
                 "its address is not known: the operator can add it from its source".into(),
             );
         }
-        (then.upstream_auth.is_some() && self.secret.is_none()).then(|| {
+        let is_set = match self.keys.is_empty() {
+            true => then.upstream_auth.is_none() || self.secret.is_some(),
+            false => self.keys.iter().all(|(_, is_set)| *is_set),
+        };
+        (!is_set).then(|| {
             format!(
                 "its secret is not set: the operator can run `toolbooth gateway secret set {id}`"
             )

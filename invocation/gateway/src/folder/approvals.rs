@@ -1,16 +1,21 @@
 //! Approving tools, and sealing and opening what is private to each.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Serialize, de::DeserializeOwned};
 use toolbooth_protocol::{Address, ToolDefinition, ToolId};
 
 use super::{
-    approval::{Approval, Pinned, Provenance, SealedSecret, Selection, UpstreamSecrets, is_sealed},
+    approval::{Approval, Pinned, Provenance, SealedSecret, Selection, is_sealed},
     seal::{SealKey, Sealed},
+    secrets::{Key, UpstreamSecrets},
     settings::{Settings, SettingsFile},
 };
 use crate::error::{Error, Result};
+
+/// What an approval's `access` holds.
+type Access = (Vec<Key>, BTreeMap<String, String>);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Approvals {
@@ -29,39 +34,37 @@ impl Approvals {
     ) -> Result {
         let tool = record.tool_id;
         self.settings.edit(|settings| {
-            let UpstreamSecrets { endpoint, secret } = self.with_sealed(record, private)?;
-            let (pinned, old) = (Pinned::of(record), settings.tools.get(&tool));
-            let seal = |text: Option<SecretString>, purpose: String| {
-                let seal = |text| self.sealing_key(settings).map(|key| key.seal(&text, &purpose));
-                text.map(seal).transpose()
-            };
+            let private = self.with_sealed(record, private)?;
+            let old = settings.tools.get(&tool);
             let (selection, document) = match provenance {
-                Some(Provenance { only, document }) => {
-                    (Some(Selection { manifest: record.manifest_hash, only }), document)
+                Some(Provenance { selection, document }) => {
+                    (Some(Selection { manifest: record.manifest_hash, ..selection }), document)
                 }
                 None => (old.and_then(|old| old.selection.clone()), None),
             };
-            let new = Approval {
+            let document = self.seal(settings, document, &format!("document {tool}"))?;
+            let mut new = Approval {
                 name: record.name.clone(),
-                secret: seal(secret, pinned.secret_purpose(tool, endpoint.as_ref()))?,
-                endpoint: seal(endpoint, format!("endpoint {tool}"))?,
-                document: seal(document, format!("document {tool}"))?
-                    .or(old.and_then(|old| old.document.clone())),
+                pinned: Pinned::of(record),
+                document: document.or(old.and_then(|old| old.document.clone())),
                 operator: operator.filter(|_| operator == record.operator),
                 selection,
-                pinned,
+                endpoint: None,
+                secret: None,
+                access: None,
+                keys: Vec::new(),
+                fixed: None,
             };
+            self.seal_into(&mut new, settings, tool, private)?;
             settings.tools.insert(tool, new);
             settings.vouchers_from.remove(&tool);
             Ok(())
         })
     }
 
-    /// How the record's functions were chosen, where none means all, if that is known.
-    pub(crate) fn selection(&self, record: &ToolDefinition) -> Result<Option<Vec<String>>> {
-        let settings = self.settings.read()?;
-        let selection = settings.tools.get(&record.tool_id).and_then(|it| it.selection.clone());
-        Ok(selection.filter(|it| it.manifest == record.manifest_hash).map(|it| it.only))
+    /// What was chosen when the tool was last read from its source, if that is known.
+    pub(crate) fn selection(&self, tool: ToolId) -> Result<Option<Selection>> {
+        Ok(self.settings.read()?.tools.get(&tool).and_then(|it| it.selection.clone()))
     }
 
     /// Where the tool's OpenAPI document is, if that is known.
@@ -70,17 +73,36 @@ impl Approvals {
         self.open_sealed(tool, &document, &format!("document {tool}"))
     }
 
-    pub(super) fn set_secret(&self, tool: ToolId, secret: Option<&SecretString>) -> Result {
+    /// Replaces the key called `name`, or else the tool's only one. With no secret, it forgets all.
+    pub(super) fn set_secret(
+        &self,
+        tool: ToolId,
+        name: Option<&str>,
+        secret: Option<&SecretString>,
+    ) -> Result {
         self.settings.edit(|settings| {
             let mut approval = settings.tools.get(&tool).ok_or(Error::NotApproved(tool))?.clone();
             if approval.pinned.upstream_auth.is_none() {
                 return Err(Error::SecretUnused(tool));
             }
+            // Forgetting, or replacing, a lone secret needs no key that opens it.
             approval.secret = None;
-            if let Some(secret) = secret {
-                let endpoint = self.unseal(tool, &approval)?.endpoint;
-                let purpose = approval.pinned.secret_purpose(tool, endpoint.as_ref());
-                approval.secret = Some(self.sealing_key(settings)?.seal(secret, &purpose));
+            if secret.is_some() || !approval.keys.is_empty() {
+                let mut private = self.unseal(tool, &approval)?;
+                let keys = private.keys.get_or_insert_default();
+                let is_meant =
+                    |key: &&mut Key| name.is_none_or(|it| it.eq_ignore_ascii_case(key.label()));
+                match (secret, &mut Vec::from_iter(keys.iter_mut().filter(is_meant))[..]) {
+                    (None, all) => all.iter_mut().for_each(|key| key.secret = None),
+                    (_, [key]) => key.secret = secret.cloned(),
+                    (_, []) if approval.keys.is_empty() => private.secret = secret.cloned(),
+                    _ => {
+                        return Err(Error::UnknownScheme(
+                            keys.iter().map(|it| it.label().into()).collect(),
+                        ));
+                    }
+                }
+                self.seal_into(&mut approval, settings, tool, private)?;
             }
             settings.tools.insert(tool, approval);
             Ok(())
@@ -88,21 +110,74 @@ impl Approvals {
     }
 
     pub(super) fn secrets(&self) -> Result<Vec<SealedSecret>> {
-        let describe = |(id, approval): (&ToolId, &Approval)| {
-            let upstream_auth =
-                approval.secret.as_ref().and(approval.pinned.upstream_auth.clone())?;
-            Some(SealedSecret { tool_id: *id, name: approval.name.clone(), upstream_auth })
-        };
-        Ok(self.settings.read()?.tools.iter().filter_map(describe).collect())
+        let mut secrets = Vec::new();
+        for (id, approval) in &self.settings.read()?.tools {
+            let own = approval.secret.as_ref().and(approval.pinned.upstream_auth.as_ref());
+            let others = approval.keys.iter().filter(|(_, is_set)| *is_set).map(|(auth, _)| auth);
+            secrets.extend(own.into_iter().chain(others).map(|auth| SealedSecret {
+                tool_id: *id,
+                name: approval.name.clone(),
+                upstream_auth: auth.clone(),
+            }));
+        }
+        Ok(secrets)
+    }
+
+    fn seal_into(
+        &self,
+        approval: &mut Approval,
+        settings: &Settings,
+        tool: ToolId,
+        private: UpstreamSecrets,
+    ) -> Result {
+        let UpstreamSecrets { endpoint, secret, keys, servers, fixed } = private;
+        let purpose = approval.pinned.secret_purpose(tool, endpoint.as_ref());
+        let access: Access = (keys.unwrap_or_default(), servers.unwrap_or_default());
+        let describe = |key: &Key| (key.scheme.in_record(key.label()), key.secret.is_some());
+        approval.keys = access.0.iter().map(describe).collect();
+
+        let access = (!access.0.is_empty() || !access.1.is_empty()).then(|| to_json(&access));
+        let fixed = fixed.filter(|fixed| !fixed.chosen.is_empty()).map(|fixed| to_json(&fixed));
+        approval.secret = self.seal(settings, secret, &purpose)?;
+        approval.access = self.seal(settings, access, &format!("access {purpose}"))?;
+        approval.endpoint = self.seal(settings, endpoint, &format!("endpoint {tool}"))?;
+        approval.fixed = self.seal(settings, fixed, &format!("fixed {tool}"))?;
+        Ok(())
+    }
+
+    fn seal(
+        &self,
+        settings: &Settings,
+        text: Option<SecretString>,
+        purpose: &str,
+    ) -> Result<Option<Sealed>> {
+        text.map(|text| Ok(self.sealing_key(settings)?.seal(&text, purpose))).transpose()
     }
 
     pub(crate) fn unseal(&self, tool: ToolId, approval: &Approval) -> Result<UpstreamSecrets> {
         let endpoint = self.open_sealed(tool, &approval.endpoint, &format!("endpoint {tool}"))?;
         let purpose = approval.pinned.secret_purpose(tool, endpoint.as_ref());
+        let access =
+            self.open_json::<Access>(tool, &approval.access, &format!("access {purpose}"))?;
+        let (keys, servers) = access.unzip();
         Ok(UpstreamSecrets {
             secret: self.open_sealed(tool, &approval.secret, &purpose)?,
+            fixed: self.open_json(tool, &approval.fixed, &format!("fixed {tool}"))?,
             endpoint,
+            keys,
+            servers,
         })
+    }
+
+    fn open_json<T: DeserializeOwned>(
+        &self,
+        tool: ToolId,
+        sealed: &Option<Sealed>,
+        purpose: &str,
+    ) -> Result<Option<T>> {
+        let json = self.open_sealed(tool, sealed, purpose)?;
+        let parse = |json: SecretString| serde_json::from_str(json.expose_secret());
+        json.map(parse).transpose().map_err(|_| Error::SealBroken(tool))
     }
 
     fn open_sealed(
@@ -131,18 +206,37 @@ impl Approvals {
         let same_upstream = old.pinned.endpoint == new.endpoint || is_sealed(record);
         let endpoint = given.endpoint.or(kept.endpoint.filter(|_| same_upstream));
 
-        let fits = new.upstream_auth.is_some()
-            && new.secret_purpose(tool, endpoint.as_ref()) == old_purpose;
-        Ok(UpstreamSecrets { endpoint, secret: given.secret.or(kept.secret.filter(|_| fits)) })
+        let is_same_recipient = new.secret_purpose(tool, endpoint.as_ref()) == old_purpose;
+        let has_same_keys = given.secret.is_none() && new.upstream_auth == old.pinned.upstream_auth;
+        let mut kept_keys = kept.keys.filter(|_| has_same_keys);
+        if !is_same_recipient {
+            kept_keys.iter_mut().flatten().for_each(|key| key.secret = None);
+        }
+        let keys = given.keys.or(kept_keys);
+        let takes_secret = new.upstream_auth.is_some() && keys.as_ref().is_none_or(Vec::is_empty);
+        Ok(UpstreamSecrets {
+            endpoint,
+            secret: given.secret.or(kept.secret.filter(|_| is_same_recipient && takes_secret)),
+            keys,
+            servers: given.servers.or(kept.servers.filter(|_| is_same_recipient)),
+            fixed: given.fixed.or(kept.fixed),
+        })
     }
 
     /// A key is made only while nothing is sealed, so that a missing one is never papered over.
     fn sealing_key(&self, settings: &Settings) -> Result<SealKey> {
-        let sealed =
-            |it: &Approval| it.endpoint.is_some() || it.secret.is_some() || it.document.is_some();
+        let sealed = |it: &Approval| {
+            [&it.endpoint, &it.secret, &it.document, &it.access, &it.fixed]
+                .iter()
+                .any(|it| it.is_some())
+        };
         match self.seal_key.exists() || settings.tools.values().any(sealed) {
             true => SealKey::read(&self.seal_key),
             false => SealKey::create(&self.seal_key),
         }
     }
+}
+
+fn to_json(value: &impl Serialize) -> SecretString {
+    serde_json::to_string(value).expect("its keys are strings").into()
 }

@@ -23,7 +23,8 @@ use crate::{
     error::{Error, Result},
 };
 
-const FORMAT: u32 = 1;
+/// A program that knows only format 1 would serve a tool without its fixed arguments.
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Settings {

@@ -9,7 +9,7 @@ use toolbooth_transport::{Code, Problem, x402::Proof};
 
 use super::call::Call;
 use crate::{
-    catalogue::{Backend, ServedTool},
+    catalogue::{Backend, Functions, ServedTool},
     folder::Grant,
     state::GatewayState,
 };
@@ -18,6 +18,7 @@ use crate::{
 pub(super) struct Admitted {
     pub(super) served: Arc<ServedTool>,
     pub(super) backend: Arc<Backend>,
+    pub(super) functions: Arc<Functions>,
 }
 
 pub(super) async fn admit(
@@ -42,10 +43,18 @@ pub(super) async fn admit(
     check_caller(grant.as_ref(), state, &backend.record)?;
 
     let functions = backend.functions().await?;
-    let arguments = Value::Object(std::mem::take(&mut call.arguments));
-    let mut arguments = functions.check(&call.function, arguments, !state.price.is_zero()).await?;
+    backend.fixed.check_unset(&call.arguments)?;
+    let (arguments, is_paid) = (std::mem::take(&mut call.arguments), !state.price.is_zero());
+    let checked = functions.check(&call.function, Value::Object(arguments), is_paid).await;
+    let mut arguments = checked.map_err(|mut problem| {
+        // A directory reads the status and the demand. A buyer reads the code, and so does not pay.
+        if call.may_be_probe && is_paid && problem.code == Code::InvalidArguments {
+            problem.status = 402;
+        }
+        problem
+    })?;
     call.arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();
-    Ok(Admitted { served, backend })
+    Ok(Admitted { served, backend, functions })
 }
 
 pub(super) async fn find(gateway: &GatewayState, id: ToolId) -> Result<Arc<ServedTool>, Problem> {

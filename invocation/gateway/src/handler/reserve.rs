@@ -40,10 +40,10 @@ impl Reserver {
         if self.state.chain.now().saturating_sub(payment.paid_at) > PAYMENT_LIFE_SECS {
             return Err(expired("a direct payment is good for 30 days"));
         }
-        let DirectPayment { payer, amount, transaction, .. } = payment;
+        let DirectPayment { tool, payer, amount, transaction, .. } = payment;
         let settlement =
             Settlement::charged(self.state.registry.chain().genesis(), payer, amount, transaction);
-        Ok((self.state.ledger.reserve_direct(), settlement))
+        Ok((self.state.ledger.reserve_direct(tool, amount), settlement))
     }
 
     /// The payment in the event `sequence`, if it is for `tool` and has this `memo`.

@@ -52,6 +52,9 @@ pub(crate) struct ChannelCharges {
     #[serde(skip)]
     stopping: bool,
     voucher: Option<SignedVoucher>,
+    /// The last `claimed` that the ledger's history has been told of.
+    #[serde(skip)]
+    pub(super) noted: Amount,
     /// Calls under way. None outlives the process.
     #[serde(skip)]
     reserved: Usage,
@@ -70,6 +73,7 @@ impl ChannelCharges {
             stopped: false,
             stopping: false,
             voucher: None,
+            noted: channel.claimed,
             reserved: Usage::default(),
         }
     }

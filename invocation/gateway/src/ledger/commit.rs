@@ -1,25 +1,38 @@
 //! The transaction that charges calls. Every call in it waits for each trip to SQLite's thread, so
 //! it all goes in one.
 
+use std::collections::BTreeMap;
+
 use sqlx::{Arguments, AssertSqlSafe, error::BoxDynError, sqlite::SqliteArguments};
 use tokio::sync::oneshot;
-use toolbooth_protocol::{Amount, ChannelId, Hash};
+use toolbooth_protocol::{Amount, ChannelId, Hash, ToolId};
 
 use super::{channel::ChannelCharges, database::Database, payment::PaymentId};
 use crate::{
-    clock::unix_now,
+    clock::{day_of, unix_now},
     error::{Error, Result},
 };
 
 /// A script with more rows than this seldom comes again, so it is not kept prepared.
 const CACHED_ROWS: usize = 8;
 
+/// What a call costs, and the channel that pays for it, unless it is paid directly.
+#[derive(Clone, Copy)]
+pub(super) struct Sale {
+    pub(super) tool: ToolId,
+    pub(super) price: Amount,
+    pub(super) channel: Option<ChannelId>,
+}
+
+/// The number of calls for each tool, price, and whether they were paid directly.
+type Counts = BTreeMap<(ToolId, Amount, bool), u32>;
+
 /// A successful call that waits to be written.
 pub(super) struct Charge {
     pub(super) payment: PaymentId,
     pub(super) request: Hash,
     pub(super) answer: String,
-    pub(super) on_channel: Option<(ChannelId, Amount)>,
+    pub(super) sale: Sale,
     /// Dropped if the write fails.
     pub(super) committed: oneshot::Sender<()>,
 }
@@ -33,11 +46,19 @@ impl Database {
             let rows = rows("(?, FALSE, ?)", channels.len());
             script += &format!("INSERT OR REPLACE INTO channels VALUES {rows}; ");
         }
+        let mut counts = Counts::new();
+        for Charge { sale, .. } in calls {
+            *counts.entry((sale.tool, sale.price, sale.channel.is_none())).or_default() += 1;
+        }
+        script += &format!(
+            "INSERT INTO sales VALUES {} ON CONFLICT DO UPDATE SET calls = calls + excluded.calls; ",
+            rows("(?, ?, ?, ?, ?)", counts.len())
+        );
         script += &format!(
             "INSERT INTO calls (source, memo, request, charged_at, answer) VALUES {}; COMMIT",
             rows("(?, ?, ?, ?, ?)", calls.len())
         );
-        let values = values(channels, calls).map_err(Error::ledger)?;
+        let values = values(channels, &counts, calls).map_err(Error::ledger)?;
         let script = sqlx::query_with(AssertSqlSafe(script), values);
         let script = script.persistent(channels.len() + calls.len() <= CACHED_ROWS);
         let Err(error) = script.execute(&mut self.0).await else { return Ok(()) };
@@ -47,17 +68,28 @@ impl Database {
     }
 }
 
-fn values(channels: &[ChannelCharges], calls: &[Charge]) -> Result<SqliteArguments, BoxDynError> {
-    let (mut values, now) = (SqliteArguments::default(), i64::try_from(unix_now())?);
+fn values(
+    channels: &[ChannelCharges],
+    counts: &Counts,
+    calls: &[Charge],
+) -> Result<SqliteArguments, BoxDynError> {
+    let (mut values, now) = (SqliteArguments::default(), unix_now());
     for charges in channels {
         values.add(i64::try_from(charges.id.0)?)?;
         values.add(serde_json::to_string(charges)?)?;
+    }
+    for ((tool, price, is_direct), calls) in counts {
+        values.add(day_of(now))?;
+        values.add(tool.to_string())?;
+        values.add(price.to_string())?;
+        values.add(is_direct)?;
+        values.add(calls)?;
     }
     for Charge { payment, request, answer, .. } in calls {
         values.add(payment.kind.source())?;
         values.add(&payment.memo.0[..])?;
         values.add(&request.0[..])?;
-        values.add(now)?;
+        values.add(i64::try_from(now)?)?;
         values.add(answer.as_str())?;
     }
     Ok(values)

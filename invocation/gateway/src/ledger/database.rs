@@ -17,7 +17,10 @@ use super::{
 use crate::error::{Error, Result};
 
 /// In order. `user_version` counts those that a file has had.
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/0001_ledger.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("../../migrations/0001_ledger.sql"),
+    include_str!("../../migrations/0002_statement.sql"),
+];
 /// Rows that one step of forgetting changes, so that calls never wait long for it.
 const FORGET_ROWS: u32 = 1000;
 /// A disk with less room than this counts as full.
@@ -118,7 +121,8 @@ impl Database {
     pub(super) async fn save_channel(&mut self, charges: &ChannelCharges, closed: bool) -> Result {
         let insert = sqlx::query("INSERT OR REPLACE INTO channels VALUES (?, ?, ?)");
         let insert = insert.bind(integer(charges.id.0)?).bind(closed).bind(to_json(charges)?);
-        insert.execute(&mut self.0).await.map(drop).map_err(Error::ledger)
+        insert.execute(&mut self.0).await.map_err(Error::ledger)?;
+        self.note_claim(charges, closed).await
     }
 
     pub(super) async fn answer_bytes(&mut self) -> Result<u64> {

@@ -29,6 +29,12 @@ impl PaymentId {
         };
         kind.source().map(|_| Self { kind, memo: secret.memo() })
     }
+
+    /// The same for every attempt to buy `request` with this payment, and for nothing else.
+    pub(crate) fn purchase(&self, request: Hash) -> Hash {
+        let source = self.kind.source().unwrap_or_default().to_be_bytes();
+        Hash::keccak([&source[..], &self.memo.0, &request.0].concat())
+    }
 }
 
 impl PaymentKind {

@@ -77,7 +77,10 @@ async fn an_answer_is_kept_for_a_day_and_a_mark_while_its_payment_can_be_present
     let recall = async |payment| ledger.recall(payment).await.unwrap();
     let answer = async |payment| recall(payment).await.map(|spent| spent.answer_to(REQUEST));
     let recalled = async |payment| answer(payment).await.map(|answer| answer.is_ok());
-    for (call, payment) in [(reserve().unwrap(), on_channel), (ledger.reserve_direct(), direct)] {
+    for (call, payment) in [
+        (reserve().unwrap(), on_channel),
+        (ledger.reserve_direct(ToolId([3; 16]), Amount(1)), direct),
+    ] {
         call.charge(payment, REQUEST, "\"é\"".into()).await.unwrap();
     }
     let (today, later) = (unix_now(), unix_now() + ANSWER_LIFE_SECS + 1);

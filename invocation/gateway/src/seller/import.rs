@@ -6,14 +6,15 @@ use std::{
 };
 
 use secrecy::SecretString;
-use toolbooth_protocol::{Function, ToolDefinition, ToolType, UpstreamAuth};
-use toolbooth_transport::{UpstreamOptions, import};
+use toolbooth_protocol::{ToolDefinition, ToolType};
+use toolbooth_transport::import::{self, Choices, DOCUMENT_BYTES, OpenApi};
 use url::Url;
 
-use super::auth::Auth;
-use crate::error::{Error, Result};
-
-const FILE_BYTES: u64 = 64 << 20;
+use super::{auth::Auth, keys::KnownKeys, selection::names};
+use crate::{
+    error::{Error, Result},
+    folder::{Key, Selection, UpstreamSecrets, is_same_upstream},
+};
 
 /// Where a tool's description comes from.
 #[derive(Clone)]
@@ -21,7 +22,7 @@ const FILE_BYTES: u64 = 64 << 20;
 pub enum Source {
     /// The URL of an MCP server, or a command line that starts one.
     Mcp(String),
-    /// The URL or path of an OpenAPI 3 document, in JSON or YAML.
+    /// The URL or path of an OpenAPI 3 or Swagger 2 document, in JSON or YAML.
     OpenApi(String),
     /// A record that is complete already, such as that of a native tool.
     Record(Box<ToolDefinition>),
@@ -31,12 +32,15 @@ pub enum Source {
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Import {
-    /// Without one, only the key and `only` count.
+    /// Without one, only the keys, `only` and `exclude` count.
     pub source: Option<Source>,
     /// How the key is sent. The default is what the source says, or else the usual way.
     pub auth: Option<Auth>,
     /// The key.
     pub secret: Option<SecretString>,
+    /// Further keys. Each is named by one of the document's security schemes, by a kind that
+    /// [`Auth`] can parse, or by the variable in which a command gets it.
+    pub secrets: Vec<(String, SecretString)>,
     /// The variable in which a command gets the key, unless `auth` names one: `API_KEY` by default.
     pub secret_variable: Option<String>,
     /// The tool's name, in place of the one that it gives itself.
@@ -47,6 +51,8 @@ pub struct Import {
     pub category: Option<String>,
     /// The functions to keep, if not all.
     pub only: Vec<String>,
+    /// The functions to leave out.
+    pub exclude: Vec<String>,
     /// Where a REST service answers, in place of its document's first server.
     pub endpoint: Option<Url>,
     /// Whether a command is started anew for each call.
@@ -60,50 +66,117 @@ pub struct Imported {
     pub record: ToolDefinition,
     /// What was left out or guessed.
     pub warnings: Vec<String>,
+    pub(super) keys: Vec<Key>,
+    /// The names of the functions that the selection leaves out.
+    pub(super) withheld: Vec<String>,
+}
+
+/// What a source says, before anything is chosen.
+pub(super) enum Description {
+    Record(Box<ToolDefinition>),
+    Document(Box<OpenApi>),
+}
+
+/// How a tool was added before. The default is that it was not.
+#[derive(Default)]
+pub(super) struct Earlier {
+    /// With its real endpoint.
+    pub(super) record: Option<ToolDefinition>,
+    pub(super) private: UpstreamSecrets,
+    pub(super) selection: Selection,
+}
+
+impl Description {
+    pub(super) fn name(&self) -> String {
+        match self {
+            Self::Record(record) => record.name.clone(),
+            Self::Document(document) => document.name(),
+        }
+    }
+}
+
+impl Earlier {
+    pub(super) fn endpoint(&self) -> Option<Url> {
+        import::http_url(self.record.as_ref()?.endpoint.as_ref()?)
+    }
+
+    /// Its keys, with their secrets only if `found` is the upstream that they were for.
+    fn keys_for(&self, found: &ToolDefinition) -> Vec<Key> {
+        let is_command = |record: &ToolDefinition| record.tool_type == ToolType::McpStdio;
+        let Some(record) = self.record.as_ref().filter(|it| is_command(it) == is_command(found))
+        else {
+            return UpstreamSecrets::default().all_keys(found.upstream_auth.as_ref());
+        };
+        let mut keys = self.private.all_keys(record.upstream_auth.as_ref());
+        if !is_same_upstream(record, found) {
+            keys.iter_mut().for_each(|key| key.secret = None);
+        }
+        keys
+    }
 }
 
 impl Import {
     /// Reads the source, if there is one.
     pub async fn describe(&self) -> Result<Option<Imported>> {
-        self.describe_some(&self.only).await
+        let (Some(source), earlier) = (&self.source, Earlier::default()) else { return Ok(None) };
+        let description = self.read(source, &earlier).await?;
+        self.choose(description, &earlier, &self.selection(Selection::default())).map(Some)
     }
 
-    /// The same, but a document is read only for the `operations` named, if any are.
-    pub(super) async fn describe_some(&self, operations: &[String]) -> Result<Option<Imported>> {
-        let Imported { mut record, warnings } = match &self.source {
-            None => return Ok(None),
-            Some(Source::Record(record)) => Imported { record: *record.clone(), warnings: vec![] },
-            Some(Source::Mcp(target)) => {
-                Imported { record: self.mcp(target).await?, warnings: vec![] }
+    pub(super) async fn read(&self, source: &Source, earlier: &Earlier) -> Result<Description> {
+        Ok(match source {
+            Source::Record(record) => Description::Record(record.clone()),
+            Source::Mcp(target) => {
+                Description::Record(self.ask_server(target, earlier).await?.into())
             }
-            Some(Source::OpenApi(document)) => self.openapi(document, operations).await?,
-        };
-        record.name = self.name.clone().unwrap_or(record.name);
-        record.description = self.description.clone().unwrap_or(record.description);
-        record.category = self.category.clone().unwrap_or(record.category);
-        self.check_named(&record.functions)?;
-        keep_only(&mut record.functions, &self.only)?;
-        Ok(Some(Imported { record, warnings }))
+            Source::OpenApi(place) => {
+                Description::Document(self.read_document(place, earlier).await?.into())
+            }
+        })
     }
 
-    /// Sets the record's `upstream_auth` as this asks.
-    pub(super) fn apply_auth(&self, record: &mut ToolDefinition) {
-        let known = record.upstream_auth.as_ref();
-        let usual = match record.tool_type {
-            ToolType::McpStdio => Auth::EnvVar(None),
-            _ => Auth::Bearer,
+    /// The record for what is selected of a source, and its keys.
+    pub(super) fn choose(
+        &self,
+        description: Description,
+        earlier: &Earlier,
+        selection: &Selection,
+    ) -> Result<Imported> {
+        let (offered, mut imported) = match description {
+            Description::Record(record) => {
+                (names(&record.functions), self.of_record(*record, earlier)?)
+            }
+            Description::Document(document) => {
+                let offered = document.operation_names();
+                self.check_named(&offered)?;
+                (offered, self.of_document(&document, earlier, selection)?)
+            }
         };
-        let guessed = (known.is_none() && self.secret.is_some()).then_some(usual);
-        if let Some(auth) = self.auth.clone().or(guessed) {
-            let variable = self.secret_variable.as_deref().unwrap_or("API_KEY");
-            record.upstream_auth = Some(auth.resolve(known, variable));
+        self.check_named(&offered)?;
+        let Imported { record, keys, withheld, .. } = &mut imported;
+        selection.apply(&mut record.functions)?;
+        withheld.extend(offered.into_iter().filter(|name| !selection.keeps(name)));
+
+        self.describe_in(record);
+        let private = UpstreamSecrets::default().with_keys(keys.clone(), record);
+        if !matches!(self.source, Some(Source::Record(_))) {
+            import::check_no_secret(record, &private.options())?;
         }
+        Ok(imported)
     }
 
-    /// Refuses an `only` that names something that is not among `functions`.
-    pub(super) fn check_named(&self, functions: &[Function]) -> Result {
-        let lacking = self.only.iter().find(|name| functions.iter().all(|it| it.name() != *name));
-        lacking.map_or(Ok(()), |name| Err(Error::UnknownFunction(name.clone())))
+    /// Gives `record` the name, description and category that the seller chose.
+    pub(super) fn describe_in(&self, record: &mut ToolDefinition) {
+        let fields = [
+            (&mut record.name, &self.name),
+            (&mut record.description, &self.description),
+            (&mut record.category, &self.category),
+        ];
+        for (field, chosen) in fields {
+            if let Some(chosen) = chosen {
+                field.clone_from(chosen);
+            }
+        }
     }
 
     /// Where its OpenAPI document can be read again. A pipe cannot be.
@@ -116,68 +189,108 @@ impl Import {
         path.to_str().map(Into::into)
     }
 
-    async fn mcp(&self, target: &str) -> Result<ToolDefinition> {
-        let (mut record, options) = (import::mcp_target(target)?, options(self.secret.clone()));
-        self.apply_auth(&mut record);
-        record.spawn_spec.iter_mut().for_each(|spec| spec.persistent = !self.per_call);
-        import::check_no_secret(&record, &options)?;
-        Ok(import::mcp(record, &options).await?)
+    pub(super) fn keys_of(&self, record: &ToolDefinition, earlier: &Earlier) -> Result<Vec<Key>> {
+        self.keys(
+            record.tool_type,
+            &KnownKeys { earlier: earlier.keys_for(record), ..KnownKeys::default() },
+        )
     }
 
-    async fn openapi(&self, document: &str, only: &[String]) -> Result<Imported> {
-        let auth = self.auth.clone().map(|auth| auth.resolve(None, ""));
-        let options = options(self.secret.clone());
-        let read = read_openapi(document, self.endpoint.as_ref(), auth.as_ref(), &options, only);
-        let mut imported = read.await?;
-        self.apply_auth(&mut imported.record);
-        import::check_no_secret(&imported.record, &options)?;
-        Ok(imported)
-    }
-}
-
-pub(super) fn options(secret: Option<SecretString>) -> UpstreamOptions {
-    let mut options = UpstreamOptions::default();
-    options.secret = secret;
-    options
-}
-
-/// Reads the document at a URL or path.
-pub(super) async fn read_openapi(
-    document: &str,
-    endpoint: Option<&Url>,
-    auth: Option<&UpstreamAuth>,
-    options: &UpstreamOptions,
-    only: &[String],
-) -> Result<Imported> {
-    let url = import::http_url(document);
-    let text = match &url {
-        Some(url) => {
-            // The key belongs to the service, and a document elsewhere has no claim to it.
-            let is_service = endpoint.is_none_or(|it| it.origin() == url.origin());
-            import::fetch(url, auth.filter(|_| is_service), options).await?
+    fn of_record(&self, mut record: ToolDefinition, earlier: &Earlier) -> Result<Imported> {
+        let is_complete = matches!(self.source, Some(Source::Record(_)));
+        let warnings =
+            if is_complete { vec![] } else { import::adapt_functions(&mut record.functions) };
+        let before = earlier.record.as_ref().and_then(|it| it.spawn_spec.as_ref());
+        if let Some((spec, before)) =
+            record.spawn_spec.as_mut().zip(before).filter(|_| !is_complete)
+        {
+            (spec.persistent, spec.timeout_secs) =
+                (spec.persistent && before.persistent, before.timeout_secs);
         }
-        None => read_file(document)
-            .map_err(|reason| Error::InvalidFile { path: document.into(), reason })?,
-    };
-    let imported = import::openapi(&text, url.as_ref(), endpoint, only)?;
-    Ok(Imported { record: imported.record, warnings: imported.warnings })
+        Ok(Imported {
+            keys: self.keys_of(&record, earlier)?,
+            record,
+            warnings,
+            withheld: Vec::new(),
+        })
+    }
+
+    fn of_document(
+        &self,
+        document: &OpenApi,
+        earlier: &Earlier,
+        selection: &Selection,
+    ) -> Result<Imported> {
+        let endpoint =
+            self.endpoint.clone().or(earlier.endpoint().filter(|_| selection.own_endpoint));
+        let (only, exclude) = (&selection.only[..], &selection.exclude[..]);
+        let choices = Choices { endpoint: endpoint.as_ref(), only, exclude, ..Choices::default() };
+        let known = KnownKeys {
+            earlier: earlier.keys_for(&service(&document.endpoint(&choices)?)),
+            declared: document.schemes(&choices)?,
+            usual: document.usual_keys(&choices, !self.has_secret())?,
+        };
+        let keys = self.keys(ToolType::Api, &known)?;
+        let named = Vec::from_iter(keys.iter().map(|key| (key.label().into(), key.scheme.clone())));
+        let has_all_keys = keys.iter().any(|key| key.secret.is_some());
+        let import::Imported { record, warnings, .. } =
+            document.import(&Choices { keys: &named, has_all_keys, ..choices })?;
+        Ok(Imported { record, warnings, keys, withheld: Vec::new() })
+    }
+
+    async fn ask_server(&self, target: &str, earlier: &Earlier) -> Result<ToolDefinition> {
+        let mut record = import::mcp_target(target)?;
+        record.spawn_spec.iter_mut().for_each(|spec| spec.persistent = !self.per_call);
+        let keys = self.keys_of(&record, earlier)?;
+        let options = UpstreamSecrets::default().with_keys(keys, &mut record).options();
+        import::check_no_secret(&record, &options)?;
+        let mut record = import::mcp(record, &options).await?;
+        record.upstream_auth = None;
+        Ok(record)
+    }
+
+    /// Reads the document at a URL or path.
+    async fn read_document(&self, place: &str, earlier: &Earlier) -> Result<OpenApi> {
+        let Some(url) = import::http_url(place) else {
+            let text = read_file(place)
+                .map_err(|reason| Error::InvalidFile { path: place.into(), reason })?;
+            return Ok(OpenApi::parse(&text, None)?);
+        };
+        // The keys belong to the service, and a document elsewhere has no claim to them. Nor is one
+        // sent in a way that only the document could tell.
+        let mut host = service(&url);
+        let is_service = self
+            .endpoint
+            .clone()
+            .or(earlier.endpoint())
+            .is_none_or(|it| it.origin() == url.origin());
+        let is_known =
+            self.auth.is_some() || self.secret.is_none() || !earlier.keys_for(&host).is_empty();
+        let keys = self
+            .keys_of(&host, earlier)
+            .ok()
+            .filter(|_| is_service && is_known)
+            .unwrap_or_default();
+        let mut options = UpstreamSecrets::default().with_keys(keys, &mut host).options();
+        options.secret =
+            options.secret.or(self.secret.clone().filter(|_| host.upstream_auth.is_none()));
+        let text = import::fetch(&url, host.upstream_auth.as_ref(), &options).await?;
+        Ok(OpenApi::parse(&text, Some(&url))?)
+    }
+}
+
+fn service(url: &Url) -> ToolDefinition {
+    ToolDefinition::new("", "", ToolType::Api, url.as_str(), "", "")
 }
 
 fn read_file(path: &str) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if File::open(path)?.take(FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > FILE_BYTES {
-        return Err(io::Error::other(format!("it is over the limit of {} MiB", FILE_BYTES >> 20)));
+    if File::open(path)?.take(DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes)? > DOCUMENT_BYTES {
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} MiB",
+            DOCUMENT_BYTES >> 20
+        )));
     }
     String::from_utf8(bytes)
         .map_err(|_| io::Error::other("it is not UTF-8: save it with that encoding"))
-}
-
-/// Keeps the functions named in `only`, or all if it is empty. Returns the names of the others.
-///
-/// It refuses to keep none, since a record with no functions sells all that its upstream has.
-pub(super) fn keep_only(functions: &mut Vec<Function>, only: &[String]) -> Result<Vec<String>> {
-    let is_kept = |name: &str| only.is_empty() || only.iter().any(|kept| kept == name);
-    let others = functions.extract_if(.., |function| !is_kept(function.name()));
-    let others = others.map(|function| function.name().into()).collect();
-    if functions.is_empty() { Err(Error::NoFunctions) } else { Ok(others) }
 }

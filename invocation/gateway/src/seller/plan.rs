@@ -1,50 +1,28 @@
 //! From a working tool to the record that is to be registered, and what is to be sealed for it.
 
 use secrecy::ExposeSecret;
-use toolbooth_client::{Registry, Signer};
+use toolbooth_client::{self as client, Registry, Signer};
 use toolbooth_protocol::{
-    Account, Amount, Function, Revision, Tool, ToolDefinition, ToolError, ToolId, ToolType,
-    pack_functions,
+    Function, Tool, ToolDefinition, ToolError, ToolId, ToolType, pack_functions,
 };
-use toolbooth_transport::{Natives, carries_credential, import::http_url, is_private, tool_url};
-use url::Url;
+use toolbooth_transport::{
+    carries_credential,
+    import::{http_url, mcp_target},
+    is_private, tool_url,
+};
 
-use super::import::{self, Import, Imported, keep_only};
+use super::{
+    import::{Description, Earlier, Imported, Source},
+    options::AddOptions,
+    unpublished::Unpublished,
+};
 use crate::{
+    arguments::JsonSchema,
     catalogue::Functions,
     config::{Config, DEFAULT_LISTEN},
     error::{Error, Result},
-    folder::{Folder, Provenance, UpstreamSecrets, is_sealed},
+    folder::{Folder, Provenance, Selection, UpstreamSecrets, is_sealed},
 };
-
-/// What to sell, and on what terms. What is left out stays as the registered tool has it.
-#[derive(Clone, Default)]
-#[non_exhaustive]
-pub struct AddOptions {
-    /// A registered tool. Without it, the source is a new tool, or the signer's one of that name.
-    pub tool: Option<ToolId>,
-    /// Approves only this revision. Another owner's tool that runs a command needs it.
-    pub revision: Option<Revision>,
-    /// The tool's source and key.
-    pub import: Import,
-    /// The price of one call.
-    pub price: Option<Amount>,
-    /// Where the creator's share goes.
-    pub wallet: Option<Account>,
-    /// Where agents reach this gateway. On a dev chain the default is where it listens.
-    pub public_url: Option<Url>,
-    /// Replaces the registered functions with those that the tool has now. Functions that were
-    /// left out stay out.
-    pub refresh: bool,
-    /// Sells every function from now on, those that were left out too.
-    pub all_functions: bool,
-    /// What to keep in the operator's account. The default follows the chain's fees.
-    pub operator_funds: Option<Amount>,
-    /// Takes the tool from another gateway, though that one may be owed money.
-    pub force: bool,
-    /// The `native` tools that the gateway runs.
-    pub natives: Natives,
-}
 
 /// A tool as the chain has it.
 pub(super) struct Registered {
@@ -58,7 +36,26 @@ pub(super) struct Plan {
     pub(super) private: UpstreamSecrets,
     /// `None` if its functions were not read anew.
     pub(super) provenance: Option<Provenance>,
+    /// The names of the functions that the seller leaves out, if they were read anew.
+    pub(super) withheld: Vec<String>,
     pub(super) warnings: Vec<String>,
+}
+
+impl Plan {
+    fn warn_of_schemas(&mut self) {
+        for function in &self.record.functions {
+            let is_enforced = |key: &&str| {
+                function.0.get(*key).is_none_or(|it| JsonSchema::new(it.clone()).is_enforced())
+            };
+            self.warnings.extend(["inputSchema", "outputSchema"].iter().filter(|key| !is_enforced(key)).map(|key| {
+                format!(
+                    "the {key} of {} cannot be enforced, so a call that does not fit it may be charged: \
+                     it is invalid, too large, or has a $ref that leads out of it",
+                    function.name()
+                )
+            }));
+        }
+    }
 }
 
 /// Works out what adding a tool comes to.
@@ -67,32 +64,37 @@ pub(super) struct Planner<'a> {
     pub(super) signer: &'a Signer,
     pub(super) folder: &'a Folder,
     pub(super) options: &'a AddOptions,
+    /// Whether it must send nothing.
+    pub(super) is_preview: bool,
 }
 
 impl Planner<'_> {
     /// The tool as it is, if it is registered, and as it is to be.
     pub(super) async fn plan(&self) -> Result<(Option<Registered>, Plan)> {
-        let options = self.options;
-        let mut current = match options.tool {
-            Some(id) => Some(self.registered(id).await?),
-            None => None,
+        let AddOptions { tool, revision, import, refresh, .. } = self.options;
+        let mut current = match (tool, &import.name) {
+            (Some(id), _) => Some(self.registered(*id).await?),
+            (None, Some(name)) if import.source.is_some() => self.find(name).await?,
+            _ if *refresh => self.added_from_source().await?,
+            _ => None,
         };
         if let Some(Registered { tool, .. }) = &current
-            && options.revision.is_some_and(|wanted| wanted != tool.state.revision)
+            && revision.is_some_and(|wanted| wanted != tool.state.revision)
         {
             return Err(Error::refused(ToolError::StaleRevision(tool.state.revision)));
         }
-        let only = self.selection(current.as_ref())?;
-        let plan = match (options.import.describe_some(&only).await?, &current) {
-            (Some(imported), _) => {
-                if current.is_none() {
-                    current = self.find(&imported.record.name).await?;
+        let mut plan = match (&import.source, &current) {
+            (Some(source), _) => {
+                let description = import.read(source, &self.earlier(current.as_ref())?).await?;
+                if current.is_none() && import.name.is_none() {
+                    current = self.find(&description.name()).await?;
                 }
-                self.plan_from_source(imported, current.as_ref()).await?
+                self.plan_from_source(description, current.as_ref()).await?
             }
             (None, Some(current)) => self.plan_from_record(current).await?,
             (None, None) => return Err(Error::NoSource),
         };
+        plan.warn_of_schemas();
         Ok((current, plan))
     }
 
@@ -114,89 +116,124 @@ impl Planner<'_> {
         current.tool.state.owner == self.signer.address()
     }
 
-    /// The functions to sell, where none means all. Unless this gateway knows how the registered
-    /// ones were chosen, any other may have been withheld.
-    fn selection(&self, current: Option<&Registered>) -> Result<Vec<String>> {
-        let is_chosen = self.options.all_functions || !self.options.import.only.is_empty();
-        let Some(Registered { record, .. }) = current.filter(|_| !is_chosen) else {
-            return Ok(self.options.import.only.clone());
-        };
-        let registered = || record.functions.iter().map(|it| it.name().into()).collect();
-        Ok(self.folder.approvals.selection(record)?.unwrap_or_else(registered))
+    /// The signer's one tool that was added from this very source, under whatever name.
+    async fn added_from_source(&self) -> Result<Option<Registered>> {
+        let (import, mut found) = (&self.options.import, Vec::new());
+        for (id, _) in self.folder.tools()? {
+            let Some(current) = self.registered(id).await.ok().filter(|it| self.owns(it)) else {
+                continue;
+            };
+            let is_same = match (
+                &import.source,
+                self.earlier(Some(&current)).ok().and_then(|it| it.record),
+            ) {
+                (Some(Source::Mcp(target)), Some(record)) => {
+                    let command =
+                        |it: &ToolDefinition| it.spawn_spec.clone().map(|it| (it.command, it.args));
+                    let target = mcp_target(target)?;
+                    (&target.endpoint, command(&target)) == (&record.endpoint, command(&record))
+                }
+                (Some(Source::OpenApi(_)), Some(_)) => {
+                    let document = self.folder.approvals.document(id)?;
+                    document
+                        .is_some_and(|it| import.document().as_deref() == Some(it.expose_secret()))
+                }
+                _ => false,
+            };
+            found.extend(is_same.then_some(current));
+        }
+        Ok(found.pop().filter(|_| found.is_empty()))
+    }
+
+    fn earlier(&self, current: Option<&Registered>) -> Result<Earlier> {
+        let Some(Registered { record, .. }) = current else { return Ok(Earlier::default()) };
+        let private = self.folder.approvals.with_sealed(record, UpstreamSecrets::default())?;
+        let mut selection = Selection::of(record, self.folder.approvals.selection(record.tool_id)?);
+        if self.options.all_functions {
+            (selection.only, selection.exclude) = Default::default();
+        }
+        Ok(Earlier { record: Some(private.revealed(record)), private, selection })
     }
 
     /// The tool that a source describes, as a new one or in place of `current`.
     async fn plan_from_source(
         &self,
-        imported: Imported,
+        description: Description,
         current: Option<&Registered>,
     ) -> Result<Plan> {
-        let Imported { mut record, mut warnings } = imported;
-        let only = self.selection(current)?;
-        warnings.extend(left_out(keep_only(&mut record.functions, &only)?));
-        if let Some(current) = current {
-            if !self.owns(current) {
-                return Err(Error::refused(ToolError::NotOwner(current.record.tool_id)));
-            }
-            record = merged(current.record.clone(), record, self.options.refresh)?;
+        if let Some(current) = current.filter(|current| !self.owns(current)) {
+            return Err(Error::refused(ToolError::NotOwner(current.record.tool_id)));
         }
-        self.set_terms(&mut record).await?;
+        let (import, earlier) = (&self.options.import, self.earlier(current)?);
+        let selection = import.selection(earlier.selection.clone());
+        let mut imported = import.choose(description, &earlier, &selection)?;
+        let unpublished =
+            Unpublished::take_from(&mut imported, &earlier, &selection, self.options)?;
+        let Imported { mut record, mut warnings, keys, withheld } = imported;
+        if let Some(current) = current {
+            record = merged(current.record.clone(), record, self.options)?;
+        }
+        self.set_terms(&mut record, &mut warnings).await?;
 
         let mut private =
-            UpstreamSecrets { secret: self.options.import.secret.clone(), endpoint: None };
+            unpublished.sealed_with(UpstreamSecrets::default().with_keys(keys, &mut record));
         if let Some(url) = record.endpoint.as_deref().and_then(http_url)
             && (carries_credential(&url) || is_private(&url).await)
         {
             private.endpoint = hide_endpoint(&mut record).map(Into::into);
         }
         let private = self.folder.approvals.with_sealed(&record, private)?;
-        let provenance =
-            Provenance { only, document: self.options.import.document().map(Into::into) };
-        Ok(Plan { record, private, provenance: Some(provenance), warnings })
+        // A key that cannot be sent is refused before anything is published.
+        if record.tool_type == ToolType::Api {
+            private.upstream(&record, &Config::new(DEFAULT_LISTEN))?;
+        }
+        let provenance = Provenance { selection, document: import.document().map(Into::into) };
+        Ok(Plan { record, private, provenance: Some(provenance), withheld, warnings })
     }
 
     /// A registered tool, changed as `options` ask if it is the signer's.
     async fn plan_from_record(&self, current: &Registered) -> Result<Plan> {
-        let (mut record, own) = (current.record.clone(), self.owns(current));
-        let id = record.tool_id;
-        let refresh = self.options.refresh
-            || self.options.all_functions
-            || !self.options.import.only.is_empty();
-        self.options.import.apply_auth(&mut record);
+        let (mut record, own, mut warnings) =
+            (current.record.clone(), self.owns(current), Vec::new());
+        let (import, earlier) = (&self.options.import, self.earlier(Some(current))?);
+        let keys = import.keys_of(&earlier.private.revealed(&record), &earlier)?;
+        let given = UpstreamSecrets::default().with_keys(keys, &mut record);
         if own {
-            self.set_terms(&mut record).await?;
+            self.set_terms(&mut record, &mut warnings).await?;
             if is_sealed(&record) {
                 hide_endpoint(&mut record);
             }
         } else {
-            check_unchanged(current, &record, refresh, self.options)?;
+            check_unchanged(current, &record, self.options)?;
         }
-        let given = UpstreamSecrets { secret: self.options.import.secret.clone(), endpoint: None };
         let private = self.folder.approvals.with_sealed(&record, given)?;
         if is_sealed(&record) && private.endpoint.is_none() {
-            return Err(Error::EndpointSealed(id));
+            return Err(Error::EndpointSealed(record.tool_id));
         }
 
-        let only = self.selection(Some(current))?;
-        let mut plan = Plan { record, private, provenance: None, warnings: Vec::new() };
-        let listed = match plan.record.tool_type {
-            ToolType::Api if refresh => self.read_document(&mut plan, &only).await,
-            _ => live_functions(&plan, self.options).await,
-        };
-        match listed {
+        let mut plan = Plan { record, private, provenance: None, withheld: Vec::new(), warnings };
+        let refresh = self.options.changes_functions();
+        if refresh && plan.record.tool_type == ToolType::Api {
+            let document = self.folder.approvals.document(plan.record.tool_id)?;
+            let document = document.ok_or(Error::NoDocument(plan.record.tool_id))?;
+            let description =
+                import.read(&Source::OpenApi(document.expose_secret().into()), &earlier).await?;
+            return self.refreshed(plan, description, &earlier);
+        }
+        match live_functions(&plan, self.options).await {
             Err(error) if refresh => return Err(error),
             Err(error) => {
                 plan.warnings
                     .push(format!("the tool is approved, but cannot be called yet: {error}"));
             }
-            Ok(mut live) if refresh || own && plan.record.functions.is_empty() => {
-                self.options.import.check_named(&live)?;
-                plan.warnings.extend(left_out(keep_only(&mut live, &only)?));
-                plan.record.functions = live;
-                plan.provenance = Some(Provenance { only, document: None });
+            Ok(functions) if refresh || own && plan.record.functions.is_empty() => {
+                let mut live = earlier.private.revealed(&plan.record);
+                live.functions = functions;
+                return self.refreshed(plan, Description::Record(live.into()), &earlier);
             }
             Ok(live) => {
-                let compared = Functions::new(&plan.record.functions, live);
+                let fixed = plan.private.fixed.clone().unwrap_or_default();
+                let compared = Functions::new(&plan.record.functions, live, &fixed);
                 let changed = compared.changed();
                 plan.warnings.extend((!changed.is_empty()).then(|| format!(
                     "{changed:?} will not be sold, as the tool no longer has them as registered: add --refresh"
@@ -206,28 +243,42 @@ impl Planner<'_> {
         Ok(plan)
     }
 
-    /// A REST service cannot list its functions, so they come from the document that it was added
-    /// with. Its endpoint stays, so that no document can send its key elsewhere.
-    async fn read_document(&self, plan: &mut Plan, only: &[String]) -> Result<Vec<Function>> {
-        let Plan { record, private, warnings, .. } = plan;
-        let document = self.folder.approvals.document(record.tool_id)?;
-        let document = document.ok_or(Error::NoDocument(record.tool_id))?;
-        let endpoint = private.endpoint.as_ref().map(ExposeSecret::expose_secret);
-        let endpoint = endpoint.or(record.endpoint.as_deref()).and_then(http_url);
-        let (auth, options) =
-            (record.upstream_auth.as_ref(), import::options(private.secret.clone()));
-        let read =
-            import::read_openapi(document.expose_secret(), endpoint.as_ref(), auth, &options, only);
-        let imported = read.await?;
-        warnings.extend(imported.warnings);
-        Ok(imported.record.functions)
+    /// `plan` with the functions of `description`. Its endpoint stays, so that no document can send
+    /// the keys elsewhere.
+    fn refreshed(
+        &self,
+        mut plan: Plan,
+        description: Description,
+        earlier: &Earlier,
+    ) -> Result<Plan> {
+        let import = &self.options.import;
+        let selection = import.selection(earlier.selection.clone());
+        let at_endpoint = Selection { own_endpoint: true, ..selection.clone() };
+        let mut imported = import.choose(description, earlier, &at_endpoint)?;
+        let unpublished = Unpublished::take_from(&mut imported, earlier, &selection, self.options)?;
+        (plan.record.functions, plan.withheld) = (imported.record.functions, imported.withheld);
+        plan.private = unpublished.sealed_with(plan.private);
+        plan.provenance = Some(Provenance { selection, document: None });
+        plan.warnings.extend(imported.warnings);
+        Ok(plan)
     }
 
-    async fn set_terms(&self, record: &mut ToolDefinition) -> Result {
+    async fn set_terms(&self, record: &mut ToolDefinition, warnings: &mut Vec<String>) -> Result {
         let chain = self.registry.chain();
         record.price_per_call = self.options.price.unwrap_or(record.price_per_call);
         if let Some(wallet) = self.options.wallet {
-            record.creator_wallet = Some(chain.map_payout_address(self.signer, wallet).await?);
+            let address = match self.is_preview {
+                true => chain.payout_address(wallet).await,
+                false => chain.map_payout_address(self.signer, wallet).await,
+            };
+            record.creator_wallet = Some(match address {
+                Err(error @ client::Error::UnmappedAccount(_)) if self.is_preview => {
+                    warnings
+                        .push(format!("unless the wallet holds tokens, adding will fail: {error}"));
+                    wallet.address()
+                }
+                address => address?,
+            });
         }
         if let Some(url) = &self.options.public_url {
             if url.query().is_some() || url.fragment().is_some() {
@@ -247,14 +298,9 @@ impl Planner<'_> {
 }
 
 /// Another owner's tool can only be approved as it is.
-fn check_unchanged(
-    current: &Registered,
-    record: &ToolDefinition,
-    refresh: bool,
-    options: &AddOptions,
-) -> Result {
+fn check_unchanged(current: &Registered, record: &ToolDefinition, options: &AddOptions) -> Result {
     let terms = options.price.is_some() || options.wallet.is_some() || options.public_url.is_some();
-    if terms || refresh || *record != current.record {
+    if terms || options.changes_functions() || *record != current.record {
         return Err(Error::refused(ToolError::NotOwner(record.tool_id)));
     }
     if record.tool_type == ToolType::McpStdio && options.revision.is_none() {
@@ -268,15 +314,17 @@ fn check_unchanged(
 fn merged(
     mut current: ToolDefinition,
     found: ToolDefinition,
-    refresh: bool,
+    options: &AddOptions,
 ) -> Result<ToolDefinition> {
     let functions = pack_functions(&found.functions)?;
-    if !refresh && functions.map(|packed| packed.hash) != current.manifest_hash {
+    // A name alone may be a coincidence.
+    let is_meant = options.refresh || options.tool.is_some() && options.changes_functions();
+    if !is_meant && functions.map(|packed| packed.hash) != current.manifest_hash {
         return Err(Error::DuplicateName(current.tool_id));
     }
     (current.tool_type, current.endpoint) = (found.tool_type, found.endpoint);
-    (current.spawn_spec, current.upstream_auth) = (found.spawn_spec, found.upstream_auth);
-    current.functions = found.functions;
+    (current.spawn_spec, current.functions) = (found.spawn_spec, found.functions);
+    options.import.describe_in(&mut current);
     Ok(current)
 }
 
@@ -289,15 +337,9 @@ fn hide_endpoint(record: &mut ToolDefinition) -> Option<String> {
 /// Asks the tool for its functions, as a gateway would.
 async fn live_functions(plan: &Plan, options: &AddOptions) -> Result<Vec<Function>> {
     let Plan { record, private, .. } = plan;
-    if record.upstream_auth.is_some() && private.secret.is_none() {
+    if private.all_keys(record.upstream_auth.as_ref()).iter().any(|key| key.secret.is_none()) {
         return Err(Error::NotServed("its secret is not set: give it with --secret-env".into()));
     }
     let config = Config { natives: options.natives.clone(), ..Config::new(DEFAULT_LISTEN) };
-    Ok(private.clone().upstream(record, &config)?.functions().await?)
-}
-
-fn left_out(names: Vec<String>) -> Option<String> {
-    (!names.is_empty()).then(|| {
-        format!("{names:?} are not sold: to sell them, name them in --only, or add --all-functions")
-    })
+    Ok(private.upstream(record, &config)?.functions().await?)
 }

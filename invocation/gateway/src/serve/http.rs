@@ -10,13 +10,14 @@ use axum::{
 };
 use serde::Serialize;
 use serde_json::{Map, Value};
-use toolbooth_protocol::ToolId;
+use toolbooth_protocol::{Amount, ToolId};
 use toolbooth_transport::{Code, Problem, x402};
 
 use super::request::{api_key, read_body, refusal, tool_id};
 use crate::{
     handler::{Call, CallHandler, Reply},
     health::Health,
+    telemetry::tokens,
 };
 
 /// 503 while anything needs the operator's attention.
@@ -24,6 +25,25 @@ pub(super) async fn health(State(handler): State<Arc<CallHandler>>) -> Response 
     let health = Health::check(&handler.state).await;
     let status = if health.healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (status, Json(health)).into_response()
+}
+
+pub(super) async fn metrics(State(handler): State<Arc<CallHandler>>) -> String {
+    let (state, health) = (&handler.state, Health::check(&handler.state).await);
+    let unclaimed = state
+        .ledger
+        .channels()
+        .iter()
+        .map(|it| tokens(it.unclaimed()))
+        .fold(0.0, |sum, it| sum + it);
+    let funds = state.operator.condition.lock().funds.map_or(Amount::ZERO, |funds| funds.balance);
+    state.telemetry.render(&[
+        ("toolbooth_gateway_healthy", health.healthy.into()),
+        ("toolbooth_gateway_calls_under_way", handler.calls_under_way() as f64),
+        ("toolbooth_gateway_chain_age_seconds", state.chain.age().as_secs_f64()),
+        ("toolbooth_gateway_unclaimed_tokens", unclaimed),
+        ("toolbooth_gateway_operator_tokens", tokens(funds)),
+        ("toolbooth_gateway_stored_answer_bytes", state.ledger.answer_bytes() as f64),
+    ])
 }
 
 pub(super) async fn describe(
@@ -46,11 +66,12 @@ pub(super) async fn call(
         Err(problem) => return refusal(problem),
     };
     let uri = request.uri().clone();
-    let reply = match read_call(tool, function, request, handler.state.config.body_bytes).await {
-        Ok(call) => handler.call(call).await,
-        Err(problem) => problem.into(),
-    };
-    answer(&handler, tool, uri.path(), reply).await
+    let reply =
+        match read_call(tool, function.clone(), request, handler.state.config.body_bytes).await {
+            Ok(call) => handler.call(call).await,
+            Err(problem) => problem.into(),
+        };
+    answer(&handler, tool, uri.path(), &function, reply).await
 }
 
 async fn read_call(
@@ -61,14 +82,11 @@ async fn read_call(
 ) -> Result<Call, Problem> {
     let (head, body) = request.into_parts();
     let payment = head.headers.get(x402::PAYMENT_HEADER);
-    Ok(Call {
-        tool,
-        function,
-        arguments: arguments(&read_body(body, limit).await?)?,
-        api_key: api_key(&head.headers),
-        payment: payment.map(|header| x402::from_header(header.as_bytes())).transpose()?,
-        relay: None,
-    })
+    let arguments = arguments(&read_body(body, limit).await?)?;
+    let payment = payment.map(|header| x402::from_header(header.as_bytes())).transpose()?;
+    let mut call = Call::new(tool, function, arguments, api_key(&head.headers), payment);
+    call.may_be_probe = call.arguments.is_empty() && call.payment.is_none();
+    Ok(call)
 }
 
 fn arguments(json: &[u8]) -> Result<Map<String, Value>, Problem> {
@@ -83,12 +101,18 @@ fn arguments(json: &[u8]) -> Result<Map<String, Value>, Problem> {
     }
 }
 
-async fn answer(handler: &CallHandler, tool: ToolId, path: &str, reply: Reply) -> Response {
+async fn answer(
+    handler: &CallHandler,
+    tool: ToolId,
+    path: &str,
+    function: &str,
+    reply: Reply,
+) -> Response {
     let mut response = match reply.outcome {
         Ok(output) => Json(output).into_response(),
         Err(problem) => {
             let resource = path.splitn(4, '/').nth(3).unwrap_or_default();
-            let demand = handler.demand(tool, resource, &problem).await;
+            let demand = handler.demand(tool, resource, Some(function), &problem).await;
             let mut response = refusal(problem);
             set_header(&mut response, x402::REQUIRED_HEADER, demand);
             response

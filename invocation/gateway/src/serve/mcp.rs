@@ -6,6 +6,7 @@
 mod call;
 mod caller;
 mod listing;
+mod origin;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -51,8 +52,9 @@ async fn receive(
 ) -> Response {
     let (head, body) = request.into_parts();
     let answered = async {
-        let (tool, body) =
-            (tool_id(&id)?, read_body(body, server.handler.state.config.body_bytes).await?);
+        let tool = tool_id(&id)?;
+        origin::check(&server.handler.state, tool, &head.headers).await?;
+        let body = read_body(body, server.handler.state.config.body_bytes).await?;
         match serde_json::from_slice(&body) {
             Ok(message) => server.sort(tool, &head.headers, message).await,
             Err(_) => Ok(bad_request(&Value::Null, ErrorData::parse_error("it is not JSON", None))),

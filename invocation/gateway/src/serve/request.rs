@@ -39,6 +39,9 @@ pub(super) fn refusal(problem: Problem) -> Response {
     if problem.code.is_transient() {
         headers.insert(header::RETRY_AFTER, HeaderValue::from(1));
     }
+    if let Some(wait) = problem.retry_after.as_deref().and_then(|wait| wait.parse().ok()) {
+        headers.insert(header::RETRY_AFTER, wait);
+    }
     if problem.code == Code::InvalidApiKey {
         headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }

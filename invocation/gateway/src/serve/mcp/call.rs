@@ -58,12 +58,15 @@ pub(super) async fn call(
     let (payment, progress_token) = (meta(x402::PAYMENT_KEY), meta("progressToken"));
     let (relay, relayed) =
         Relay::new(&caller.session.map(|it| it.capabilities()).unwrap_or_default());
-    let relay = caller.takes_events.then_some(relay);
+    let mut call = Call::new(tool, function, arguments, caller.api_key, payment);
+    call.relay = caller.takes_events.then_some(relay);
 
-    let call = Call { tool, function, arguments, api_key: caller.api_key, payment, relay };
     let (is_modern, level) = (caller.is_modern, caller.level);
     let replied = async move {
         let outcome = result(&handler, tool, handler.call(call).await).await.map(|mut result| {
+            // Before MCP 2026-07-28, a client takes only an object there.
+            result
+                .retain(|key, value| is_modern || key != "structuredContent" || value.is_object());
             result.extend(is_modern.then(|| ("resultType".into(), "complete".into())));
             result.into()
         });
@@ -101,7 +104,7 @@ async fn result(
             }
             match own {
                 Some(output) => output,
-                None => failure(handler.demand(tool, "mcp", &problem).await, &problem),
+                None => failure(handler.demand(tool, "mcp", None, &problem).await, &problem),
             }
         }
     };

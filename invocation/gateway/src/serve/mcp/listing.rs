@@ -3,6 +3,7 @@
 use rmcp::model::ProtocolVersion;
 use serde_json::{Value, json};
 use toolbooth_protocol::{Function, ToolDefinition};
+use toolbooth_transport::needs_task;
 
 /// How long a modern client may keep a listing.
 const TTL_MILLIS: u32 = 10_000;
@@ -31,6 +32,11 @@ pub(super) fn discovery(record: &ToolDefinition) -> Value {
 
 /// The result of `tools/list`.
 pub(super) fn functions(mut record: ToolDefinition, is_modern: bool) -> Value {
+    record.functions.retain(|function| !needs_task(function));
+    // One schema whose root is no object makes an older client refuse the whole list.
+    for Function(function) in record.functions.iter_mut().filter(|_| !is_modern) {
+        function.retain(|key, schema| key != "outputSchema" || schema["type"] == "object");
+    }
     if record.is_paid() {
         record.functions.iter_mut().for_each(allow_demand);
     }

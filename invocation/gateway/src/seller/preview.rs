@@ -1,0 +1,59 @@
+//! What adding a tool would come to.
+
+use serde::Serialize;
+use toolbooth_protocol::{Amount, ToolDefinition};
+use toolbooth_transport::Scheme;
+
+use super::{auth::kind, plan::Plan};
+
+/// What [`Seller::add`](crate::Seller::add) would sell, publish and pay.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The record, all of which would be public. A new tool gets another id when it is added.
+    pub record: ToolDefinition,
+    /// Whether it would be registered, and not updated.
+    pub is_new: bool,
+    /// The functions that the seller leaves out, if they were read anew.
+    pub withheld: Vec<String>,
+    /// Whether the real endpoint would stay in the gateway.
+    pub is_endpoint_sealed: bool,
+    /// How each key would be sent.
+    pub keys: Vec<String>,
+    /// The names of the arguments that the gateway would set.
+    pub fixed: Vec<String>,
+    /// The most that the chain would charge for publishing the record and its functions.
+    pub fees: Amount,
+    /// What the chain would lock for storing the record.
+    pub storage_deposit: Amount,
+    /// What would be sent to the operator's account, for its fees.
+    pub operator_funds: Amount,
+    /// What the seller should know.
+    pub warnings: Vec<String>,
+}
+
+impl Preview {
+    /// With nothing to pay.
+    pub(super) fn new(plan: Plan, is_new: bool) -> Self {
+        let Plan { record, private, withheld, warnings, .. } = plan;
+        let keys = private.all_keys(record.upstream_auth.as_ref()).into_iter().map(|key| {
+            let state = if key.secret.is_some() { "" } else { " (not set)" };
+            match &key.scheme {
+                Scheme::ClientCredentials { token_url, .. } => format!("oauth2:{token_url}{state}"),
+                other => format!("{}{state}", kind(other)),
+            }
+        });
+        Self {
+            keys: keys.collect(),
+            is_endpoint_sealed: private.endpoint.is_some(),
+            fixed: private.fixed.unwrap_or_default().chosen.into_keys().collect(),
+            fees: Amount::ZERO,
+            storage_deposit: Amount::ZERO,
+            operator_funds: Amount::ZERO,
+            record,
+            is_new,
+            withheld,
+            warnings,
+        }
+    }
+}

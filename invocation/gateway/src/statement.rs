@@ -1,0 +1,288 @@
+//! A seller's accounts for each tool and period: the ledger's history, brought up to the chain.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+use toolbooth_client::{Registry, View};
+use toolbooth_protocol::{Amount, ChannelStatus, ToolError, ToolId};
+
+use crate::{
+    clock::{date, day_of, today},
+    error::{Error, Result},
+    folder::Folder,
+    ledger::{ChannelCharges, Claimed, Database, History, Sales},
+    log::Filter,
+    report::update,
+};
+
+/// The day that stands for all before the ledger kept a history.
+const EARLIER: u32 = 0;
+
+/// The length of a statement's periods, in UTC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum Period {
+    /// A day.
+    #[default]
+    Day,
+    /// A calendar month.
+    Month,
+}
+
+/// What a gateway's tools have earned.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Statement {
+    /// A line for each tool and each period in which its money moved, the oldest first.
+    pub periods: Vec<StatementLine>,
+    /// For each tool, the sum of those lines, and what it is owed now.
+    pub totals: Vec<StatementLine>,
+    /// What the chain has ever paid a tool beyond all that is `direct` and `claimed` here, where
+    /// it has: direct payments that have bought no call, and another gateway's sales.
+    pub unmatched: BTreeMap<ToolId, Amount>,
+}
+
+/// One tool's money in one period. Amounts include the commission.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct StatementLine {
+    /// `2026-01-31`, `2026-01`, `total`, or `earlier` for what the ledger has no date for.
+    pub period: String,
+    /// The tool.
+    pub tool_id: ToolId,
+    /// Its name, while it is approved.
+    pub name: Option<String>,
+    /// Paid calls served.
+    pub served: u64,
+    /// What those calls cost.
+    pub charged: Amount,
+    /// The part of that which was paid on chain before the call.
+    pub direct: Amount,
+    /// Claimed from channels.
+    pub claimed: Amount,
+    /// The treasury's part of `direct` and `claimed`. The tool's wallet got the rest.
+    pub commission: Amount,
+    /// What its claims, closes and heartbeats cost.
+    pub fees: Amount,
+    /// What channels owed when they closed without a claim.
+    pub lost: Amount,
+    /// What channels owed at the period's end.
+    pub owed: Amount,
+}
+
+/// Lines by tool and day, each with nothing owed yet.
+#[derive(Default)]
+struct Days(BTreeMap<(ToolId, u32), StatementLine>);
+
+impl Folder {
+    /// The statement for what `filter` selects. It starts with the whole day of `filter.since`.
+    pub async fn statement(
+        &self,
+        registry: &Registry,
+        filter: &Filter,
+        period: Period,
+    ) -> Result<Statement> {
+        let mut ledger = Database::open(&self.ledger_path(registry)).await?;
+        let mut history = ledger.history().await?;
+        let view = registry.finalized().await?;
+        for (charges, _) in history.channels.iter().filter(|(_, closed)| !closed) {
+            let mut now = charges.clone();
+            let is_closed = update(registry, &view, &mut now).await? == ChannelStatus::Closed;
+            history.claims.push(Claimed {
+                channel: now.id,
+                total: now.claimed,
+                is_closed,
+                day: today(),
+            });
+        }
+        ledger.close().await?;
+
+        let mut days = Days::of(history).map_err(Error::ledger)?;
+        days.0.retain(|(tool, _), _| filter.tool.is_none_or(|wanted| wanted == *tool));
+        let names = HashMap::<_, _>::from_iter(self.tools()?);
+        days.0.values_mut().for_each(|line| line.name = names.get(&line.tool_id).cloned());
+        let unmatched = days.unmatched(&view).await?;
+        let (periods, totals) =
+            days.by(period, filter.since.map_or(EARLIER, day_of)).map_err(Error::ledger)?;
+        Ok(Statement { periods, totals, unmatched })
+    }
+}
+
+impl Days {
+    fn of(
+        History { channels, sales, all_direct, claims, fees }: History,
+    ) -> Result<Self, ToolError> {
+        let (mut days, mut undated) = (Self::default(), Self::default());
+        for sold in &all_direct {
+            undated.line(sold.tool, EARLIER).add(&StatementLine::of(sold)?)?;
+        }
+        let mut claims_of = HashMap::<_, Vec<_>>::new();
+        claims
+            .into_iter()
+            .for_each(|claim| claims_of.entry(claim.channel).or_default().push(claim));
+        for (charges, _) in &channels {
+            let (served, charged) = (charges.charged.calls, charges.charged.amount);
+            undated.line(charges.tool, EARLIER).add(&StatementLine {
+                served,
+                charged,
+                ..StatementLine::new(charges.tool)
+            })?;
+            days.add_claims(charges, claims_of.remove(&charges.id).unwrap_or_default())?;
+        }
+        for sold in &sales {
+            let line = StatementLine::of(sold)?;
+            days.line(sold.tool, sold.day).add(&line)?;
+            undated.line(sold.tool, EARLIER).remove_sales(&line)?;
+        }
+        for ((tool, _), line) in undated.0 {
+            days.line(tool, EARLIER).add(&line)?;
+        }
+        for (day, (tool, fees)) in fees {
+            days.line(tool, day).add(&StatementLine { fees, ..StatementLine::new(tool) })?;
+        }
+        days.0.retain(|(tool, _), line| *line != StatementLine::new(*tool));
+        Ok(days)
+    }
+
+    fn line(&mut self, tool: ToolId, day: u32) -> &mut StatementLine {
+        self.0.entry((tool, day)).or_insert_with(|| StatementLine::new(tool))
+    }
+
+    /// The contract takes its commission on a channel's running total, and so does this.
+    fn add_claims(
+        &mut self,
+        charges: &ChannelCharges,
+        mut claims: Vec<Claimed>,
+    ) -> Result<(), ToolError> {
+        let (tool, charged, mut before) = (charges.tool, charges.charged.amount, Amount::ZERO);
+        claims.sort_by_key(|claim| (claim.total, claim.day));
+        for Claimed { total, day, .. } in &claims {
+            // The chain is ahead only of a ledger that was restored, or read a moment earlier.
+            let total = charged.min(*total);
+            let claimed = total.checked_sub(before)?;
+            let commission = total.split().treasury.checked_sub(before.split().treasury)?;
+            self.line(tool, *day).add(&StatementLine {
+                claimed,
+                commission,
+                ..StatementLine::new(tool)
+            })?;
+            before = total;
+        }
+        if let Some(day) =
+            claims.iter().filter(|claim| claim.is_closed).map(|claim| claim.day).min()
+        {
+            let lost = charged.checked_sub(before)?;
+            self.line(tool, day).add(&StatementLine { lost, ..StatementLine::new(tool) })?;
+        }
+        Ok(())
+    }
+
+    async fn unmatched(&self, view: &View) -> Result<BTreeMap<ToolId, Amount>> {
+        let mut unmatched = BTreeMap::new();
+        for total in self.by(Period::Day, EARLIER).map_err(Error::ledger)?.1 {
+            let volume =
+                view.tool(total.tool_id).await?.map(|tool| tool.state.volume).unwrap_or_default();
+            let rest = volume.0.saturating_sub(total.direct.0).saturating_sub(total.claimed.0);
+            unmatched.extend((rest > 0).then_some((total.tool_id, Amount(rest))));
+        }
+        Ok(unmatched)
+    }
+
+    /// The lines for each period from the day `since` on, and each tool's total.
+    fn by(
+        &self,
+        period: Period,
+        since: u32,
+    ) -> Result<(Vec<StatementLine>, Vec<StatementLine>), ToolError> {
+        let (mut periods, mut totals, mut ever) =
+            (BTreeMap::new(), BTreeMap::new(), Self::default());
+        for (&(tool, day), line) in &self.0 {
+            let ever = ever.line(tool, EARLIER);
+            ever.add(line)?;
+            let settled = ever.direct.checked_add(ever.claimed)?.checked_add(ever.lost)?;
+            let owed = ever.charged.checked_sub(settled).unwrap_or_default();
+            let label = match period {
+                _ if day == EARLIER => "earlier".into(),
+                Period::Day => date(day),
+                Period::Month => date(day)[..7].into(),
+            };
+            let start = |period: &str| StatementLine {
+                period: period.into(),
+                name: line.name.clone(),
+                ..StatementLine::new(tool)
+            };
+            let total = totals.entry(tool).or_insert_with(|| start("total"));
+            total.owed = owed;
+            if day >= since {
+                let key = (day != EARLIER, label.clone(), tool);
+                let own = periods.entry(key).or_insert_with(|| start(&label));
+                own.owed = owed;
+                own.add(line).and(total.add(line))?;
+            }
+        }
+        Ok((periods.into_values().collect(), totals.into_values().collect()))
+    }
+}
+
+impl StatementLine {
+    fn new(tool_id: ToolId) -> Self {
+        let [charged, direct, claimed, commission, fees, lost, owed] = [Amount::ZERO; 7];
+        let (period, name) = (String::new(), None);
+        Self {
+            period,
+            tool_id,
+            name,
+            served: 0,
+            charged,
+            direct,
+            claimed,
+            commission,
+            fees,
+            lost,
+            owed,
+        }
+    }
+
+    fn of(sales: &Sales) -> Result<Self, ToolError> {
+        let times_calls = |each: Amount| {
+            each.0.checked_mul(sales.calls.into()).map(Amount).ok_or(ToolError::Overflow)
+        };
+        let mut line = Self {
+            served: sales.calls,
+            charged: times_calls(sales.price)?,
+            ..Self::new(sales.tool)
+        };
+        if sales.is_direct {
+            (line.direct, line.commission) =
+                (line.charged, times_calls(sales.price.split().treasury)?);
+        }
+        Ok(line)
+    }
+
+    /// Adds all but what is owed, which is a balance.
+    fn add(&mut self, other: &Self) -> Result<(), ToolError> {
+        self.served = self.served.checked_add(other.served).ok_or(ToolError::Overflow)?;
+        let sums = [
+            (&mut self.charged, other.charged),
+            (&mut self.direct, other.direct),
+            (&mut self.claimed, other.claimed),
+            (&mut self.commission, other.commission),
+            (&mut self.fees, other.fees),
+            (&mut self.lost, other.lost),
+        ];
+        sums.into_iter().try_for_each(|(sum, more)| sum.checked_add(more).map(|new| *sum = new))
+    }
+
+    fn remove_sales(&mut self, other: &Self) -> Result<(), ToolError> {
+        self.served = self.served.saturating_sub(other.served);
+        // A call that ends after its channel is filed away is a sale, and not among its charges.
+        self.charged = self.charged.checked_sub(other.charged).unwrap_or_default();
+        self.direct = self.direct.checked_sub(other.direct)?;
+        self.commission = self.commission.checked_sub(other.commission)?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;
