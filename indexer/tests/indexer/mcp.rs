@@ -36,6 +36,7 @@ async fn every_entry_meets_the_schemas_constraints(database: &Database) -> Resul
     let mut stack = Stack::start(database).await?;
     let mut paid = priced("@acme/Sky Cast", 250, ALICE);
     paid.description = "天".repeat(101);
+    (paid.tool_type, paid.gateway) = (ToolType::McpSse, Some("https://pay.example/".into()));
     let mut legacy = record("天气");
     legacy.tool_type = ToolType::McpSse;
     legacy.endpoint = Some("https://tools.example/a b?x={y}".into());
@@ -44,7 +45,7 @@ async fn every_entry_meets_the_schemas_constraints(database: &Database) -> Resul
     (local.tool_type, local.spawn_spec) = (ToolType::McpStdio, Some(spec));
     let mut rest = record("not a server");
     rest.tool_type = ToolType::Api;
-    for record in [&paid, &legacy, &local, &rest, &record(&"long_".repeat(51))] {
+    for record in [&paid, &legacy, &local, &rest, &priced(&"long_".repeat(51), 1, ALICE)] {
         stack.log.register(ALICE, record);
     }
     stack.commit().await?;
@@ -74,8 +75,10 @@ async fn every_entry_meets_the_schemas_constraints(database: &Database) -> Resul
     assert_eq!(all[0]["server"]["name"], format!("toolbooth.{}/acme-Sky-Cast", paid.tool_id));
     assert_eq!(
         all[0]["server"]["remotes"],
-        json!([{ "type": "streamable-http", "url": paid.endpoint }])
+        json!([{ "type": "streamable-http", "url": format!("https://pay.example/tools/{}/mcp", paid.tool_id) }])
     );
+    // With a price and no gateway, there is nowhere to call it.
+    assert_eq!(all[3]["server"].get("remotes"), None);
     assert_eq!(all[0]["_meta"]["toolbooth/registry"]["price_per_call"], "250");
     let escaped = "https://tools.example/a%20b?x=%7By%7D";
     assert_eq!(all[1]["server"]["remotes"], json!([{ "type": "sse", "url": escaped }]));

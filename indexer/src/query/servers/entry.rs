@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use toolbooth_protocol::{SpawnSpec, Status, ToolDefinition, ToolType};
+use toolbooth_protocol::{SpawnSpec, Status, ToolDefinition, ToolType, UpstreamAuth};
 use url::Url;
 use utoipa::ToSchema;
 
@@ -36,7 +36,9 @@ impl ServerEntry {
         stored: &StoredListing,
         head: &Head,
     ) -> Option<Self> {
-        let record = ToolDefinition::from_listing(&stored.listing).ok()?;
+        let mut record = ToolDefinition::from_listing(&stored.listing).ok()?;
+        (record.tool_id, record.price_per_call) =
+            (tool.id, past.map_or(tool.price, |past| past.price));
         let (state, ttl) = (tool.state(), head.deployment.liveness_ttl);
         let (status, updated_at) = match state.status_at(head.progress.chain_time, ttl) {
             Status::Active => ("active", tool.updated_at),
@@ -78,18 +80,46 @@ fn server(name: &str, record: &ToolDefinition) -> Value {
         "description": shorten(description.unwrap_or(&record.name)),
         "version": record.version,
     });
-    if let Some(package) = record.spawn_spec.as_ref().and_then(package) {
+    if let Some(remote) = remote(record) {
+        server["remotes"] = json!([remote]);
+    }
+    if let Some(package) = record.spawn_spec.as_ref().and_then(|spec| package(spec, record)) {
         server["packages"] = json!([package]);
     }
+    server
+}
+
+/// Where a client connects. A gateway speaks Streamable HTTP whatever its upstream does, and holds
+/// the upstream's key. A paid tool can be used through nothing else.
+fn remote(record: &ToolDefinition) -> Option<Value> {
+    if let Some(gateway) = &record.gateway {
+        let url = format!("{}/tools/{}/mcp", gateway.trim_end_matches('/'), record.tool_id);
+        return Some(json!({ "type": "streamable-http", "url": uri(&url)? }));
+    }
     let transport = match record.tool_type {
+        _ if record.is_paid() => return None,
         ToolType::Mcp => "streamable-http",
         ToolType::McpSse => "sse",
-        _ => return server,
+        _ => return None,
     };
-    if let Some(url) = record.endpoint.as_deref().and_then(uri) {
-        server["remotes"] = json!([{ "type": transport, "url": url }]);
+    let mut remote = json!({ "type": transport, "url": uri(record.endpoint.as_deref()?)? });
+    match &record.upstream_auth {
+        None => {}
+        Some(UpstreamAuth::Bearer { .. }) => {
+            let variables = json!({ "token": { "isRequired": true, "isSecret": true } });
+            remote["headers"] = json!([{ "name": "Authorization", "value": "Bearer {token}", "variables": variables }]);
+        }
+        Some(UpstreamAuth::Header { header_name, .. }) => {
+            remote["headers"] = json!([secret(header_name)])
+        }
+        // The schema has no form for a key in the query.
+        Some(_) => return None,
     }
-    server
+    Some(remote)
+}
+
+fn secret(name: &str) -> Value {
+    json!({ "name": name, "isRequired": true, "isSecret": true })
 }
 
 fn shorten(text: &str) -> String {
@@ -112,7 +142,7 @@ fn uri(endpoint: &str) -> Option<String> {
 }
 
 /// The package that `npx` or `uvx` would run. The schema has no form for any other command.
-fn package(spec: &SpawnSpec) -> Option<Value> {
+fn package(spec: &SpawnSpec, record: &ToolDefinition) -> Option<Value> {
     let registry = match spec.command.as_str() {
         "npx" => "npm",
         "uvx" => "pypi",
@@ -120,12 +150,16 @@ fn package(spec: &SpawnSpec) -> Option<Value> {
     };
     let mut args = spec.args.iter().skip_while(|arg| matches!(arg.as_str(), "-y" | "--yes"));
     let target = args.next().filter(|target| !target.is_empty() && !target.starts_with('-'))?;
-    let (identifier, version) = match target.rsplit_once('@') {
+    let (identifier, version) = match target.split_once("==").or(target.rsplit_once('@')) {
         Some((name, version)) if !name.is_empty() => (name, Some(version)),
         _ => (target.as_str(), None),
     };
     let arguments = args.map(|value| json!({ "type": "positional", "value": value }));
     let variables = spec.env.iter().map(|(name, value)| json!({ "name": name, "value": value }));
+    let key = match &record.upstream_auth {
+        Some(UpstreamAuth::EnvVar { env_var_name, .. }) => Some(secret(env_var_name)),
+        _ => None,
+    };
 
     let mut package = json!({
         "registryType": registry,
@@ -133,7 +167,7 @@ fn package(spec: &SpawnSpec) -> Option<Value> {
         "runtimeHint": spec.command,
         "transport": { "type": "stdio" },
         "packageArguments": Vec::from_iter(arguments),
-        "environmentVariables": Vec::from_iter(variables),
+        "environmentVariables": Vec::from_iter(variables.chain(key)),
     });
     // A tag or a range is not a version.
     if let Some(version) = version.filter(|version| semver::Version::parse(version).is_ok()) {
