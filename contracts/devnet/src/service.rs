@@ -216,13 +216,15 @@ fn spawn(
     })
     .map_err(Error::service)?;
 
-    let proposer = sc_basic_authorship::ProposerFactory::new(
+    let mut proposer = sc_basic_authorship::ProposerFactory::new(
         tasks.spawn_handle(),
         client.clone(),
         pool.clone(),
         None,
         None,
     );
+    // The runtime's own limit. The proposer's is lower, and too low for an upgrade of the runtime.
+    proposer.set_default_block_size_limit(5 << 20);
     let engine = sc_consensus_manual_seal::run_manual_seal(ManualSealParams {
         block_import: client.clone(),
         env: proposer,
