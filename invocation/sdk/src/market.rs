@@ -3,8 +3,9 @@
 pub(crate) mod again;
 mod error;
 mod indexer;
+mod install;
 mod listed;
-pub(crate) mod lookup;
+mod lookup;
 pub(crate) mod registry_tools;
 mod search;
 mod shown;

@@ -11,10 +11,7 @@ use toolbooth_files::{create_private_dir, replace};
 use toolbooth_protocol::{Address, Hash, ToolDefinition};
 
 use super::{ToolsetError, ToolsetFile, file::check_name};
-use crate::{
-    market::{MarketError, lookup},
-    policy::pin::{Grant, Pin},
-};
+use crate::policy::pin::{Grant, Pin};
 
 /// A toolset's file and tools, pinned as they were at one moment.
 #[derive(Clone, Debug)]
@@ -33,20 +30,9 @@ struct Stored {
 }
 
 impl InstalledToolset {
-    /// Reads from the chain each tool that `file` allows, and pins its present revision.
-    pub async fn pin(file: ToolsetFile, registry: &Registry) -> Result<Self, MarketError> {
-        let view = registry.finalized().await?;
-        let now = view.info().await?.now;
-        let mut tools = Vec::<ToolDefinition>::new();
-        for name in file.allowed_tools.iter().flatten() {
-            let id = lookup::id(registry, name).await?;
-            if tools.iter().all(|tool| tool.tool_id != id) {
-                let tool = view.tool(id).await?.ok_or_else(|| lookup::unknown(name))?;
-                tools.push(registry.record(&tool, now).await?);
-            }
-        }
+    pub(crate) fn new(file: ToolsetFile, registry: &Registry, tools: Vec<ToolDefinition>) -> Self {
         let (genesis, contract) = identity(registry);
-        Ok(Self { stored: Stored { text: file.text.clone(), genesis, contract, tools }, file })
+        Self { stored: Stored { text: file.text.clone(), genesis, contract, tools }, file }
     }
 
     /// Stores it in a data folder, in place of any that has its name.
