@@ -46,13 +46,13 @@ impl Caller {
 }
 
 /// An open channel to the shop's paid tool, and the calls signed for on it so far.
-pub(crate) struct Tab {
+pub(crate) struct OpenChannel {
     pub(crate) opened: Opened,
     session: Signer,
     pub(crate) calls: u64,
 }
 
-impl Tab {
+impl OpenChannel {
     pub(crate) async fn open(shop: &Shop, payer: &Signer) -> Result<Self> {
         let session = Signer::random()?;
         let (registry, key) = (&shop.registry, session.session_key());

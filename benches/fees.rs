@@ -9,7 +9,7 @@ use toolbooth_protocol::{Amount, Channel, ChannelId, ChannelStatus};
 
 use crate::{
     Settings,
-    caller::{Caller, Tab, buy_directly},
+    caller::{Caller, OpenChannel, buy_directly},
     report::{self, Target},
     shop::Shop,
 };
@@ -24,11 +24,11 @@ pub(crate) async fn run(settings: &Settings) -> Result<()> {
     let payer = Signer::from_uri("//Bob")?;
     let direct = buy_directly(&shop, &caller, &payer).await?.receipt.fee;
 
-    let mut tab = Tab::open(&shop, &payer).await?;
+    let mut open = OpenChannel::open(&shop, &payer).await?;
     for _ in 0..CALLS {
-        caller.call(&shop.url(&shop.paid), Some(&tab.sign(&shop)?)).await?;
+        caller.call(&shop.url(&shop.paid), Some(&open.sign(&shop)?)).await?;
     }
-    let (id, funds) = (tab.opened.channel.id, operator_funds(&shop).await?);
+    let (id, funds) = (open.opened.channel.id, operator_funds(&shop).await?);
     let request = shop.registry.request_close(&payer, id).await?.fee;
     let channel = timeout(PATIENCE, closed(&shop, id)).await.context("it was never closed")??;
     ensure!(channel.calls == CALLS, "the gateway claimed {} calls", channel.calls);
@@ -36,7 +36,7 @@ pub(crate) async fn run(settings: &Settings) -> Result<()> {
     let deletion = shop.registry.reclaim(&payer, id).await?.fee;
 
     let life = [
-        ("opening", tab.opened.receipt.fee),
+        ("opening", open.opened.receipt.fee),
         ("the payer's request to close", request),
         ("the gateway's claim-and-close", claim),
     ];
@@ -46,8 +46,13 @@ pub(crate) async fn run(settings: &Settings) -> Result<()> {
 
     let total: u128 = life.iter().map(|(_, fee)| fee.0).sum();
     let saving = |fees: u128| (direct.0 * u128::from(CALLS)) as f64 / fees as f64;
-    report::verdict("direct against channel", saving(total), "x", Target::AtLeast(250.0));
-    report::figure("with that last fee too", format!("{:.0}x", saving(total + deletion.0)));
+    report::figure("without that last fee", format!("{:.0}x", saving(total)));
+    report::verdict(
+        "direct against channel",
+        saving(total + deletion.0),
+        "x",
+        Target::AtLeast(250.0),
+    );
     Ok(())
 }
 

@@ -59,6 +59,8 @@ enum Row {
     Relevance,
     /// Paid calls a second, against free ones and direct payment.
     Throughput,
+    /// What the call log costs in paid calls a second.
+    Log,
     /// The time that the gateway and the SDK add to a call.
     Overhead,
     /// Chain fees over a channel of 1,000 calls.
@@ -67,7 +69,7 @@ enum Row {
     Memory,
 }
 
-const WITHOUT_DATA: [Row; 4] = [Row::Throughput, Row::Overhead, Row::Fees, Row::Memory];
+const WITHOUT_DATA: [Row; 5] = [Row::Throughput, Row::Log, Row::Overhead, Row::Fees, Row::Memory];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -86,6 +88,7 @@ async fn main() -> Result<()> {
             Row::Search => search::run(corpus()?).await?,
             Row::Relevance => relevance::run(&settings, corpus()?).await?,
             Row::Throughput => throughput::rate(&settings).await?,
+            Row::Log => throughput::log(&settings).await?,
             Row::Overhead => overhead::run(&settings).await?,
             Row::Fees => fees::run(&settings).await?,
             Row::Memory => throughput::memory(&settings).await?,

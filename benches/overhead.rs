@@ -14,7 +14,7 @@ use toolbooth_sdk::{Agent, Options};
 
 use crate::{
     Settings,
-    caller::{Caller, Tab},
+    caller::{Caller, OpenChannel},
     report::{self, Target, Timings},
     shop::{FUNCTION, Shop},
 };
@@ -27,7 +27,7 @@ const BUDGET: Amount = Amount(100 * Amount::TOKEN.0);
 pub(crate) async fn run(settings: &Settings) -> Result<()> {
     report::heading(&format!("What paying adds: {CALLS} calls of each kind, one at a time"));
     let (shop, caller) = (Shop::open(settings).await?, Caller::new()?);
-    let mut tab = Tab::open(&shop, &Signer::from_uri("//Bob")?).await?;
+    let mut open = OpenChannel::open(&shop, &Signer::from_uri("//Bob")?).await?;
     let options = Options::new(shop.folder.path().join("agent")).budget(BUDGET);
     let agent = Agent::open(shop.registry.clone(), Signer::from_uri("//Charlie")?, options)?;
     let file = File::create(shop.folder.path().join("probe"))?;
@@ -39,7 +39,7 @@ pub(crate) async fn run(settings: &Settings) -> Result<()> {
             sync(&file)?,
             caller.call(&shop.upstream, None).await?,
             caller.call(&shop.url(&shop.free), None).await?,
-            caller.call(&shop.url(&shop.paid), Some(&tab.sign(&shop)?)).await?,
+            caller.call(&shop.url(&shop.paid), Some(&open.sign(&shop)?)).await?,
             call_through(&agent, &shop).await?,
         ];
         if number >= WARM_UP {

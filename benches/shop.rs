@@ -39,6 +39,11 @@ pub(crate) struct Shop {
 
 impl Shop {
     pub(crate) async fn open(settings: &Settings) -> Result<Self> {
+        Self::with(settings, &[]).await
+    }
+
+    /// With these options of `gateway serve`.
+    pub(crate) async fn with(settings: &Settings, options: &[&str]) -> Result<Self> {
         let folder = tempdir_in(&settings.scratch)?;
         let node = Node::sealing(settings, &folder.path().join("chain"), "instant").await?;
         let chain = Chain::connect(&node.url).await?;
@@ -50,7 +55,7 @@ impl Shop {
         let chain = ["--node", &node.url, "--contract", &contract];
         // Every call comes from one address.
         let serve = ["gateway", "serve", "--listen", "127.0.0.1:0", "--rate-limit", "1000000"];
-        let serve = [&serve[..], &chain].concat();
+        let serve = [&serve[..], options, &chain].concat();
         let gateway = Server::start(folder.path(), &serve, "gateway").await?;
 
         let document = format!("{service}/openapi.json");

@@ -10,7 +10,7 @@ use toolbooth_protocol::Amount;
 
 use crate::{
     Settings,
-    caller::{Caller, Tab, buy_directly},
+    caller::{Caller, OpenChannel, buy_directly},
     report::{self, Target, Timings},
     shop::Shop,
 };
@@ -19,26 +19,28 @@ const CONNECTIONS: usize = 64;
 /// Calls on each connection in one round.
 const ROUND_CALLS: usize = 313;
 const ROUNDS: usize = 5;
+/// A small difference needs more rounds to show.
+const LOG_ROUNDS: usize = 15;
 const DIRECT_CALLS: usize = 4;
 const PAYERS: [&str; 3] = ["//Bob", "//Charlie", "//Dave"];
 
 /// Each connection has a channel of its own, as separate agents would.
-struct Crowd {
+struct Buyers {
     shop: Shop,
-    members: Vec<(Caller, Signer, Tab)>,
+    members: Vec<(Caller, Signer, OpenChannel)>,
 }
 
 pub(crate) async fn rate(settings: &Settings) -> Result<()> {
     report::heading(&format!("Calls through the gateway, on {CONNECTIONS} connections"));
-    let mut crowd = Crowd::gather(settings).await?;
+    let mut buyers = Buyers::start(settings, &[]).await?;
     let (mut free, mut paid) = (Timings::default(), Timings::default());
-    crowd.round(true).await?;
+    buyers.round(true).await?;
     for _ in 0..ROUNDS {
-        free.push(crowd.round(false).await?);
-        paid.push(crowd.round(true).await?);
+        free.push(buyers.round(false).await?);
+        paid.push(buyers.round(true).await?);
     }
-    crowd.check_ledger().await?;
-    let direct = (CONNECTIONS * DIRECT_CALLS) as f64 / crowd.pay_directly().await?.as_secs_f64();
+    buyers.check_ledger().await?;
+    let direct = (CONNECTIONS * DIRECT_CALLS) as f64 / buyers.pay_directly().await?.as_secs_f64();
 
     let rate = |time: &Timings| (CONNECTIONS * ROUND_CALLS) as f64 * 1e3 / time.median();
     for (label, time) in [("free", &free), ("paid by voucher", &paid)] {
@@ -50,32 +52,57 @@ pub(crate) async fn rate(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+/// Two gateways take turns, and each goes first in every other pair of rounds.
+pub(crate) async fn log(settings: &Settings) -> Result<()> {
+    report::heading("Paid calls, with the call log and without");
+    let with = Buyers::start(settings, &[]).await?;
+    let without = Buyers::start(settings, &["--log-days", "0"]).await?;
+    let mut sides =
+        [("with", with), ("without", without)].map(|(label, it)| (label, it, Timings::default()));
+    for round in 0..=LOG_ROUNDS {
+        for side in [round % 2, 1 - round % 2] {
+            let (_, buyers, times) = &mut sides[side];
+            let time = buyers.round(true).await?;
+            if round > 0 {
+                times.push(time);
+            }
+        }
+    }
+    for (label, _, times) in &sides {
+        let rate = (CONNECTIONS * ROUND_CALLS) as f64 * 1e3 / times.median();
+        report::figure(label, format!("{rate:.0} calls/s, a round in {}", times.range()));
+    }
+    let cost = 100.0 * (1.0 - sides[1].2.median() / sides[0].2.median());
+    report::verdict("the log's cost", cost, "%", Target::AtMost(5.0));
+    Ok(())
+}
+
 pub(crate) async fn memory(settings: &Settings) -> Result<()> {
     report::heading("The gateway's peak resident memory");
-    let mut crowd = Crowd::gather(settings).await?;
+    let mut buyers = Buyers::start(settings, &[]).await?;
     let mut after = async |calls| {
-        while crowd.calls() < calls {
-            crowd.round(true).await?;
+        while buyers.calls() < calls {
+            buyers.round(true).await?;
         }
-        let megabytes = crowd.shop.gateway.peak_megabytes()?;
+        let megabytes = buyers.shop.gateway.peak_megabytes()?;
         report::figure(
-            &format!("after {} paid calls", crowd.calls()),
+            &format!("after {} paid calls", buyers.calls()),
             format!("{megabytes:.1} MB"),
         );
         anyhow::Ok(megabytes)
     };
     let (early, late) = (after(100_000).await?, after(1_000_000).await?);
     report::verdict("growth", late / early, "x", Target::AtMost(1.2));
-    crowd.check_ledger().await
+    buyers.check_ledger().await
 }
 
-impl Crowd {
-    async fn gather(settings: &Settings) -> Result<Self> {
-        let shop = Shop::open(settings).await?;
+impl Buyers {
+    async fn start(settings: &Settings, options: &[&str]) -> Result<Self> {
+        let shop = Shop::with(settings, options).await?;
         let join = async |uri| {
             let payer = Signer::from_uri(uri)?;
-            let tab = Tab::open(&shop, &payer).await?;
-            anyhow::Ok((Caller::new()?, payer, tab))
+            let open = OpenChannel::open(&shop, &payer).await?;
+            anyhow::Ok((Caller::new()?, payer, open))
         };
         let members = try_join_all(PAYERS.into_iter().cycle().take(CONNECTIONS).map(join)).await?;
         Ok(Self { shop, members })
@@ -83,15 +110,15 @@ impl Crowd {
 
     /// The calls that have been paid by voucher.
     fn calls(&self) -> u64 {
-        self.members.iter().map(|(_, _, tab)| tab.calls).sum()
+        self.members.iter().map(|(_, _, open)| open.calls).sum()
     }
 
     /// The time that every connection takes for its calls. Signing comes before it.
     async fn round(&mut self, paid: bool) -> Result<Duration> {
         let Self { shop, members } = self;
         let mut scripts = Vec::new();
-        for (caller, _, tab) in members {
-            let payments = (0..ROUND_CALLS).map(|_| paid.then(|| tab.sign(shop)).transpose());
+        for (caller, _, open) in members {
+            let payments = (0..ROUND_CALLS).map(|_| paid.then(|| open.sign(shop)).transpose());
             scripts.push((caller.clone(), payments.collect::<Result<Vec<_>>>()?));
         }
 
