@@ -5,7 +5,7 @@ mod budgets;
 mod channels;
 mod endpoints;
 mod finality;
-pub(crate) mod front;
+pub(crate) mod interceptor;
 mod lies;
 mod paying;
 mod permits;

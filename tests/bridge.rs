@@ -174,7 +174,7 @@ async fn a_model_s_slips_cost_nothing_and_a_failed_call_is_paid_once() {
     shop.mock.set(Conduct::Fail);
     let failed = client.answering("call", &call, Value::Null).await;
     let kept = "The direct payment of 1 tokens is kept for the next call of this tool. It is not refunded.";
-    let content = ["it went wrong", kept].map(|text| json!({ "type": "text", "text": text }));
+    let content = [kept, "it went wrong"].map(|text| json!({ "type": "text", "text": text }));
     assert_eq!(failed["content"], json!(content));
     assert_eq!((&failed["isError"], &failed["_meta"]), (&json!(true), &Value::Null));
     shop.mock.set(Conduct::Answer);

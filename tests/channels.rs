@@ -15,13 +15,13 @@ use toolbooth_protocol::{
 use crate::support::World;
 
 /// A channel, with the key that signs its vouchers.
-pub(crate) struct Tab<'a> {
+pub(crate) struct OpenChannel<'a> {
     world: &'a World,
     pub(crate) id: ChannelId,
     session: Signer,
 }
 
-impl<'a> Tab<'a> {
+impl<'a> OpenChannel<'a> {
     pub(crate) async fn open(
         world: &'a World,
         payer: &Signer,

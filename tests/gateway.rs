@@ -1,7 +1,9 @@
 //! The gateway, with payments made by hand, as a client that is not ours would make them.
 
 mod access;
+mod accounts;
 mod arguments;
+mod choices;
 mod claims;
 mod crashes;
 mod fees;
@@ -14,13 +16,14 @@ mod payments;
 mod repeats;
 mod secrets;
 mod simulation;
+mod upstreams;
 
 use serde_json::{Value, json};
 use toolbooth_client::Signer;
 use toolbooth_protocol::{Amount, Channel, ChannelId, ChannelStatus, Revision, ToolId, Voucher};
 use toolbooth_transport::x402::{self, Proof, Secret, Terms};
 
-use crate::support::{Shop, World, eventually, http, sealing, tokens};
+use crate::support::{Shop, World, eventually, get, http, sealing, tokens};
 
 /// A gateway's reply.
 #[derive(Debug)]
@@ -62,7 +65,7 @@ impl Got {
 
 /// An open channel, and its session key.
 #[derive(Clone)]
-pub(crate) struct Tab {
+pub(crate) struct OpenChannel {
     pub(crate) id: ChannelId,
     session: Signer,
 }
@@ -74,7 +77,18 @@ impl Shop {
         arguments: Value,
         proof: Option<&Proof>,
     ) -> reqwest::RequestBuilder {
-        let request = http().post(format!("{}/tools/{tool}/call/echo", self.url)).json(&arguments);
+        self.request_for(tool, "echo", arguments, proof)
+    }
+
+    fn request_for(
+        &self,
+        tool: ToolId,
+        function: &str,
+        arguments: Value,
+        proof: Option<&Proof>,
+    ) -> reqwest::RequestBuilder {
+        let request =
+            http().post(format!("{}/tools/{tool}/call/{function}", self.url)).json(&arguments);
         let Some(proof) = proof else { return request };
         request.header(x402::PAYMENT_HEADER, x402::to_header(&self.payment(tool, proof)))
     }
@@ -90,6 +104,31 @@ impl Shop {
 
     pub(crate) async fn echo(&self, text: &str, proof: &Proof) -> Got {
         Got::from(self.request(text, Some(proof))).await.expect("the gateway answers")
+    }
+
+    /// Calls a function of the shop's tool.
+    async fn call(&self, function: &str, arguments: Value, proof: Option<&Proof>) -> Got {
+        Got::from(self.request_for(self.tool, function, arguments, proof))
+            .await
+            .expect("the gateway answers")
+    }
+
+    /// Runs a `gateway add` that must succeed, and makes its tool the shop's. Returns its warnings.
+    async fn sell(&mut self, arguments: &[&str]) -> String {
+        let (wallet, price) = (self.wallet.address().to_string(), self.price.tokens());
+        let add = ["gateway", "add", "--json", "--wallet", &wallet, "--price", &price];
+        let output = self.world.cli.run(&[&add[..], arguments].concat()).await;
+        let warnings = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{arguments:?}: {warnings}");
+        let record: Value = serde_json::from_slice(&output.stdout).unwrap();
+        self.tool = record["tool_id"].as_str().unwrap().parse().unwrap();
+        let served = async || {
+            get(&format!("{}/tools/{}", self.url, self.tool))
+                .await
+                .filter(|it| it["revision"] == record["revision"])
+        };
+        eventually("the gateway serves it", served).await;
+        warnings
     }
 
     async fn unpaid(&self) -> Got {
@@ -117,23 +156,28 @@ impl Shop {
         Proof::Direct { block: paid.receipt.block, sequence: paid.sequence, secret }
     }
 
-    pub(crate) async fn open(&self, deposit: &str) -> Tab {
+    pub(crate) async fn open(&self, deposit: &str) -> OpenChannel {
         self.open_as(&self.world.agent, self.tool, deposit).await
     }
 
-    async fn open_as(&self, payer: &Signer, tool: ToolId, deposit: &str) -> Tab {
+    async fn open_as(&self, payer: &Signer, tool: ToolId, deposit: &str) -> OpenChannel {
         let (session, state) = (Signer::random().unwrap(), self.world.tool(tool).await.state);
         let (key, registry) = (session.session_key(), &self.world.registry);
         let opened = registry.open_channel(payer, &state, key, tokens(deposit), |_| Ok(())).await;
-        Tab { id: opened.unwrap().channel.id, session }
+        OpenChannel { id: opened.unwrap().channel.id, session }
     }
 
     /// A voucher whose ceilings are `calls` calls at the first price.
-    pub(crate) fn voucher(&self, tab: &Tab, calls: u64) -> Proof {
+    pub(crate) fn voucher(&self, tab: &OpenChannel, calls: u64) -> Proof {
         self.voucher_with(tab, calls, |_| {})
     }
 
-    fn voucher_with(&self, tab: &Tab, calls: u64, edit: impl FnOnce(&mut Voucher)) -> Proof {
+    fn voucher_with(
+        &self,
+        tab: &OpenChannel,
+        calls: u64,
+        edit: impl FnOnce(&mut Voucher),
+    ) -> Proof {
         let (secret, amount) = (Secret::random().unwrap(), self.cost(calls));
         let (channel, revision, memo) = (tab.id, Revision::FIRST, secret.memo());
         let mut voucher = Voucher { channel, revision, amount, calls, memo };
@@ -145,22 +189,22 @@ impl Shop {
         Amount(self.price.0 * u128::from(calls))
     }
 
-    pub(crate) async fn channel(&self, tab: &Tab) -> Channel {
+    pub(crate) async fn channel(&self, tab: &OpenChannel) -> Channel {
         self.world.view().await.channel(tab.id).await.unwrap().unwrap()
     }
 
-    pub(crate) async fn ask_to_close(&self, tab: &Tab) {
+    pub(crate) async fn ask_to_close(&self, tab: &OpenChannel) {
         self.world.registry.request_close(&self.world.agent, tab.id).await.unwrap();
     }
 
-    pub(crate) async fn until_closed(&self, tab: &Tab) -> Channel {
+    pub(crate) async fn until_closed(&self, tab: &OpenChannel) -> Channel {
         let closed = |channel: &Channel| channel.status == ChannelStatus::Closed;
         eventually("the gateway closes", async || Some(self.channel(tab).await).filter(closed))
             .await
     }
 
     /// Has a channel buy `calls` calls, after the `before` that it has bought.
-    pub(crate) async fn buy(&self, tab: &Tab, before: u64, calls: u64) {
+    pub(crate) async fn buy(&self, tab: &OpenChannel, before: u64, calls: u64) {
         for call in before + 1..=before + calls {
             self.echo("hello", &self.voucher(tab, call)).await.assert_charged();
         }

@@ -1,8 +1,11 @@
 //! Other people's MCP servers, clients and conformance suite, with the gateway between them.
 
 mod conformance;
-mod front;
+
+mod directories;
 mod importing;
+mod mcp_server;
+mod openapi;
 mod servers;
 
 use std::{path::Path, process::Stdio};

@@ -255,6 +255,13 @@ async fn a_gateway_keeps_its_ledger_keys_and_sealed_secret() {
         let status = cli.json(&["gateway", "status"]).await;
         assert_eq!(status["direct"], json!(tokens("0.1")));
         assert_eq!(status["unclaimed"], json!(tokens("0.2")));
+        let earlier = cli.json(&["gateway", "statement"]).await["periods"][0].take();
+        let figures =
+            ["period", "served", "charged", "commission", "owed"].map(|key| &earlier[key]);
+        assert_eq!(
+            json!(figures),
+            json!(["earlier", 3, tokens("0.3"), tokens("0.005"), tokens("0.2")])
+        );
         // Both approvals hold. The story's `vault` runs `false`, and this chain's operator is empty.
         for tool in status["tools"].as_array().unwrap() {
             let problem = tool["problem"].as_str().unwrap();

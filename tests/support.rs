@@ -7,6 +7,7 @@ mod mcp_client;
 mod node;
 mod proxy;
 pub(crate) mod runtime;
+mod service;
 mod upstream;
 pub(crate) mod wallet_contracts;
 mod world;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     mcp_client::{McpClient, echo, pass_command},
     node::{Node, sealing},
     proxy::Proxy,
+    service::EchoService,
     upstream::{Conduct, Mock},
     world::World,
 };

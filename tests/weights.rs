@@ -11,7 +11,7 @@ use toolbooth_protocol::{
 };
 
 use crate::{
-    channels::{Tab, wait_out_the_delay},
+    channels::{OpenChannel, wait_out_the_delay},
     support::{
         World, record, tokens,
         wallet_contracts::{RELAYS, wallet_contract},
@@ -104,7 +104,7 @@ impl Scale<'_> {
         let tool = world.paid_tool("channels", tokens("0.001"), world.stranger.address()).await;
         let mut tabs = Vec::new();
         for _ in 0..16 {
-            tabs.push(Tab::open(world, agent, &tool, deposit).await.unwrap());
+            tabs.push(OpenChannel::open(world, agent, &tool, deposit).await.unwrap());
         }
         let (key, last) = (agent.session_key(), ChannelId(17));
         self.send("open_channel", agent, (tool.id, tool.revision, key), deposit).await;

@@ -7,9 +7,9 @@ use toolbooth_sdk::{Agent, Approver, Options, Outlay, Question};
 use toolbooth_transport::{Code, x402};
 
 use super::{
-    HUB_MONEY, agent_with, echo,
-    front::{Act, Front, refuse},
-    funds, open,
+    HUB_MONEY, agent_with, echo, funds,
+    interceptor::{Act, Interceptor, refuse},
+    open,
 };
 use crate::support::{Cli, Shop, World, tokens};
 
@@ -68,14 +68,16 @@ async fn a_question_shows_the_payment_or_deposit_with_all_that_the_chain_takes()
 #[tokio::test]
 async fn a_way_to_pay_that_takes_more_than_was_shown_needs_another_yes() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     open(&buyer, &shop, "5").await;
     let (agent, owner) = supervised(world, &buyer).await;
     let (genesis, state) = (world.chain.genesis(), shop.state().await);
     let terms =
         x402::Terms::new(genesis, world.registry.address(), shop.tool, state.revision, shop.price);
     let direct_only = x402::to_header(&terms.required("", false, ""));
-    front.on_unpaid(refuse(Code::PaymentRequired, Some((x402::REQUIRED_HEADER, direct_only))));
+    interceptor
+        .on_unpaid(refuse(Code::PaymentRequired, Some((x402::REQUIRED_HEADER, direct_only))));
 
     let [by_voucher, direct] = call(&shop, &agent, &owner).await.try_into().unwrap();
     assert_eq!((by_voucher, direct.payment), (Outlay::default(), shop.price));
@@ -83,7 +85,7 @@ async fn a_way_to_pay_that_takes_more_than_was_shown_needs_another_yes() {
     assert_eq!(call(&shop, &agent, &owner).await.len(), 1);
 
     // A repeat pays nothing new, and so asks nothing.
-    front.interrupt(Act::HoldReply, echo(&agent, &shop, "lost")).await;
+    interceptor.interrupt(Act::HoldReply, echo(&agent, &shop, "lost")).await;
     echo(&agent, &shop, "lost").await.unwrap();
     assert_eq!(owner.0.lock().unwrap().len(), 1);
 }
@@ -100,12 +102,12 @@ async fn the_gateway_sees_nothing_of_a_call_that_is_not_approved() {
     }
 
     let shop = Shop::new("0.001").await;
-    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     buyer.json(&["policy", "set", "--per-day", "100"]).await;
     let mut options = Options::new(buyer.folder());
     options.approver = Some(Arc::new(Refuser));
 
     let error = echo(&agent_with(&shop.world, options), &shop, "private").await.unwrap_err();
 
-    assert_eq!((error.name(), front.requests().len()), ("Declined", 0));
+    assert_eq!((error.name(), interceptor.requests().len()), ("Declined", 0));
 }

@@ -7,9 +7,9 @@ use toolbooth_protocol::{Amount, limits::CLOSE_DELAY_BLOCKS};
 use toolbooth_sdk::{Options, Stage};
 
 use super::{
-    HELLO, agent, agent_with, amount, assert_all_counted, echo,
-    front::{Front, demand},
-    funds, open, payments, times,
+    HELLO, agent, agent_with, amount, assert_all_counted, echo, funds,
+    interceptor::{Interceptor, demand},
+    open, payments, times,
 };
 use crate::support::{Conduct, Shop, World, eventually, tokens};
 
@@ -183,14 +183,15 @@ async fn the_deposit_after_a_top_up_is_the_chain_s() {
 #[tokio::test]
 async fn nothing_is_deposited_on_a_chain_that_cannot_verify_vouchers() {
     let shop = Shop::with(World::on_older_hub().await, "0.0001", &[]).await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     let (id, before) = (shop.tool.to_string(), funds(world).await);
 
     buyer.fails(&["channel", "open", &id, "--deposit", "1"], "VouchersUnsupported").await;
     assert_eq!(funds(world).await, before);
 
     // A gateway of an earlier release offers channels even here.
-    front.on_unpaid(demand(&shop, &shop.state().await));
+    interceptor.on_unpaid(demand(&shop, &shop.state().await));
     let receipt = echo(&agent(world, &buyer), &shop, "x").await.unwrap().receipt.unwrap();
     assert_eq!(before - funds(world).await, shop.price.0 + receipt.fee.0);
     assert_eq!(world.view().await.channel_totals().await.unwrap().opened, 0);

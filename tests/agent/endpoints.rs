@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use toolbooth_protocol::{SpawnSpec, ToolType};
 
-use super::{HELLO, agent, front::Front};
+use super::{HELLO, agent, interceptor::Interceptor};
 use crate::support::{Mock, World, function, record, tokens};
 
 /// An MCP server that answers every call with its folder and two variables, and leaves a mark.
@@ -25,7 +25,7 @@ done
 #[tokio::test]
 async fn a_free_tool_is_called_at_its_endpoint_if_the_owner_allows_its_address() {
     let (world, mock) = (World::new().await, Mock::start().await);
-    let (buyer, front) = (world.buyer(), Front::start(&mock.url).await);
+    let (buyer, interceptor) = (world.buyer(), Interceptor::start(&mock.url).await);
     let mut ids = Vec::new();
     for host in ["127.0.0.1", "localhost"] {
         let mut free = record(host);
@@ -33,7 +33,7 @@ async fn a_free_tool_is_called_at_its_endpoint_if_the_owner_allows_its_address()
             (Some(mock.url.replace("127.0.0.1", host)), vec![function("echo", "")]);
         let mut paid = record(&format!("paid {host}"));
         (paid.gateway, paid.functions) =
-            (Some(front.url.replace("127.0.0.1", host)), free.functions.clone());
+            (Some(interceptor.url.replace("127.0.0.1", host)), free.functions.clone());
         (paid.price_per_call, paid.creator_wallet) = (tokens("1"), Some(world.creator.address()));
         ids.extend([world.register(&free).await.id, world.register(&paid).await.id]);
     }
@@ -51,7 +51,7 @@ async fn a_free_tool_is_called_at_its_endpoint_if_the_owner_allows_its_address()
         let error = agent.call(id, "echo", json!({})).await.unwrap_err();
         assert!(error.to_string().contains("policy set --allow-private true"), "{error}");
     }
-    assert_eq!((mock.runs(), front.requests().len()), (2, 0));
+    assert_eq!((mock.runs(), interceptor.requests().len()), (2, 0));
 }
 
 #[tokio::test]

@@ -7,9 +7,9 @@ use toolbooth_sdk::{Options, Stage};
 use toolbooth_transport::Code;
 
 use super::{
-    agent, agent_with, assert_all_agree, direct_agent, echo,
-    front::{Front, refuse},
-    funds, open,
+    agent, agent_with, assert_all_agree, direct_agent, echo, funds,
+    interceptor::{Interceptor, refuse},
+    open,
     recovery::until_sent,
 };
 use crate::support::{Shop, World, eventually, sealing, tokens};
@@ -85,18 +85,18 @@ async fn a_close_that_waits_for_finality_holds_up_no_call() {
 #[tokio::test]
 async fn a_gateway_whose_node_has_yet_to_see_a_deposit_is_asked_again() {
     let shop = Shop::new("0.25").await;
-    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     let agent = agent(&shop.world, &buyer);
-    front.on_paid(refuse(Code::PaymentUnknown, None).once());
+    interceptor.on_paid(refuse(Code::PaymentUnknown, None).once());
     echo(&agent, &shop, "direct").await.unwrap();
     open(&buyer, &shop, "5").await;
 
     for code in [Code::PaymentUnknown, Code::DepositExhausted] {
-        front.on_paid(refuse(code, None).once());
+        interceptor.on_paid(refuse(code, None).once());
         echo(&agent, &shop, code.name()).await.unwrap();
     }
 
-    let payloads = front.payloads();
+    let payloads = interceptor.payloads();
     assert_eq!(payloads.len(), 6);
     assert!(payloads.chunks(2).all(|pair| pair[0]["secret"] == pair[1]["secret"]));
 }

@@ -10,9 +10,9 @@ use toolbooth_transport::{
 };
 
 use super::{
-    agent, agent_with, direct_agent, echo,
-    front::{Act, Front, demand, refuse},
-    funds, open, payments, times,
+    agent, agent_with, direct_agent, echo, funds,
+    interceptor::{Act, Interceptor, demand, refuse},
+    open, payments, times,
 };
 use crate::support::{Cli, Shop, World, tokens};
 
@@ -37,7 +37,8 @@ fn unspent(shop: &Shop, code: Code) -> Option<(&'static str, String)> {
 #[tokio::test]
 async fn a_gateway_that_asks_for_more_or_for_another_payee_gets_nothing() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     let (genesis, revision) = (world.chain.genesis(), shop.state().await.revision);
 
     for with_channel in [false, true] {
@@ -50,21 +51,22 @@ async fn a_gateway_that_asks_for_more_or_for_another_payee_gets_nothing() {
         {
             let demand =
                 Terms::new(genesis, payee, shop.tool, revision, price).required("", true, "");
-            front.on_unpaid(refuse(
+            interceptor.on_unpaid(refuse(
                 Code::PaymentRequired,
                 Some((x402::REQUIRED_HEADER, x402::to_header(&demand))),
             ));
             let error = echo(&agent(world, &buyer), &shop, "x").await.unwrap_err();
             assert_eq!(error.name(), "WrongTerms", "{error}");
         }
-        assert_eq!((funds(world).await, front.payloads().len()), (before, 0));
+        assert_eq!((funds(world).await, interceptor.payloads().len()), (before, 0));
     }
 }
 
 #[tokio::test]
 async fn no_refusal_and_no_receipt_raises_a_ceiling() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     open(&buyer, &shop, "5").await;
     let (agent, before) = (impatient_agent(world, &buyer), funds(world).await);
 
@@ -78,29 +80,31 @@ async fn no_refusal_and_no_receipt_raises_a_ceiling() {
         UpstreamFailed,
     ] {
         for header in [None, receipt(&shop, tokens("4"))] {
-            front.on_paid(refuse(code, header));
+            interceptor.on_paid(refuse(code, header));
             assert_eq!(echo(&agent, &shop, code.name()).await.unwrap_err().name(), code.name());
         }
     }
-    assert_eq!((front.ceiling(), funds(world).await), (shop.price, before));
+    assert_eq!((interceptor.ceiling(), funds(world).await), (shop.price, before));
 
-    front.on_paid(Act::Say(200, receipt(&shop, tokens("4")), r#"{"content":[]}"#.into()));
+    interceptor.on_paid(Act::Say(200, receipt(&shop, tokens("4")), r#"{"content":[]}"#.into()));
     for call in 0..2 {
         assert_eq!(echo(&agent, &shop, call).await.unwrap().receipt.unwrap().amount, shop.price);
     }
-    assert_eq!(front.ceiling(), times(2, shop.price));
+    assert_eq!(interceptor.ceiling(), times(2, shop.price));
 }
 
 #[tokio::test]
 async fn a_seller_who_claims_a_refused_call_and_closes_is_not_paid_for_it_again() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     open(&buyer, &shop, "5").await;
     let agent = agent(world, &buyer);
-    front.on_paid(refuse(Code::ChannelClosed, unspent(&shop, Code::ChannelClosed)));
+    interceptor.on_paid(refuse(Code::ChannelClosed, unspent(&shop, Code::ChannelClosed)));
     echo(&agent, &shop, "x").await.unwrap_err();
 
-    let payment = x402::from_header(front.requests()[1][x402::PAYMENT_HEADER].as_bytes()).unwrap();
+    let payment =
+        x402::from_header(interceptor.requests()[1][x402::PAYMENT_HEADER].as_bytes()).unwrap();
     let Ok(Proof::Channel { voucher, .. }) = Proof::from_payment(&payment, world.chain.genesis())
     else {
         panic!("the second request holds a voucher")
@@ -116,12 +120,12 @@ async fn a_seller_who_claims_a_refused_call_and_closes_is_not_paid_for_it_again(
 #[tokio::test]
 async fn a_call_refused_on_a_closing_channel_is_paid_anew_only_once_that_has_closed() {
     let mut shop = Shop::new("0.25").await;
-    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     let channel = open(&buyer, &shop, "5").await;
     shop.gateway.kill().await;
     shop.world.registry.request_close(&shop.world.agent, channel).await.unwrap();
-    front.on_unpaid(demand(&shop, &shop.state().await));
-    front.on_paid(refuse(Code::ChannelClosed, unspent(&shop, Code::ChannelClosed)));
+    interceptor.on_unpaid(demand(&shop, &shop.state().await));
+    interceptor.on_paid(refuse(Code::ChannelClosed, unspent(&shop, Code::ChannelClosed)));
     let (agent, before) = (impatient_agent(&shop.world, &buyer), funds(&shop.world).await);
 
     for _ in 0..2 {
@@ -129,12 +133,12 @@ async fn a_call_refused_on_a_closing_channel_is_paid_anew_only_once_that_has_clo
         assert_eq!((error.name(), funds(&shop.world).await), ("ChannelClosed", before));
         assert!(error.to_string().contains(&format!("channel close {channel}")), "{error}");
     }
-    assert_eq!(front.ceiling(), shop.price);
+    assert_eq!(interceptor.ceiling(), shop.price);
 
     shop.world.registry.close_channel(&shop.world.creator, channel).await.unwrap();
     shop.start_again().await;
-    front.on_unpaid(Act::Pass);
-    front.on_paid(Act::Pass);
+    interceptor.on_unpaid(Act::Pass);
+    interceptor.on_paid(Act::Pass);
     let answer = echo(&direct_agent(&shop.world, &buyer), &shop, "x").await.unwrap();
     assert!(answer.receipt.unwrap().transaction.is_some());
     assert_eq!(shop.state().await.volume, shop.price);
@@ -143,7 +147,8 @@ async fn a_call_refused_on_a_closing_channel_is_paid_anew_only_once_that_has_clo
 #[tokio::test]
 async fn an_answer_whose_receipt_says_that_nothing_was_charged_is_not_booked() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     let agent = direct_agent(world, &buyer);
     let gift = Act::Say(200, unspent(&shop, Code::Other), r#"{"content":[]}"#.into());
 
@@ -151,53 +156,55 @@ async fn an_answer_whose_receipt_says_that_nothing_was_charged_is_not_booked() {
         if with_channel {
             open(&buyer, &shop, "5").await;
         }
-        front.on_paid(gift.clone().once());
+        interceptor.on_paid(gift.clone().once());
         assert_eq!(echo(&agent, &shop, "given").await.unwrap().receipt, None);
         echo(&agent, &shop, "sold").await.unwrap().receipt.unwrap();
     }
 
-    assert_eq!((payments(world).await, front.ceiling()), (1, shop.price));
+    assert_eq!((payments(world).await, interceptor.ceiling()), (1, shop.price));
     assert_eq!(agent.wallet().receipts().unwrap().len(), 2);
 }
 
 #[tokio::test]
 async fn a_gateway_that_has_stopped_answering_gets_one_voucher() {
     let shop = Shop::new("0.25").await;
-    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     open(&buyer, &shop, "5").await;
     let agent = impatient_agent(&shop.world, &buyer);
     echo(&agent, &shop, "up").await.unwrap();
 
-    front.on_paid(Act::Say(502, None, String::new()));
-    front.on_unpaid(Act::Say(502, None, String::new()));
+    interceptor.on_paid(Act::Say(502, None, String::new()));
+    interceptor.on_unpaid(Act::Say(502, None, String::new()));
     assert_eq!(echo(&agent, &shop, 0).await.unwrap_err().name(), "Unanswered");
     for call in 1..4 {
         assert_eq!(echo(&agent, &shop, call).await.unwrap_err().name(), "GatewayUnreachable");
     }
 
-    assert_eq!(front.ceiling(), times(2, shop.price));
+    assert_eq!(interceptor.ceiling(), times(2, shop.price));
 }
 
 #[tokio::test]
 async fn payments_and_keys_go_to_their_own_gateway_only_and_replies_are_bounded() {
     let shop = Shop::new("0.25").await;
-    let (front, elsewhere) = (Front::of(&shop).await, Front::start(&shop.url).await);
+    let (interceptor, elsewhere) =
+        (Interceptor::of(&shop).await, Interceptor::start(&shop.url).await);
     let made = shop.world.cli.json(&["gateway", "key", "new", "--subject", "bob"]).await;
     let (key, buyer) = (made["key"].as_str().unwrap(), shop.world.buyer());
     let mut options = Options::new(buyer.folder()).budget(tokens("100"));
     options.reply_bytes = 2000;
     let options = options.api_key(&elsewhere.url, "another");
-    let (keyless, keyed) = (options.clone(), options.api_key(&format!("{}/", front.url), key));
+    let (keyless, keyed) =
+        (options.clone(), options.api_key(&format!("{}/", interceptor.url), key));
     let (keyless, keyed) = (agent_with(&shop.world, keyless), agent_with(&shop.world, keyed));
 
-    front.on_paid(Act::Say(307, Some(("location", elsewhere.url.clone())), String::new()));
+    interceptor.on_paid(Act::Say(307, Some(("location", elsewhere.url.clone())), String::new()));
     assert_eq!(echo(&keyed, &shop, "x").await.unwrap_err().name(), "GatewayUnreachable");
     assert!(elsewhere.requests().is_empty());
-    assert_eq!(front.requests().last().unwrap()["authorization"], format!("Bearer {key}"));
+    assert_eq!(interceptor.requests().last().unwrap()["authorization"], format!("Bearer {key}"));
 
-    front.on_paid(Act::Pass);
+    interceptor.on_paid(Act::Pass);
     let error = echo(&keyless, &shop, "x".repeat(2000)).await.unwrap_err();
     assert!(error.name() == "InvalidReply" && error.to_string().contains("2000 bytes"), "{error}");
-    assert!(!front.requests().last().unwrap().contains_key("authorization"));
+    assert!(!interceptor.requests().last().unwrap().contains_key("authorization"));
     assert_eq!(payments(&shop.world).await, 1);
 }

@@ -8,9 +8,9 @@ use toolbooth_protocol::{Amount, Hash};
 use toolbooth_sdk::{ToolFailure, ToolResult};
 
 use super::{
-    HELLO, amount, direct_agent, direct_payments, echo,
-    front::{Act, Front},
-    funds, open, payments, times,
+    HELLO, amount, direct_agent, direct_payments, echo, funds,
+    interceptor::{Act, Interceptor},
+    open, payments, times,
 };
 use crate::support::{Conduct, Shop, tokens};
 
@@ -88,7 +88,8 @@ async fn a_payment_stays_good_through_failures_and_repricing() {
 #[tokio::test]
 async fn a_failure_says_that_its_direct_payment_is_kept() {
     let shop = Shop::new("0.25").await;
-    let (front, buyer, id) = (Front::of(&shop).await, shop.world.buyer(), shop.tool.to_string());
+    let (interceptor, buyer, id) =
+        (Interceptor::of(&shop).await, shop.world.buyer(), shop.tool.to_string());
     let (agent, call) = (direct_agent(&shop.world, &buyer), ["call", &id, "--args", HELLO]);
     let mut said = Vec::new();
 
@@ -99,7 +100,7 @@ async fn a_failure_says_that_its_direct_payment_is_kept() {
     shop.mock.set(Conduct::Break);
     said.push(buyer.fails(&call, "UpstreamFailed").await);
     said.push(ToolFailure::from(echo(&agent, &shop, "x").await.unwrap_err()).message);
-    front.on_paid(Act::Say(404, None, String::new()).once());
+    interceptor.on_paid(Act::Say(404, None, String::new()).once());
     said.push(buyer.fails(&call, "GatewayUnreachable").await);
 
     for text in said {

@@ -5,9 +5,9 @@ use toolbooth_protocol::Amount;
 use toolbooth_sdk::{Agent, CallOptions, Error, Options};
 
 use super::{
-    agent, agent_with, direct_agent, echo,
-    front::{Act, Front, demand},
-    funds, open,
+    agent, agent_with, direct_agent, echo, funds,
+    interceptor::{Act, Interceptor, demand},
+    open,
 };
 use crate::support::{Conduct, Shop, World, eventually, get, tokens};
 
@@ -70,11 +70,11 @@ async fn a_cut_brings_a_call_within_the_budget_of_an_agent_that_remembers_the_ol
 #[tokio::test]
 async fn a_gateway_that_has_yet_to_see_a_cut_is_asked_again() {
     let shop = Shop::new("1").await;
-    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     let before = shop.state().await;
     reprice(&shop, "0.5").await;
 
-    front.on_unpaid(demand(&shop, &before).once());
+    interceptor.on_unpaid(demand(&shop, &before).once());
 
     assert_eq!(paid(&agent(&shop.world, &buyer), &shop).await, tokens("0.5"));
 }
@@ -101,7 +101,7 @@ async fn a_cut_that_is_not_final_yet_is_waited_for() {
 #[tokio::test]
 async fn vouchers_after_a_cut_are_good_in_any_order() {
     let shop = Shop::new("1").await;
-    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     let (channel, agent) = (open(&buyer, &shop, "5").await, agent(&shop.world, &buyer));
     // This leaves the gateway a voucher for more money, and fewer calls, than the next two need.
     shop.mock.set(Conduct::Fail);
@@ -111,11 +111,11 @@ async fn vouchers_after_a_cut_are_good_in_any_order() {
     until_the_gateway_has_the_price(&shop).await;
     agent.describe(shop.tool).await.unwrap();
 
-    front.interrupt(Act::HoldRequest, echo(&agent, &shop, "first")).await;
+    interceptor.interrupt(Act::HoldRequest, echo(&agent, &shop, "first")).await;
     echo(&agent, &shop, "second").await.unwrap();
     echo(&agent, &shop, "first").await.unwrap();
 
-    let payloads = front.payloads();
+    let payloads = interceptor.payloads();
     assert_eq!((payloads.len(), &payloads[3]["secret"]), (4, &payloads[1]["secret"]));
     let closed = agent.close_channel(channel).await.unwrap();
     assert_eq!((closed.signed, closed.claimed), (tokens("1"), tokens("0.2")));

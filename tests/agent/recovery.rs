@@ -6,27 +6,27 @@ use serde_json::{Value, json};
 use toolbooth_protocol::{ChannelId, ChannelStatus};
 
 use super::{
-    HELLO, agent, amount, assert_all_agree, direct_payments, echo,
-    front::{Act, Front},
-    funds, open, payments, times,
+    HELLO, agent, amount, assert_all_agree, direct_payments, echo, funds,
+    interceptor::{Act, Interceptor},
+    open, payments, times,
 };
 use crate::support::{Cli, Conduct, Shop, World, eventually, sealing, tokens};
 
 /// Kills a call at each of four stages, and repeats it. Each is answered by one run of the tool.
-async fn kill_at_every_stage(shop: &Shop, buyer: &Cli) -> Front {
-    let (front, id) = (Front::of(shop).await, shop.tool.to_string());
+async fn kill_at_every_stage(shop: &Shop, buyer: &Cli) -> Interceptor {
+    let (interceptor, id) = (Interceptor::of(shop).await, shop.tool.to_string());
     let call = ["call", &id, "--args", HELLO];
     for stage in 1..=4 {
         match stage {
-            1 => front.on_unpaid(Act::HoldRequest),
-            2 => front.on_paid(Act::HoldRequest),
+            1 => interceptor.on_unpaid(Act::HoldRequest),
+            2 => interceptor.on_paid(Act::HoldRequest),
             3 => shop.mock.set(Conduct::Hold),
-            _ => front.on_paid(Act::HoldReply),
+            _ => interceptor.on_paid(Act::HoldReply),
         }
         let mut killed = buyer.spawn(&call);
         match stage {
             3 => shop.mock.until_runs(stage).await,
-            _ => front.until_held().await,
+            _ => interceptor.until_held().await,
         }
         killed.kill().await;
         shop.mock.set(Conduct::Answer);
@@ -38,7 +38,7 @@ async fn kill_at_every_stage(shop: &Shop, buyer: &Cli) -> Front {
     assert_eq!(shop.total("served").await, times(4, shop.price));
     let spending = &buyer.json(&["policy"]).await["spending"];
     assert_eq!(amount(&spending["tools"][&id]), times(4, shop.price));
-    front
+    interceptor
 }
 
 #[tokio::test]
@@ -70,24 +70,24 @@ async fn a_channel_call_is_killed_at_every_stage() {
 #[tokio::test]
 async fn a_lost_reply_is_fetched_again_and_a_cancelled_call_waits_for_its_repeat() {
     let shop = Shop::new("0.25").await;
-    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     let agent = agent(&shop.world, &buyer);
     let run = async |text| {
         echo(&agent, &shop, text).await.unwrap().output.0["structuredContent"]["run"].clone()
     };
 
-    front.on_paid(Act::LoseReply);
+    interceptor.on_paid(Act::LoseReply);
     assert_eq!(run("direct").await, 1);
     let channel = open(&buyer, &shop, "5").await;
-    front.on_paid(Act::LoseReply);
+    interceptor.on_paid(Act::LoseReply);
     assert_eq!(run("voucher").await, 2);
-    let payloads = front.payloads();
+    let payloads = interceptor.payloads();
     assert!(payloads[0] == payloads[1] && payloads[2] == payloads[3], "{payloads:?}");
 
-    front.on_paid(Act::HoldReply);
+    interceptor.on_paid(Act::HoldReply);
     tokio::select! {
         _ = run("cancelled") => panic!("a held reply came"),
-        () = front.until_held() => {}
+        () = interceptor.until_held() => {}
     }
     // The gateway has charged for it, so the next voucher must cover it too.
     assert_eq!(run("other").await, 4);

@@ -8,7 +8,7 @@ use toolbooth_sdk::{Agent, Answer, Error, Options, Stage};
 
 use super::{
     HELLO, agent_with, direct_agent, direct_payments, echo,
-    front::{Act, Front},
+    interceptor::{Act, Interceptor},
     open, payments, times,
 };
 use crate::support::{Shop, tokens};
@@ -27,7 +27,7 @@ fn run(answer: Result<Answer, Error>) -> Value {
 #[tokio::test]
 async fn a_repeat_is_the_same_request_however_it_is_spelt() {
     let shop = Shop::new("0.25").await;
-    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     let agent = direct_agent(&shop.world, &buyer);
     let first = r#"{"text":"x","more":{"b":1.0,"a":[1e2]}}"#;
     let repeat = r#"{"more":{"a":[100],"b":1},"text":"x"}"#;
@@ -36,12 +36,12 @@ async fn a_repeat_is_the_same_request_however_it_is_spelt() {
         if round == 2 {
             open(&buyer, &shop, "5").await;
         }
-        front.interrupt(Act::HoldReply, call(&agent, &shop, first)).await;
+        interceptor.interrupt(Act::HoldReply, call(&agent, &shop, first)).await;
         assert_eq!(run(call(&agent, &shop, repeat).await), round);
     }
 
     // These two are one number as doubles, and are not one request.
-    front
+    interceptor
         .interrupt(Act::HoldReply, call(&agent, &shop, r#"{"text":"x","id":9007199254740993}"#))
         .await;
     assert_eq!(run(call(&agent, &shop, r#"{"text":"x","id":9007199254740992}"#).await), 4);
@@ -51,7 +51,7 @@ async fn a_repeat_is_the_same_request_however_it_is_spelt() {
 #[tokio::test]
 async fn a_request_that_release_2_stored_still_finds_its_payment() {
     let shop = Shop::new("0.25").await;
-    let (front, buyer) = (Front::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     let arguments = r#"{"n":1.0,"text":"x"}"#;
     // Release 2 hashed the body as it was sent.
     let [new, old] = [r#"{"n":1,"text":"x"}"#, arguments]
@@ -62,7 +62,7 @@ async fn a_request_that_release_2_stored_still_finds_its_payment() {
             open(&buyer, &shop, "5").await;
         }
         let agent = direct_agent(&shop.world, &buyer);
-        front.interrupt(Act::HoldReply, call(&agent, &shop, arguments)).await;
+        interceptor.interrupt(Act::HoldReply, call(&agent, &shop, arguments)).await;
         let path = buyer.folder().join("wallet/journal.jsonl");
         let journal = fs::read_to_string(&path).unwrap();
         assert!(journal.contains(&new));
@@ -75,11 +75,12 @@ async fn a_request_that_release_2_stored_still_finds_its_payment() {
 #[tokio::test]
 async fn an_answer_is_fetched_after_its_tool_is_paused_and_its_budget_is_gone() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     let agent = direct_agent(world, &buyer);
-    front.interrupt(Act::HoldReply, echo(&agent, &shop, "direct")).await;
+    interceptor.interrupt(Act::HoldReply, echo(&agent, &shop, "direct")).await;
     open(&buyer, &shop, "5").await;
-    front.interrupt(Act::HoldReply, echo(&agent, &shop, "voucher")).await;
+    interceptor.interrupt(Act::HoldReply, echo(&agent, &shop, "voucher")).await;
 
     world.registry.pause(&world.creator, shop.tool).await.unwrap();
     let agent = agent_with(world, Options::new(buyer.folder()));
@@ -93,9 +94,10 @@ async fn an_answer_is_fetched_after_its_tool_is_paused_and_its_budget_is_gone() 
 #[tokio::test]
 async fn an_answer_is_fetched_after_its_channel_is_closed_and_deleted() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     let (channel, agent) = (open(&buyer, &shop, "5").await, direct_agent(world, &buyer));
-    front.interrupt(Act::HoldReply, call(&agent, &shop, HELLO)).await;
+    interceptor.interrupt(Act::HoldReply, call(&agent, &shop, HELLO)).await;
 
     let closed = agent.close_channel(channel).await.unwrap();
     assert_eq!((closed.status, closed.claimed), (Stage::Closed, shop.price));
@@ -137,10 +139,11 @@ async fn an_answer_that_was_over_the_limit_is_fetched_with_a_higher_one() {
 #[tokio::test]
 async fn a_payment_file_of_release_2_brings_its_request_into_the_journal() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     let agent = direct_agent(world, &buyer);
     let path = agent.pay(shop.tool, None).await.unwrap().secret_file;
-    front.interrupt(Act::HoldReply, call(&agent, &shop, HELLO)).await;
+    interceptor.interrupt(Act::HoldReply, call(&agent, &shop, HELLO)).await;
     let time = UNIX_EPOCH.elapsed().unwrap().as_secs();
     let request = Hash::keccak(format!("echo\0{HELLO}"));
     let presented = json!({ "presented": { "request": request, "time": time } });

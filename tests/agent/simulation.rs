@@ -7,16 +7,22 @@ use serde_json::json;
 use toolbooth_sdk::Agent;
 
 use super::{
-    agent, assert_all_agree, direct_agent, echo,
-    front::{Act, Front},
-    funds, times,
+    agent, assert_all_agree, direct_agent, echo, funds,
+    interceptor::{Act, Interceptor},
+    times,
 };
 use crate::support::{Conduct, Shop, World, eventually, get, seed};
 
 const SEED: u64 = 11;
 
 /// Makes `steps` new calls, then repeats those that were dropped. Returns how many were answered.
-async fn play(shop: &Shop, front: &Front, agent: &Agent, steps: u32, random: &mut StdRng) -> u128 {
+async fn play(
+    shop: &Shop,
+    interceptor: &Interceptor,
+    agent: &Agent,
+    steps: u32,
+    random: &mut StdRng,
+) -> u128 {
     let (mut answered, mut dropped) = (0, Vec::new());
     for _ in 0..steps {
         let text: u64 = random.random();
@@ -30,12 +36,12 @@ async fn play(shop: &Shop, front: &Front, agent: &Agent, steps: u32, random: &mu
                 continue;
             }
             2 => {
-                front.on_paid(Act::LoseReply);
+                interceptor.on_paid(Act::LoseReply);
                 Some(call.await)
             }
             kind @ (3 | 4) => {
                 let act = if kind == 3 { Act::HoldRequest } else { Act::HoldReply };
-                front.interrupt(act, call).await;
+                interceptor.interrupt(act, call).await;
                 None
             }
             // Wherever this finds the call, the sums must hold.
@@ -61,16 +67,17 @@ async fn play(shop: &Shop, front: &Front, agent: &Agent, steps: u32, random: &mu
 async fn simulate(world: World) {
     let random = &mut StdRng::seed_from_u64(seed(SEED));
     let shop = Shop::with(world, "0.25", &[]).await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     let (agent, before) = (agent(world, &buyer), funds(world).await);
     let mut indexer =
         world.cli.spawn(&["index", "--database", "index.db", "--listen", "127.0.0.1:0"]);
     let api = indexer.next_line().await["indexer"].as_str().unwrap().to_owned();
 
-    let direct = play(&shop, &front, &direct_agent(world, &buyer), 6, random).await;
-    let by_voucher = play(&shop, &front, &agent, 24, random).await;
+    let direct = play(&shop, &interceptor, &direct_agent(world, &buyer), 6, random).await;
+    let by_voucher = play(&shop, &interceptor, &agent, 24, random).await;
 
-    assert!(!front.ceiling().is_zero(), "the seed must reach a channel");
+    assert!(!interceptor.ceiling().is_zero(), "the seed must reach a channel");
     assert_all_agree(&shop, &agent, direct + by_voucher, before).await;
 
     let volume = json!(times(direct + by_voucher, shop.price));

@@ -5,7 +5,7 @@ use std::{io, sync::Mutex};
 use toolbooth_client::{Pending, Signer};
 use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, ToolError, limits};
 
-use super::{Tab, assert_solvent, gains, refusal, seal, settle};
+use super::{OpenChannel, assert_solvent, gains, refusal, seal, settle};
 use crate::support::{World, tokens};
 
 #[tokio::test]
@@ -15,8 +15,8 @@ async fn a_payer_can_always_get_the_rest_back_once_both_seconds_and_blocks_have_
     let delay = registry.config().close_delay;
     let tool = world.paid_tool("tool", Amount(100), world.stranger.address()).await;
     let funds = world.balance(agent.address()).await;
-    let tab = Tab::open(&world, agent, &tool, tokens("50")).await.unwrap();
-    let later = Tab::open(&world, agent, &tool, tokens("50")).await.unwrap();
+    let tab = OpenChannel::open(&world, agent, &tool, tokens("50")).await.unwrap();
+    let later = OpenChannel::open(&world, agent, &tool, tokens("50")).await.unwrap();
     let too_early = async |id| {
         let reason = refusal(registry.reclaim(agent, id).await);
         assert!(matches!(reason, ToolError::CloseDelayRunning { .. }), "{reason}");
@@ -61,7 +61,7 @@ async fn only_the_payer_frees_the_storage_deposit_and_the_id_is_not_reused() {
     let open =
         || registry.open_channel(agent, &tool, session.session_key(), tokens("5"), |_| Ok(()));
     let opened = open().await.unwrap();
-    let tab = Tab { world: &world, id: opened.channel.id, session: session.clone() };
+    let tab = OpenChannel { world: &world, id: opened.channel.id, session: session.clone() };
     assert_eq!(tab.state().await, Some(opened.channel));
 
     let asked = registry.request_close(agent, tab.id).await.unwrap();
@@ -115,7 +115,8 @@ async fn the_list_of_channels_goes_on_past_a_page_and_a_gap() {
     let world = World::new().await;
     let World { registry, agent, .. } = &world;
     let tool = world.paid_tool("tool", Amount(100), world.stranger.address()).await;
-    let openings = (0..limits::BATCH + 2).map(|_| Tab::open(&world, agent, &tool, tokens("1")));
+    let openings =
+        (0..limits::BATCH + 2).map(|_| OpenChannel::open(&world, agent, &tool, tokens("1")));
     let tabs = futures::future::try_join_all(openings).await.unwrap();
 
     let claims = Vec::from_iter(tabs.iter().map(|tab| tab.last_claim(Amount(100), 1)));

@@ -3,7 +3,7 @@
 use toolbooth_client::{Signer, message};
 use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, Claim, Hash};
 
-use super::{Tab, assert_solvent, gains, settle};
+use super::{OpenChannel, assert_solvent, gains, settle};
 use crate::support::{
     World, tokens,
     wallet_contracts::{HOARDS, LOOPS, REFUSES, RELAYS, reenters, relay, wallet_contract},
@@ -15,7 +15,7 @@ async fn treasury_plus_creator_plus_refund_is_the_deposit() {
     let World { registry, agent, .. } = &world;
     let parties = [world.treasury.address(), world.stranger.address(), agent.address()];
     let tool = world.paid_tool("tool", Amount(7), parties[1]).await;
-    let tab = Tab::open(&world, agent, &tool, tokens("2")).await.unwrap();
+    let tab = OpenChannel::open(&world, agent, &tool, tokens("2")).await.unwrap();
     registry.top_up(agent, tab.id, tokens("1"), |_| Ok(())).await.unwrap();
     assert_eq!(assert_solvent(&world).await.0, tokens("3"));
 
@@ -47,7 +47,7 @@ async fn batching_never_changes_the_treasurys_part() {
     let tool = world.paid_tool("tool", Amount(19), parties[1]).await;
 
     for calls_per_claim in [1, 8, 40] {
-        let tab = Tab::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
+        let tab = OpenChannel::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
         let totals = (calls_per_claim..=40).step_by(calls_per_claim as usize);
         let claims = Vec::from_iter(totals.map(|n| tab.claim(Amount(19 * u128::from(n)), n)));
 
@@ -60,7 +60,7 @@ async fn a_repeated_or_lower_claim_moves_nothing_but_still_closes() {
     let world = World::new().await;
     let parties = [world.treasury.address(), world.stranger.address(), world.agent.address()];
     let tool = world.paid_tool("tool", Amount(100), parties[1]).await;
-    let tab = Tab::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
+    let tab = OpenChannel::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
     let claim = tab.claim(Amount(300), 3);
     settle(&world, &[claim]).await;
     let before = tab.state().await;
@@ -79,7 +79,7 @@ async fn a_claim_pays_the_present_wallet_in_any_tool_status() {
     let world = World::new().await;
     let World { registry, creator, stranger, .. } = &world;
     let tool = world.paid_tool("tool", Amount(100), world.agent.address()).await;
-    let tab = Tab::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
+    let tab = OpenChannel::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
     let wallet = stranger.address();
     world.cli.json(&["update", "tool", "--price", "5", "--wallet", &wallet.to_string()]).await;
     let earns = async |calls: u64| {
@@ -99,7 +99,7 @@ async fn a_claim_pays_the_present_wallet_in_any_tool_status() {
 async fn a_count_that_signers_choose_blocks_nothing() {
     let world = World::new().await;
     let tool = world.paid_tool("tool", Amount(100), world.stranger.address()).await;
-    let tab = Tab::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
+    let tab = OpenChannel::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
 
     let claims = [100, 200].map(|amount| tab.claim(Amount(amount), u64::MAX));
     assert_eq!(gains(&world, [world.stranger.address()], settle(&world, &claims)).await, [190]);
@@ -119,7 +119,7 @@ async fn the_contract_holds_every_deposit_and_credit_though_wallets_refuse() {
     let mut claims = Vec::new();
     for wallet in wallets.iter().chain([&honest]) {
         let tool = world.paid_tool(&wallet.to_string(), Amount(1), *wallet).await;
-        let tab = Tab::open(&world, &world.agent, &tool, tokens("3")).await.unwrap();
+        let tab = OpenChannel::open(&world, &world.agent, &tool, tokens("3")).await.unwrap();
         claims.push(Claim { close: *wallet != honest, ..tab.claim(tokens("1"), 1) });
     }
 
@@ -139,7 +139,7 @@ async fn a_payer_that_is_a_contract_blocks_no_claim_and_withdraws_its_refund() {
     let (payer, session) = (wallet_contract(&world, RELAYS).await, Signer::random().unwrap());
     let open = message("open_channel", (tool.id, tool.revision, session.session_key()));
     relay(&world, payer, open, tokens("3")).await.unwrap();
-    let tab = Tab { world: &world, id: ChannelId(1), session };
+    let tab = OpenChannel { world: &world, id: ChannelId(1), session };
 
     let claim = [tab.last_claim(tokens("1"), 1)];
     let earned = gains(&world, [world.stranger.address()], settle(&world, &claim)).await;
@@ -162,7 +162,7 @@ async fn a_channel_of_1000_calls_costs_the_fees_of_at_most_four_direct_payments(
     let session = Signer::random().unwrap();
     let key = session.session_key();
     let opened = registry.open_channel(agent, &tool, key, tokens("2"), |_| Ok(())).await.unwrap();
-    let tab = Tab { world: &world, id: opened.channel.id, session };
+    let tab = OpenChannel { world: &world, id: opened.channel.id, session };
     let claimed = registry.claim(&world.creator, &[tab.last_claim(tokens("1"), 1000)]).await;
     let (open, claim) = (opened.receipt.fee, claimed.unwrap().receipts[0].fee);
 

@@ -4,7 +4,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use toolbooth_client::{Error, Signer};
 use toolbooth_protocol::{Address, Amount, Change, Claim, Hash, ToolId};
 
-use super::{Tab, assert_solvent, wait_out_the_delay};
+use super::{OpenChannel, assert_solvent, wait_out_the_delay};
 use crate::support::{
     World, seed,
     wallet_contracts::{ACCEPTS, REFUSES, wallet_contract},
@@ -13,8 +13,8 @@ use crate::support::{
 const STEPS: u32 = 90;
 
 /// A channel, and what the test knows of it without asking the contract.
-struct Book<'a> {
-    tab: Tab<'a>,
+struct ExpectedChannel<'a> {
+    tab: OpenChannel<'a>,
     payer: &'a Signer,
     deposit: u128,
     claimed: u128,
@@ -27,7 +27,7 @@ struct Market<'a> {
     tools: Vec<ToolId>,
     /// One takes its money and one refuses it. Neither pays fees, so both add up exactly.
     wallets: [Address; 2],
-    books: Vec<Book<'a>>,
+    channels: Vec<ExpectedChannel<'a>>,
     /// Each direct payment's amount.
     paid: Vec<u128>,
 }
@@ -44,25 +44,31 @@ impl Market<'_> {
         let tool = self.world.tool(self.tools[self.random.random_range(0..self.tools.len())]).await;
         let (payer, amount) = (if self.random.random() { agent } else { stranger }, self.deposit());
         if operation < 3 {
-            let tab = Tab::open(self.world, payer, &tool.state, amount).await?;
-            self.books.push(Book { tab, payer, deposit: amount.0, claimed: 0, closed: false });
+            let tab = OpenChannel::open(self.world, payer, &tool.state, amount).await?;
+            self.channels.push(ExpectedChannel {
+                tab,
+                payer,
+                deposit: amount.0,
+                claimed: 0,
+                closed: false,
+            });
             return Ok(());
         }
-        let chosen = self.random.random_range(0..self.books.len());
-        let book = &mut self.books[chosen];
+        let chosen = self.random.random_range(0..self.channels.len());
+        let expected = &mut self.channels[chosen];
         match operation {
             3 | 4 => {
-                registry.top_up(book.payer, book.tab.id, amount, |_| Ok(())).await?;
-                book.deposit += amount.0;
+                registry.top_up(expected.payer, expected.tab.id, amount, |_| Ok(())).await?;
+                expected.deposit += amount.0;
             }
-            5 => _ = registry.request_close(book.payer, book.tab.id).await?,
+            5 => _ = registry.request_close(expected.payer, expected.tab.id).await?,
             6 => {
-                registry.reclaim(book.payer, book.tab.id).await?;
-                book.closed = true;
+                registry.reclaim(expected.payer, expected.tab.id).await?;
+                expected.closed = true;
             }
             7 => {
-                registry.close_channel(creator, book.tab.id).await?;
-                book.closed = true;
+                registry.close_channel(creator, expected.tab.id).await?;
+                expected.closed = true;
             }
             8 => {
                 registry.pay(payer, &tool.state, Hash([7; 32])).await?;
@@ -82,18 +88,18 @@ impl Market<'_> {
     async fn claim(&mut self) -> Result<(), Error> {
         let (mut claims, mut doomed) = (Vec::new(), Vec::new());
         for _ in 0..self.random.random_range(1..5) {
-            let chosen = self.random.random_range(0..self.books.len());
-            let book = &mut self.books[chosen];
-            let amount = self.random.random_range(1..book.deposit * 5 / 4);
+            let chosen = self.random.random_range(0..self.channels.len());
+            let expected = &mut self.channels[chosen];
+            let amount = self.random.random_range(1..expected.deposit * 5 / 4);
             let ceiling = amount + self.random.random_range(0..6) - 1;
             let close = self.random.random_ratio(1, 10);
-            let allowed = book.tab.claim(Amount(ceiling), self.random.random());
+            let allowed = expected.tab.claim(Amount(ceiling), self.random.random());
             claims.push(Claim { amount: Amount(amount), close, ..allowed });
 
-            if book.closed || amount > ceiling.min(book.deposit) {
-                doomed.push(book.tab.id);
+            if expected.closed || amount > ceiling.min(expected.deposit) {
+                doomed.push(expected.tab.id);
             } else {
-                (book.claimed, book.closed) = (book.claimed.max(amount), close);
+                (expected.claimed, expected.closed) = (expected.claimed.max(amount), close);
             }
         }
         let claimed = self.world.registry.claim(&self.world.creator, &claims).await?;
@@ -103,11 +109,13 @@ impl Market<'_> {
 
     async fn assert_invariants(&self, treasury_at_first: u128) {
         let (world, view) = (self.world, self.world.view().await);
-        let open = self.books.iter().filter(|book| !book.closed);
+        let open = self.channels.iter().filter(|expected| !expected.closed);
         let (held, credits) = assert_solvent(world).await;
-        assert_eq!(held.0, open.map(|book| book.deposit - book.claimed).sum::<u128>());
+        assert_eq!(held.0, open.map(|expected| expected.deposit - expected.claimed).sum::<u128>());
 
-        let sums = || self.books.iter().map(|book| book.claimed).chain(self.paid.iter().copied());
+        let sums = || {
+            self.channels.iter().map(|expected| expected.claimed).chain(self.paid.iter().copied())
+        };
         let commission = world.balance(world.treasury.address()).await - treasury_at_first;
         let earned = world.balance(self.wallets[0]).await + credits.0;
         assert_eq!(commission, sums().map(|sum| sum * 500 / 10_000).sum::<u128>());
@@ -138,8 +146,8 @@ async fn simulate(world: World) {
     for wallet in wallets {
         tools.push(world.paid_tool(&wallet.to_string(), Amount(39), wallet).await.id);
     }
-    let (random, books, paid) = (StdRng::seed_from_u64(seed), Vec::new(), Vec::new());
-    let mut market = Market { world: &world, random, tools, wallets, books, paid };
+    let (random, channels, paid) = (StdRng::seed_from_u64(seed), Vec::new(), Vec::new());
+    let mut market = Market { world: &world, random, tools, wallets, channels, paid };
     let treasury = world.balance(world.treasury.address()).await;
 
     for step in 0..STEPS {
@@ -149,20 +157,20 @@ async fn simulate(world: World) {
             Err(error) => panic!("step {step}, operation {operation}: {error}"),
         }
     }
-    assert!(market.books.iter().any(|book| book.closed && book.claimed > 0));
-    assert!(market.books.iter().any(|book| !book.closed && book.claimed > 0));
+    assert!(market.channels.iter().any(|expected| expected.closed && expected.claimed > 0));
+    assert!(market.channels.iter().any(|expected| !expected.closed && expected.claimed > 0));
 
     // Whatever came before, each payer alone gets the rest back. Some have asked already.
-    for book in &market.books {
-        world.registry.request_close(book.payer, book.tab.id).await.ok();
+    for expected in &market.channels {
+        world.registry.request_close(expected.payer, expected.tab.id).await.ok();
     }
     wait_out_the_delay(&world).await;
-    for book in market.books.iter_mut().filter(|book| !book.closed) {
-        let before = world.balance(book.payer.address()).await;
-        let fee = world.registry.reclaim(book.payer, book.tab.id).await.unwrap().fee.0;
-        let gained = world.balance(book.payer.address()).await + fee - before;
-        assert!(gained >= book.deposit - book.claimed);
-        book.closed = true;
+    for expected in market.channels.iter_mut().filter(|expected| !expected.closed) {
+        let before = world.balance(expected.payer.address()).await;
+        let fee = world.registry.reclaim(expected.payer, expected.tab.id).await.unwrap().fee.0;
+        let gained = world.balance(expected.payer.address()).await + fee - before;
+        assert!(gained >= expected.deposit - expected.claimed);
+        expected.closed = true;
     }
     market.assert_invariants(treasury).await;
 }

@@ -6,7 +6,7 @@ use toolbooth_protocol::{
     ToolState, Voucher, limits,
 };
 
-use super::{Tab, assert_solvent, gains, refusal};
+use super::{OpenChannel, assert_solvent, gains, refusal};
 use crate::support::{World, record, tokens};
 
 #[tokio::test]
@@ -15,8 +15,8 @@ async fn no_claim_passes_its_voucher_or_its_deposit_and_a_bad_one_stops_no_other
     let World { registry, agent, creator, .. } = &world;
     let wallet = world.stranger.address();
     let tool = world.paid_tool("tool", Amount(100), wallet).await;
-    let tab = Tab::open(&world, agent, &tool, tokens("1")).await.unwrap();
-    let other = Tab::open(&world, agent, &tool, tokens("1")).await.unwrap();
+    let tab = OpenChannel::open(&world, agent, &tool, tokens("1")).await.unwrap();
+    let other = OpenChannel::open(&world, agent, &tool, tokens("1")).await.unwrap();
     let (id, good) = (tab.id, tab.last_claim(Amount(500), 5));
     let terms = good.voucher.voucher;
 
@@ -75,7 +75,7 @@ async fn a_voucher_is_good_only_for_the_documented_bytes_of_its_own_chain() {
     let session = Signer::from_seed(&seed);
     let key = session.session_key();
     let opening = world.registry.open_channel(&world.agent, &tool, key, tokens("1"), |_| Ok(()));
-    let tab = Tab { world: &world, id: opening.await.unwrap().channel.id, session };
+    let tab = OpenChannel { world: &world, id: opening.await.unwrap().channel.id, session };
 
     let keypair = subxt_signer::sr25519::Keypair::from_secret_key(seed).unwrap();
     let claims = [Hash([1; 32]), world.chain.genesis()].map(|genesis| {
@@ -106,7 +106,7 @@ async fn a_channel_opens_only_for_an_active_paid_tool_at_the_revision_seen() {
     let tool = world.paid_tool("tool", tokens("1"), world.stranger.address()).await;
     let free = world.register(&record("free")).await;
     let open = async |tool: &ToolState, deposit| {
-        refusal(Tab::open(&world, agent, tool, tokens(deposit)).await)
+        refusal(OpenChannel::open(&world, agent, tool, tokens(deposit)).await)
     };
 
     assert_eq!(open(&free, "1").await, ToolError::FreeTool(free.id));
@@ -116,7 +116,7 @@ async fn a_channel_opens_only_for_an_active_paid_tool_at_the_revision_seen() {
     let keyless = registry.open_channel(agent, &tool, SessionKey([0; 32]), tool.price, |_| Ok(()));
     assert_eq!(refusal(keyless.await), ToolError::UnusableSessionKey);
 
-    let tab = Tab::open(&world, agent, &tool, tool.price).await.unwrap();
+    let tab = OpenChannel::open(&world, agent, &tool, tool.price).await.unwrap();
     world.node.advance_time(registry.config().liveness_ttl + 1).await;
     assert_eq!(open(&tool, "1").await, ToolError::Silent(tool.id));
     registry.pause(creator, tool.id).await.unwrap();
@@ -137,7 +137,7 @@ async fn each_side_does_only_its_own_part_and_a_close_request_is_final() {
     let world = World::new().await;
     let World { registry, agent, creator, stranger, .. } = &world;
     let tool = world.paid_tool("tool", Amount(100), creator.address()).await;
-    let tab = Tab::open(&world, agent, &tool, tokens("1")).await.unwrap();
+    let tab = OpenChannel::open(&world, agent, &tool, tokens("1")).await.unwrap();
     let (id, claim) = (tab.id, tab.claim(Amount(100), 1));
     let top_up =
         async |signer, amount| refusal(registry.top_up(signer, id, amount, |_| Ok(())).await);

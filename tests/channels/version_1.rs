@@ -5,7 +5,7 @@ use toolbooth_client::{Error, Registry, Signer, message};
 use toolbooth_protocol::{Amount, ChannelId, Hash};
 use toolbooth_sdk::{Agent, Options};
 
-use super::Tab;
+use super::OpenChannel;
 use crate::support::{Shop, World, eventually, get, tokens};
 
 /// The blob as it was released.
@@ -37,10 +37,10 @@ async fn it_is_paid_indexed_and_audited_and_says_that_it_has_no_channels() {
         assert_eq!(registry.payment(block, sequence).await.unwrap(), None);
     }
 
-    let tab = Tab { world: &world, id: ChannelId(1), session: Signer::random().unwrap() };
+    let tab = OpenChannel { world: &world, id: ChannelId(1), session: Signer::random().unwrap() };
     let view = world.view().await;
     let failures = [
-        Tab::open(&world, agent, &tool, tool.price).await.err(),
+        OpenChannel::open(&world, agent, &tool, tool.price).await.err(),
         registry.top_up(agent, tab.id, tool.price, |_| Ok(())).await.err(),
         registry.request_close(agent, tab.id).await.err(),
         registry.reclaim(agent, tab.id).await.err(),

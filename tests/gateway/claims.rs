@@ -6,7 +6,7 @@ use serde_json::json;
 use toolbooth_client::{Deployment, Registry, Signer};
 use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, limits};
 
-use super::{Tab, assert_says};
+use super::{OpenChannel, assert_says};
 use crate::support::{
     Conduct, Proxy, Shop, World, eventually, get, tokens,
     wallet_contracts::{REFUSES, wallet_contract},
@@ -201,7 +201,7 @@ async fn on_a_chain_that_cannot_verify_vouchers_it_says_so_and_takes_only_direct
     let (session, state) = (Signer::random().unwrap(), shop.state().await);
     let opening = (state.id, state.revision, session.session_key());
     shop.world.raw(&shop.world.agent, "open_channel", opening, tokens("5")).await.unwrap();
-    let voucher = shop.voucher(&Tab { id: ChannelId(1), session }, 1);
+    let voucher = shop.voucher(&OpenChannel { id: ChannelId(1), session }, 1);
     let refused = shop.echo("hello", &voucher).await;
     refused.assert_unspent("ChannelsUnavailable");
     assert_eq!(refused.demand["accepts"].as_array().unwrap().len(), 1);

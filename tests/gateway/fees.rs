@@ -5,7 +5,7 @@ use toolbooth_client::Action;
 use toolbooth_protocol::{Amount, ChannelStatus, Claim};
 use toolbooth_transport::x402::Proof;
 
-use super::{Tab, assert_says};
+use super::{OpenChannel, assert_says};
 use crate::support::{Shop, World, eventually};
 
 const HOURS_13: u32 = 13 * 60 * 60;
@@ -70,7 +70,7 @@ async fn the_daily_claim_keeps_its_clock_across_restarts() {
 
 impl Shop {
     /// The most that it costs to claim one call from a channel, and close it.
-    async fn closing_fee(&self, tab: &Tab) -> Amount {
+    async fn closing_fee(&self, tab: &OpenChannel) -> Amount {
         let Proof::Channel { voucher, .. } = self.voucher(tab, 1) else { unreachable!() };
         let claim = [Claim { voucher, amount: self.price, calls: 1, close: true }];
         self.world.registry.cost(&self.operator(), Action::Claim(&claim)).await.unwrap().fee

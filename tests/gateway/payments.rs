@@ -209,7 +209,8 @@ async fn a_direct_payment_is_its_event_and_lasts_through_repricing_for_thirty_da
     let unmade = Proof::Direct { block: block + 1000, sequence: sequence + 1000, secret };
     shop.echo("hello", &unmade).await.assert_unspent("PaymentUnknown");
     let garbled = shop.request("hello", None).header(x402::PAYMENT_HEADER, "not base64");
-    assert_eq!(Got::from(garbled).await.unwrap().error(), "InvalidPayment");
+    let garbled = Got::from(garbled).await.unwrap();
+    assert_eq!((garbled.status, garbled.error()), (400, "InvalidPayment"));
 
     shop.world.cli.json(&["update", &shop.tool.to_string(), "--price", "2"]).await;
     let repriced = |got: &Got| got.demand["accepts"][0]["amount"] == json!(tokens("2"));

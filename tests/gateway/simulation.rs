@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use toolbooth_protocol::{Amount, ChannelStatus};
 use toolbooth_transport::x402::Proof;
 
-use super::{Got, Tab};
+use super::{Got, OpenChannel};
 use crate::support::{Conduct, Shop, World, seed};
 
 const SEED: u64 = 4;
@@ -15,7 +15,7 @@ const LAGGING_STEPS: usize = 24;
 
 /// An honest payer's view of one channel.
 struct Payer {
-    tab: Tab,
+    tab: OpenChannel,
     charged: u64,
     /// The highest ceiling that it has signed, in calls.
     signed: u64,

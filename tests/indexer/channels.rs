@@ -5,7 +5,7 @@ use toolbooth_protocol::Amount;
 
 use super::{Indexer, assert_clean_audit, databases};
 use crate::{
-    channels::Tab,
+    channels::OpenChannel,
     support::{World, tokens},
 };
 
@@ -13,7 +13,7 @@ use crate::{
 async fn a_claim_is_served_with_its_transaction_and_a_damaged_channel_fails_the_audit() {
     let world = World::new().await;
     let tool = world.paid_tool("paid", Amount(100), world.stranger.address()).await;
-    let tab = Tab::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
+    let tab = OpenChannel::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
     let claimed = world.registry.claim(&world.creator, &[tab.claim(Amount(300), 3)]).await.unwrap();
     let transaction = claimed.receipts[0].transaction;
 

@@ -9,7 +9,7 @@ use toolbooth_protocol::{Address, Amount, Beat, Change, Hash, ToolId, ToolState,
 
 use super::{Database, Indexer, assert_not_stopped, databases, index_arguments};
 use crate::{
-    channels::Tab,
+    channels::OpenChannel,
     support::{
         Service, World, function, record, seed,
         wallet_contracts::{RELAYS, wallet_contract},
@@ -26,7 +26,7 @@ struct Simulation<'a> {
     /// A wallet whose payouts fail, and so become credits.
     relay: Address,
     /// Each channel that was opened, with its payer and its tool.
-    tabs: Vec<(Tab<'a>, &'a Signer, ToolId)>,
+    tabs: Vec<(OpenChannel<'a>, &'a Signer, ToolId)>,
 }
 
 impl<'a> Simulation<'a> {
@@ -64,7 +64,7 @@ impl<'a> Simulation<'a> {
         if stage == 0 || self.tabs.is_empty() {
             let beat = Beat { tool: tool.id, free_calls: 0 };
             registry.heartbeat(self.signer_of(tool.owner), &[beat]).await?;
-            let tab = Tab::open(self.world, payer, tool, Amount::TOKEN).await?;
+            let tab = OpenChannel::open(self.world, payer, tool, Amount::TOKEN).await?;
             self.tabs.push((tab, payer, tool.id));
             return Ok(());
         }

@@ -11,9 +11,9 @@ use toolbooth_transport::Code;
 
 use crate::{
     agent::{
-        agent, agent_with, echo,
-        front::{Front, refuse},
-        funds, open, times,
+        agent, agent_with, echo, funds,
+        interceptor::{Interceptor, refuse},
+        open, times,
     },
     support::{Conduct, Shop, tokens},
 };
@@ -21,7 +21,8 @@ use crate::{
 #[tokio::test]
 async fn a_direct_payment_that_buys_nothing_costs_one_price_and_one_fee() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     let mut options = Options::new(buyer.folder()).budget(tokens("100"));
     options.method = Method::NoNewDeposits;
     let (agent, before) = (agent_with(world, options), funds(world).await);
@@ -35,7 +36,7 @@ async fn a_direct_payment_that_buys_nothing_costs_one_price_and_one_fee() {
 
     // Each of these tells the wallet that the payment is worthless.
     for (calls, code) in (1..).zip([Code::PaymentSpent, Code::InvalidPayment]) {
-        front.on_paid(refuse(code, None));
+        interceptor.on_paid(refuse(code, None));
         echo(&agent, &shop, "x").await.unwrap_err();
         assert_lost(calls).await;
     }
@@ -50,7 +51,8 @@ async fn a_direct_payment_that_buys_nothing_costs_one_price_and_one_fee() {
 #[tokio::test]
 async fn a_seller_who_claims_for_failures_gets_no_more_than_ran_at_once() {
     let shop = Shop::new("0.25").await;
-    let (world, front, buyer) = (&shop.world, Front::of(&shop).await, shop.world.buyer());
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
     let (channel, agent) = (open(&buyer, &shop, "5").await, agent(world, &buyer));
     echo(&agent, &shop, "answered").await.unwrap();
     for round in 1..=3 {
@@ -62,7 +64,7 @@ async fn a_seller_who_claims_for_failures_gets_no_more_than_ran_at_once() {
     }
 
     // One was answered, and six failed, two at a time.
-    let (voucher, most) = (front.highest_voucher(&shop), times(3, shop.price));
+    let (voucher, most) = (interceptor.highest_voucher(&shop), times(3, shop.price));
     let claim = |amount| [Claim { voucher, amount, calls: 1, close: false }];
     let greedy = world.registry.claim(&world.creator, &claim(Amount(most.0 + 1))).await.unwrap();
     assert_eq!(greedy.skipped.len(), 1);

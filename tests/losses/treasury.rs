@@ -4,7 +4,7 @@ use toolbooth_client::Error;
 use toolbooth_protocol::Hash;
 
 use crate::{
-    channels::Tab,
+    channels::OpenChannel,
     support::{World, tokens},
 };
 
@@ -13,7 +13,7 @@ async fn a_stolen_treasury_key_takes_later_commission_and_nothing_else() {
     let world = World::new().await;
     let World { registry, agent, creator, stranger: thief, treasury: stolen, .. } = &world;
     let tool = world.paid_tool("tool", tokens("1"), creator.address()).await;
-    let channel = Tab::open(&world, agent, &tool, tokens("5")).await.unwrap();
+    let channel = OpenChannel::open(&world, agent, &tool, tokens("5")).await.unwrap();
 
     for attempt in [
         registry.pause(stolen, tool.id).await,

@@ -19,7 +19,7 @@ use super::eventually;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Conduct {
-    /// Returns its `text`, and which run this is.
+    /// Returns its `text` and, unless `structured` is false, which run this is.
     Answer,
     /// Returns `isError`.
     Fail,
@@ -142,6 +142,9 @@ async fn echo(mock: &Shared, arguments: &Value) -> Option<Value> {
     let text = arguments["text"].as_str().unwrap_or_default();
     let content = |text| json!([{ "type": "text", "text": text }]);
     match conduct {
+        Conduct::Answer if arguments["structured"] == false => {
+            Some(json!({ "content": content(text) }))
+        }
         Conduct::Answer => {
             Some(json!({ "content": content(text), "structuredContent": { "run": run } }))
         }

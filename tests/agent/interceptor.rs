@@ -64,7 +64,7 @@ impl Act {
     }
 }
 
-pub(crate) struct Front {
+pub(crate) struct Interceptor {
     pub(crate) url: String,
     shared: Arc<Mutex<Shared>>,
     task: JoinHandle<()>,
@@ -78,7 +78,7 @@ struct Shared {
     requests: Vec<HeaderMap>,
 }
 
-impl Front {
+impl Interceptor {
     pub(crate) async fn start(gateway: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -92,10 +92,10 @@ impl Front {
 
     /// Starts one, and names it as the gateway of the shop's tool.
     pub(crate) async fn of(shop: &Shop) -> Self {
-        let front = Self::start(&shop.url).await;
-        let add = ["--from-mcp", &shop.mock.url, "--public-url", &front.url];
+        let interceptor = Self::start(&shop.url).await;
+        let add = ["--from-mcp", &shop.mock.url, "--public-url", &interceptor.url];
         assert_eq!(shop.add(&add).await, shop.tool);
-        front
+        interceptor
     }
 
     pub(crate) fn on_unpaid(&self, act: Act) {
@@ -108,7 +108,7 @@ impl Front {
 
     /// Waits until it holds one more exchange, and then passes later ones.
     pub(crate) async fn until_held(&self) {
-        eventually("the front holds an exchange", async || {
+        eventually("the interceptor holds an exchange", async || {
             let mut shared = self.shared.lock().unwrap();
             shared.held = shared.held.checked_sub(1)?;
             (shared.unpaid, shared.paid) = (Act::Pass, Act::Pass);
@@ -165,7 +165,7 @@ impl Front {
     }
 }
 
-impl Drop for Front {
+impl Drop for Interceptor {
     fn drop(&mut self) {
         self.task.abort();
     }

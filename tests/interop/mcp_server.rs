@@ -199,11 +199,11 @@ async fn each_caller_answers_only_its_own_question() {
     }
 
     // A modern caller gets the logs that it asks for.
-    let mut front = record("front");
-    (front.tool_type, front.endpoint) = (ToolType::Mcp, Some(url));
-    let front = Upstream::new(&front, UpstreamOptions::default()).unwrap();
+    let mut gateway = record("gateway");
+    (gateway.tool_type, gateway.endpoint) = (ToolType::Mcp, Some(url));
+    let gateway = Upstream::new(&gateway, UpstreamOptions::default()).unwrap();
     let (relay, mut heard) = Relay::new(&json!({}));
-    front.call("test_tool_with_logging", Default::default(), Some(relay)).await.unwrap();
+    gateway.call("test_tool_with_logging", Default::default(), Some(relay)).await.unwrap();
     for expected in ["one", "two", "three"] {
         assert!(matches!(heard.try_recv(), Ok(Relayed::Log(params)) if params["data"] == expected));
     }
