@@ -55,7 +55,7 @@ pub(crate) enum Command {
     /// Sell tools: approve them, serve paid calls, and see the money
     Gateway(Box<gateway::Gateway>),
     /// Register the records in a file, an MCP server or an OpenAPI service
-    Register(register::Register),
+    Register(Box<register::Register>),
     /// Change your tool's definition, functions, price, wallet or operator
     Update(update::Update),
     /// Stop payments to your tool until you resume it
