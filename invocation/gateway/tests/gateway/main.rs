@@ -39,7 +39,7 @@ fn parallel_edits_are_all_kept_and_seen_at_once() {
 #[test]
 fn settings_from_a_later_release_are_refused_and_left_alone() {
     let path = TempDir::new().unwrap();
-    let (file, later) = (path.path().join("settings.json"), r#"{"format": 2, "tools": []}"#);
+    let (file, later) = (path.path().join("settings.json"), r#"{"format": 3, "tools": []}"#);
     fs::write(&file, later).unwrap();
 
     let refused = Folder::open(path.path()).unwrap().create_key(Grant::new("team"));
