@@ -6,7 +6,9 @@ use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, Claim, Hash};
 use super::{OpenChannel, assert_solvent, gains, settle};
 use crate::support::{
     World, tokens,
-    wallet_contracts::{HOARDS, LOOPS, REFUSES, RELAYS, reenters, relay, wallet_contract},
+    wallet_contracts::{
+        HOARDS, LOOPS, LOOPS_LATER, REFUSES, RELAYS, reenters, relay, wallet_contract,
+    },
 };
 
 #[tokio::test]
@@ -130,6 +132,29 @@ async fn the_contract_holds_every_deposit_and_credit_though_wallets_refuse() {
         assert_eq!(world.view().await.credit(wallet).await.unwrap(), tokens("0.95"));
     }
     assert_eq!(assert_solvent(&world).await, (tokens("2"), tokens("3.8")));
+}
+
+#[tokio::test]
+async fn a_wallet_that_uses_more_than_in_the_dry_run_sinks_no_payment_and_no_claim() {
+    let world = World::lagging().await;
+    let (registry, share) = (&world.registry, tokens("0.95"));
+    let looping_tool = async |name| {
+        let wallet = wallet_contract(&world, LOOPS_LATER).await;
+        (wallet, world.paid_tool(name, tokens("1"), wallet).await)
+    };
+    let ((paid, direct), (claimed, tool)) = tokio::join!(looping_tool("one"), looping_tool("two"));
+
+    let later = world.unsent_payment(&world.agent, &direct).await;
+    registry.pay(&world.stranger, &direct, Hash([7; 32])).await.unwrap();
+    registry.confirm_payment(&later).await.unwrap();
+    assert_eq!(world.view().await.credit(paid).await.unwrap(), share);
+
+    // Both dry runs find the wallet empty.
+    let open = || OpenChannel::open(&world, &world.agent, &tool, tokens("1"));
+    let (first, second) = tokio::try_join!(open(), open()).unwrap();
+    let claims = [first, second].map(|channel| [channel.claim(tokens("1"), 1)]);
+    tokio::join!(settle(&world, &claims[0]), settle(&world, &claims[1]));
+    assert_eq!(world.view().await.credit(claimed).await.unwrap(), share);
 }
 
 #[tokio::test]

@@ -9,6 +9,8 @@ use super::World;
 pub(crate) const ACCEPTS: &str = "00";
 pub(crate) const REFUSES: &str = "60006000fd";
 pub(crate) const LOOPS: &str = "5b600056";
+/// Accepts its first payout, and loops on every later one.
+pub(crate) const LOOPS_LATER: &str = "344711600757005b600756";
 /// Writes to its storage, at the signer's cost.
 pub(crate) const HOARDS: &str = "600160005500";
 /// Refuses a plain transfer. Given an address and then a message, passes that on with the value.

@@ -28,7 +28,7 @@ use toolbooth_protocol::{Amount, Hash};
 use url::{Host, Url};
 
 pub(crate) use self::{
-    contracts::ContractCall,
+    contracts::{ContractCall, Reserve},
     node::Node,
     runtime::{Emitted, Runtime},
     transaction::{Journal, NO_JOURNAL, Outcome},

@@ -5,6 +5,7 @@ mod cost;
 mod follow;
 mod lifecycle;
 mod payment;
+mod payouts;
 mod publish;
 mod release;
 mod view;
@@ -23,7 +24,7 @@ pub use self::{
 };
 use crate::{
     BlockRef, Chain, Error, Pending, Receipt, Signer,
-    chain::{ContractCall, Emitted, NO_JOURNAL, Outcome},
+    chain::{ContractCall, Emitted, NO_JOURNAL, Outcome, Reserve},
     error::Result,
 };
 
@@ -159,6 +160,7 @@ impl Registry {
             value: Amount::ZERO,
             input: message(label, arguments),
             explain: refusal,
+            reserve: Reserve::default(),
         }
     }
 

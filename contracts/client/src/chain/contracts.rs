@@ -27,6 +27,16 @@ pub(crate) struct ContractCall {
     pub(crate) value: Amount,
     pub(crate) input: Vec<u8>,
     pub(crate) explain: Explain,
+    pub(crate) reserve: Reserve,
+}
+
+/// What a transaction must be allowed on top of its dry run, since others' code may use it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reserve {
+    pub(crate) ref_time: u64,
+    pub(crate) proof_size: u64,
+    /// Storage items that it may add.
+    pub(crate) items: u32,
 }
 
 impl Chain {
@@ -57,7 +67,8 @@ impl Chain {
         journal: Journal<'_>,
     ) -> Result<Outcome> {
         let run = self.prepare_call(signer, call).await?;
-        let limited = self.call_with(&run, call.contract, call.value, &call.input).await?;
+        let limited =
+            self.call_with(&run, call.reserve, call.contract, call.value, &call.input).await?;
         match self.send(signer, &limited, call.purpose, journal).await {
             // State moved since the dry run. Blocks keep no reason, but a new dry run may give it.
             Err(failed @ Error::TransactionFailed(_)) => match self
@@ -82,18 +93,19 @@ impl Chain {
     ) -> Result<Receipt> {
         let run =
             self.dry_run(signer.id(), contract, value, input, self.node().best().await?).await?;
-        let call = self.call_with(&run, contract, value, input).await?;
+        let call = self.call_with(&run, Reserve::default(), contract, value, input).await?;
         Ok(self.send(signer, &call, "the call", NO_JOURNAL).await?.receipt)
     }
 
     pub(super) async fn call_with(
         &self,
         run: &DryRun,
+        reserve: Reserve,
         contract: Address,
         value: Amount,
         input: &[u8],
     ) -> Result<Call> {
-        let [weight, deposit] = self.limits(run).await?;
+        let [weight, deposit] = self.limits(run, reserve).await?;
         let value = self.to_native_rounding_up(value).into();
         let arguments =
             [Value::from_bytes(contract.0), value, weight, deposit, Value::from_bytes(input)];
@@ -118,7 +130,7 @@ impl Chain {
         let address =
             run.deployed_to.ok_or_else(|| Error::unsupported("its dry runs give no address"))?;
 
-        let [weight, deposit] = self.limits(&run).await?;
+        let [weight, deposit] = self.limits(&run, Reserve::default()).await?;
         let salt = Value::unnamed_variant("Some", [Value::from_bytes(salt.0)]);
         let arguments = [
             0u128.into(),
@@ -159,17 +171,21 @@ impl Chain {
 
     /// The weight and deposit limits for a transaction. State may move after a dry run, so each has
     /// a margin; what is not used is not charged.
-    async fn limits(&self, run: &DryRun) -> Result<[Value; 2]> {
+    async fn limits(&self, run: &DryRun, reserve: Reserve) -> Result<[Value; 2]> {
         let (needed, cap) = (self.to_atto(run.deposit)?, self.0.options.max_deposit);
         if needed > cap {
             return Err(Error::DepositTooHigh { needed, cap });
         }
         let with_margin = |measured: u128| measured.saturating_add(measured / 4);
-        // A payment may find either of its recipients gone, and have to create the account.
-        let new_accounts = self.existential_deposit().await?.saturating_mul(2);
-        let deposit =
-            with_margin(run.deposit).saturating_add(new_accounts).min(cap.0 / self.0.ratio);
-        let weight = [run.weight.ref_time, run.weight.proof_size];
+        // A payment may find either of its recipients gone, and have to create the account. A small
+        // storage item costs less than an account.
+        let additions =
+            self.existential_deposit().await?.saturating_mul(2 + u128::from(reserve.items));
+        let deposit = with_margin(run.deposit).saturating_add(additions).min(cap.0 / self.0.ratio);
+        let weight = [
+            run.weight.ref_time.saturating_add(reserve.ref_time),
+            run.weight.proof_size.saturating_add(reserve.proof_size),
+        ];
         Ok([
             Value::unnamed_composite(weight.map(|part| with_margin(part.into()).into())),
             deposit.into(),

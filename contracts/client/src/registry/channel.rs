@@ -133,7 +133,7 @@ impl Registry {
     }
 
     async fn claim_batch(&self, operator: &Signer, batch: &[Claim]) -> Result<Claimed> {
-        let call = self.call("claim", batch);
+        let call = self.claim_call(batch).await?;
         let hopeless = self.would_skip(operator, &call).await?;
         if hopeless.len() == batch.len() {
             return Ok(Claimed { receipts: Vec::new(), skipped: hopeless });
@@ -154,6 +154,11 @@ impl Registry {
             Ok(Ok(Ok(skipped))) => Ok(skipped),
             _ => Err(Error::NotARegistry(self.address)),
         }
+    }
+
+    pub(super) async fn claim_call(&self, claims: &[Claim]) -> Result<ContractCall> {
+        let call = self.channel_call("claim", claims)?;
+        Ok(ContractCall { reserve: self.reserve_for_claims(claims).await?, ..call })
     }
 
     pub(super) async fn open_call(

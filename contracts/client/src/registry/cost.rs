@@ -43,7 +43,7 @@ impl Registry {
     pub async fn cost(&self, signer: &Signer, action: Action<'_>) -> Result<Cost> {
         // Neither a memo nor a session key changes the cost, so any will do.
         let (call, pays_out) = match action {
-            Action::Pay(tool) => (self.pay_call(tool, Hash([1; 32])), true),
+            Action::Pay(tool) => (self.pay_call(tool, Hash([1; 32])).await?, true),
             Action::OpenChannel { tool, deposit } => {
                 (self.open_call(tool, SessionKey(signer.id()), deposit).await?, false)
             }
@@ -51,7 +51,7 @@ impl Registry {
             Action::RequestClose(id) => (self.channel_call("request_close", id)?, false),
             Action::Reclaim(id) => (self.channel_call("reclaim", id)?, true),
             Action::CloseChannel(id) => (self.channel_call("close_channel", id)?, true),
-            Action::Claim(claims) => (self.channel_call("claim", claims)?, true),
+            Action::Claim(claims) => (self.claim_call(claims).await?, true),
             Action::Heartbeat(beats) => (self.call("heartbeat", beats), false),
         };
         self.chain.cost(signer, &call, pays_out).await

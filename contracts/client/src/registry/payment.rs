@@ -42,7 +42,7 @@ impl Registry {
         memo: Hash,
         save: impl Fn(&Pending) -> io::Result<()> + Sync,
     ) -> Result<Paid> {
-        self.paid(self.chain.call(signer, &self.pay_call(tool, memo), &save).await?)
+        self.paid(self.chain.call(signer, &self.pay_call(tool, memo).await?, &save).await?)
     }
 
     /// Waits for the outcome of a payment that was signed earlier, and sends those same bytes again
@@ -74,8 +74,9 @@ impl Registry {
         self.send(signer, self.call("withdraw", to)).await
     }
 
-    pub(super) fn pay_call(&self, tool: &ToolState, memo: Hash) -> ContractCall {
-        ContractCall { value: tool.price, ..self.call("pay", (tool.id, tool.revision, memo)) }
+    pub(super) async fn pay_call(&self, tool: &ToolState, memo: Hash) -> Result<ContractCall> {
+        let (value, reserve) = (tool.price, self.reserve_for_payment(tool).await?);
+        Ok(ContractCall { value, reserve, ..self.call("pay", (tool.id, tool.revision, memo)) })
     }
 
     fn paid(&self, outcome: Outcome) -> Result<Paid> {
