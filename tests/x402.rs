@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 use tokio::{process::Command, time::timeout};
 use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, ToolId};
 
-use crate::support::{Conduct, DEADLINE, Shop, World, eventually, tokens};
+use crate::{
+    agent::function_prices::change,
+    support::{Conduct, DEADLINE, Shop, World, eventually, tokens},
+};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/x402");
 
@@ -79,4 +82,17 @@ async fn it_pays_by_voucher_and_the_contract_honours_that() {
     };
     let channel = eventually("the gateway claims and closes", closed).await;
     assert_eq!((channel.claimed, channel.calls), (tokens("0.002"), 2));
+}
+
+#[tokio::test]
+async fn it_signs_only_a_function_s_own_price() {
+    let shop = Shop::new("1").await;
+    let revision = change(&shop, &["--function-price", "echo=0.25"]).await["revision"].to_string();
+
+    // Two calls at the tool's price would be beyond this deposit.
+    let story =
+        story(&shop, &["--deposit", &tokens("1").to_string(), "--revision", &revision]).await;
+
+    let charges = [0, 1].map(|call| story["calls"][call]["settlement"]["amount"].clone());
+    assert_eq!(json!(charges), json!([tokens("0.25"), tokens("0.25")]));
 }

@@ -37,11 +37,9 @@ impl Call {
         let arguments = arguments(&self.args)?;
         let registry = session.registry().await?;
         let tool = self.tool.exact(&registry.finalized().await?).await?.state;
-        let signer = match session.signer_if_any()? {
-            Some(signer) => signer,
-            None if tool.price.is_zero() => Signer::random()?,
-            None => session.signer()?,
-        };
+        let own_signer = session.signer_if_any()?;
+        let has_signer = own_signer.is_some();
+        let signer = own_signer.map_or_else(Signer::random, Ok)?;
         let mut settings = session.agent_options();
         settings.reply_bytes = self.max_reply.unwrap_or(settings.reply_bytes);
         let agent = Agent::open(registry, signer, settings)?;
@@ -52,6 +50,13 @@ impl Call {
 
         let mut options = CallOptions::default();
         (options.max_price, options.api_key) = (self.max_price, self.api_key);
+        if !has_signer {
+            // Only a free function can be called without one.
+            if !agent.describe(tool.id).await?.price_of(&function).is_zero() {
+                session.signer()?;
+            }
+            options.max_price = Some(Amount::ZERO);
+        }
         let answer = agent.call_with(tool.id, &function, arguments.into(), &options).await?;
         let notice = answer.kept_notice();
         let Answer { output, receipt, kept, .. } = answer;

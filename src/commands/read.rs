@@ -67,8 +67,9 @@ impl Show {
         ];
         session.out.one(&value, &fields);
         if !session.out.json {
-            session.out.list(&record.functions, ["Function", "Description"], |function| {
-                [function.name().into(), excerpt(function.description(), 160)]
+            session.out.list(&record.functions, ["Function", "Price", "Description"], |function| {
+                let price = output::price(function.price(record.price_per_call));
+                [function.name().into(), price, excerpt(function.description(), 160)]
             });
         }
         Ok(())

@@ -31,7 +31,7 @@ pub(crate) struct Search {
     /// Only tools that are free or have a gateway
     #[arg(long)]
     callable: bool,
-    /// The highest price of one call, in tokens
+    /// Only tools with a function that costs at most this many tokens
     #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
     max_price: Option<Amount>,
     /// relevance, newest, oldest, price, volume or name
@@ -92,7 +92,10 @@ pub(super) fn print(items: &[Value], out: Output) {
         if let Some(reason) = item["invalid_reason"].as_str() {
             description = format!("[invalid: {reason}]");
         }
-        let price = text("price_per_call").parse().map(output::price).unwrap_or_default();
+        let price = |key| text(key).parse().map(output::price).ok();
+        let full = price("price_per_call").unwrap_or_default();
+        let range = price("lowest_price").map(|lowest| format!("{lowest} to {full}"));
+        let price = price("matched_function_price").or(range).unwrap_or(full);
         [text("name").into(), price, text("tool_id").into(), description]
     });
 }

@@ -15,7 +15,7 @@ use crate::support::{Cli, Shop, World, tokens};
 
 /// Says yes, and keeps the questions.
 #[derive(Default)]
-struct Owner(Mutex<Vec<Question>>);
+pub(super) struct Owner(pub(super) Mutex<Vec<Question>>);
 
 #[async_trait::async_trait]
 impl Approver for Owner {
@@ -25,7 +25,7 @@ impl Approver for Owner {
     }
 }
 
-async fn supervised(world: &World, buyer: &Cli) -> (Agent, Arc<Owner>) {
+pub(super) async fn supervised(world: &World, buyer: &Cli) -> (Agent, Arc<Owner>) {
     buyer.json(&["policy", "set", "--per-day", "100"]).await;
     let (owner, mut options) = (Arc::new(Owner::default()), Options::new(buyer.folder()));
     options.approver = Some(owner.clone());

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::FULL_WITHIN_TEN;
-use crate::support::{McpClient, Shop, echo, eventually, indexer_of, tokens};
+use crate::{
+    agent::function_prices::{change, priced_shop},
+    support::{McpClient, Shop, World, echo, eventually, indexer_of, tokens},
+};
 
 /// Changes the price, and waits until the gateway asks for it.
 async fn reprice(shop: &Shop, price: &str) {
@@ -65,4 +68,26 @@ async fn a_toolset_s_function_takes_a_price_cut_and_no_rise() {
     reprice(&shop, "3").await;
     client.fails(&function, &hello, "ToolChanged").await;
     assert_eq!(shop.mock.runs(), 2);
+}
+
+#[tokio::test]
+async fn a_function_s_own_price_is_shown_and_binds() {
+    let shop = priced_shop(World::new().await).await;
+    let indexer = indexer_of(json!([{ "tool_id": shop.tool, "matched_function": "cheap" }])).await;
+    let (cli, call) = (shop.world.buyer(), json!({ "tool": shop.tool, "function": "cheap" }));
+    cli.text(&FULL_WITHIN_TEN).await;
+    let mut client = McpClient::start(&cli, &["--indexer", &indexer]).await;
+    let search = |most| json!({ "query": "cheap", "max_price": most });
+
+    assert_eq!(client.read("search", search("0.009")).await["tools"], json!([]));
+    let found = &client.read("search", search("0.01")).await["tools"][0];
+    let keys = ["matched_function_price_in_tokens", "lowest_price_in_tokens", "price_in_tokens"];
+    assert_eq!(keys.map(|key| &found[key]), ["0.01", "0", "1"]);
+
+    change(&shop, &["--function-price", "cheap=0.9"]).await;
+    client.fails("call", &call, "PriceTooHigh").await;
+    let described = client.read("describe", call.clone()).await;
+    assert_eq!(described["functions"][0]["price_in_tokens"], "0.9");
+    assert_eq!(described["quote"]["price"], json!(tokens("0.9")));
+    assert_eq!(paid(&client.call("call", &call).await), &json!(tokens("0.9")));
 }

@@ -19,7 +19,8 @@ use super::eventually;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Conduct {
-    /// Returns its `text` and, unless `structured` is false, which run this is.
+    /// Returns its `text` and, unless `structured` is false, which run this is. It asks to be
+    /// charged its `charge`, if that is given.
     Answer,
     /// Returns `isError`.
     Fail,
@@ -145,6 +146,9 @@ async fn echo(mock: &Shared, arguments: &Value) -> Option<Value> {
         Conduct::Answer if arguments["structured"] == false => {
             Some(json!({ "content": content(text) }))
         }
+        Conduct::Answer if !arguments["charge"].is_null() => Some(
+            json!({ "content": content(text), "_meta": { "toolbooth/charge": arguments["charge"] } }),
+        ),
         Conduct::Answer => {
             Some(json!({ "content": content(text), "structuredContent": { "run": run } }))
         }

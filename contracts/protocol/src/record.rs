@@ -6,6 +6,7 @@ mod definition;
 mod fields;
 mod file;
 mod functions;
+mod prices;
 mod tenzro;
 
 pub use check::RecordError;

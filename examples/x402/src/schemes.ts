@@ -31,6 +31,16 @@ function termsOf({ payTo, amount, extra }: PaymentRequirements, target: Target) 
   return { id: target.tool, revision, price: BigInt(amount) };
 }
 
+/** What a voucher adds for one call: the function's own price, if the gateway names a lower one. */
+function voucherPrice({ amount, extra }: PaymentRequirements): bigint {
+  return lowered(BigInt(amount), extra.price);
+}
+
+/** A gateway's word can lower a price, and never raise it. */
+function lowered(price: bigint, said: unknown): bigint {
+  return typeof said === "string" && /^\d+$/.test(said) && BigInt(said) < price ? BigInt(said) : price;
+}
+
 /** `exact`: a transaction for each call. */
 export class DirectScheme implements SchemeNetworkClient {
   readonly scheme = "exact";
@@ -69,9 +79,13 @@ export class ChannelScheme implements SchemeNetworkClient {
 
   readonly schemeHooks: SchemeClientHooks = {
     onPaymentResponse: ({ requirements, settleResponse }) => {
+      const price = voucherPrice(requirements);
       if (settleResponse?.success === false) {
-        this.owed.amount -= BigInt(requirements.amount);
+        this.owed.amount -= price;
         this.owed.calls -= 1;
+      } else {
+        // A metered call may have been charged less.
+        this.owed.amount -= price - lowered(price, settleResponse?.amount);
       }
       return Promise.resolve();
     },
@@ -95,8 +109,8 @@ export class ChannelScheme implements SchemeNetworkClient {
 
   createPaymentPayload(x402Version: number, requirements: PaymentRequirements) {
     const { target, session, channel } = this;
-    const { revision, price } = termsOf(requirements, target);
-    this.owed.amount += price;
+    const { revision } = termsOf(requirements, target);
+    this.owed.amount += voucherPrice(requirements);
     if (this.owed.amount > this.signed) this.signed = this.owed.amount;
     const [amount, calls] = [this.signed, (this.owed.calls += 1)];
     const secret = randomBytes(32);

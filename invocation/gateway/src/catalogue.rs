@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 use toolbooth_client::Registry;
-use toolbooth_protocol::{Tool, ToolDefinition, ToolId, ToolState};
+use toolbooth_protocol::{Amount, Tool, ToolDefinition, ToolId, ToolState};
 use toolbooth_transport::{Code, Problem};
 
 pub(crate) use self::{backend::Backend, functions::Functions};
@@ -35,6 +35,16 @@ pub(crate) struct ServedTool {
 impl ServedTool {
     pub(crate) fn state(&self) -> &ToolState {
         &self.tool.state
+    }
+
+    /// What a call of `function` costs. Only the registered functions can lower that.
+    pub(crate) fn price_of(&self, function: &str) -> Amount {
+        let own = self.backend.as_ref().ok().and_then(|backend| backend.prices.get(function));
+        own.map_or(self.state().price, |own| self.state().price.min(*own))
+    }
+
+    pub(crate) fn is_metered(&self) -> bool {
+        self.approval.metered
     }
 
     pub(crate) fn backend(&self) -> Result<&Arc<Backend>, Problem> {

@@ -21,7 +21,7 @@ pub use self::{
     secrets::UpstreamSecrets,
 };
 pub(crate) use self::{
-    approval::{Approval, Provenance, Selection, is_same_upstream, is_sealed},
+    approval::{Approval, Provenance, Selection, SellerChoices, is_same_upstream, is_sealed},
     approvals::Approvals,
     records::Records,
     secrets::Key,
@@ -94,7 +94,7 @@ impl Folder {
         record: &ToolDefinition,
         private: UpstreamSecrets,
     ) -> Result {
-        self.approve_with(registry, record, private, None).await
+        self.approve_with(registry, record, private, SellerChoices::default()).await
     }
 
     pub(crate) async fn approve_with(
@@ -102,7 +102,7 @@ impl Folder {
         registry: &Registry,
         record: &ToolDefinition,
         private: UpstreamSecrets,
-        provenance: Option<Provenance>,
+        choices: SellerChoices,
     ) -> Result {
         let tool = record.tool_id;
         if record.owner.is_none() {
@@ -113,7 +113,7 @@ impl Folder {
         }
         self.enrol(registry, tool).await?;
         let operator = self.existing_operator()?.map(|signer| signer.address());
-        self.approvals.approve(record, private, provenance, operator)
+        self.approvals.approve(record, private, choices, operator)
     }
 
     /// Counts the tool's direct payments from the last finalized block on, unless it does already.

@@ -18,7 +18,7 @@ use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
 };
-use toolbooth_protocol::{Hash, ToolDefinition, ToolId, ToolState};
+use toolbooth_protocol::{Amount, Hash, ToolDefinition, ToolId, ToolState};
 use toolbooth_transport::{
     CallOrigin, Code, Output, Problem, tool_url,
     x402::{PaymentRequired, Proof, Settlement, Terms},
@@ -33,6 +33,8 @@ use self::{
 };
 use crate::{error::Error, health::check_storage, ledger::PaymentId, state::GatewayState};
 
+/// The one resource that stands for all of a tool's functions.
+pub(crate) const MCP_PATH: &str = "mcp";
 /// Payments that are looked up on the node at once.
 const LOOKUPS: usize = 8;
 /// Requests that wait without a call slot, for an earlier use of their payment or for finality.
@@ -128,12 +130,12 @@ impl CallHandler {
     }
 
     /// The x402 demand that goes with `problem`, if it asks for payment. `path` is the resource's,
-    /// after `/tools/{id}/`. With a `function`, it also tells directories how that is called.
+    /// after `/tools/{id}/`. A function's own path also tells directories how that is called.
     pub(crate) async fn demand(
         &self,
         tool: ToolId,
         path: &str,
-        function: Option<&str>,
+        function: &str,
         problem: &Problem,
     ) -> Option<PaymentRequired> {
         if problem.status != 402 {
@@ -145,12 +147,13 @@ impl CallHandler {
 
         let ToolState { revision, price, .. } = *served.state();
         let contract = self.state.registry.address();
-        let terms = Terms::new(self.genesis(), contract, tool, revision, price);
+        let terms = Terms::new(self.genesis(), contract, tool, revision, price)
+            .for_function(served.price_of(function));
         let vouchers = self.reserver.check_takes_vouchers(served.state()).is_ok();
         let mut demand = terms.payment_required(&url, vouchers, &problem.detail);
         let functions = served.backend().ok()?.last_check().and_then(Result::ok);
-        if let Some(function) =
-            functions.as_ref().zip(function).and_then(|(all, name)| all.get(name))
+        if path != MCP_PATH
+            && let Some(function) = functions.as_ref().and_then(|all| all.get(function))
         {
             bazaar::describe(&mut demand, function);
         }
@@ -240,26 +243,33 @@ impl CallHandler {
     ) -> Result<Reply, Problem> {
         let _slot = self.slots.try_acquire().map_err(|_| busy())?;
         let admitted = admit(&self.state, call, purchase.map(|it| &it.proof)).await?;
-        let tool = admitted.served.state();
-        if tool.price.is_zero() {
+        let (tool, price) = (admitted.served.state(), admitted.price);
+        if price.is_zero() {
             let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
-            let output = forward(&admitted, CallOrigin::unpaid(), call).await?;
+            let (output, _) = forward(&admitted, CallOrigin::unpaid(), call).await?;
             admitted.served.free_calls.fetch_add(1, Ordering::Relaxed);
             let settlement = purchase.map(|_| Settlement::unspent(self.genesis(), Code::Other));
             return Ok(Reply { outcome: Ok(output), settlement });
         }
         check_storage(&self.state)?;
         let Some(Purchase { proof, payment, request, .. }) = purchase else {
-            let detail = format!("a call costs {} tokens", tool.price.tokens());
+            let mut detail = format!("a call costs {} tokens", price.tokens());
+            if price < tool.price {
+                detail += &format!(" by voucher, or {} paid directly", tool.price.tokens());
+            }
             return Err(Problem::new(Code::PaymentRequired, detail));
         };
 
         let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
-        let (reservation, settlement) = self.reserver.reserve(tool, proof).await?;
+        let (mut reservation, mut settlement) = self.reserver.reserve(tool, price, proof).await?;
         call.payer = settlement.payer;
         let paid = |payer| CallOrigin::paid(payer, payment.purchase(*request));
         let origin = call.payer.map_or_else(CallOrigin::unpaid, paid);
-        let answer = Answer { output: forward(&admitted, origin, call).await?, settlement };
+        let (output, charge) = forward(&admitted, origin, call).await?;
+        if let Some(charge) = charge {
+            settlement.amount = Some(reservation.lower_to(charge));
+        }
+        let answer = Answer { output, settlement };
         let stored = serde_json::to_string(&answer).expect("it is JSON");
         Ok(match reservation.charge(*payment, *request, stored).await {
             Ok(()) => answer.into(),
@@ -269,15 +279,19 @@ impl CallHandler {
     }
 }
 
+/// Gives the result and, if the tool is metered, the charge that its upstream asks for.
 async fn forward(
     admitted: &Admitted,
     origin: CallOrigin,
     call: &mut Call,
-) -> Result<Output, Problem> {
-    let (Admitted { backend, functions, .. }, arguments) =
+) -> Result<(Output, Option<Amount>), Problem> {
+    let (Admitted { served, backend, functions, .. }, arguments) =
         (admitted, std::mem::take(&mut call.arguments));
-    let output = backend.call(origin, &call.function, arguments, call.relay.take()).await?;
-    backend.check_result(functions, &call.function, &output).await.map(|()| output)
+    let mut output = backend.call(origin, &call.function, arguments, call.relay.take()).await?;
+    backend.check_result(functions, &call.function, &output).await?;
+    // The buyer reads the receipt, which the upstream's wish must not contradict.
+    let charge = output.take_charge().filter(|_| served.is_metered());
+    Ok((output, charge))
 }
 
 /// The same for any spelling of one request, over HTTP or MCP.

@@ -64,6 +64,8 @@ pub(crate) struct Reservation<'a> {
     ledger: &'a Ledger,
     /// `None` once it has been handed on as a charge.
     sale: Option<Sale>,
+    /// What it would be charged.
+    amount: Amount,
 }
 
 impl Ledger {
@@ -117,7 +119,7 @@ impl Ledger {
 
     /// Reserves a direct payment. The caller has its lock, and has found it unspent.
     pub(crate) fn reserve_direct(&self, tool: ToolId, price: Amount) -> Reservation<'_> {
-        Reservation { ledger: self, sale: Some(Sale { tool, price, channel: None }) }
+        Reservation { ledger: self, sale: Some(Sale { tool, price, channel: None }), amount: price }
     }
 
     /// The same for `price` on a channel as `block` has it, at chain time `now`.
@@ -137,6 +139,7 @@ impl Ledger {
         Ok(Reservation {
             ledger: self,
             sale: Some(Sale { tool: channel.tool, price, channel: Some(channel.id) }),
+            amount: price,
         })
     }
 
@@ -247,7 +250,7 @@ impl Ledger {
             let committed = writer.commit(&channels, &group).await;
             let charged = committed.inspect_err(|error| self.note_failure(error)).is_ok();
             for charge in group.drain(..) {
-                self.end_call(charge.sale, charged);
+                self.end_call(charge.sale, charged.then_some(charge.amount));
                 if charged {
                     self.answer_bytes.fetch_add(charge.answer.len() as u64, Relaxed);
                     // The caller is gone only if the process is stopping.
@@ -257,7 +260,7 @@ impl Ledger {
         }
     }
 
-    fn end_call(&self, Sale { price, channel, .. }: Sale, charge: bool) {
+    fn end_call(&self, Sale { price, channel, .. }: Sale, charge: Option<Amount>) {
         // A channel is filed away under a running call only if the chain has closed it.
         if let Some(id) = channel
             && let Some(charges) = self.channels.lock().open.get_mut(&id)
@@ -285,12 +288,10 @@ impl Channels {
     /// Copies of the channels that `group` charges, as they will be once it is on disk.
     fn with_charges(&self, group: &[Charge]) -> Vec<ChannelCharges> {
         let mut copies = HashMap::new();
-        for (id, price) in
-            group.iter().filter_map(|Charge { sale, .. }| Some((sale.channel?, sale.price)))
-        {
-            if let Some(charges) = self.open.get(&id) {
-                let copy = copies.entry(id).or_insert_with(|| charges.clone());
-                copy.end_call(price, true).expect("the call was reserved");
+        for Charge { sale, amount, .. } in group {
+            if let Some(charges) = sale.channel.and_then(|id| self.open.get(&id)) {
+                let copy = copies.entry(charges.id).or_insert_with(|| charges.clone());
+                copy.end_call(sale.price, Some(*amount)).expect("the call was reserved");
             }
         }
         copies.into_values().collect()
@@ -298,6 +299,15 @@ impl Channels {
 }
 
 impl Reservation<'_> {
+    /// Lowers the charge to what the upstream asks, if that is less, and gives the charge. A direct
+    /// payment has been made in full, and so stays as it is.
+    pub(crate) fn lower_to(&mut self, asked: Amount) -> Amount {
+        if self.sale.is_some_and(|sale| sale.channel.is_some()) {
+            self.amount = self.amount.min(asked);
+        }
+        self.amount
+    }
+
     /// Spends `payment` on the `answer` to `request`. It returns once that is on disk.
     pub(crate) async fn charge(
         mut self,
@@ -313,6 +323,7 @@ impl Reservation<'_> {
             request,
             answer,
             sale: self.sale.take().expect("this consumes the reservation"),
+            amount: self.amount,
             committed,
         });
         outcome.await.map_err(|_| failed())
@@ -322,7 +333,7 @@ impl Reservation<'_> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         if let Some(sale) = self.sale {
-            self.ledger.end_call(sale, false);
+            self.ledger.end_call(sale, None);
         }
     }
 }

@@ -7,6 +7,7 @@ mod keys;
 mod options;
 mod plan;
 mod preview;
+mod prices;
 mod selection;
 mod unpublished;
 
@@ -25,7 +26,7 @@ use self::{
 };
 use crate::{
     error::{Error, Result},
-    folder::Folder,
+    folder::{Folder, SellerChoices},
     operator,
     report::ChannelReport,
 };
@@ -72,7 +73,8 @@ impl Seller {
             Some(current) if !planner.owns(&current) => (current.record, Ok(())),
             current => self.publish(current.as_ref(), plan.record, &planner).await?,
         };
-        folder.approve_with(registry, &record, plan.private, plan.provenance).await?;
+        let choices = SellerChoices { provenance: plan.provenance, metered: options.metered };
+        folder.approve_with(registry, &record, plan.private, choices).await?;
         funded.map_err(Error::OperatorNotFunded)?;
         Ok(Added { record, warnings: plan.warnings })
     }
@@ -84,6 +86,9 @@ impl Seller {
         let (current, mut plan) = planner.plan().await?;
         plan.warnings.extend(operator::why_no_vouchers(registry).await?.map(Into::into));
         let mut preview = Preview::new(plan, current.is_none());
+        let settings = folder.settings.read()?;
+        let approval = settings.tools.get(&preview.record.tool_id);
+        preview.is_metered = options.metered.unwrap_or(approval.is_some_and(|it| it.metered));
         if current.as_ref().is_some_and(|current| !planner.owns(current)) {
             return Ok(preview);
         }

@@ -24,7 +24,7 @@ use std::{fmt, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use toolbooth_client::{Action, Chain, Error as ChainError, Registry, Signer};
+use toolbooth_client::{Chain, Error as ChainError, Registry, Signer};
 use toolbooth_protocol::{Address, Amount, ChannelId, ToolDefinition, ToolError, ToolId};
 use toolbooth_transport::Code;
 
@@ -132,8 +132,9 @@ impl Agent {
         };
         let (cx, approved, mut since) = (&*self.cx, &Mutex::default(), Instant::now());
         let (mut cached, mut restarts) = (self.cache.recall(cx, tool).await?, 0..RESTARTS);
+        let mut price = cached.record.price_of(function);
         loop {
-            let call = Call { tool: &cached, function, arguments, options, approved };
+            let call = Call { tool: &cached, function, price, arguments, options, approved };
             let error = match self.attempt(call).await {
                 Err(error) if may_be_stale(&error) && restarts.next().is_some() => error,
                 result => return result,
@@ -143,9 +144,12 @@ impl Agent {
                 since = Instant::now();
             }
             let fresh = self.cache.read_since(cx, tool, since).await?;
-            if !fresh.differs_from(&cached) {
-                return Err(error);
-            }
+            price = match fresh.differs_from(&cached) {
+                true => fresh.record.price_of(function),
+                // An older gateway knows only the tool's price, which then has to be permitted.
+                false if price < fresh.state.price && is_other_price(&error) => fresh.state.price,
+                false => return Err(error),
+            };
             cached = fresh;
         }
     }
@@ -157,7 +161,7 @@ impl Agent {
             return self.endpoints.call(cx, call, &policy).await.map(Answer::free);
         };
         let request = &self.gateways.request(cx, call, gateway)?;
-        if !record.is_paid() {
+        if call.price.is_zero() {
             permit_call(cx, call, nothing).await?;
             return request.send_free().await.map(Answer::free);
         }
@@ -217,14 +221,13 @@ impl Agent {
     /// Reads a tool's price from the chain. It pays nothing, and promises nothing.
     pub async fn quote(&self, tool: ToolId) -> Result<Quote> {
         let state = &self.cache.read(&self.cx, tool).await?.state;
-        let (by_channel, mut fee) = (self.purchases.vouchers.covers(state)?, Amount::ZERO);
-        if !by_channel && !state.price.is_zero() {
-            fee = match self.cx.estimate(Action::Pay(state)).await {
-                Err(Error::Chain(error)) if !error.is_transient() => Amount::ZERO,
-                outlay => outlay?.total(),
-            };
-        }
-        Ok(Quote { tool_id: tool, revision: state.revision, price: state.price, fee, by_channel })
+        self.purchases.quote(state, state.price).await
+    }
+
+    /// As [`quote`](Self::quote), for one function, whose price may be lower than its tool's.
+    pub async fn quote_function(&self, tool: ToolId, function: &str) -> Result<Quote> {
+        let tool = self.cache.read(&self.cx, tool).await?;
+        self.purchases.quote(&tool.state, tool.record.price_of(function)).await
     }
 
     /// What the signer has, and what the policy leaves of today.
@@ -275,6 +278,7 @@ fn may_be_stale(error: &Error) -> bool {
         | Error::NoGateway(_)
         | Error::NoBudget
         | Error::PriceTooHigh { .. }
+        | Error::DirectPriceTooHigh { .. }
         | Error::OverBudget { .. }
         | Error::DepositsElsewhere { .. } => true,
         _ => shows_other_revision(error),
@@ -283,10 +287,15 @@ fn may_be_stale(error: &Error) -> bool {
 
 /// Whether the gateway or the contract may know of a revision that is not final here yet.
 fn shows_other_revision(error: &Error) -> bool {
-    matches!(
-        error,
-        Error::WrongTerms(_)
-            | Error::Gateway { code: Code::StaleRevision | Code::PaymentRequired, .. }
-            | Error::Chain(ChainError::Refused(ToolError::StaleRevision(_)))
-    )
+    is_other_price(error)
+        || matches!(
+            error,
+            Error::Gateway { code: Code::StaleRevision, .. }
+                | Error::Chain(ChainError::Refused(ToolError::StaleRevision(_)))
+        )
+}
+
+/// Whether the gateway asks for another price than the record's.
+fn is_other_price(error: &Error) -> bool {
+    matches!(error, Error::WrongTerms(_) | Error::Gateway { code: Code::PaymentRequired, .. })
 }

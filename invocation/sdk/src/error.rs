@@ -20,6 +20,13 @@ pub enum Error {
     #[error("the price is {} tokens, above the limit of {}: {remedy}", price.tokens(), cap.tokens())]
     PriceTooHigh { price: Amount, cap: Amount, remedy: &'static str },
     #[error(
+        "no channel can pay this function's own price, and a direct payment is the tool's full {} \
+         tokens, above the limit of {}: raise that limit, or open a channel",
+        price.tokens(),
+        cap.tokens()
+    )]
+    DirectPriceTooHigh { price: Amount, cap: Amount },
+    #[error(
         "this needs {} tokens, any chain fee included, and {} are left of today's cap{}: wait for \
          midnight UTC, or run `toolbooth policy set --{cap} TOKENS`",
         needed.tokens(),
@@ -136,6 +143,7 @@ impl Error {
             self,
             Self::NoBudget
                 | Self::PriceTooHigh { .. }
+                | Self::DirectPriceTooHigh { .. }
                 | Self::OverBudget { .. }
                 | Self::DepositsElsewhere { .. }
                 | Self::Readonly(_)

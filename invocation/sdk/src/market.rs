@@ -77,7 +77,7 @@ impl Market {
     ) -> Result<Answer> {
         // Left to itself, the agent would go by a record that is some seconds old.
         let record = self.describe(tool).await?;
-        if record.is_paid() {
+        if !record.price_of(function).is_zero() {
             self.require(Capability::SignPayment)?;
         }
         // The tool can change again before the call is made.
@@ -95,6 +95,13 @@ impl Market {
         self.require(Capability::ProposeTransaction)?;
         self.describe(tool).await?;
         Ok(self.agent.quote(tool).await?)
+    }
+
+    /// As [`quote`](Self::quote), for one function.
+    pub async fn quote_function(&self, tool: ToolId, function: &str) -> Result<Quote> {
+        self.require(Capability::ProposeTransaction)?;
+        self.describe(tool).await?;
+        Ok(self.agent.quote_function(tool, function).await?)
     }
 
     /// What the agent has, and may still spend. In a toolset, this needs `read-balance`.

@@ -31,7 +31,7 @@ use crate::{
     policy::{
         budget::Spending,
         limits::Policy,
-        pin::{Approval, Grant, Pin},
+        pin::{Approval, Grant, Pin, unpriced_manifest},
     },
 };
 
@@ -100,9 +100,10 @@ impl Wallet {
         let mut pin = Pin::new(record, grant);
         self.update(|state, entries| {
             let earlier = state.pins.get(&record.tool_id);
-            if let Some(earlier) = earlier
-                .filter(|earlier| earlier.fingerprint == pin.fingerprint || earlier.covers(record))
-            {
+            if let Some(earlier) = earlier.filter(|earlier| {
+                earlier.fingerprint == pin.fingerprint
+                    || earlier.covers(record, unpriced_manifest(record))
+            }) {
                 pin.approval.grant = grant.max(earlier.approval.grant);
             }
             entries.push(Entry::Pinned(pin));

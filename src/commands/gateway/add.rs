@@ -32,6 +32,15 @@ pub(super) struct Add {
     native: Option<String>,
     #[command(flatten)]
     terms: Terms,
+    /// Give one function a lower price than the tool's, in tokens; repeat it for more
+    #[arg(long, value_name = "FUNCTION=X", value_parser = function_price)]
+    function_price: Vec<(String, Amount)>,
+    /// Let the upstream lower the charge for a call
+    #[arg(long)]
+    metered: bool,
+    /// Charge each function's price again, whatever the upstream asks
+    #[arg(long, conflicts_with = "metered")]
+    unmetered: bool,
     /// Where agents reach this gateway [default on a dev chain: where it listens]
     #[arg(long, value_name = "URL")]
     public_url: Option<Url>,
@@ -81,6 +90,8 @@ impl Add {
         (options.refresh, options.all_functions) = (self.refresh, self.all_functions);
         (options.operator_funds, options.force) = (self.operator_funds, self.force);
         (options.fix, options.unfix) = (self.fix, self.unfix);
+        options.function_prices = self.function_price;
+        options.metered = (self.metered || self.unmetered).then_some(self.metered);
 
         let seller = Seller::new(registry.clone(), signer, folder.clone());
         if self.dry_run {
@@ -112,4 +123,9 @@ impl Add {
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected ARGUMENT=VALUE")?;
     Ok((name.trim().into(), value.into()))
+}
+
+fn function_price(text: &str) -> Result<(String, Amount), String> {
+    let (name, price) = text.rsplit_once('=').ok_or("expected FUNCTION=X")?;
+    Ok((name.trim().into(), Amount::from_tokens(price).map_err(|error| error.to_string())?))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use toolbooth_gateway::Preview;
-use toolbooth_protocol::{Function, Split};
+use toolbooth_protocol::{Amount, Function, Split};
 
 use crate::output::{self, Output};
 
@@ -29,6 +29,10 @@ pub(super) fn print(out: Output, preview: &Preview) {
         ("Would", format!("{action} {}, version {}", record.name, record.version)),
         ("Description", output::excerpt(&record.description, 200)),
         ("Price", price),
+        (
+            "Metered",
+            output::optional(preview.is_metered.then_some("the upstream may lower a charge")),
+        ),
         ("Gateway", output::optional(record.gateway.as_ref())),
         ("Endpoint", endpoint),
         ("Command", output::optional(command)),
@@ -41,16 +45,23 @@ pub(super) fn print(out: Output, preview: &Preview) {
     ];
     out.one(preview, &fields);
     if !out.json {
-        out.list(&record.functions, ["Function", "Effect", "Arguments"], row);
+        out.list(&record.functions, ["Function", "Price", "Effect", "Arguments"], |function| {
+            row(function, record.price_per_call)
+        });
     }
     out.say("Nothing was changed. The record is public for good once it is added; --json shows all of it.");
 }
 
-fn row(function: &Function) -> [String; 3] {
+fn row(function: &Function, price_per_call: Amount) -> [String; 4] {
     let field = |key| function.0.get(key).unwrap_or(&Value::Null);
     let effect =
         if field("annotations")["readOnlyHint"] == true { "reads" } else { "may change things" };
     let arguments = field("inputSchema")["properties"].as_object().into_iter().flatten();
     let arguments = Vec::from_iter(arguments.map(|(name, _)| name.as_str())).join(", ");
-    [function.name().into(), effect.into(), arguments]
+    [
+        function.name().into(),
+        output::price(function.price(price_per_call)),
+        effect.into(),
+        arguments,
+    ]
 }

@@ -13,7 +13,14 @@ use super::{
 use crate::{Account, Address, Amount, ToolId};
 
 /// Keys that the indexer's API and `show` add to a record. A file may hold them, and they mean nothing.
-const DERIVED_KEYS: [&str; 4] = ["stats", "invalid_reason", "matched_function", "silent_at"];
+const DERIVED_KEYS: [&str; 6] = [
+    "stats",
+    "invalid_reason",
+    "matched_function",
+    "matched_function_price",
+    "lowest_price",
+    "silent_at",
+];
 
 /// Keys for which `null` is the same as leaving them out.
 const NEVER_RESET: [&str; 3] = ["tool_id", "price_per_call", "creator_wallet"];

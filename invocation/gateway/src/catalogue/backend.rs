@@ -1,6 +1,11 @@
 //! One tool's upstream, and what is known of its health.
 
-use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
@@ -9,7 +14,7 @@ use tokio::{
     sync::{OnceCell, Semaphore},
     time::timeout,
 };
-use toolbooth_protocol::ToolDefinition;
+use toolbooth_protocol::{Amount, ToolDefinition};
 use toolbooth_transport::{self as transport, CallOrigin, Code, Output, Problem, Relay, Upstream};
 
 use super::functions::Functions;
@@ -26,6 +31,8 @@ pub(crate) struct Backend {
     /// This tool's share of the gateway's concurrency.
     pub(crate) slots: Semaphore,
     pub(crate) fixed: FixedArguments,
+    /// The prices that functions state for themselves.
+    pub(super) prices: HashMap<String, Amount>,
     upstream: Upstream,
     /// The functions whose last result did not fit their `outputSchema`.
     misfits: Mutex<BTreeSet<String>>,
@@ -47,6 +54,7 @@ impl Backend {
         let slots = Semaphore::new(config.concurrency.get().div_ceil(2) as usize);
         let (misfits, live, failure) = Default::default();
         Ok(Self {
+            prices: record.own_prices(),
             record,
             slots,
             fixed,

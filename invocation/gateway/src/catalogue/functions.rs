@@ -29,9 +29,13 @@ enum State {
 impl Functions {
     pub(crate) fn new(
         registered: &[Function],
-        live: Vec<Function>,
+        mut live: Vec<Function>,
         fixed: &FixedArguments,
     ) -> Self {
+        if registered.is_empty() {
+            // No manifest pins such a price, so no buyer is shown it.
+            live.iter_mut().for_each(|function| function.set_own_price(None));
+        }
         let listed = if registered.is_empty() { live.clone() } else { registered.to_vec() };
         let mut live: HashMap<_, _> =
             live.into_iter().map(|it| (it.name().to_owned(), it)).collect();

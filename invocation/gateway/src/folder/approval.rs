@@ -40,6 +40,9 @@ pub(crate) struct Approval {
     #[serde(default)]
     pub(super) keys: Vec<(UpstreamAuth, bool)>,
     pub(super) fixed: Option<Sealed>,
+    /// Whether the upstream may lower a call's charge.
+    #[serde(default)]
+    pub(crate) metered: bool,
 }
 
 /// What the seller chose of a tool's source.
@@ -54,6 +57,13 @@ pub(crate) struct Selection {
     /// Whether the endpoint takes the place of the document's server.
     #[serde(default)]
     pub(crate) own_endpoint: bool,
+}
+
+/// What a seller changes of an approval. `None` keeps a part as it is.
+#[derive(Default)]
+pub(crate) struct SellerChoices {
+    pub(crate) provenance: Option<Provenance>,
+    pub(crate) metered: Option<bool>,
 }
 
 /// Where a tool's functions came from, for a later refresh.

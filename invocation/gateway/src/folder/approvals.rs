@@ -7,7 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use toolbooth_protocol::{Address, ToolDefinition, ToolId};
 
 use super::{
-    approval::{Approval, Pinned, Provenance, SealedSecret, Selection, is_sealed},
+    approval::{Approval, Pinned, Provenance, SealedSecret, Selection, SellerChoices, is_sealed},
     seal::{SealKey, Sealed},
     secrets::{Key, UpstreamSecrets},
     settings::{Settings, SettingsFile},
@@ -29,7 +29,7 @@ impl Approvals {
         &self,
         record: &ToolDefinition,
         private: UpstreamSecrets,
-        provenance: Option<Provenance>,
+        SellerChoices { provenance, metered }: SellerChoices,
         operator: Option<Address>,
     ) -> Result {
         let tool = record.tool_id;
@@ -54,6 +54,7 @@ impl Approvals {
                 access: None,
                 keys: Vec::new(),
                 fixed: None,
+                metered: metered.unwrap_or(old.is_some_and(|old| old.metered)),
             };
             self.seal_into(&mut new, settings, tool, private)?;
             settings.tools.insert(tool, new);

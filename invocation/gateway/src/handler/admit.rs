@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use secrecy::ExposeSecret;
 use serde_json::Value;
-use toolbooth_protocol::{Status, ToolDefinition, ToolId, ToolState};
+use toolbooth_protocol::{Amount, Status, ToolDefinition, ToolId};
 use toolbooth_transport::{Code, Problem, x402::Proof};
 
 use super::call::Call;
@@ -19,6 +19,7 @@ pub(super) struct Admitted {
     pub(super) served: Arc<ServedTool>,
     pub(super) backend: Arc<Backend>,
     pub(super) functions: Arc<Functions>,
+    pub(super) price: Amount,
 }
 
 pub(super) async fn admit(
@@ -40,11 +41,12 @@ pub(super) async fn admit(
         || Problem::new(Code::InvalidApiKey, "the API key is unknown, revoked or expired");
     let grant = |key| gateway.settings.read()?.grant(key).cloned().ok_or_else(unknown);
     let grant = call.api_key.as_ref().map(|key| grant(key.expose_secret())).transpose()?;
-    check_caller(grant.as_ref(), state, &backend.record)?;
+    let price = served.price_of(&call.function);
+    check_caller(grant.as_ref(), &backend.record, price)?;
 
     let functions = backend.functions().await?;
     backend.fixed.check_unset(&call.arguments)?;
-    let (arguments, is_paid) = (std::mem::take(&mut call.arguments), !state.price.is_zero());
+    let (arguments, is_paid) = (std::mem::take(&mut call.arguments), !price.is_zero());
     let checked = functions.check(&call.function, Value::Object(arguments), is_paid).await;
     let mut arguments = checked.map_err(|mut problem| {
         // A directory reads the status and the demand. A buyer reads the code, and so does not pay.
@@ -54,7 +56,7 @@ pub(super) async fn admit(
         problem
     })?;
     call.arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();
-    Ok(Admitted { served, backend, functions })
+    Ok(Admitted { served, backend, functions, price })
 }
 
 pub(super) async fn find(gateway: &GatewayState, id: ToolId) -> Result<Arc<ServedTool>, Problem> {
@@ -74,8 +76,8 @@ fn check_status(status: Status) -> Result<(), Problem> {
 
 fn check_caller(
     grant: Option<&Grant>,
-    tool: &ToolState,
     record: &ToolDefinition,
+    price: Amount,
 ) -> Result<(), Problem> {
     let (code, detail) = match grant {
         None if !record.is_subject_allowed(None) => {
@@ -84,10 +86,10 @@ fn check_caller(
         Some(grant) if !record.is_subject_allowed(Some(&grant.subject)) => {
             (Code::Forbidden, "this tool does not admit the API key's subject")
         }
-        Some(grant) if !grant.tools.is_empty() && !grant.tools.contains(&tool.id) => {
+        Some(grant) if !grant.tools.is_empty() && !grant.tools.contains(&record.tool_id) => {
             (Code::Forbidden, "the API key is for other tools")
         }
-        Some(grant) if grant.max_price.is_some_and(|cap| tool.price > cap) => {
+        Some(grant) if grant.max_price.is_some_and(|cap| price > cap) => {
             (Code::Forbidden, "the price is above the API key's cap")
         }
         _ => return Ok(()),

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use toolbooth_client::{self as client, LoggedEvent};
-use toolbooth_protocol::{ChannelStatus, Event, Hash, Payment, SignedVoucher, ToolState, Voucher};
+use toolbooth_protocol::{
+    Amount, ChannelStatus, Event, Hash, Payment, SignedVoucher, ToolState, Voucher,
+};
 use toolbooth_transport::{
     Code, Problem,
     x402::{Proof, Settlement},
@@ -26,12 +28,18 @@ pub(super) struct Reserver {
 }
 
 impl Reserver {
-    pub(super) async fn reserve(&self, tool: &ToolState, proof: &Proof) -> Reserved<'_> {
+    /// Sets aside a whole direct payment, or `price` on a channel.
+    pub(super) async fn reserve(
+        &self,
+        tool: &ToolState,
+        price: Amount,
+        proof: &Proof,
+    ) -> Reserved<'_> {
         match proof {
             Proof::Direct { block, sequence, secret } => {
                 self.reserve_direct(self.payment(tool, *block, *sequence, secret.memo()).await?)
             }
-            Proof::Channel { voucher, .. } => self.reserve_voucher(tool, voucher).await,
+            Proof::Channel { voucher, .. } => self.reserve_voucher(tool, price, voucher).await,
             _ => Err(invalid("this gateway does not take that kind of payment")),
         }
     }
@@ -98,7 +106,12 @@ impl Reserver {
         Err(Problem::new(Code::ChannelsUnavailable, format!("{reason}: pay directly")))
     }
 
-    async fn reserve_voucher(&self, tool: &ToolState, signed: &SignedVoucher) -> Reserved<'_> {
+    async fn reserve_voucher(
+        &self,
+        tool: &ToolState,
+        price: Amount,
+        signed: &SignedVoucher,
+    ) -> Reserved<'_> {
         let GatewayState { registry, config, chain, ledger, .. } = &*self.state;
         let voucher = signed.voucher;
         self.check_takes_vouchers(tool)?;
@@ -129,12 +142,12 @@ impl Reserver {
             return Err(self.beyond_deposit(&voucher).await?);
         }
 
-        let reservation = ledger.reserve_voucher(&seen, signed, tool.price, chain.now())?;
+        let reservation = ledger.reserve_voucher(&seen, signed, price, chain.now())?;
         // A handover that began meanwhile may have counted the calls under way without this one.
         self.check_takes_vouchers(tool)?;
         Ok((
             reservation,
-            Settlement::charged(registry.chain().genesis(), channel.payer, tool.price, None),
+            Settlement::charged(registry.chain().genesis(), channel.payer, price, None),
         ))
     }
 

@@ -6,7 +6,7 @@ use toolbooth_protocol::{
 };
 use toolbooth_transport::{Code, Problem};
 
-/// Money and calls, which a voucher bounds together.
+/// Money, and the calls that it is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Usage {
     pub(crate) amount: Amount,
@@ -27,13 +27,9 @@ impl Usage {
         let amount = self.amount.checked_sub(other.amount).ok()?;
         Some(Self { amount, calls: self.calls.checked_sub(other.calls)? })
     }
-
-    fn within(self, signed: &SignedVoucher) -> bool {
-        self.amount <= signed.voucher.amount && self.calls <= signed.voucher.calls
-    }
 }
 
-/// Charged + reserved stays within the deposit, and within both ceilings of `voucher`.
+/// Charged + reserved stays within the deposit, and within the amount of `voucher`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ChannelCharges {
     pub(crate) id: ChannelId,
@@ -111,23 +107,22 @@ impl ChannelCharges {
         };
 
         // Vouchers arrive in any order, so the highest is kept for calls that are still to come.
-        let covering = self.voucher.iter().chain([offered]).filter(|signed| needed.within(signed));
-        let Some(best) =
-            covering.max_by_key(|signed| (signed.voucher.amount, signed.voucher.calls))
-        else {
-            let Usage { amount, calls } = needed;
-            let detail =
-                format!("the voucher must cover {} atto-tokens and {calls} calls", amount.0);
+        // With mixed prices it need not have the most calls, and so only its amount is checked.
+        let best = self.voucher.iter().chain([offered]);
+        let best = best.max_by_key(|signed| (signed.voucher.amount, signed.voucher.calls));
+        let Some(best) = best.filter(|signed| needed.amount <= signed.voucher.amount) else {
+            let detail = format!("the voucher must cover {} atto-tokens", needed.amount);
             return Err(Problem::new(Code::VoucherTooLow, detail));
         };
         Ok(Self { reserved, voucher: Some(*best), ..self.clone() })
     }
 
-    /// Ends a call that was reserved at `price`. `None` means that there was no such call.
-    pub(crate) fn end_call(&mut self, price: Amount, charge: bool) -> Option<()> {
+    /// Ends a call that was reserved at `price`, with its `charge` if it succeeded. `None` means
+    /// that there was no such call.
+    pub(crate) fn end_call(&mut self, price: Amount, charge: Option<Amount>) -> Option<()> {
         let reserved = self.reserved.checked_sub(Usage::call(price))?;
-        if charge {
-            self.charged = self.charged.checked_add(Usage::call(price))?;
+        if let Some(charge) = charge {
+            self.charged = self.charged.checked_add(Usage::call(charge))?;
         }
         self.reserved = reserved;
         Some(())

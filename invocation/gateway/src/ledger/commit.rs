@@ -16,7 +16,7 @@ use crate::{
 /// A script with more rows than this seldom comes again, so it is not kept prepared.
 const CACHED_ROWS: usize = 8;
 
-/// What a call costs, and the channel that pays for it, unless it is paid directly.
+/// What is set aside for a call, and the channel that pays for it, unless it is paid directly.
 #[derive(Clone, Copy)]
 pub(super) struct Sale {
     pub(super) tool: ToolId,
@@ -24,7 +24,7 @@ pub(super) struct Sale {
     pub(super) channel: Option<ChannelId>,
 }
 
-/// The number of calls for each tool, price, and whether they were paid directly.
+/// The number of calls for each tool, charge, and whether they were paid directly.
 type Counts = BTreeMap<(ToolId, Amount, bool), u32>;
 
 /// A successful call that waits to be written.
@@ -33,6 +33,8 @@ pub(super) struct Charge {
     pub(super) request: Hash,
     pub(super) answer: String,
     pub(super) sale: Sale,
+    /// The sale's price, or less.
+    pub(super) amount: Amount,
     /// Dropped if the write fails.
     pub(super) committed: oneshot::Sender<()>,
 }
@@ -47,8 +49,8 @@ impl Database {
             script += &format!("INSERT OR REPLACE INTO channels VALUES {rows}; ");
         }
         let mut counts = Counts::new();
-        for Charge { sale, .. } in calls {
-            *counts.entry((sale.tool, sale.price, sale.channel.is_none())).or_default() += 1;
+        for Charge { sale, amount, .. } in calls {
+            *counts.entry((sale.tool, *amount, sale.channel.is_none())).or_default() += 1;
         }
         script += &format!(
             "INSERT INTO sales VALUES {} ON CONFLICT DO UPDATE SET calls = calls + excluded.calls; ",

@@ -34,30 +34,33 @@ fn voucher(amount: u128, calls: u64) -> SignedVoucher {
 proptest! {
     #![proptest_config(toolbooth_seeded::cases(256))]
 
-    /// Prices vary, and a payer may sign any ceilings at all.
+    /// Prices vary, a charge may be below its price, and a payer may sign any ceilings at all.
     #[test]
     fn every_charge_can_be_claimed_with_one_voucher(
         deposit in 1..200u128,
         steps in prop::collection::vec((1..9u128, 0..150u128, 0..30u64, 0..4u8), 0..120),
     ) {
         let (mut account, mut running, mut charged) = (ChannelCharges::new(&channel(deposit), 1), vec![], (0, 0));
+        let mut best = (0, 0);
         for (price, amount, calls, step) in steps {
             if step < 2 {
                 let offered = voucher(amount, calls);
                 if let Ok(reserved) = account.with_reserved(Amount(price), &offered, Amount(deposit)) {
                     account = reserved;
                     running.push(price);
+                    best = best.max((amount, calls));
                 }
             } else if !running.is_empty() {
                 let price = running.swap_remove(amount as usize % running.len());
-                prop_assert!(account.end_call(Amount(price), step == 2).is_some());
-                if step == 2 {
-                    charged = (charged.0 + price, charged.1 + 1);
+                let charge = (step == 2).then_some(price.min(calls.into()));
+                prop_assert!(account.end_call(Amount(price), charge.map(Amount)).is_some());
+                if let Some(charge) = charge {
+                    charged = (charged.0 + charge, charged.1 + 1);
                 }
             }
 
-            let claim = account.claim(false).map_or((0, 0), |claim| (claim.amount.0, claim.calls));
-            prop_assert_eq!(claim, charged);
+            let claim = account.claim(false).map(|claim| (claim.amount.0, claim.calls));
+            prop_assert_eq!(claim, (charged.0 > 0).then_some((charged.0, charged.1.min(best.1))));
             prop_assert!(charged.0 + running.iter().sum::<u128>() <= deposit);
             prop_assert_eq!(account.is_idle(), running.is_empty());
         }

@@ -10,7 +10,7 @@ use toolbooth_protocol::{ToolDefinition, ToolType};
 use toolbooth_transport::import::{self, Choices, DOCUMENT_BYTES, OpenApi};
 use url::Url;
 
-use super::{auth::Auth, keys::KnownKeys, selection::names};
+use super::{auth::Auth, keys::KnownKeys, prices, selection::names};
 use crate::{
     error::{Error, Result},
     folder::{Key, Selection, UpstreamSecrets, is_same_upstream},
@@ -153,13 +153,15 @@ impl Import {
             }
         };
         self.check_named(&offered)?;
-        let Imported { record, keys, withheld, .. } = &mut imported;
+        let Imported { record, keys, withheld, warnings } = &mut imported;
         selection.apply(&mut record.functions)?;
         withheld.extend(offered.into_iter().filter(|name| !selection.keeps(name)));
+        let is_by_seller = matches!(self.source, Some(Source::Record(_)));
+        warnings.extend(prices::keep(&mut record.functions, earlier.record.as_ref(), is_by_seller));
 
         self.describe_in(record);
         let private = UpstreamSecrets::default().with_keys(keys.clone(), record);
-        if !matches!(self.source, Some(Source::Record(_))) {
+        if !is_by_seller {
             import::check_no_secret(record, &private.options())?;
         }
         Ok(imported)

@@ -16,8 +16,12 @@ pub struct AddOptions {
     pub revision: Option<Revision>,
     /// The tool's source and key.
     pub import: Import,
-    /// The price of one call.
+    /// The price of one call, and the most that any function costs.
     pub price: Option<Amount>,
+    /// Lower prices for single functions, by name. The tool's own price removes an earlier one.
+    pub function_prices: Vec<(String, Amount)>,
+    /// Whether the upstream may lower the charge for a call that a voucher pays for.
+    pub metered: Option<bool>,
     /// Where the creator's share goes.
     pub wallet: Option<Account>,
     /// Where agents reach this gateway. On a dev chain the default is where it listens.

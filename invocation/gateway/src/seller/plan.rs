@@ -14,6 +14,7 @@ use toolbooth_transport::{
 use super::{
     import::{Description, Earlier, Imported, Source},
     options::AddOptions,
+    prices,
     unpublished::Unpublished,
 };
 use crate::{
@@ -94,6 +95,12 @@ impl Planner<'_> {
             (None, Some(current)) => self.plan_from_record(current).await?,
             (None, None) => return Err(Error::NoSource),
         };
+        if !self.options.function_prices.is_empty() {
+            prices::set(&mut plan.record, &self.options.function_prices)?;
+            // A selection holds for one manifest, and prices are part of that.
+            let selection = self.earlier(current.as_ref())?.selection;
+            plan.provenance.get_or_insert(Provenance { selection, document: None });
+        }
         plan.warn_of_schemas();
         Ok((current, plan))
     }
@@ -300,7 +307,8 @@ impl Planner<'_> {
 /// Another owner's tool can only be approved as it is.
 fn check_unchanged(current: &Registered, record: &ToolDefinition, options: &AddOptions) -> Result {
     let terms = options.price.is_some() || options.wallet.is_some() || options.public_url.is_some();
-    if terms || options.changes_functions() || *record != current.record {
+    let functions = options.changes_functions() || !options.function_prices.is_empty();
+    if terms || functions || *record != current.record {
         return Err(Error::refused(ToolError::NotOwner(record.tool_id)));
     }
     if record.tool_type == ToolType::McpStdio && options.revision.is_none() {

@@ -18,6 +18,8 @@ pub struct Preview {
     pub withheld: Vec<String>,
     /// Whether the real endpoint would stay in the gateway.
     pub is_endpoint_sealed: bool,
+    /// Whether the upstream could lower a call's charge.
+    pub is_metered: bool,
     /// How each key would be sent.
     pub keys: Vec<String>,
     /// The names of the arguments that the gateway would set.
@@ -47,6 +49,7 @@ impl Preview {
             keys: keys.collect(),
             is_endpoint_sealed: private.endpoint.is_some(),
             fixed: private.fixed.unwrap_or_default().chosen.into_keys().collect(),
+            is_metered: false,
             fees: Amount::ZERO,
             storage_deposit: Amount::ZERO,
             operator_funds: Amount::ZERO,

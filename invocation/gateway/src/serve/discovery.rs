@@ -86,10 +86,10 @@ impl Discovery {
 }
 
 fn well_known(listed: &[Listed]) -> Value {
-    let paid = listed.iter().filter(|(record, _)| record.is_paid());
-    let urls = paid.flat_map(|(record, functions)| {
+    let urls = listed.iter().flat_map(|(record, functions)| {
         functions
             .for_sale()
+            .filter(|function| !function.price(record.price_per_call).is_zero())
             .map(|function| format!("{}{}", gateway(record), path(record, function)))
     });
     json!({ "version": 1, "resources": Vec::from_iter(urls) })
@@ -137,17 +137,22 @@ fn operation(record: &ToolDefinition, function: &Function, schema: &str, symbol:
         "requestBody": { "required": true, "content": json(json!({ "$ref": schema })) },
         "responses": { "200": { "description": "The result, as in MCP", "content": json(result) } },
     });
-    if record.is_paid() {
+    let (own, full) = (function.price(record.price_per_call), record.price_per_call);
+    if !own.is_zero() {
         // A directory takes an amount for dollars, unless three capitals name its currency.
         let price = match symbol.len() == 3 && symbol.bytes().all(|byte| byte.is_ascii_uppercase())
         {
-            true => {
-                json!({ "mode": "fixed", "currency": symbol, "amount": record.price_per_call.tokens() })
+            true if own < full => {
+                json!({ "mode": "dynamic", "currency": symbol, "min": own.tokens(), "max": full.tokens() })
             }
+            true => json!({ "mode": "fixed", "currency": symbol, "amount": full.tokens() }),
             false => json!({ "mode": "dynamic" }),
         };
         operation["x-payment-info"] = json!({ "price": price, "protocols": [{ "x402": {} }] });
-        let description = format!("A call costs {} {symbol}", record.price_per_call.tokens());
+        let mut description = format!("A call costs {} {symbol}", own.tokens());
+        if own < full {
+            description += &format!(" by voucher, or {} paid directly", full.tokens());
+        }
         operation["responses"]["402"] = json!({ "description": description });
     }
     operation

@@ -112,7 +112,7 @@ async fn answer(
         Ok(output) => Json(output).into_response(),
         Err(problem) => {
             let resource = path.splitn(4, '/').nth(3).unwrap_or_default();
-            let demand = handler.demand(tool, resource, Some(function), &problem).await;
+            let demand = handler.demand(tool, resource, function, &problem).await;
             let mut response = refusal(problem);
             set_header(&mut response, x402::REQUIRED_HEADER, demand);
             response

@@ -16,7 +16,7 @@ use toolbooth_protocol::{
 use super::{backoff::Backoff, context::Context, per_tool::PerTool};
 use crate::{
     error::Result,
-    policy::pin::{Pin, fingerprint},
+    policy::pin::{Pin, fingerprint, unpriced_manifest},
 };
 
 /// How long a record is used before it is read again.
@@ -30,6 +30,7 @@ pub(crate) struct CachedTool {
     pub(crate) record: Arc<ToolDefinition>,
     pub(crate) state: ToolState,
     pub(crate) fingerprint: Hash,
+    unpriced_manifest: Option<Hash>,
     read_at: Instant,
 }
 
@@ -39,7 +40,7 @@ impl CachedTool {
     }
 
     pub(crate) fn is_within(&self, pin: &Pin) -> bool {
-        pin.fingerprint == self.fingerprint || pin.covers(&self.record)
+        pin.fingerprint == self.fingerprint || pin.covers(&self.record, self.unpriced_manifest)
     }
 
     pub(crate) fn check_available(&self) -> Result<()> {
@@ -91,8 +92,13 @@ impl ToolCache {
             }
             None => cx.registry.record(&tool, info.now).await?,
         };
-        let fingerprint = fingerprint(&record);
-        let fresh = CachedTool { record: record.into(), state: tool.state, fingerprint, read_at };
+        let fresh = CachedTool {
+            fingerprint: fingerprint(&record),
+            unpriced_manifest: unpriced_manifest(&record),
+            record: record.into(),
+            state: tool.state,
+            read_at,
+        };
         Ok(cached.insert(fresh.into()).clone())
     }
 }

@@ -14,6 +14,8 @@ use crate::{policy::outlay::Outlay, wallet::receipt::Receipt};
 pub(crate) struct Call<'a> {
     pub(crate) tool: &'a CachedTool,
     pub(crate) function: &'a str,
+    /// The function's price, which a voucher pays. A direct payment is the tool's.
+    pub(crate) price: Amount,
     pub(crate) arguments: &'a Map<String, Value>,
     pub(crate) options: &'a CallOptions,
     /// What the owner has said yes to, if they were asked.

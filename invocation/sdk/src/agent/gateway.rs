@@ -15,7 +15,7 @@ use reqwest::{Client, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::Mutex;
-use toolbooth_protocol::Revision;
+use toolbooth_protocol::{Amount, Revision};
 use toolbooth_transport::{
     Code, Error as TransportError, Output, Reach, http_client,
     x402::{self, Proof, Terms},
@@ -40,9 +40,24 @@ pub(crate) struct GatewayClient {
 
 #[derive(Default)]
 struct LastOffer {
-    /// The revision at which it had channels, on the chain's terms.
-    with_channels: Mutex<Option<Revision>>,
+    with_channels: Mutex<Option<ChannelOffer>>,
     direct_only: AtomicBool,
+}
+
+/// A gateway has offered channels, on the chain's terms.
+#[derive(Clone, Copy)]
+struct ChannelOffer {
+    revision: Revision,
+    /// Whether it has shown that it charges a function's own price.
+    has_function_prices: bool,
+}
+
+/// What came of a call with a payment.
+pub(crate) struct Presented {
+    pub(crate) outcome: PaymentOutcome,
+    pub(crate) result: Result<Output>,
+    /// What the receipt says was charged.
+    pub(crate) charge: Option<Amount>,
 }
 
 pub(crate) struct Request<'a> {
@@ -99,7 +114,8 @@ impl GatewayClient {
             url,
             key: call.options.api_key.as_ref().or_else(|| options.key_for(gateway)),
             body,
-            terms: Terms::new(genesis, contract, tool.id, tool.revision, tool.price),
+            terms: Terms::new(genesis, contract, tool.id, tool.revision, tool.price)
+                .for_function(call.price),
             last_offer: self.offers.get(tool.id),
         })
     }
@@ -119,9 +135,7 @@ impl Request<'_> {
     /// Asks without paying, so that a refusal which needs no payment costs nothing.
     pub(crate) async fn offer(&self) -> Result<Offer> {
         let offer = self.ask().await?;
-        if let Offer::Pay { channels: true } = offer {
-            *self.last_offer.with_channels.lock().await = Some(self.terms.revision);
-        }
+        self.remember(&offer, &mut *self.last_offer.with_channels.lock().await);
         Ok(offer)
     }
 
@@ -129,13 +143,20 @@ impl Request<'_> {
     /// reply since, so that one which is down gets no more of them.
     pub(crate) async fn recent_offer(&self) -> Result<Offer> {
         let mut with_channels = self.last_offer.with_channels.lock().await;
-        if *with_channels != Some(self.terms.revision) {
-            match self.ask().await? {
-                Offer::Pay { channels: true } => *with_channels = Some(self.terms.revision),
-                other => return Ok(other),
-            }
+        let Terms { revision, function_price, .. } = self.terms;
+        if with_channels.is_some_and(|last| {
+            last.revision == revision && (last.has_function_prices || function_price.is_none())
+        }) {
+            return Ok(Offer::Pay { channels: true });
         }
-        Ok(Offer::Pay { channels: true })
+        self.ask().await.inspect(|offer| self.remember(offer, &mut with_channels))
+    }
+
+    fn remember(&self, offer: &Offer, last: &mut Option<ChannelOffer>) {
+        if let Offer::Pay { channels: true } = offer {
+            let Terms { revision, function_price, .. } = self.terms;
+            *last = Some(ChannelOffer { revision, has_function_prices: function_price.is_some() });
+        }
     }
 
     pub(crate) async fn forget_offer(&self) {
@@ -176,11 +197,7 @@ impl Request<'_> {
     }
 
     /// Sends the call with `proof`, whose `outcome` so far is given, and repeats it while that can help.
-    pub(crate) async fn present(
-        &self,
-        proof: &Proof,
-        mut outcome: PaymentOutcome,
-    ) -> (PaymentOutcome, Result<Output>) {
+    pub(crate) async fn present(&self, proof: &Proof, mut outcome: PaymentOutcome) -> Presented {
         let payment = x402::to_header(&self.terms.payment(proof));
         let mut backoff = Backoff::new(self.options.patience);
         loop {
@@ -202,7 +219,7 @@ impl Request<'_> {
                 result => (code.is_some_and(Code::is_transient), result),
             };
             if !again || !backoff.wait().await {
-                return (outcome, result);
+                return Presented { outcome, result, charge: reply.charge };
             }
         }
     }
@@ -242,7 +259,9 @@ fn is_behind(demand: &Value, terms: &Terms) -> bool {
 fn agrees(demand: &Value, terms: &Terms) -> bool {
     let ours = terms.required("", false, "");
     let (ours, offers) = (&ours["accepts"][0], demand["accepts"].as_array());
-    let same =
-        |offer: &Value| ["network", "amount", "payTo"].iter().all(|key| offer[key] == ours[key]);
+    let same = |offer: &Value| {
+        ["network", "amount", "payTo"].iter().all(|key| offer[key] == ours[key])
+            && (terms.function_price.is_none() || offer["extra"]["price"] == ours["extra"]["price"])
+    };
     offers.is_some_and(|offers| !offers.is_empty() && offers.iter().all(same))
 }

@@ -61,7 +61,7 @@ pub struct CallOptions {
     /// The only revision to call.
     pub revision: Option<Revision>,
     /// The record by which the tool was chosen. The call is refused if the tool has changed since
-    /// in anything but a lower price.
+    /// in anything but lower prices.
     pub record: Option<Arc<ToolDefinition>>,
     /// The key for this tool's gateway, in place of the agent's.
     pub api_key: Option<SecretString>,

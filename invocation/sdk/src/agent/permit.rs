@@ -37,8 +37,8 @@ pub(crate) async fn permit_call(
     call: Call<'_>,
     expected: impl Future<Output = Result<Outlay>>,
 ) -> Result<Policy> {
-    let Call { tool, function, options, .. } = call;
-    let (record, price, attended) = (&*tool.record, tool.state.price, cx.options.attended);
+    let Call { tool, function, price, options, .. } = call;
+    let (record, attended) = (&*tool.record, cx.options.attended);
     tool.check_available()?;
     check_revision(call)?;
     let category = category(record, function)?;
@@ -81,7 +81,8 @@ pub(crate) fn may_repeat(cx: &Context, call: Call<'_>) -> Result<bool> {
 
 /// Asks again if the owner was asked, and said yes to less than `outlay`.
 pub(crate) async fn permit_outlay(cx: &Context, call: Call<'_>, outlay: Outlay) -> Result<()> {
-    if call.allowance().is_some_and(|allowed| outlay.total() > allowed.total()) {
+    let approved = *call.approved.lock();
+    if approved.is_some_and(|it| outlay.total() > it.outlay.total() || outlay.payment > it.price) {
         ask(cx, call, Vec::new(), async { Ok(outlay) }).await?;
     }
     Ok(())
@@ -93,14 +94,14 @@ async fn ask(
     changes: Vec<String>,
     outlay: impl Future<Output = Result<Outlay>>,
 ) -> Result<()> {
-    let (record, price) = (&call.tool.record, call.tool.state.price);
+    let record = &call.tool.record;
     let mut question = Question {
         tool_id: Some(record.tool_id),
         revision: record.revision,
         name: record.name.clone(),
         function: call.function.into(),
         category: category(record, call.function)?,
-        price,
+        price: call.price,
         outlay: Outlay::default(),
         arguments: call.arguments.clone(),
         changes,
@@ -109,8 +110,9 @@ async fn ask(
     let approver = approver.ok_or_else(|| question.unasked())?;
     *call.approved.lock() = None;
     question.outlay = outlay.await?.rounded();
+    question.price = question.price.max(question.outlay.payment);
     question.ask(Some(approver.as_ref())).await?;
-    *call.approved.lock() = Some(Approved { price, outlay: question.outlay });
+    *call.approved.lock() = Some(Approved { price: question.price, outlay: question.outlay });
     Ok(())
 }
 
@@ -135,6 +137,16 @@ pub(crate) async fn permit_payment(
     };
     check_price(cx, state.price, max_price, &cx.policy()?)?;
     Ok(state)
+}
+
+/// A direct payment is the tool's full price, which the caps may forbid where they allow the call's.
+pub(crate) fn check_direct_price(cx: &Context, call: Call<'_>, policy: &Policy) -> Result<()> {
+    match check_price(cx, call.tool.state.price, call.options.max_price, policy) {
+        Err(Error::PriceTooHigh { price, cap, .. }) if call.price <= cap => {
+            Err(Error::DirectPriceTooHigh { price, cap })
+        }
+        checked => checked,
+    }
 }
 
 pub(crate) fn check_price(
@@ -192,7 +204,7 @@ fn check_spawn(tool: &CachedTool, grant: Option<Grant>) -> Result<()> {
 
 /// A record that lists no functions leaves it to the tool to know its own.
 fn category(record: &ToolDefinition, name: &str) -> Result<Category> {
-    match record.functions.iter().find(|function| function.name() == name) {
+    match record.function(name) {
         Some(function) => Ok(Category::of(function)),
         None if record.functions.is_empty() => Ok(Category::default()),
         None => {

@@ -39,8 +39,12 @@ pub(crate) enum Step {
 
 #[derive(Clone, Copy)]
 pub(crate) struct DepositFacts {
-    /// The price, which is not zero.
+    /// The function's price, which is not zero.
     pub(crate) price: Amount,
+    /// The tool's price, which a direct payment pays. No channel opens with less.
+    pub(crate) full_price: Amount,
+    /// Whether the limits on one call allow that price.
+    pub(crate) may_pay_directly: bool,
     /// The deposit of the tool's open channel.
     pub(crate) deposited: Option<Amount>,
     /// The tool's calls that are under way, this one included.
@@ -69,11 +73,14 @@ pub(crate) fn next(facts: Facts) -> Step {
 
 /// The deposit that is worth making, with its costs.
 fn deposit(facts: DepositFacts) -> Option<Outlay> {
-    let DepositFacts { deposited, transaction, allowance, .. } = facts;
+    let DepositFacts { full_price, deposited, transaction, allowance, .. } = facts;
     let (price, fee) = (facts.price.0, transaction.rounded().fee.0);
     let waiting = facts.waiting as u128;
     let in_demand = waiting + u128::from(facts.paid_today) >= CHANNEL_TRANSACTIONS;
-    if deposited.is_none() && price >= fee && !in_demand {
+    // A direct payment saves the channel's other transactions, but pays the tool's full price.
+    let saving = fee.saturating_mul(CHANNEL_TRANSACTIONS - 1);
+    let is_direct_cheaper = facts.may_pay_directly && full_price.0.saturating_sub(price) <= saving;
+    if deposited.is_none() && price >= fee && !in_demand && is_direct_cheaper {
         return None;
     }
 
@@ -88,7 +95,10 @@ fn deposit(facts: DepositFacts) -> Option<Outlay> {
         allowed.deposit.0.min(allowed.total().0.saturating_sub(transaction.total().0))
     });
     let most = room.min(facts.left_for_tool.0.min(allowed) / price);
-    let calls = wanted.min(share).max(waiting).min(most);
-    let least = if deposited.is_some() { 1 } else { CHANNEL_TRANSACTIONS };
+    let least = match deposited {
+        Some(_) => 1,
+        None => full_price.0.div_ceil(price).max(CHANNEL_TRANSACTIONS),
+    };
+    let calls = wanted.min(share).max(waiting).max(least).min(most);
     (calls >= least).then_some(Outlay { deposit: Amount(calls * price), ..transaction })
 }

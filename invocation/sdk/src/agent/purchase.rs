@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use toolbooth_client::Error as ChainError;
-use toolbooth_protocol::{Amount, ToolError};
+use toolbooth_client::{Action, Error as ChainError};
+use toolbooth_protocol::{Amount, ToolError, ToolState};
 use toolbooth_transport::Output;
 
 use super::{
@@ -17,8 +17,9 @@ use super::{
         voucher::{ReservedVoucher, VoucherPayer},
     },
     per_tool::PerTool,
-    permit::check_price,
+    permit::{check_direct_price, check_price},
     plan::{self, DepositFacts, Facts, Step},
+    reports::Quote,
 };
 use crate::{
     error::{Error, Result},
@@ -75,7 +76,7 @@ impl Purchases {
         if let Some(answer) = self.direct.redeem(call, request, false).await? {
             return Ok(answer);
         }
-        check_price(&self.cx, call.tool.state.price, call.options.max_price, &self.cx.policy()?)?;
+        check_price(&self.cx, call.price, call.options.max_price, &self.cx.policy()?)?;
         let mut payment = self.choose(call, request, counted).await?;
         if let Payment::Voucher(reserved) = &mut payment {
             let answer = self.vouchers.present(call, request, reserved).await;
@@ -93,6 +94,25 @@ impl Purchases {
         }
     }
 
+    pub(crate) async fn quote(&self, tool: &ToolState, price: Amount) -> Result<Quote> {
+        let (by_channel, mut fee) = (self.vouchers.covers(tool.id, price)?, Amount::ZERO);
+        if !by_channel && !price.is_zero() {
+            fee = match self.cx.estimate(Action::Pay(tool)).await {
+                Err(Error::Chain(error)) if !error.is_transient() => Amount::ZERO,
+                outlay => outlay?.total(),
+            };
+        }
+        let direct_price = if price.is_zero() { price } else { tool.price };
+        Ok(Quote {
+            tool_id: tool.id,
+            revision: tool.revision,
+            price,
+            direct_price,
+            fee,
+            by_channel,
+        })
+    }
+
     /// What paying for the call would take, as far as that is known without asking its gateway,
     /// which must not see the arguments before the owner agrees.
     pub(crate) async fn expected_outlay(
@@ -104,12 +124,12 @@ impl Purchases {
         let facts = Facts {
             kept_payment: self.direct.has_kept_payment(call)?,
             gateway_takes_vouchers: request.expects_channels(),
-            covered: self.vouchers.covers(tool)?,
+            covered: self.vouchers.covers(tool.id, call.price)?,
             ..Facts::default()
         };
         match self.plan(call, facts, &self.under_way.get(tool.id)).await? {
             Step::Deposit(outlay) => Ok(outlay),
-            Step::Direct => self.direct.outlay(tool).await,
+            Step::Direct => self.direct.outlay_for(call).await,
             _ => Ok(Outlay::default()),
         }
     }
@@ -121,20 +141,15 @@ impl Purchases {
         counted: &Arc<()>,
     ) -> Result<Payment<'_>> {
         let (tool, reserve) = (&call.tool.state, || self.vouchers.reserve(call, request));
-        if status::open_id(&self.cx, tool.id)?.is_some() {
-            if let Some(payment) = without_voucher(request.recent_offer().await?) {
-                return Ok(payment);
-            }
-            if let Some(reserved) = reserve()? {
-                return Ok(Payment::Voucher(reserved));
-            }
+        if let Some(payment) = self.choose_with_channel(call, request).await? {
+            return Ok(payment);
         }
         let lock = self.deposits.lock(tool.id).await?;
         // A call that was ahead in the queue may have made a deposit for this one too.
-        if let Some(reserved) = reserve()? {
-            return Ok(Payment::Voucher(reserved));
+        if let Some(payment) = self.choose_with_channel(call, request).await? {
+            return Ok(payment);
         }
-        let price = Spend { tool: tool.id, price: tool.price, fee: Amount::ZERO };
+        let price = Spend { tool: tool.id, price: call.price, fee: Amount::ZERO };
         self.cx.wallet.read(|state| self.cx.budget(state).allow(price))??;
         if let Some(payment) = without_voucher(request.offer().await?) {
             return Ok(payment);
@@ -154,6 +169,21 @@ impl Purchases {
             call.use_allowance();
         }
         Ok(reserve()?.map_or(Payment::Direct, Payment::Voucher))
+    }
+
+    /// The way to pay, if the tool has an open channel and that needs no deposit.
+    async fn choose_with_channel(
+        &self,
+        call: Call<'_>,
+        request: &Request<'_>,
+    ) -> Result<Option<Payment<'_>>> {
+        if status::open_id(&self.cx, call.tool.state.id)?.is_none() {
+            return Ok(None);
+        }
+        Ok(match without_voucher(request.recent_offer().await?) {
+            None => self.vouchers.reserve(call, request)?.map(Payment::Voucher),
+            other => other,
+        })
     }
 
     /// The plan's next step, with the facts about a deposit if it asks for them.
@@ -183,10 +213,13 @@ impl Purchases {
             outlay => Outlay { deposit: Amount::ZERO, ..outlay? },
         };
         let spendable = cx.registry.chain().balance(cx.signer.account()).await?.spendable;
+        let may_pay_directly = check_direct_price(cx, call, &cx.policy()?).is_ok();
         cx.wallet.read(|state| {
             let budget = cx.budget(state);
             Some(DepositFacts {
-                price: tool.price,
+                price: call.price,
+                full_price: tool.price,
+                may_pay_directly,
                 deposited: state.active_channel(cx.purpose(tool.id)).map(|local| local.deposit),
                 waiting: Arc::strong_count(counted) - 1,
                 paid_today: state.day.direct_payments(tool.id),

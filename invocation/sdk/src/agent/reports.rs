@@ -13,9 +13,11 @@ pub struct Quote {
     pub tool_id: ToolId,
     /// The revision that has this price.
     pub revision: Revision,
-    /// The price on chain.
+    /// The price on chain, which a channel pays. A metered call may be charged less.
     pub price: Amount,
-    /// The most that a direct payment would cost beside the price. It is zero if the call needs no
+    /// What a direct payment pays: the tool's full price, unless the function is free.
+    pub direct_price: Amount,
+    /// The most that a direct payment would cost beside that. It is zero if the call needs no
     /// transaction, or if the chain would refuse one now, as from an empty account.
     pub fee: Amount,
     /// Whether an open channel covers it.

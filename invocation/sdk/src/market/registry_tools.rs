@@ -74,7 +74,14 @@ enum Kind {
 struct RegistryTool {
     market: Market,
     kind: Kind,
-    shown_prices: Arc<Mutex<HashMap<ToolId, Amount>>>,
+    shown_prices: Arc<Mutex<HashMap<ToolId, ShownPrices>>>,
+}
+
+/// What a tool cost when a model last looked at it.
+struct ShownPrices {
+    full: Amount,
+    /// The prices that functions stated for themselves.
+    own: HashMap<String, Amount>,
 }
 
 // Unknown keys are refused, so that a misspelt `max_price` is never ignored.
@@ -184,7 +191,11 @@ impl RegistryTool {
         }
         let mut answer = shown::record(&record, &functions);
         // A tool that cannot be bought now has no quote, and can still be described.
-        if let Ok(quote) = self.market.quote(record.tool_id).await {
+        let quote = match &function {
+            Some(function) => self.market.quote_function(record.tool_id, function).await,
+            None => self.market.quote(record.tool_id).await,
+        };
+        if let Ok(quote) = quote {
             answer["quote"] = json!(quote);
         }
         self.remember_price(&record);
@@ -194,9 +205,13 @@ impl RegistryTool {
     async fn call(&self, call: Call, extensions: &Extensions) -> Result<ToolResult> {
         let mut options = extensions.get::<CallOptions>().cloned().unwrap_or_default();
         // The model can lower the caller's limit, and never raise it.
-        options.max_price = options.max_price.into_iter().chain(tokens(call.max_price)?).min();
+        let named = tokens(call.max_price)?;
+        options.max_price = options.max_price.into_iter().chain(named).min();
         let (tool, arguments) = (self.id(&call.tool).await?, call.arguments.unwrap_or_default());
-        let shown = self.shown_prices.lock().get(&tool).copied();
+        // A model that names a limit may pay the full price that it was shown, as directly.
+        let shown = self.shown_prices.lock().get(&tool).map(|ShownPrices { full, own }| {
+            own.get(&call.function).filter(|_| named.is_none()).map_or(*full, |own| *own.min(full))
+        });
         options.max_price = options.max_price.into_iter().chain(shown).min();
 
         match self.market.call(tool, &call.function, arguments.into(), options).await {
@@ -212,7 +227,8 @@ impl RegistryTool {
     }
 
     fn remember_price(&self, record: &ToolDefinition) {
-        self.shown_prices.lock().insert(record.tool_id, record.price_per_call);
+        let prices = ShownPrices { full: record.price_per_call, own: record.own_prices() };
+        self.shown_prices.lock().insert(record.tool_id, prices);
     }
 
     async fn balance(&self) -> Result<Value> {

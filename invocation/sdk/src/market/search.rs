@@ -21,7 +21,7 @@ const PARALLEL_READS: usize = 4;
 pub struct Query {
     /// The need, in plain words.
     pub text: String,
-    /// The highest price of one call.
+    /// The most that the function which matches, or else the cheapest one, may cost.
     pub max_price: Option<Amount>,
     /// How many tools to give: 5 unless changed, and at most 20.
     pub limit: usize,
@@ -86,10 +86,11 @@ impl Market {
             }
             record => record?,
         };
+        let function = function.filter(|name| record.function(name).is_some());
+        let price = function.map_or_else(|| record.lowest_price(), |name| record.price_of(name));
         let fits = record.is_available()
             && (!record.is_paid() || record.gateway.is_some())
-            && max_price.is_none_or(|most| record.price_per_call <= most);
-        let function = function.filter(|name| record.functions.iter().any(|f| f.name() == *name));
+            && max_price.is_none_or(|most| price <= most);
         Ok(fits.then(|| Found { function: function.map(Into::into), record }))
     }
 }

@@ -39,7 +39,7 @@ pub struct Question {
     pub function: String,
     /// What the function claims to do.
     pub category: Category,
-    /// The price on chain.
+    /// The price on chain: the function's, or the tool's if the call is paid directly.
     pub price: Amount,
     /// All that leaves the account if the answer is yes. More than that needs another question.
     pub outlay: Outlay,

@@ -87,6 +87,9 @@ pub(crate) enum Change {
     Finished {
         memo: Hash,
         charged: bool,
+        /// The charge, if the receipt has less than the call's price.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lowered: Option<Amount>,
     },
     WrittenOff,
 }
@@ -177,7 +180,7 @@ impl LocalChannel {
             Change::Holder { memo, holder } => {
                 self.open_calls.entry(memo).and_modify(|call| call.holder = holder);
             }
-            Change::Finished { memo, charged } => self.finish(memo, charged),
+            Change::Finished { memo, charged, lowered } => self.finish(memo, charged, lowered),
         }
     }
 
@@ -186,14 +189,14 @@ impl LocalChannel {
     pub(super) fn give_up_calls_before(&mut self, time: u64) {
         let old = self.open_calls.iter().filter(|(_, call)| call.time < time);
         for memo in old.map(|(memo, _)| *memo).collect::<Vec<_>>() {
-            self.finish(memo, true);
+            self.finish(memo, true, None);
         }
     }
 
-    fn finish(&mut self, memo: Hash, charged: bool) {
+    fn finish(&mut self, memo: Hash, charged: bool, lowered: Option<Amount>) {
         if let Some(call) = self.open_calls.remove(&memo).filter(|_| charged) {
             // A voucher was made for this sum, so it fits.
-            self.charged.0 += call.price.0;
+            self.charged.0 += lowered.unwrap_or(call.price).0;
             self.calls += 1;
         }
     }

@@ -49,7 +49,7 @@ pub struct PaymentRequirements {
     pub scheme: String,
     /// The chain's CAIP-2 name.
     pub network: String,
-    /// The price of the call.
+    /// The tool's price, which is the most that the call costs.
     pub amount: Amount,
     /// `native`, for the chain's own token.
     pub asset: String,
@@ -73,6 +73,9 @@ pub struct Extra {
     /// `upfront` for a direct payment, which is made before the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payment_flow: Option<String>,
+    /// The function's own price, if that is below the amount. A voucher need only cover this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub price: Option<Amount>,
 }
 
 /// A payment, as a caller sends it.

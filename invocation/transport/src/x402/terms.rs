@@ -27,6 +27,8 @@ pub struct Terms {
     pub revision: Revision,
     /// Its price at that revision.
     pub price: Amount,
+    /// The price of the function that is called, if that is lower.
+    pub function_price: Option<Amount>,
 }
 
 impl Terms {
@@ -38,7 +40,12 @@ impl Terms {
         revision: Revision,
         price: Amount,
     ) -> Self {
-        Self { genesis, contract, tool, revision, price }
+        Self { genesis, contract, tool, revision, price, function_price: None }
+    }
+
+    /// The same, for a function that costs `price`.
+    pub fn for_function(self, price: Amount) -> Self {
+        Self { function_price: (price < self.price).then_some(price), ..self }
     }
 
     /// The x402 demand for a call of `url`. With `channels`, it offers vouchers first.
@@ -81,7 +88,12 @@ impl Terms {
             asset: "native".into(),
             pay_to: self.contract,
             max_timeout_seconds: TIMEOUT_SECS,
-            extra: Extra { tool: self.tool, revision: self.revision, payment_flow },
+            extra: Extra {
+                tool: self.tool,
+                revision: self.revision,
+                payment_flow,
+                price: self.function_price,
+            },
         }
     }
 }

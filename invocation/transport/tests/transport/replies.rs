@@ -2,7 +2,7 @@
 
 use axum::{http::StatusCode, response::IntoResponse};
 use serde_json::json;
-use toolbooth_protocol::ToolType;
+use toolbooth_protocol::{Amount, ToolType};
 use toolbooth_transport::{Error, Output, Upstream};
 
 use crate::support::{Recorder, SECRET, auth, call, options, record};
@@ -133,4 +133,13 @@ async fn a_303_is_followed_within_the_origin_and_else_handed_over() {
         get("export").await.unwrap().text().ends_with("Location: https://files.example/1?sig=abc")
     );
     assert_eq!(get("loop").await, Err(Error::Redirected));
+}
+
+#[tokio::test]
+async fn a_service_names_a_call_s_charge_in_a_header() {
+    for (value, charge) in [("250", Some(Amount(250))), ("0.25", None), ("-1", None)] {
+        let mut output = reply(("toolbooth-charge", value), "done").await.unwrap();
+        assert_eq!(output.take_charge(), charge);
+        assert_eq!(output, Output::from_text("done"));
+    }
 }

@@ -22,7 +22,7 @@ use toolbooth_protocol::ToolId;
 use toolbooth_transport::{Code, Output, Problem, Relay, Relayed, x402};
 
 use super::caller::{self, Caller, Message};
-use crate::handler::{Call, CallHandler, Reply};
+use crate::handler::{Call, CallHandler, MCP_PATH, Reply};
 
 /// The `_meta` key of a failed call's result that holds the problem.
 const PROBLEM_KEY: &str = "toolbooth/problem";
@@ -63,13 +63,16 @@ pub(super) async fn call(
 
     let (is_modern, level) = (caller.is_modern, caller.level);
     let replied = async move {
-        let outcome = result(&handler, tool, handler.call(call).await).await.map(|mut result| {
-            // Before MCP 2026-07-28, a client takes only an object there.
-            result
-                .retain(|key, value| is_modern || key != "structuredContent" || value.is_object());
-            result.extend(is_modern.then(|| ("resultType".into(), "complete".into())));
-            result.into()
-        });
+        let function = call.function.clone();
+        let outcome =
+            result(&handler, tool, &function, handler.call(call).await).await.map(|mut result| {
+                // Before MCP 2026-07-28, a client takes only an object there.
+                result.retain(|key, value| {
+                    is_modern || key != "structuredContent" || value.is_object()
+                });
+                result.extend(is_modern.then(|| ("resultType".into(), "complete".into())));
+                result.into()
+            });
         reply(&id, outcome)
     };
     let reply = maybe_done(replied.boxed());
@@ -91,6 +94,7 @@ fn named_arguments(params: &mut Value) -> Option<(String, Map<String, Value>)> {
 async fn result(
     handler: &CallHandler,
     tool: ToolId,
+    function: &str,
     reply: Reply,
 ) -> Result<Map<String, Value>, ErrorData> {
     let mut meta = Map::from_iter(reply.settlement.map(|it| (x402::RECEIPT_KEY.into(), json!(it))));
@@ -104,7 +108,7 @@ async fn result(
             }
             match own {
                 Some(output) => output,
-                None => failure(handler.demand(tool, "mcp", None, &problem).await, &problem),
+                None => failure(handler.demand(tool, MCP_PATH, function, &problem).await, &problem),
             }
         }
     };

@@ -54,10 +54,11 @@ fn identity(record: &ToolDefinition) -> Value {
 
 fn instructions(record: &ToolDefinition) -> String {
     let (description, price) = (&record.description, record.price_per_call.tokens());
+    let bound = if record.lowest_price() < record.price_per_call { "at most " } else { "" };
     match record.is_paid() {
-        true => {
-            format!("A call costs {price} tokens, paid by x402. {description}").trim_end().into()
-        }
+        true => format!("A call costs {bound}{price} tokens, paid by x402. {description}")
+            .trim_end()
+            .into(),
         false => description.clone(),
     }
 }

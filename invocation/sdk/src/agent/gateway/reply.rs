@@ -5,6 +5,7 @@ use reqwest::Response;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use toolbooth_protocol::Amount;
 use toolbooth_transport::{
     Code, Error as TransportError, Output, Problem, read_body,
     x402::{self, Settlement},
@@ -33,6 +34,7 @@ pub(super) struct Reply {
     /// `None` if this exchange changed nothing, and so says nothing of earlier ones.
     pub(super) outcome: Option<PaymentOutcome>,
     pub(super) demand: Option<Value>,
+    pub(super) charge: Option<Amount>,
 }
 
 impl Reply {
@@ -42,13 +44,12 @@ impl Reply {
         let demand = header_of(&response, x402::REQUIRED_HEADER);
         let charged = settlement.as_ref().map(|said| said.success);
         let unusable = |reason: String| Self {
-            result: Err(Error::InvalidReply(reason)),
             outcome: Some(if charged == Some(false) {
                 PaymentOutcome::Unspent
             } else {
                 PaymentOutcome::Unknown
             }),
-            demand: None,
+            ..Self::unsent(Error::InvalidReply(reason))
         };
         let body = match read_body(response, limit).await {
             Ok(body) => body,
@@ -70,7 +71,8 @@ impl Reply {
             } else {
                 PaymentOutcome::Unspent
             };
-            return Self { result: Ok(output), outcome: Some(outcome), demand: None };
+            let charge = settlement.and_then(|said| said.amount);
+            return Self { result: Ok(output), outcome: Some(outcome), demand: None, charge };
         }
         let Ok(problem) = serde_json::from_slice::<Problem>(&body) else {
             return Self::bare(status);
@@ -81,7 +83,7 @@ impl Reply {
             (None, Code::GatewayFailed) => Some(PaymentOutcome::Unknown),
             (None, _) => None,
         };
-        Self { result: Self::refusal(problem, key), outcome, demand }
+        Self { result: Self::refusal(problem, key), outcome, demand, charge: None }
     }
 
     fn refusal(problem: Problem, key: Option<&SecretString>) -> Result<Output> {
@@ -101,7 +103,7 @@ impl Reply {
     }
 
     pub(super) fn unsent(error: Error) -> Self {
-        Self { result: Err(error), outcome: None, demand: None }
+        Self { result: Err(error), outcome: None, demand: None, charge: None }
     }
 
     pub(super) fn lost(reason: impl Into<String>) -> Self {

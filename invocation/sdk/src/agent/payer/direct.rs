@@ -14,8 +14,8 @@ use crate::{
     agent::{
         call::{Answer, Call, kept_notice},
         context::Context,
-        gateway::{Request, reply::PaymentOutcome},
-        permit::permit_outlay,
+        gateway::{Presented, Request, reply::PaymentOutcome},
+        permit::{check_direct_price, permit_outlay},
     },
     error::{Error, Result},
     policy::outlay::Outlay,
@@ -73,15 +73,22 @@ impl DirectPayer {
         call: Call<'_>,
         request: &Request<'_>,
     ) -> Result<Answer> {
-        let outlay = self.outlay(&call.tool.state).await?;
+        let outlay = self.outlay_for(call).await?;
         permit_outlay(&self.cx, call, outlay).await?;
         call.use_allowance();
         let (held, _) = self.pay(&call.tool.state, outlay).await?;
         self.present(call, request, held).await
     }
 
-    /// What a direct payment would take, if the caps allow it.
-    pub(crate) async fn outlay(&self, tool: &ToolState) -> Result<Outlay> {
+    /// What a direct payment for the call would take, if the caps allow it.
+    pub(crate) async fn outlay_for(&self, call: Call<'_>) -> Result<Outlay> {
+        if call.price < call.tool.state.price {
+            check_direct_price(&self.cx, call, &self.cx.policy()?)?;
+        }
+        self.outlay(&call.tool.state).await
+    }
+
+    async fn outlay(&self, tool: &ToolState) -> Result<Outlay> {
         let outlay = Outlay { payment: tool.price, ..self.cx.estimate(Action::Pay(tool)).await? };
         self.cx.wallet.read(|state| self.cx.allow_outlay(state, tool.id, outlay))??;
         Ok(outlay)
@@ -166,7 +173,7 @@ impl DirectPayer {
         wallet.record([Entry::Payment(memo, presented)])?;
         wallet.sync().await?;
 
-        let (outcome, result) = request.present(&proof, before).await;
+        let Presented { outcome, result, .. } = request.present(&proof, before).await;
         let mut kept = None;
         match outcome {
             PaymentOutcome::Charged => wallet.remove_payment(payment, false)?,

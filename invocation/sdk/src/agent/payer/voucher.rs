@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use toolbooth_client::Signer;
-use toolbooth_protocol::{Amount, Hash, SignedVoucher, ToolState};
+use toolbooth_protocol::{Amount, Hash, SignedVoucher, ToolId};
 use toolbooth_transport::{
     Code,
     x402::{Proof, Secret},
@@ -15,7 +15,7 @@ use crate::{
         call::{Answer, Call},
         channel::status,
         context::Context,
-        gateway::{Request, reply::PaymentOutcome},
+        gateway::{Presented, Request, reply::PaymentOutcome},
         per_tool::PerTool,
     },
     error::{Error, Result},
@@ -52,12 +52,12 @@ impl VoucherPayer {
         Self { cx, sessions: PerTool::default() }
     }
 
-    /// Whether an open channel covers one more call at the tool's price.
-    pub(crate) fn covers(&self, tool: &ToolState) -> Result<bool> {
-        let purpose = self.cx.purpose(tool.id);
+    /// Whether an open channel covers one more call at `price`.
+    pub(crate) fn covers(&self, tool: ToolId, price: Amount) -> Result<bool> {
+        let purpose = self.cx.purpose(tool);
         self.cx
             .wallet
-            .read(|state| state.active_channel(purpose).is_some_and(|it| it.covers(tool.price)))
+            .read(|state| state.active_channel(purpose).is_some_and(|it| it.covers(price)))
     }
 
     /// Books a voucher for the call, if a channel covers it. The budget counts what that adds to
@@ -72,7 +72,7 @@ impl VoucherPayer {
             let Some(local) = state.active_channel(self.cx.purpose(tool.id)) else {
                 return Ok(None);
             };
-            let Some(voucher) = local.next_voucher(tool.revision, tool.price, secret.memo())?
+            let Some(voucher) = local.next_voucher(tool.revision, call.price, secret.memo())?
             else {
                 return Ok(None);
             };
@@ -84,7 +84,7 @@ impl VoucherPayer {
             let call = OpenCall {
                 secret,
                 voucher,
-                price: tool.price,
+                price: call.price,
                 request: request.id.hash,
                 holder,
                 time,
@@ -136,9 +136,11 @@ impl VoucherPayer {
         let (synced, signed) = tokio::join!(biased; self.cx.wallet.sync(), sign);
         synced?;
         let resumed = reserved.outcome == PaymentOutcome::Unknown;
-        let result;
-        (reserved.outcome, result) =
+        let Presented { outcome, result, charge } =
             request.present(&Proof::Channel { voucher: signed, secret }, reserved.outcome).await;
+        reserved.outcome = outcome;
+        // A gateway can lower what is counted, and never raise it.
+        let lowered = charge.filter(|charge| *charge < price);
 
         let code = result.as_ref().err().and_then(Error::code);
         if reserved.outcome == PaymentOutcome::Unknown || code == Some(Code::ChannelsUnavailable) {
@@ -167,7 +169,7 @@ impl VoucherPayer {
         let receipt = charged.then(|| Receipt {
             tool_id: call.tool.state.id,
             function: call.function.into(),
-            amount: price,
+            amount: lowered.unwrap_or(price),
             fee: Amount::ZERO,
             new_accounts: Amount::ZERO,
             memo: voucher.memo,
@@ -177,8 +179,10 @@ impl VoucherPayer {
         });
         if reserved.outcome != PaymentOutcome::Unknown {
             // Not synced: if a power cut loses it, the call counts as unanswered, which is safe.
-            let finished =
-                Entry::Channel(reserved.key, Change::Finished { memo: voucher.memo, charged });
+            let finished = Entry::Channel(
+                reserved.key,
+                Change::Finished { memo: voucher.memo, charged, lowered },
+            );
             self.cx
                 .wallet
                 .record([finished].into_iter().chain(receipt.clone().map(Entry::Receipt)))?;

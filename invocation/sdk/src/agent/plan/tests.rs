@@ -11,6 +11,8 @@ const TRANSACTION: Outlay = Outlay {
 /// A first call of a tool that costs less than a fee, with no limit in sight.
 const CHEAP: DepositFacts = DepositFacts {
     price: Amount(10),
+    full_price: Amount(10),
+    may_pay_directly: true,
     deposited: None,
     waiting: 1,
     paid_today: 0,
@@ -20,7 +22,7 @@ const CHEAP: DepositFacts = DepositFacts {
     spendable: Amount(u128::MAX),
     allowance: None,
 };
-const DEAR: DepositFacts = DepositFacts { price: Amount(100), ..CHEAP };
+const DEAR: DepositFacts = DepositFacts { price: Amount(100), full_price: Amount(100), ..CHEAP };
 
 fn outlay(deposit: u128) -> Outlay {
     Outlay { deposit: Amount(deposit), ..TRANSACTION }
@@ -57,6 +59,10 @@ fn a_deposit_is_sized_by_fee_demand_and_limits() {
         ("a dear tool's first call", DEAR, None),
         ("its second", with(DEAR, |it| it.paid_today = 1), None),
         ("its third, for ten calls", with(DEAR, |it| it.paid_today = 2), Some(1000)),
+        ("a full price within two fees", with(DEAR, |it| it.full_price = Amount(200)), None),
+        ("one beyond them", with(DEAR, |it| it.full_price = Amount(201)), Some(1000)),
+        ("one above the caps", with(DEAR, |it| it.may_pay_directly = false), Some(1000)),
+        ("never under the full price", with(CHEAP, |it| it.full_price = Amount(905)), Some(910)),
         ("three at once", with(DEAR, |it| it.waiting = 3), Some(1000)),
         ("all that wait", with(DEAR, |it| it.waiting = 40), Some(4000)),
         ("a top-up doubles", with(DEAR, |it| it.deposited = Some(Amount(3000))), Some(3000)),

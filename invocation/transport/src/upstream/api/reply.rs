@@ -26,6 +26,8 @@ use crate::{
 
 /// The key of a result's `_meta` that holds the headers.
 const META_KEY: &str = "toolbooth/headers";
+/// The header in which a metered service names a call's charge, in atto-tokens.
+const CHARGE_HEADER: &str = "toolbooth-charge";
 
 /// A link's target, or its `anchor`.
 static LINK_URL: LazyLock<Regex> =
@@ -72,6 +74,8 @@ pub(super) async fn output(
     headers: Vec<(&str, String)>,
 ) -> Result<Output, Error> {
     let (status, content_type) = (response.status(), content_type(&response).to_owned());
+    let charge =
+        response.headers().get(CHARGE_HEADER).and_then(|it| it.to_str().ok()?.parse().ok());
     let body = match has_body && !matches!(status, StatusCode::NO_CONTENT | StatusCode::SEE_OTHER) {
         true => endpoint.body(response).await?,
         false => Vec::new(),
@@ -88,7 +92,7 @@ pub(super) async fn output(
         let named = headers.into_iter().map(|(name, value)| (name.to_lowercase(), value.into()));
         output.0.insert("_meta".into(), json!({ META_KEY: Map::from_iter(named) }));
     }
-    Ok(output)
+    Ok(charge.into_iter().fold(output, Output::with_charge))
 }
 
 fn content(endpoint: &Endpoint, content_type: &str, body: &[u8]) -> Output {
