@@ -101,6 +101,8 @@ fn weather(world: &World) -> ToolDefinition {
     let city = json!({ "type": "string", "description": "Where to look" });
     let schema = json!({ "properties": { "city": city, "at": { "type": ["integer", "null"] } }, "required": ["city"] });
     tool.functions = vec![with_schema("get_forecast", "The chance of rain", schema)];
+    tool.functions.push(function("list_stations", "The places that are measured"));
+    tool.functions[1].set_own_price(Some(tokens("0.05")));
     (tool.category, tool.capabilities) = ("Science".into(), vec!["forecast".into()]);
     (tool.price_per_call, tool.creator_wallet) = (tokens("1"), Some(world.stranger.address()));
     tool.gateway = Some("https://gateway.example".into());

@@ -38,7 +38,7 @@ impl Conditions {
             && filter.creator_did.as_deref().is_none_or(claims)
             && filter.category.as_deref().is_none_or(|wanted| wanted == &*labels.category)
             && filter.status.is_none_or(|wanted| wanted == status)
-            && filter.max_price.is_none_or(|most| attributes.price <= most)
+            && filter.max_price.is_none_or(|most| row.lowest_price() <= most)
             && filter.callable.is_none_or(|wanted| wanted == callable())
             && filter.tool_type.is_none_or(|wanted| wanted == labels.tool_type)
             && filter.capability.as_deref().is_none_or(has)

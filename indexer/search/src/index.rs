@@ -3,7 +3,7 @@
 use std::{borrow::Borrow, path::Path};
 
 use parking_lot::{RwLock, RwLockReadGuard};
-use toolbooth_protocol::ToolDefinition;
+use toolbooth_protocol::{Amount, ToolDefinition};
 
 use crate::{
     Attributes, Facets, Hit, Page, Query, SearchError, Sort,
@@ -103,7 +103,8 @@ impl Index {
         let more = keys.len() > query.limit;
         keys.truncate(query.limit);
 
-        let hits = matches.hits(&Vec::from_iter(keys.iter().map(|key| key.position)))?;
+        let hits = matches
+            .hits(&Vec::from_iter(keys.iter().map(|key| key.position)), query.filter.max_price)?;
         let rarities = matches.text.as_ref().map(|text| text.plan.rarities()).unwrap_or_default();
         let last = keys.pop().filter(|_| more);
         Ok(Page { hits, next_cursor: last.map(|last| Cursor::write(query, rarities, last)) })
@@ -173,21 +174,30 @@ impl Matches<'_> {
         })
     }
 
-    fn hits(&self, positions: &[u32]) -> Result<Vec<Hit>, SearchError> {
-        let Some(TextMatches { snapshot, plan, meaning }) = &self.text else {
-            let listed = |&position| Hit { position, score: 0.0, function: None };
-            return Ok(positions.iter().map(listed).collect());
-        };
-        let functions = snapshot.function_scores(plan, positions).map_err(text_error)?;
-        let hits = positions.iter().zip(functions).map(|(&position, mut functions)| {
+    fn hits(&self, positions: &[u32], max_price: Option<Amount>) -> Result<Vec<Hit>, SearchError> {
+        let mut functions = vec![Vec::new(); positions.len()];
+        if let Some(TextMatches { snapshot, plan, meaning }) = &self.text {
+            functions = snapshot.function_scores(plan, positions).map_err(text_error)?;
             if let Some(meaning) = meaning {
-                meaning.blend_functions(position, &mut functions);
+                let each = positions.iter().zip(&mut functions);
+                each.for_each(|(&position, scores)| meaning.blend_functions(position, scores));
             }
-            let matching = functions.iter().enumerate().filter(|(_, score)| **score > 0.0);
-            let best = matching.min_by(|(_, a), (_, b)| b.total_cmp(a));
-            let name = |(index, _)| self.table.row(position)?.labels.functions.iter().nth(index);
-            let function = best.and_then(name).map(String::from);
-            Hit { position, score: self.scores[position as usize], function }
+        }
+        let hits = positions.iter().zip(functions).filter_map(|(&position, scores)| {
+            let row = self.table.row(position)?;
+            let fits = |index| max_price.is_none_or(|most| row.function_price(index) <= most);
+            let matching =
+                scores.iter().enumerate().filter(|(index, score)| **score > 0.0 && fits(*index));
+            let best = matching.min_by(|(_, a), (_, b)| b.total_cmp(a)).map(|(index, _)| index);
+            Some(Hit {
+                position,
+                score: self.scores[position as usize],
+                function: best
+                    .and_then(|index| row.labels.functions.iter().nth(index))
+                    .map(Into::into),
+                function_price: best.map(|index| row.function_price(index)),
+                lowest_price: row.lowest_price(),
+            })
         });
         Ok(hits.collect())
     }

@@ -42,7 +42,7 @@ impl<'a> Key<'a> {
         let key = Self { lead, position, ..Self::default() };
         match sort {
             Sort::Newest | Sort::Oldest => key,
-            Sort::Price => Self { amount: attributes.price.0, ..key },
+            Sort::Price => Self { amount: row.lowest_price().0, ..key },
             Sort::Name => Self { name: Cow::Borrowed(&labels.name), ..key },
             Sort::Relevance | Sort::Volume => {
                 Self { amount: !attributes.volume.0, payers: !attributes.payers, ..key }

@@ -65,7 +65,7 @@ pub struct Filter {
     pub status: Option<ToolStatus>,
     /// Whether it is active, and either free or behind a gateway.
     pub callable: Option<bool>,
-    /// The most that a call may cost.
+    /// The most that its cheapest function may cost. No dearer function is named in a hit.
     pub max_price: Option<Amount>,
 }
 
@@ -139,4 +139,8 @@ pub struct Hit {
     pub score: f32,
     /// The name of the function that matches best, if any does.
     pub function: Option<String>,
+    /// That function's price.
+    pub function_price: Option<Amount>,
+    /// The price of the tool's cheapest function.
+    pub lowest_price: Amount,
 }

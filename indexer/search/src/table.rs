@@ -1,6 +1,6 @@
 //! What filters and sorts read: one row for each tool, by position.
 
-use toolbooth_protocol::{Address, Amount, Status, ToolDefinition, ToolStatus, ToolType};
+use toolbooth_protocol::{Address, Amount, Function, Status, ToolDefinition, ToolStatus, ToolType};
 
 use crate::{Clock, filter::Marks, limits};
 
@@ -41,6 +41,9 @@ pub(crate) struct Labels {
     pub(crate) category: Box<str>,
     pub(crate) capabilities: Names,
     pub(crate) functions: Names,
+    /// What each of `functions` states as its price. It is empty if none states any.
+    function_prices: Box<[Option<Amount>]>,
+    lowest_function_price: Option<Amount>,
     pub(crate) tool_type: ToolType,
     pub(crate) creator_did: Option<Box<str>>,
     pub(crate) has_gateway: bool,
@@ -56,7 +59,12 @@ impl Labels {
         let marks = Marks::default()
             .with([<&str>::from(tool.tool_type)])
             .with(capabilities.iter().chain([&category]).chain(&tool.creator_did));
+        let prices = || tool.functions.iter().map(Function::own_price);
+        let lowest_function_price = prices().flatten().min();
+        let priced = if lowest_function_price.is_some() { limits::FUNCTIONS } else { 0 };
         Self {
+            function_prices: prices().take(priced).collect(),
+            lowest_function_price,
             name: tool.name.to_lowercase().into(),
             category: category.into(),
             capabilities: Names::new(capabilities.iter().map(String::as_str)),
@@ -141,6 +149,19 @@ pub(crate) fn slot<T: Default>(column: &mut Vec<T>, position: u32) -> &mut T {
 }
 
 impl Row<'_> {
+    /// The price of its cheapest function.
+    pub(crate) fn lowest_price(self) -> Amount {
+        self.price_within(self.labels.lowest_function_price)
+    }
+
+    pub(crate) fn function_price(self, index: usize) -> Amount {
+        self.price_within(self.labels.function_prices.get(index).copied().flatten())
+    }
+
+    fn price_within(self, own: Option<Amount>) -> Amount {
+        own.map_or(self.attributes.price, |own| own.min(self.attributes.price))
+    }
+
     /// The same rule as the contract's `ToolState::status_at`.
     pub(crate) fn status(self, clock: Clock) -> ToolStatus {
         let quiet_for = clock.now.saturating_sub(self.attributes.last_seen_at);

@@ -56,6 +56,12 @@ pub(crate) struct Tool {
     /// In search results, the function that matches best.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) matched_function: Option<String>,
+    /// In lists, the price of its cheapest function, if that is below `price_per_call`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) lowest_price: Option<String>,
+    /// Beside `lowest_price`, the price of `matched_function`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) matched_function_price: Option<String>,
     #[serde(skip)]
     #[graphql(skip)]
     pub(super) stored_functions: Option<Hash>,
@@ -133,6 +139,8 @@ impl Tool {
             },
             invalid_reason: stored.invalid_reason(),
             matched_function: None,
+            lowest_price: None,
+            matched_function_price: None,
             stored_functions: stored.verdict.functions,
         }
     }

@@ -14,6 +14,7 @@ pub(crate) use self::filter::ToolFilter;
 use super::{
     Answer, Page, Paging, Queries, QueryError, Tool,
     input::{cursor, cut, given, tool_id},
+    record::text,
 };
 use crate::{
     Error,
@@ -122,12 +123,16 @@ impl Queries {
         let positions: Vec<u32> = found.hits.iter().map(|hit| hit.position).collect();
         let rows: Vec<ToolRow> = connection.find("position", &positions).await?;
         let tools = describe(connection, &rows, head).await?;
-        let mut tools: HashMap<u32, Tool> =
-            rows.iter().map(|row| row.position).zip(tools).collect();
+        let mut tools: HashMap<_, _> =
+            rows.iter().zip(tools).map(|(row, tool)| (row.position, (tool, row.price))).collect();
 
         let items = found.hits.into_iter().filter_map(|hit| {
-            let mut tool = tools.remove(&hit.position)?;
+            let (mut tool, price) = tools.remove(&hit.position)?;
             tool.matched_function = hit.function;
+            if hit.lowest_price < price {
+                tool.lowest_price = Some(hit.lowest_price.to_string());
+                tool.matched_function_price = text(hit.function_price);
+            }
             Some(tool)
         });
         Ok(Page { items: items.collect(), next_cursor: found.next_cursor })

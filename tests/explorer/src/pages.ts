@@ -29,6 +29,18 @@ story(
   { permissions: ["clipboard-read", "clipboard-write"] },
 );
 
+story("a function with a price of its own shows that, on its page and in search", async (page) => {
+  await visit(page, `/tools/${weather}`);
+  await sees(page, "#price", /0.25 [^]*the most that a call costs[^]*from 0.05 /);
+  const prices = await texts(page.locator(".functions summary .money"));
+  assert.match(prices.join("; "), /^0.25 \w+; 0.05 \w+$/);
+
+  await visit(page, "/?q=stations");
+  await sees(page, ".cards .price", /^\s*0.05 \w+\s*$/);
+  await visit(page, "/?category=science&max_price=0.05");
+  await sees(page, ".cards .price", /0.05 \w+ to 0.25 /);
+});
+
 story("a tool that cannot be called says why, and a huge one is cut short", async (page) => {
   await visit(page, `/tools/${sleepy}`);
   await sees(page, ".callout", "no heartbeat for 24 hours");

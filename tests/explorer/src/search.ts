@@ -23,8 +23,10 @@ story("a facet narrows the results and keeps its other choices", async (page) =>
 
   await page.getByRole("link", { name: "Clear filters" }).click();
   await sees(page, "#count", "26 tools");
-  await page.getByLabel("At most").fill("0.2");
+  await page.getByLabel("At most").fill("0.04");
   await sees(page, "#count", "24 tools");
+  await page.getByLabel("At most").fill("0.2");
+  await sees(page, "#count", "25 tools");
 });
 
 story("a slow answer does not replace a later one", async (page) => {

@@ -3,7 +3,7 @@
 use toolbooth_protocol::{Address, Amount, Status, ToolStatus, ToolType};
 use toolbooth_search::{Attributes, Count, Filter, Index, Sort};
 
-use crate::support::{CLOCK, active, found, index_of, positions, query, tool};
+use crate::support::{CLOCK, active, found, index_of, positions, query, tool, with_functions};
 
 fn registry() -> Index {
     let mut tools = ["delta", "Alpha", "charlie", "bravo", "echo"].map(|name| tool(name, "Maps"));
@@ -110,4 +110,26 @@ fn a_tool_is_found_once_it_has_both_text_and_attributes() {
     index.set_attributes([(3, active())]);
     index.set_text([(7, Some(tool("two", "Maps")))]).unwrap();
     assert_eq!(found(&index, "maps"), [3, 7]);
+}
+
+#[test]
+fn a_price_filter_and_a_hit_go_by_the_prices_of_functions() {
+    let functions = [("route", "Maps a route on maps"), ("tile", "One tile of many large maps")];
+    let mut mixed = with_functions(tool("mixed", ""), &functions);
+    mixed.functions[1].set_own_price(Some(Amount(2)));
+    let index = index_of(&[tool("even", "Maps"), mixed]);
+    let at = |price| Attributes::new(Status::Active, CLOCK.now, Amount(price), Address([1; 20]));
+    index.set_attributes([(0, at(5)), (1, at(9))]);
+    let found = |most| {
+        let mut query = query("maps");
+        (query.filter.max_price, query.sort) = (Some(Amount(most)), Sort::Price);
+        let hits = index.search(&query).unwrap().hits.into_iter();
+        Vec::from_iter(hits.map(|it| (it.lowest_price.0, it.function.zip(it.function_price))))
+    };
+
+    assert_eq!(found(9), [(2, Some(("route".into(), Amount(9)))), (5, None)]);
+    assert_eq!(found(4), [(2, Some(("tile".into(), Amount(2))))]);
+    assert_eq!(found(1), []);
+    index.set_attributes([(1, at(1))]);
+    assert_eq!(found(1), [(1, Some(("route".into(), Amount(1))))]);
 }

@@ -35,7 +35,7 @@ pub(crate) struct ToolFilter {
     pub(crate) status: Option<String>,
     /// Whether it is active, and either free or behind a gateway.
     pub(crate) callable: Option<bool>,
-    /// In atto-tokens.
+    /// The most that its cheapest function may cost, in atto-tokens.
     pub(crate) max_price: Option<String>,
     /// `relevance` (the default), `newest`, `oldest`, `price`, `volume` or `name`.
     pub(crate) sort: Option<String>,

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, io::Cursor};
 
 use serde_json::{Value, json, value::RawValue};
-use toolbooth_protocol::Amount;
+use toolbooth_protocol::{self as protocol, Amount};
 
 use super::commands;
 use crate::query::{Answer, QueryError, Tool};
@@ -20,11 +20,14 @@ const HINTS: [(&str, &str); 2] =
 pub(super) struct Functions {
     pub(super) shown: Vec<Function>,
     pub(super) left_out: usize,
+    /// The price of the cheapest one, if that is below the tool's.
+    pub(super) lowest_price: Option<Amount>,
 }
 
 pub(super) struct Function {
     pub(super) name: String,
     pub(super) description: String,
+    pub(super) price: Amount,
     pub(super) hints: Vec<&'static str>,
     /// The required ones first.
     pub(super) parameters: Vec<Parameter>,
@@ -43,14 +46,18 @@ pub(super) struct Parameter {
 
 impl Functions {
     pub(super) fn read(json: &RawValue, tool: &Tool, price: Amount) -> Answer<Self> {
-        let all: Vec<Value> = serde_json::from_str(json.get()).map_err(|_| QueryError::Internal)?;
-        let shown = all.iter().take(FUNCTIONS).map(|one| Function::read(one, tool, price));
-        Ok(Self { shown: shown.collect(), left_out: all.len().saturating_sub(FUNCTIONS) })
+        let all: Vec<protocol::Function> =
+            serde_json::from_str(json.get()).map_err(|_| QueryError::Internal)?;
+        let (lowest, left_out) =
+            (all.iter().map(|one| one.price(price)).min(), all.len().saturating_sub(FUNCTIONS));
+        let shown = all.into_iter().take(FUNCTIONS).map(|one| Function::read(one, tool, price));
+        Ok(Self { shown: shown.collect(), left_out, lowest_price: lowest.filter(|it| *it < price) })
     }
 }
 
 impl Function {
-    fn read(function: &Value, tool: &Tool, price: Amount) -> Self {
+    fn read(function: protocol::Function, tool: &Tool, price_per_call: Amount) -> Self {
+        let (price, function) = (function.price(price_per_call), &Value::Object(function.0));
         let name = text(&function["name"]);
         let mut parameters = parameters(&function["inputSchema"]);
         let required = parameters.iter().filter(|parameter| parameter.required);
@@ -65,6 +72,7 @@ impl Function {
             hints: hints.map(|(_, hint)| *hint).collect(),
             json: indented(function),
             name,
+            price,
             parameters,
             has_more_parameters,
         }
