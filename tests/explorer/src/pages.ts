@@ -37,7 +37,7 @@ story("a function with a price of its own shows that, on its page and in search"
 
   await visit(page, "/?q=stations");
   await sees(page, ".cards .price", /^\s*0.05 \w+\s*$/);
-  await visit(page, "/?category=science&max_price=0.05");
+  await visit(page, "/?category=science&price=0.05");
   await sees(page, ".cards .price", /0.05 \w+ to 0.25 /);
 });
 
