@@ -27,6 +27,8 @@ use self::{check::Verdict, split::Subschema};
 
 /// The most work that one check may take. [`cost`] says what a step is.
 const STEPS: u64 = 10_000_000;
+/// A check within this many steps takes less time than handing it to another thread would.
+const INLINE_STEPS: u64 = 200;
 /// Checks within this many steps have threads of their own, so that costly ones cannot delay them.
 const QUICK_STEPS: u64 = 20_000;
 /// Costly checks that may run or wait at once.
@@ -64,6 +66,9 @@ impl JsonSchema {
 
     /// Gives the arguments back if they fit.
     pub(crate) async fn check(self: &Arc<Self>, arguments: Value) -> Result<Value, Problem> {
+        if self.fits_at_once(&arguments) {
+            return Ok(arguments);
+        }
         let mut checked = self.check_on(&THREADS.quick, QUICK_STEPS, arguments).await?;
         if let (Verdict::TooCostly | Verdict::Unexplained, _) = checked {
             let busy = "too many large arguments are being checked: try again in a moment";
@@ -85,6 +90,9 @@ impl JsonSchema {
 
     /// Where a tool's result does not fit, if that is certain.
     pub(crate) async fn misfit(self: &Arc<Self>, result: Value) -> Option<String> {
+        if self.fits_at_once(&result) {
+            return None;
+        }
         let mut checked = self.check_on(&THREADS.quick, QUICK_STEPS, result).await.ok()?;
         if checked.0 == Verdict::TooCostly {
             checked = self.check_on(&THREADS.costly, STEPS, checked.1).await.ok()?;
@@ -110,6 +118,11 @@ impl JsonSchema {
     /// Whether it can be compiled. If not, every value passes.
     pub(crate) fn is_enforced(&self) -> bool {
         self.subschemas().is_some()
+    }
+
+    /// Whether the serving thread can tell that `value` fits. It never compiles the schema.
+    fn fits_at_once(&self, value: &Value) -> bool {
+        self.subschemas.get().is_some() && self.verdict(value, INLINE_STEPS) == Verdict::Valid
     }
 
     fn subschemas(&self) -> Option<&Arc<[Subschema]>> {
