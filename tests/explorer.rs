@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use tokio::{process::Command, time::timeout};
 use toolbooth_client::Signer;
 use toolbooth_protocol::{
-    Amount, Beat, Claim, Function, Hash, Registration, ToolDefinition, ToolId, ToolType, Voucher,
+    Amount, Beat, ChannelId, Claim, Function, Hash, Registration, ToolDefinition, ToolId, ToolType,
+    Voucher,
 };
 
-use crate::support::{DEADLINE, World, eventually, function, get, record, tokens};
+use crate::support::{DEADLINE, Service, World, eventually, function, get, record, tokens};
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/explorer");
 const DAY: u64 = 24 * 60 * 60;
@@ -19,14 +20,43 @@ const HOSTILE: &str = "\"'><img src=x onerror=alert(1)>\u{202e}gnp.exe\u{200b}";
 
 #[tokio::test]
 async fn people_can_browse_the_registry() {
-    assert!(Path::new(PROJECT).join("node_modules").exists(), "run `npm ci` in {PROJECT} first");
     let world = World::new().await;
-    let mut indexer = world.cli.spawn(&["index", "--listen", "127.0.0.1:0"]);
-    let url = indexer.next_line().await["indexer"].as_str().unwrap().to_owned();
+    let (_indexer, url) = start_indexer(&world).await;
 
     browse(&world, &url, "empty", json!({})).await;
     let tools = stock(&world).await;
     browse(&world, &url, "stocked", tools).await;
+}
+
+#[tokio::test]
+async fn an_open_page_follows_a_registry_whose_finality_lags() {
+    browse_alone(World::lagging().await, "following").await;
+}
+
+#[tokio::test]
+async fn an_open_page_tells_the_truth_through_outages() {
+    browse_alone(World::new().await, "outages").await;
+}
+
+#[tokio::test]
+async fn a_registry_whose_tools_are_all_silent_says_so() {
+    let world = World::new().await;
+    world.register(&record("sleepy")).await;
+    world.node.advance_time(2 * DAY as u32).await;
+    world.node.seal(true, None).await;
+    browse_alone(world, "silent").await;
+}
+
+async fn browse_alone(world: World, suite: &str) {
+    let (_indexer, url) = start_indexer(&world).await;
+    browse(&world, &url, suite, json!({})).await;
+}
+
+async fn start_indexer(world: &World) -> (Service, String) {
+    assert!(Path::new(PROJECT).join("node_modules").exists(), "run `npm ci` in {PROJECT} first");
+    let mut indexer = world.cli.spawn(&["index", "--listen", "127.0.0.1:0"]);
+    let url = indexer.next_line().await["indexer"].as_str().unwrap().to_owned();
+    (indexer, url)
 }
 
 /// Runs one file of browser tests, once the indexer has all that is finalized.
@@ -79,6 +109,8 @@ async fn stock(world: &World) -> Value {
     registry.update(creator, &first, &weather).await.unwrap();
     claim_eight_calls(world, weather.tool_id).await;
 
+    registry.close_channel(creator, ChannelId(1)).await.unwrap();
+
     let disguised = br#"{"tool_type":"native","gateway":"https://bank.example@thief.example/"}"#;
     json!({
         "weather": weather.tool_id,
@@ -99,10 +131,19 @@ fn with_schema(name: &str, description: &str, schema: Value) -> Function {
 fn weather(world: &World) -> ToolDefinition {
     let mut tool = record("weather");
     let city = json!({ "type": "string", "description": "Where to look" });
-    let schema = json!({ "properties": { "city": city, "at": { "type": ["integer", "null"] } }, "required": ["city"] });
-    tool.functions = vec![with_schema("get_forecast", "The chance of rain", schema)];
-    tool.functions.push(function("list_stations", "The places that are measured"));
-    tool.functions[1].set_own_price(Some(tokens("0.05")));
+    let units = json!({ "type": "array", "items": { "$ref": "#/$defs/Unit" } });
+    let unit = json!({ "$ref": "#/$defs/Unit", "default": "C" });
+    let schema = json!({
+        "properties": { "city": city, "at": { "type": ["integer", "null"] }, "unit": unit, "units": units },
+        "required": ["city"],
+        "$defs": { "Unit": { "type": "string", "enum": ["C", "F"] } },
+    });
+    let mut erase = function("erase_stations", "Forgets the places that are measured");
+    let mut forecast = with_schema("get_forecast", "The chance of rain", schema);
+    erase.0.insert("annotations".into(), json!({ "destructiveHint": true }));
+    erase.set_own_price(Some(tokens("0.05")));
+    forecast.0.insert("annotations".into(), json!({ "readOnlyHint": true }));
+    (tool.functions, tool.operator) = (vec![erase, forecast], Some(world.creator.address()));
     (tool.category, tool.capabilities) = ("Science".into(), vec!["forecast".into()]);
     (tool.price_per_call, tool.creator_wallet) = (tokens("1"), Some(world.stranger.address()));
     tool.gateway = Some("https://gateway.example".into());
@@ -130,6 +171,7 @@ fn hostile(world: &World) -> ToolDefinition {
 
 fn huge() -> ToolDefinition {
     let mut tool = record("huge");
+    tool.description = "מזג האוויר\u{200f} (2026) בכל עיר. ".repeat(100);
     tool.functions = vec![with_schema("big", "", json!({ "enum": vec![0; 10_000] }))];
     tool.functions.extend((0..204).map(|number| function(&format!("f{number}"), "")));
     tool

@@ -18,7 +18,7 @@ use std::{
 use axum::{
     Json, Router,
     extract::{FromRef, MatchedPath, Request, State},
-    http::{HeaderValue, Method, StatusCode, header},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
@@ -98,19 +98,28 @@ fn router(app: App, telemetry: Arc<Telemetry>) -> Router {
         .allow_headers(AllowHeaders::mirror_request())
         .max_age(Duration::from_secs(3600));
 
-    let no_route = "there is no such route: /openapi.json lists them";
     let no_method = "this route does not take that method";
     router
         .route("/openapi.json", get(move || std::future::ready(Json(&*document).into_response())))
         .route("/graphql", graphql::route())
         .merge(explorer::routes())
-        .fallback(move || async move { Problem::from(QueryError::NotFound(no_route.into())) })
+        .fallback(no_route)
         .method_not_allowed_fallback(move || async move {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", no_method)
         })
         .layer(middleware::from_fn_with_state(telemetry, bound_and_measure))
         .layer(cors)
         .with_state(app)
+}
+
+/// A browser gets a page, and any other client a problem.
+async fn no_route(headers: HeaderMap) -> Response {
+    let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    let detail = "there is no such route: /openapi.json lists them";
+    match accepted.is_some_and(|types| types.contains("text/html")) {
+        true => explorer::not_found(),
+        false => Problem::from(QueryError::NotFound(detail.into())).into_response(),
+    }
 }
 
 async fn bound_and_measure(

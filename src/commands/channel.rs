@@ -18,6 +18,9 @@ pub(crate) enum Channel {
         /// The tokens to deposit
         #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
         deposit: Amount,
+        /// Deposit nothing if the tool's price is above this many tokens
+        #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+        max_price: Option<Amount>,
     },
     /// Show the channels that you pay through
     List {
@@ -53,10 +56,10 @@ pub(crate) enum Channel {
 impl Channel {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let report = match self {
-            Self::Open { tool, deposit } => {
+            Self::Open { tool, deposit, max_price } => {
                 let agent = session.agent().await?;
                 let tool = tool.exact(&agent.registry().finalized().await?).await?;
-                let report = agent.open_channel(tool.state.id, deposit).await?;
+                let report = agent.open_channel_within(tool.state.id, deposit, max_price).await?;
                 warn_if_no_gateway(&tool);
                 report
             }

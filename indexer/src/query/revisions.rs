@@ -23,6 +23,9 @@ const UNVERSIONED: [&str; 9] = [
     "revision",
 ];
 
+/// Keys that the contract itself holds, and that are therefore sound in an invalid revision too.
+const TERMS: [&str; 3] = ["owner", "creator_wallet", "price_per_call"];
+
 /// One change of a tool's definition, functions, price, wallet or owner.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct Revision {
@@ -31,7 +34,8 @@ pub(crate) struct Revision {
     pub(crate) sequence: u64,
     pub(crate) block: u32,
     pub(crate) timestamp: u64,
-    /// How it differs from the revision before. The first differs from nothing.
+    /// How it differs from the revision before. The first differs from nothing. An invalid one
+    /// changes only its owner, wallet and price, and the next is compared with the last valid one.
     pub(crate) changes: Vec<FieldChange>,
     /// Why the record was unusable at this revision, if it was.
     pub(crate) invalid_reason: Option<String>,
@@ -59,11 +63,23 @@ impl Queries {
             .push(" ORDER BY revision DESC LIMIT ?")
             .bind(limit + 1);
         let mut rows: Vec<RevisionRow> = select.all(&mut connection).await?;
-        let sequences: Vec<u64> = rows.iter().map(|row| row.listing).collect();
+        // The oldest row is what the page's last revision is compared with, and may be invalid.
+        let last_valid = "SELECT revisions.* FROM revisions \
+            JOIN listings ON listings.sequence = listing \
+            WHERE invalid_reason IS NULL AND revisions.tool = ? AND revision < ? \
+            ORDER BY revision DESC LIMIT 1";
+        let oldest = rows.last().map_or(0, |row| row.revision.0);
+        let last_valid = Sql::new(last_valid).bind(tool.position).bind(oldest);
+        let last_valid: Vec<RevisionRow> = last_valid.all(&mut connection).await?;
+        let sequences: Vec<u64> = rows.iter().chain(&last_valid).map(|row| row.listing).collect();
         let listings = StoredListing::load(&mut connection, &sequences).await?;
 
-        // The row that is cut is what the page's last revision is compared with.
-        let records: Vec<_> = rows.iter().map(|row| fields(row, &listings[&row.listing])).collect();
+        let (mut known, mut records) = (Map::new(), Vec::new());
+        for row in rows.iter().chain(&last_valid).rev() {
+            known.extend(fields(row, &listings[&row.listing]));
+            records.push(known.clone());
+        }
+        records.reverse();
         let next_cursor = cut(&mut rows, limit, LIST, |row| row.revision.0);
         let revision = |(index, row): (usize, &RevisionRow)| Revision {
             revision: row.revision.0,
@@ -83,7 +99,10 @@ fn fields(row: &RevisionRow, stored: &StoredListing) -> Map<String, Value> {
     record.creator_wallet = row.wallet;
     record.price_per_call = row.price;
     let Value::Object(mut fields) = json!(record) else { unreachable!("a record is an object") };
-    fields.retain(|key, _| !UNVERSIONED.contains(&key.as_str()));
+    fields.retain(|key, _| match stored.verdict.invalid_reason {
+        Some(_) => TERMS.contains(&key.as_str()),
+        None => !UNVERSIONED.contains(&key.as_str()),
+    });
     fields
 }
 

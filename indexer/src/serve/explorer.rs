@@ -8,6 +8,8 @@ mod commands;
 mod creator;
 mod form;
 mod functions;
+mod pager;
+mod parameters;
 mod search;
 mod show;
 mod site;
@@ -48,6 +50,11 @@ pub(super) fn routes() -> Router<App> {
         .route("/creators/{address}", get(creator::page))
         .route("/tools/{id}", get(tool::page))
         .merge(assets::routes())
+}
+
+/// The page for an address that has none.
+pub(super) fn not_found() -> Response {
+    Failure::from(QueryError::NotFound("no page has this address".into())).into_response()
 }
 
 fn render(status: StatusCode, page: &impl Template) -> Response {

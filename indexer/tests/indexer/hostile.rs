@@ -126,6 +126,11 @@ async fn an_update_can_spoil_a_record_and_mend_it(database: &Database) -> Result
     assert_eq!(stack.names("q=tool").await?, ["tool"]);
     assert_eq!(stack.names("status=invalid").await?, [""; 0]);
     assert_eq!(stack.tool(id).await?["invalid_reason"], Value::Null);
+    for limit in [1, 20] {
+        let page = stack.get(&format!("/v1/tools/{id}/revisions?limit={limit}")).await?;
+        let later = page["items"].as_array().unwrap().iter().take(2);
+        later.for_each(|it| assert_eq!(it["changes"].as_array().map(Vec::len), Some(0), "{it}"));
+    }
     Ok(())
 }
 

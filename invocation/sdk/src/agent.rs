@@ -186,12 +186,22 @@ impl Agent {
     /// Opens a channel for `tool`, or finishes an opening that was interrupted. It stays open until
     /// it is asked to close. The caps and the tool's pin hold, but nobody is asked.
     pub async fn open_channel(&self, tool: ToolId, deposit: Amount) -> Result<ChannelReport> {
-        self.deposit(tool, None, deposit).await
+        self.open_channel_within(tool, deposit, None).await
+    }
+
+    /// As [`open_channel`](Self::open_channel), unless the tool's price is above `max_price`.
+    pub async fn open_channel_within(
+        &self,
+        tool: ToolId,
+        deposit: Amount,
+        max_price: Option<Amount>,
+    ) -> Result<ChannelReport> {
+        self.deposit(tool, None, deposit, max_price).await
     }
 
     /// Adds to an open channel, or finishes a top-up that was interrupted.
     pub async fn top_up(&self, id: ChannelId, amount: Amount) -> Result<ChannelReport> {
-        self.deposit(status::own_channel(&self.cx, id).await?.tool, Some(id), amount).await
+        self.deposit(status::own_channel(&self.cx, id).await?.tool, Some(id), amount, None).await
     }
 
     async fn deposit(
@@ -199,8 +209,9 @@ impl Agent {
         tool: ToolId,
         channel: Option<ChannelId>,
         amount: Amount,
+        max_price: Option<Amount>,
     ) -> Result<ChannelReport> {
-        let permit = permit_payment(&self.cx, &self.cache, tool, None);
+        let permit = permit_payment(&self.cx, &self.cache, tool, max_price);
         let id = self.deposits.for_owner(tool, channel, amount, permit).await?;
         status::report(&self.cx, &status::own_channel(&self.cx, id).await?)
     }

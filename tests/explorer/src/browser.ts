@@ -1,9 +1,11 @@
 // One Chromium for all the stories, and what each of them is held to.
 
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
 import { after, test } from "node:test";
+import { promisify } from "node:util";
 
 import { type BrowserContextOptions, type Locator, type Page, chromium } from "playwright-core";
 
@@ -17,6 +19,9 @@ interface Stack {
 }
 
 export const stack = JSON.parse(process.argv[2] ?? "") as Stack;
+
+/** Runs the command, as the tools' owner unless the words name another signer. */
+export const toolbooth = (...words: string[]) => promisify(execFile)(stack.command, words);
 
 /** Far beyond what anything should take, even on a busy machine. */
 const DEADLINE_MS = 90_000;
@@ -50,7 +55,7 @@ export function story(name: string, steps: (page: Page) => Promise<void>, option
     context.setDefaultTimeout(DEADLINE_MS);
     const problems: string[] = [];
     await context.route(
-      (url) => url.origin !== stack.url,
+      (url) => url.origin !== (options.baseURL ?? stack.url),
       (route) => {
         problems.push(`a request to ${route.request().url()}`);
         return route.abort();

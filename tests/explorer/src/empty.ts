@@ -6,7 +6,7 @@ import { sees, stack, story, visit } from "./browser.js";
 
 story("each empty page says what would fill it", async (page) => {
   await visit(page, "/");
-  await sees(page, "#results", "toolbooth register");
+  await sees(page, "#results", "toolbooth gateway add");
   await sees(page, "#news", "Nothing lately");
   await visit(page, "/creators");
   await sees(page, "main", "Nobody has been paid yet");
@@ -18,7 +18,7 @@ story("each empty page says what would fill it", async (page) => {
 story(
   "a wrong link gets a real error, and a way on",
   async (page) => {
-    for (const path of ["/tools/weather", "/tools/%FF", "/creators/nobody"]) {
+    for (const path of ["/tools/weather", "/tools/%FF", "/creators/nobody", "/tool/7", "/tools/"]) {
       await visit(page, path, 404);
     }
     await visit(page, "/creators?cursor=nonsense", 400);

@@ -5,7 +5,8 @@ import { sees, stack, story, texts, visit } from "./browser.js";
 
 const { hostile, disguised } = stack.tools;
 const NAME = `"'><img src=x onerror=alert(1)>[U+202E]gnp.exe[U+200B]`;
-const HIDDEN = /\p{Cf}|(?![\n\t])\p{Cc}/u;
+/** One tool's Hebrew has a right-to-left mark, which is kept. */
+const HIDDEN = /(?!\u200f)\p{Cf}|(?![\n\t])\p{Cc}/u;
 
 story("a stranger's text is only text, on every page", async (page) => {
   const typed = `/?q=${encodeURIComponent('"><img src=x> onerror')}`;

@@ -1,16 +1,14 @@
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
-import { promisify } from "node:util";
 
-import { sees, stack, story, texts, visit } from "./browser.js";
+import { sees, stack, story, texts, toolbooth, visit } from "./browser.js";
 
 const { weather } = stack.tools;
-const toolbooth = (...words: string[]) => promisify(execFile)(stack.command, words);
 
 story("activity and totals follow the chain, and can be paused", async (page) => {
   await visit(page, "/");
   await sees(page, "#news li", /weather\s+2 \w+\s+8 calls claimed/);
   await sees(page, "#news li", /weather\s+5 \w+\s+Channel opened/);
+  await sees(page, "#news li", /weather\s+3 \w+\s+Refunded/);
   await sees(page, "#feed", "Live");
   await page.locator("#news a", { hasText: "weather" }).first().focus();
 

@@ -47,6 +47,30 @@ story("a slow answer does not replace a later one", async (page) => {
   assert.deepEqual(await names(page), ["weather"]);
 });
 
+story("the focus stays on a facet's choice, however fast it moves", async (page) => {
+  await visit(page, "/");
+  await page.locator("#facet-category input").first().focus();
+  await page.keyboard.press("ArrowDown");
+  await page.keyboard.press("ArrowDown");
+  const chosen = await page.locator(":focus").inputValue();
+  await page.waitForURL((url) => url.searchParams.get("category") === chosen);
+  assert.equal(await page.locator(":focus:checked").inputValue(), chosen);
+});
+
+story("the list matches the address after going back past the skip link", async (page) => {
+  await visit(page, "/?q=rain");
+  await page.keyboard.press("Tab");
+  await page.keyboard.press("Enter");
+  await page.waitForURL(/#main/);
+  await page.getByRole("searchbox").fill("filler");
+  await sees(page, "#count", "22 tools");
+  await page.evaluate(() => {
+    history.back();
+  });
+  await sees(page, "#count", /^1 tool$/);
+  assert.equal(await page.getByRole("searchbox").inputValue(), "rain");
+});
+
 story("the keyboard alone gets from the front page to a tool", async (page) => {
   await visit(page, "/");
   await page.keyboard.press("Tab");
@@ -74,6 +98,10 @@ story(
     await page.route("/?q=*", (route) => route.abort());
     await page.getByRole("searchbox").fill("rain");
     await sees(page, "#notice", "The indexer is not answering");
+    assert.equal(await page.locator("#results").isVisible(), false);
+    await page.unroute("/?q=*");
+    await sees(page, "#results .cards", "weather");
+    assert.equal(await page.locator("#notice").innerText(), "");
   },
   { expected: /status of 400|ERR_FAILED/ },
 );
@@ -85,11 +113,16 @@ story(
     await page.getByRole("searchbox").fill("filler");
     await page.getByLabel("Order").selectOption("name");
     await page.getByRole("radio", { name: "testing" }).check();
-    await page.getByRole("button", { name: "Search" }).click();
+    await page.getByRole("button", { name: "Sort" }).click();
     await page.waitForURL(/category=testing/);
+    await sees(page, ".pager", "1 to 20");
     await page.getByRole("link", { name: "Next page" }).click();
     await page.waitForURL(/cursor=/);
     assert.deepEqual(await names(page), ["filler-21", "filler-22"]);
+    await sees(page, ".pager", "21 to 22");
+    await page.getByRole("link", { name: "Previous page" }).click();
+    await sees(page, ".pager", /^\s*1 to 20/);
+    assert.equal((await names(page))[0], "filler-01");
   },
   { javaScriptEnabled: false },
 );

@@ -89,6 +89,7 @@ impl ShownEvent {
         match (&*self.kind, status, self.calls) {
             ("status_changed", Some(status), _) => format!("Now {status}"),
             ("claimed", _, Some(calls)) => format!("{} claimed", show::count(calls, "call")),
+            ("channel_closed", ..) => "Refunded, as its channel closed".into(),
             _ => NEWS.iter().find(|(kind, _)| *kind == self.kind).map_or("", |news| news.1).into(),
         }
     }

@@ -1,6 +1,7 @@
 //! A wallet's daily earnings, as the bars of a chart. Places and sizes are percentages.
 
 use alloy_primitives::U256;
+use toolbooth_protocol::Amount;
 
 use crate::{
     query::{Answer, DayFilter, Paging, Queries, calendar},
@@ -13,13 +14,17 @@ pub(super) const SPANS: [u16; 3] = [30, 90, 365];
 const FILL: f64 = 0.72;
 /// So that the smallest payment still shows.
 const LEAST_HEIGHT: f64 = 1.0;
+/// Each is a thousandth of the one before.
+const UNITS: [&str; 7] = ["", "milli-", "micro-", "nano-", "pico-", "femto-", "atto-"];
 
 pub(super) struct Chart {
     pub(super) days: u16,
     pub(super) first_day: String,
     pub(super) last_day: String,
-    /// The amounts at the top of the axis and half-way up.
+    /// The amounts at the top of the axis and half-way up, in `unit`.
     pub(super) marks: [U256; 2],
+    /// The prefix of the token's symbol, such as `micro-`.
+    pub(super) unit: &'static str,
     pub(super) total: U256,
     pub(super) bar_width: f64,
     /// One for each day with a payment, the latest first.
@@ -46,8 +51,13 @@ impl Chart {
         let rows = queries.daily_earnings(&filter, &paging).await?.items;
 
         let amounts = rows.iter().map(|row| row.sums.creator_share.parse().unwrap_or_default());
-        let amounts: Vec<U256> = amounts.collect();
-        let top = round_up(amounts.iter().copied().max().unwrap_or_default());
+        let (amounts, token): (Vec<U256>, _) = (amounts.collect(), U256::from(Amount::TOKEN.0));
+        let top = round_up(amounts.iter().copied().max().unwrap_or(token));
+        // The first unit of which the top is at least a hundredth.
+        let scale = |step: usize| U256::from(1000).pow(U256::from(step));
+        let step = (0..UNITS.len())
+            .find(|step| top.saturating_mul(scale(*step)) >= token / U256::from(100));
+        let step = step.unwrap_or_default();
         let day_width = 100.0 / f64::from(days);
         let bars = rows.into_iter().zip(&amounts).map(|(row, &earned)| {
             let place = calendar::parse_date(&row.day).unwrap_or(first) - first;
@@ -62,7 +72,8 @@ impl Chart {
         Ok(Self {
             bars: bars.collect(),
             bar_width: day_width * FILL,
-            marks: [top, top / U256::from(2)],
+            marks: [top, top / U256::from(2)].map(|mark| mark * scale(step)),
+            unit: UNITS[step],
             total: amounts.into_iter().fold(U256::ZERO, U256::saturating_add),
             days,
             first_day,

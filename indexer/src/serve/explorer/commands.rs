@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 use toolbooth_protocol::Amount;
 
-use super::{functions::Function, show, text::is_hidden};
+use super::{functions::Functions, show, text::is_hidden};
 use crate::query::Tool;
 
 /// The calls that the suggested deposit pays for.
@@ -14,23 +14,44 @@ pub(super) struct Command {
     pub(super) line: String,
 }
 
-pub(super) fn of_tool(tool: &Tool, price: Amount, first: Option<&Function>) -> Vec<Command> {
+pub(super) fn of_tool(tool: &Tool, price: Amount, functions: &Functions) -> Vec<Command> {
     let id = &tool.tool_id;
     let command = |purpose: &str, line| Command { purpose: purpose.into(), line };
-    let call = match first {
-        Some(function) => function.command.clone(),
+    let (cost, call) = match functions.harmless() {
+        Some(function) => {
+            // With no channel, a call that is not free is paid directly, and so in full.
+            let cost = if function.price.is_zero() { Amount::ZERO } else { price };
+            (cost, call(tool, cost, &function.name, function.arguments.clone()))
+        }
         // An API that lists no functions has one, called `call`.
-        None if tool.tool_type == "api" => call(tool, price, "call", Map::new()),
-        None => call(tool, price, "FUNCTION", Map::new()),
+        None if tool.tool_type == "api" && functions.shown.is_empty() => {
+            (price, call(tool, price, "call", Map::new()))
+        }
+        None => (price, call(tool, price, "FUNCTION", Map::new())),
     };
+    let cost = match cost {
+        Amount::ZERO => "It is free.".into(),
+        cost => {
+            format!("It costs {} tokens, and the chain's fee for one transaction.", cost.tokens())
+        }
+    };
+    // A gateway takes vouchers only for a tool that names it as the operator.
+    let takes_vouchers = is_callable(tool) && tool.operator.is_some();
     let deposit = price.0.checked_mul(CHANNEL_CALLS).map(Amount);
-    let deposit = deposit.filter(|deposit| !deposit.is_zero() && is_callable(tool));
+    let deposit = deposit.filter(|deposit| !deposit.is_zero() && takes_vouchers);
 
     let commands = [
-        call.map(|line| command("Call it, with your own arguments", line)),
+        call.map(|line| command(&format!("Call it, with your own arguments. {cost}"), line)),
         deposit.map(|deposit| {
-            let purpose = format!("Deposit for {CHANNEL_CALLS} calls, and save a fee on each");
-            command(&purpose, format!("toolbooth channel open {id} --deposit {}", deposit.tokens()))
+            let purpose = format!(
+                "Deposit for {CHANNEL_CALLS} calls, which then pay no fee. Opening and closing the \
+                 channel cost three fees, and you get the rest back."
+            );
+            let (deposit, cap) = (deposit.tokens(), price.tokens());
+            command(
+                &purpose,
+                format!("toolbooth channel open {id} --deposit {deposit} --max-price {cap}"),
+            )
         }),
         Some(command("Read its record from the chain", format!("toolbooth show {id}"))),
     ];
@@ -52,7 +73,7 @@ pub(super) fn call(
         false => [&[function], &options[..]].concat(),
     };
     let plain =
-        words.iter().flat_map(|word| word.chars()).all(|c| !c.is_control() && !is_hidden(c));
+        words.iter().flat_map(|word| word.chars()).all(|c| !c.is_control() && !is_hidden(c, false));
     let words = shlex::try_join(words).ok().filter(|_| plain && is_callable(tool))?;
     Some(format!("toolbooth call {} {words}", tool.tool_id))
 }

@@ -1,13 +1,14 @@
 //! Creators. An address can own tools, be the wallet that tools pay, or both.
 
-use std::collections::BTreeSet;
-
+use alloy_primitives::U256;
 use askama::Template;
 use axum::{extract::State, http::StatusCode};
 use toolbooth_protocol::Account;
 
 use super::{
-    Reply, assets,
+    Reply,
+    activity::ActivitySummary,
+    assets,
     chart::{Chart, SPANS},
     form::{Form, Segment},
     render, show,
@@ -18,6 +19,8 @@ use crate::query::{
 };
 
 const ROWS: i64 = 20;
+/// Best-selling tools that a page sums up.
+const SALES: usize = 100;
 
 #[derive(Template)]
 #[template(path = "creators.html")]
@@ -35,6 +38,8 @@ struct CreatorPage {
     address: String,
     tools: Page<Tool>,
     tool_count: u32,
+    /// Its tools that have been paid for, the best-selling first.
+    sales: Vec<Tool>,
     /// Those of the address, or else of the wallet that its best-selling tool pays.
     earnings: Option<(CreatorEarnings, Chart)>,
 }
@@ -57,7 +62,11 @@ pub(super) async fn page(
     let (owner, status) = (Some(address.clone()), Some("any".into()));
     let owned = ToolFilter { owner, status, ..ToolFilter::default() };
 
-    let earnings = match earnings(&queries, &address, &owned).await? {
+    let best = Paging { limit: Some(SALES as i64), cursor: None };
+    let mut sales = queries.tools(&owned, &best).await?.items;
+    sales.retain(|tool| tool.stats.payments > 0);
+
+    let earnings = match earnings(&queries, &address, sales.first()).await? {
         Some(earnings) => {
             let span = SPANS.into_iter().find(|days| days.to_string() == form.get("days"));
             let days = span.unwrap_or(SPANS[0]);
@@ -68,17 +77,19 @@ pub(super) async fn page(
     };
     let tools = queries.tools(&owned, &form.paging("cursor", ROWS)).await?;
     let tool_count = queries.facets(&owned).await?.total;
-    Ok(render(StatusCode::OK, &CreatorPage { site, form, address, tools, tool_count, earnings }))
+    Ok(render(
+        StatusCode::OK,
+        &CreatorPage { site, form, address, tools, tool_count, sales, earnings },
+    ))
 }
 
 async fn earnings(
     queries: &Queries,
     address: &str,
-    owned: &ToolFilter,
+    best: Option<&Tool>,
 ) -> Answer<Option<CreatorEarnings>> {
     let one = Paging { limit: Some(1), cursor: None };
-    let best = queries.tools(owned, &one).await?.items.pop();
-    let payee = best.filter(|tool| tool.stats.payments > 0).and_then(|tool| tool.creator_wallet);
+    let payee = best.and_then(|tool| tool.creator_wallet.clone());
     for wallet in [address.into()].into_iter().chain(payee) {
         let mut found = queries.earnings(&CreatorFilter { wallet: Some(wallet) }, &one).await?;
         if let Some(earnings) = found.items.pop() {
@@ -89,10 +100,8 @@ async fn earnings(
 }
 
 impl CreatorPage {
-    /// The wallets that the listed tools pay, but for this address and the one in the chart.
-    fn other_wallets(&self) -> BTreeSet<&String> {
-        let charted = self.earnings.as_ref().map(|(earnings, _)| &earnings.wallet);
-        let wallets = self.tools.items.iter().filter_map(|tool| tool.creator_wallet.as_ref());
-        wallets.filter(|&wallet| *wallet != self.address && Some(wallet) != charted).collect()
+    fn volume(&self) -> U256 {
+        let volumes = self.sales.iter().map(|tool| tool.stats.volume.parse().unwrap_or_default());
+        volumes.fold(U256::ZERO, U256::saturating_add)
     }
 }

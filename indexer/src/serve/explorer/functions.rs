@@ -1,11 +1,14 @@
 //! A tool's functions, read from schemas that may hold anything.
 
-use std::{collections::HashSet, io::Cursor};
+use std::io::Cursor;
 
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Map, Value, value::RawValue};
 use toolbooth_protocol::{self as protocol, Amount};
 
-use super::commands;
+use super::{
+    commands,
+    parameters::{self, Parameter},
+};
 use crate::query::{Answer, QueryError, Tool};
 
 /// Markup is many times the size of the JSON that it shows. Past these, a page points to the API.
@@ -16,6 +19,15 @@ const SCHEMA_BYTES: usize = 16 * 1024;
 /// What a function says of itself, and how that is shown.
 const HINTS: [(&str, &str); 2] =
     [("readOnlyHint", "read-only"), ("destructiveHint", "destructive")];
+
+/// What a function says that it does, the most harmless first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Effect {
+    Reads,
+    Adds,
+    Unknown,
+    Destroys,
+}
 
 pub(super) struct Functions {
     pub(super) shown: Vec<Function>,
@@ -34,14 +46,10 @@ pub(super) struct Function {
     pub(super) has_more_parameters: bool,
     /// The whole function as indented JSON.
     pub(super) json: Option<String>,
+    /// A blank for each argument that it requires.
+    pub(super) arguments: Map<String, Value>,
     pub(super) command: Option<String>,
-}
-
-pub(super) struct Parameter {
-    pub(super) name: String,
-    pub(super) kind: String,
-    pub(super) required: bool,
-    pub(super) description: String,
+    effect: Effect,
 }
 
 impl Functions {
@@ -53,67 +61,48 @@ impl Functions {
         let shown = all.into_iter().take(FUNCTIONS).map(|one| Function::read(one, tool, price));
         Ok(Self { shown: shown.collect(), left_out, lowest_price: lowest.filter(|it| *it < price) })
     }
+
+    /// The one to try first. Among several, it must say that it does no harm.
+    pub(super) fn harmless(&self) -> Option<&Function> {
+        let worst = if self.shown.len() == 1 { Effect::Unknown } else { Effect::Adds };
+        self.shown.iter().filter(|one| one.effect <= worst).min_by_key(|one| one.effect)
+    }
 }
 
 impl Function {
     fn read(function: protocol::Function, tool: &Tool, price_per_call: Amount) -> Self {
+        let (name, description) = (function.name().to_owned(), function.description().to_owned());
         let (price, function) = (function.price(price_per_call), &Value::Object(function.0));
-        let name = text(&function["name"]);
-        let mut parameters = parameters(&function["inputSchema"]);
-        let required = parameters.iter().filter(|parameter| parameter.required);
-        let arguments = required.map(|one| (one.name.clone(), blank(&one.kind))).collect();
-        let has_more_parameters = parameters.len() > PARAMETERS;
-        parameters.truncate(PARAMETERS);
+        let (schema, annotations) = (&function["inputSchema"], &function["annotations"]);
+        let all = parameters::arguments(schema);
+        let required = all.iter().filter(|(.., required)| *required);
+        let arguments =
+            required.map(|(name, one, _)| ((*name).clone(), parameters::blank(schema, one)));
+        let arguments = Map::from_iter(arguments);
 
-        let hints = HINTS.iter().filter(|(key, _)| function["annotations"][key] == true);
+        let effect = match HINTS.map(|(key, _)| annotations[key].as_bool()) {
+            [_, Some(true)] => Effect::Destroys,
+            [Some(true), _] => Effect::Reads,
+            [_, Some(false)] => Effect::Adds,
+            _ => Effect::Unknown,
+        };
+        let hints = HINTS.iter().filter(|(key, _)| annotations[key] == true);
         Self {
-            command: commands::call(tool, price, &name, arguments),
-            description: text(&function["description"]),
+            command: commands::call(tool, price, &name, arguments.clone()),
             hints: hints.map(|(_, hint)| *hint).collect(),
+            has_more_parameters: all.len() > PARAMETERS,
+            parameters: all
+                .into_iter()
+                .take(PARAMETERS)
+                .map(|one| Parameter::read(schema, one))
+                .collect(),
             json: indented(function),
             name,
+            description,
             price,
-            parameters,
-            has_more_parameters,
+            arguments,
+            effect,
         }
-    }
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
-}
-
-fn parameters(schema: &Value) -> Vec<Parameter> {
-    let required = schema["required"].as_array().into_iter().flatten();
-    let required: HashSet<_> = required.filter_map(Value::as_str).collect();
-    let parameter = |(name, schema): (&String, &Value)| Parameter {
-        name: name.clone(),
-        kind: kind(schema),
-        required: required.contains(name.as_str()),
-        description: text(&schema["description"]),
-    };
-    let mut all =
-        Vec::from_iter(schema["properties"].as_object().into_iter().flatten().map(parameter));
-    all.sort_by_key(|parameter| !parameter.required);
-    all
-}
-
-/// Such as `string`, or `integer | null`.
-fn kind(schema: &Value) -> String {
-    let choices = ["type", "anyOf", "oneOf"].into_iter().find_map(|key| schema[key].as_array());
-    let choices = choices.map_or(std::slice::from_ref(schema), Vec::as_slice);
-    let names = choices.iter().map(|one| one.as_str().or(one["type"].as_str()).unwrap_or("any"));
-    names.collect::<Vec<_>>().join(" | ")
-}
-
-/// A value to fill in. A schema's own examples and defaults are a stranger's choice of arguments.
-fn blank(kind: &str) -> Value {
-    match kind.split(' ').next() {
-        Some("integer" | "number") => json!(0),
-        Some("boolean") => json!(false),
-        Some("array") => json!([]),
-        Some("object") => json!({}),
-        _ => json!(""),
     }
 }
 

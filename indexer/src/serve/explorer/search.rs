@@ -176,8 +176,17 @@ impl SearchPage {
         self.form.get("sort") == order
     }
 
-    fn is_filtered(&self) -> bool {
-        let names = FACETS.iter().map(|facet| facet.name);
-        names.chain(["price", "callable"]).any(|name| !self.form.get(name).is_empty())
+    /// The filters in force, in words.
+    fn filters(&self) -> Vec<String> {
+        let facets = FACETS.iter().filter_map(|facet| {
+            Some(format!("{}: {}", facet.title, (facet.label)(&self.form.given(facet.name)?)))
+        });
+        let symbol = &self.site.status.token_symbol;
+        let price = self.form.given("price").map(|price| format!("At most {price} {symbol}"));
+        let callable = self.form.given("callable").map(|value| match &*value {
+            "false" => "Not callable now".into(),
+            _ => "Callable now".into(),
+        });
+        facets.chain(price).chain(callable).collect()
     }
 }

@@ -7,8 +7,8 @@ use crate::query::{Answer, Queries, Status};
 
 /// Pages warn when the indexer is more blocks behind than this.
 const STALE_BLOCKS: u32 = 32;
-/// Or when it has heard from no node for this many seconds.
-const STALE_SECS: u64 = 120;
+/// Or when it has heard from no node for this many seconds. It asks a quiet one every ten.
+const STALE_SECS: u64 = 30;
 
 pub(super) struct Site {
     pub(super) status: Status,
@@ -25,15 +25,19 @@ impl Site {
         Ok(Self { now: clock.max(status.chain_time), unheard_for, status })
     }
 
+    /// Whether it has too little of the chain for its totals and lists to mean anything.
+    pub(super) fn is_catching_up(&self) -> bool {
+        self.status.sequence == 0 || self.status.lag_blocks > STALE_BLOCKS
+    }
+
     /// Why the page may be out of date.
     pub(super) fn staleness(&self) -> Option<String> {
-        if self.status.lag_blocks > STALE_BLOCKS {
-            let lag = show::count(self.status.lag_blocks, "block");
-            return Some(format!("The indexer is {lag} behind the chain."));
+        if self.unheard_for > STALE_SECS && self.status.node_seen_at > 0 {
+            let silence = show::duration(self.unheard_for);
+            return Some(format!("The indexer has not heard from its node for {silence}."));
         }
-        let silence = show::duration(self.unheard_for);
-        (self.unheard_for > STALE_SECS && self.status.node_seen_at > 0)
-            .then(|| format!("The indexer has not heard from its node for {silence}."))
+        let lag = show::count(self.status.lag_blocks, "block");
+        self.is_catching_up().then(|| format!("The indexer is catching up, with {lag} to go."))
     }
 
     /// `just now`, `5 minutes ago` or `in 23 hours`.

@@ -13,7 +13,7 @@ pub(super) struct Visible;
 impl Escaper for Visible {
     fn write_escaped_str<W: Write>(&self, mut page: W, text: &str) -> fmt::Result {
         let mut written = 0;
-        for (at, hidden) in text.char_indices().filter(|&(_, c)| is_hidden(c)) {
+        for (at, hidden) in text.char_indices().filter(|&(_, c)| is_hidden(c, true)) {
             Html.write_escaped_str(&mut page, &text[written..at])?;
             write!(page, "[U+{:04X}]", u32::from(hidden))?;
             written = at + hidden.len_utf8();
@@ -22,11 +22,14 @@ impl Escaper for Visible {
     }
 }
 
-pub(super) fn is_hidden(c: char) -> bool {
+/// A command is held to more than text `in_prose` is, since it is run and not only read.
+pub(super) fn is_hidden(c: char, in_prose: bool) -> bool {
     match c {
         ' '..='~' | '\t' | '\n' | '\r' => false,
         // Persian, the Indic scripts and emoji are spelt with these joiners and selectors.
         '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}' => false,
+        // Right-to-left text is set with these marks. They act as one letter does, and override nothing.
+        '\u{200e}' | '\u{200f}' | '\u{61c}' => !in_prose,
         '\u{2028}' | '\u{2029}' => true,
         _ => c.is_control() || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c),
     }

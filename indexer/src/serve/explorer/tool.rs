@@ -61,7 +61,7 @@ pub(super) async fn page(
         payments: queries.payments(&paid, &form.paging("payments", ROWS)).await?,
         channels: queries.channels(&deposits, &form.paging("channels", ROWS)).await?,
         revisions: queries.revisions(&id, &form.paging("revisions", ROWS)).await?,
-        commands: commands::of_tool(&tool, price, functions.shown.first()),
+        commands: commands::of_tool(&tool, price, &functions),
         split: price.split(),
         functions,
         form,
