@@ -1,6 +1,7 @@
 //! `toolbooth mcp`, through the official TypeScript client.
 
 mod prices;
+mod search;
 mod timeouts;
 
 use serde_json::{Value, json};
@@ -178,7 +179,7 @@ async fn a_model_s_slips_cost_nothing_and_a_failed_call_is_paid_once() {
     assert_eq!(failed["content"], json!(content));
     assert_eq!((&failed["isError"], &failed["_meta"]), (&json!(true), &Value::Null));
     shop.mock.set(Conduct::Answer);
-    assert_eq!(client.call("call", &call).await["structuredContent"], json!({ "run": 2 }));
+    assert_eq!(client.call("call", &call).await["structuredContent"]["run"], 2);
     assert_eq!(shop.state().await.volume, tokens("1"));
 }
 
@@ -196,7 +197,8 @@ async fn a_creator_s_text_is_marked_cleaned_and_cut_to_size() {
     wordy.functions.push(function("huge".into(), 30_000));
     let tool = world.register(&wordy).await.id;
     let indexer = indexer_of(json!([{ "tool_id": tool, "matched_function": "huge" }])).await;
-    let mut client = McpClient::start(&world.buyer(), &["--indexer", &indexer]).await;
+    let cli = world.buyer();
+    let mut client = McpClient::start(&cli, &["--indexer", &indexer]).await;
 
     let found = client.read("search", json!({ "query": "words" })).await;
     let described = client.read("describe", json!({ "tool": tool })).await;

@@ -66,7 +66,9 @@ async fn a_cancelled_call_goes_on_and_its_repeats_share_it() {
     let mut receipts = Vec::new();
     for (name, arguments) in [(function.as_str(), &hello), ("call", &call), ("call", &by_name)] {
         let mut result = client.call(name, arguments).await;
-        assert_eq!(result["structuredContent"], json!({ "run": 1 }));
+        assert_eq!(result["structuredContent"]["run"], 1);
+        let notices = result["structuredContent"]["toolbooth/notices"].to_string();
+        assert!(notices.contains("paid 1 tokens") && notices.contains("nothing more"), "{notices}");
         assert!(is_shared(&result), "{result}");
         receipts.push(result["_meta"]["toolbooth/receipt"].take());
     }
@@ -76,10 +78,10 @@ async fn a_cancelled_call_goes_on_and_its_repeats_share_it() {
     let mut again = call.clone();
     again["again"] = true.into();
     let bought = client.watch("call", &again).await;
-    assert_eq!(bought["structuredContent"], json!({ "run": 2 }));
+    assert_eq!(bought["structuredContent"]["run"], 2);
     assert!(!is_shared(&bought));
     assert!(bought["progress"].to_string().contains("to become final"), "{bought}");
 
     let mut another_client = McpClient::start(&cli, &[]).await;
-    assert_eq!(another_client.read("call", call).await, json!({ "run": 3 }));
+    assert_eq!(another_client.read("call", call).await["run"], 3);
 }

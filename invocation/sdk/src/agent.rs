@@ -37,7 +37,7 @@ use self::{
     gateway::GatewayClient,
     options::{CallOptions, Options},
     payer::direct::Prepaid,
-    permit::{may_repeat, permit_call, permit_payment},
+    permit::{could_call, may_repeat, permit_call, permit_payment},
     purchase::Purchases,
     reports::{Balance, ChannelReport, Quote},
 };
@@ -152,6 +152,16 @@ impl Agent {
             };
             cached = fresh;
         }
+    }
+
+    /// Whether its policy and keys leave any way to call the tool, as it was last read.
+    pub(crate) async fn could_call(
+        &self,
+        tool: ToolId,
+        function: Option<&str>,
+        options: &CallOptions,
+    ) -> Result<bool> {
+        could_call(&self.cx, &*self.cache.recall(&self.cx, tool).await?, function, options)
     }
 
     async fn attempt(&self, call: Call<'_>) -> Result<Answer> {

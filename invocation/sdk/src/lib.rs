@@ -37,7 +37,7 @@ pub use policy::{
 };
 pub use set::{Document, ToolSchema, ToolSet, ToolSetBuilder};
 pub use tool::{
-    FailureKind, Format, Guarded, Outcome, Tool, ToolCall, ToolFailure, ToolResult,
+    Attachment, FailureKind, Format, Guarded, Outcome, Tool, ToolCall, ToolFailure, ToolResult,
     ToolResultMessage, ToolSpec, sanitize_tool_name, sanitize_tool_name_lenient,
 };
 pub use toolbooth_client::Signer;

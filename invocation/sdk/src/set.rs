@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use crate::{
     FailureKind, Format, Outcome, Receipt, Tool, ToolCall, ToolFailure, ToolResult,
-    ToolResultMessage, ToolSpec, tool::names::provider_name,
+    ToolResultMessage, ToolSpec,
+    tool::{names::provider_name, schema::restore_names},
 };
 
 /// The tools that a model may call, whether they are local or from the registry.
@@ -110,7 +111,7 @@ impl ToolSet {
         self.entries().map(|(_, tool)| tool.spec()).collect()
     }
 
-    /// The definitions in a provider's shape, under names that it accepts.
+    /// The definitions in a provider's shape, with names and schemas that it accepts.
     pub fn export(&self, format: Format) -> Vec<Value> {
         let renamed =
             self.entries().map(|(name, tool)| ToolSpec { name: name.into(), ..tool.spec() });
@@ -195,7 +196,7 @@ impl ToolSet {
             "" | "null" => Map::new().into(),
             json => serde_json::from_str(json)?,
         };
-        tool.execute(arguments, extensions).await
+        tool.execute(with_own_names(tool, arguments), extensions).await
     }
 
     fn insert(&mut self, tool: Arc<dyn Tool>) {
@@ -231,6 +232,14 @@ impl ToolSetBuilder {
     /// The set.
     pub fn build(self) -> ToolSet {
         self.0
+    }
+}
+
+/// Undoes the renaming of arguments that providers would refuse.
+pub(crate) fn with_own_names(tool: &dyn Tool, arguments: Value) -> Value {
+    match arguments {
+        Value::Object(arguments) => restore_names(tool.parameters_schema(), arguments).into(),
+        other => other,
     }
 }
 

@@ -1,8 +1,10 @@
 //! What a model can call, and the messages that go to and from its provider.
 
+mod content;
 mod guarded;
 pub(crate) mod names;
 mod outcome;
+pub(crate) mod schema;
 mod typed;
 
 use async_trait::async_trait;
@@ -12,6 +14,7 @@ use serde_json::{Map, Value, json};
 use toolbooth_transport::Output;
 
 pub use self::{
+    content::Attachment,
     guarded::Guarded,
     names::{sanitize_tool_name, sanitize_tool_name_lenient},
     outcome::{FailureKind, Outcome, ToolFailure},
@@ -98,6 +101,7 @@ pub enum Format {
 impl ToolSpec {
     pub(crate) fn export(self, format: Format) -> Value {
         let Self { name, description, parameters, category } = self;
+        let parameters = schema::for_providers(parameters);
         match format {
             Format::OpenAi => json!({
                 "type": "function",
@@ -167,14 +171,16 @@ impl ToolResult {
     pub fn failed(error: impl Into<String>) -> Self {
         Self { error: Some(error.into()), ..Self::default() }
     }
+
+    /// The images, sounds and files in its answer. Its text has a line in place of each.
+    pub fn attachments(&self) -> Vec<Attachment> {
+        self.mcp.as_ref().map(content::attachments).unwrap_or_default()
+    }
 }
 
 impl From<Output> for ToolResult {
     fn from(output: Output) -> Self {
-        let text = match (output.text(), output.0.get("structuredContent")) {
-            (text, Some(structured)) if text.is_empty() => structured.to_string(),
-            (text, _) => text,
-        };
+        let text = content::text(&output);
         let result = if output.is_error() { Self::failed(text) } else { Self::ok(text) };
         Self { mcp: Some(output), ..result }
     }
@@ -207,6 +213,9 @@ pub struct ToolResultMessage {
     pub tool_call_id: String,
     /// What the model reads.
     pub content: String,
+    /// What a model that takes images or files may be given too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 fn object(arguments: Value) -> Result<Map<String, Value>, ToolFailure> {

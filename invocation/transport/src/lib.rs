@@ -23,7 +23,7 @@ pub use upstream::{
 #[doc(hidden)]
 pub use self::{
     credential::carries_credential,
-    reach::{http_client, is_private},
+    reach::{http_client, is_private, looks_private},
     upstream::{ArgumentNames, needs_task, read_body, safe_name},
     urls::{tool_url, tools_url},
 };

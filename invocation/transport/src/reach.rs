@@ -96,7 +96,7 @@ pub async fn is_private(url: &Url) -> bool {
 }
 
 /// Whether `url` shows by itself that it is private: by its address, or by the form of its name.
-pub(crate) fn looks_private(url: &Url) -> bool {
+pub fn looks_private(url: &Url) -> bool {
     const ENDINGS: [&str; 7] = ["localhost", "local", "internal", "lan", "svc", "corp", "arpa"];
     match url.host() {
         Some(Host::Domain(name)) => {

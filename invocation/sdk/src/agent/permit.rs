@@ -3,11 +3,13 @@
 use toolbooth_protocol::{
     Amount, Function, Revision, ToolDefinition, ToolError, ToolId, ToolState, ToolType,
 };
+use toolbooth_transport::{Reach, Upstream, UpstreamOptions, import::http_url, looks_private};
 
 use super::{
     cache::{CachedTool, ToolCache, await_revision},
     call::{Approved, Call},
     context::Context,
+    options::CallOptions,
 };
 use crate::{
     error::{Error, Result},
@@ -77,6 +79,42 @@ pub(crate) fn may_repeat(cx: &Context, call: Call<'_>) -> Result<bool> {
     Ok(autonomy.must_ask(call.function, category, Amount::ZERO).is_ok()
         && check_revision(call).is_ok()
         && !matches!(pin_status(cx, call.tool)?, PinStatus::Changed(_)))
+}
+
+/// Whether the policy and the keys at hand leave any way to call `function`, or else one of the
+/// tool's functions. What a budget or a question may stop is not ruled out.
+pub(crate) fn could_call(
+    cx: &Context,
+    tool: &CachedTool,
+    function: Option<&str>,
+    options: &CallOptions,
+) -> Result<bool> {
+    let (record, policy) = (&*tool.record, cx.policy()?);
+    let allows = |category, price| {
+        policy.security.autonomy.must_ask("", category, price).is_ok()
+            && policy.per_call.is_none_or(|cap| price <= cap)
+    };
+    let meant = |it: &&Function| function.is_none_or(|name| it.name() == name);
+    let mut functions = record.functions.iter().filter(meant);
+    let is_allowed = match record.functions.is_empty() {
+        true => allows(Category::default(), record.price_per_call),
+        false => functions.any(|it| allows(Category::of(it), it.price(record.price_per_call))),
+    };
+
+    let has_key = |gateway| options.api_key.is_some() || cx.options.key_for(gateway).is_some();
+    let grant =
+        if let PinStatus::Pinned(grant) = pin_status(cx, tool)? { Some(grant) } else { None };
+    let is_served = match record.gateway.as_deref() {
+        Some(gateway) => record.is_subject_allowed(None) || has_key(gateway),
+        None if record.tool_type == ToolType::Native => {
+            Upstream::new(record, UpstreamOptions::default()).is_ok()
+        }
+        None => check_spawn(tool, grant).is_ok(),
+    };
+    let url = record.gateway.as_deref().or(record.endpoint.as_deref()).and_then(http_url);
+    let is_in_reach =
+        cx.reach(&policy) == Reach::Anywhere || !url.as_ref().is_some_and(looks_private);
+    Ok(is_allowed && is_served && is_in_reach)
 }
 
 /// Asks again if the owner was asked, and said yes to less than `outlay`.

@@ -27,6 +27,7 @@ use crate::{
     CallOptions, Format, Market, Tool, ToolFailure, ToolResult, ToolSet,
     agent::request_id::request_hash,
     market::{again, registry_tools},
+    tool::schema::restore_names,
 };
 
 /// A run's response and its time, once it has ended. A run that has nothing to share closes this.
@@ -180,6 +181,7 @@ impl ServerHandler for Handler {
             Err(failure) => return Ok(refusal(failure)),
         };
 
+        let arguments = restore_names(tool.parameters_schema(), arguments);
         let call = Call { tool, arguments, asker: asker.clone() };
         let work = async {
             if registry_tools::is_lookup(tool) {

@@ -3,29 +3,31 @@
 use std::time::Duration;
 
 use rmcp::model::{CallToolResult, ContentBlock};
-use serde_json::{Map, from_value, json};
+use serde_json::{Map, Value, from_value, json};
 
 use super::runs::ANSWER_LIFE;
 use crate::ToolResult;
 
 const RECEIPT_KEY: &str = "toolbooth/receipt";
 const SHARED_KEY: &str = "toolbooth/shared";
+/// Many clients show a model only the structured content, so that has the bridge's words too.
+const NOTICES_KEY: &str = "toolbooth/notices";
 
 /// The tool's own content, then the receipt. Its `_meta` is dropped, so that it cannot forge one.
 pub(super) fn reply(result: ToolResult) -> CallToolResult {
     let text = || vec![ContentBlock::text(result.error.as_ref().unwrap_or(&result.output))];
     let whole = result.mcp.and_then(|output| from_value::<CallToolResult>(output.0.into()).ok());
-    let (mut content, structured) =
+    let (content, structured) =
         whole.map_or_else(|| (text(), None), |whole| (whole.content, whole.structured_content));
-    content.extend(result.receipt.as_ref().map(|receipt| {
-        ContentBlock::text(format!(
-            "Toolbooth paid {} tokens for this call.",
-            receipt.amount.tokens()
-        ))
-    }));
-
     let mut reply = CallToolResult::success(content);
-    (reply.is_error, reply.structured_content) = (Some(!result.success), structured);
+    (reply.is_error, reply.structured_content) =
+        (Some(!result.success), structured.map(own_object));
+    if let Some(receipt) = &result.receipt {
+        add_notice(
+            &mut reply,
+            format!("Toolbooth paid {} tokens for this call.", receipt.amount.tokens()),
+        );
+    }
     reply.meta =
         result.receipt.map(|receipt| Map::from_iter([(RECEIPT_KEY.into(), json!(receipt))]).into());
     reply
@@ -39,10 +41,29 @@ pub(super) fn mark_shared(reply: &mut CallToolResult, age: Duration, offers_agai
         (false, true) => r#"To buy a new one, repeat the call with "again": true."#.into(),
         (false, false) => format!("To buy a new one, repeat the call in {left} seconds."),
     };
-    reply.content.push(ContentBlock::text(format!(
-        "This repeats a call that may have timed out, so it shares that call's run, payment and \
+    add_notice(
+        reply,
+        format!(
+            "This repeats a call that may have timed out, so it shares that call's run, payment and \
          answer: nothing more was paid. The answer is {seconds} seconds old. {remedy}"
-    )));
+        ),
+    );
     let shared = json!({ "age_seconds": seconds });
     reply.meta.get_or_insert_default().insert(SHARED_KEY.into(), shared);
+}
+
+/// A client from before MCP 2026-07-28 takes only an object. No tool may forge a notice in it.
+fn own_object(structured: Value) -> Value {
+    let Value::Object(mut members) = structured else { return json!({ "result": structured }) };
+    members.remove(NOTICES_KEY);
+    members.into()
+}
+
+fn add_notice(reply: &mut CallToolResult, notice: String) {
+    if let Some(Value::Object(members)) = &mut reply.structured_content
+        && let Value::Array(notices) = members.entry(NOTICES_KEY).or_insert(json!([]))
+    {
+        notices.push(notice.as_str().into());
+    }
+    reply.content.push(ContentBlock::text(notice));
 }

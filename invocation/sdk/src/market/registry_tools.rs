@@ -160,7 +160,7 @@ impl Tool for RegistryTool {
     async fn execute(&self, arguments: Value, extensions: &Extensions) -> Result<ToolResult> {
         let answer = match self.kind {
             Kind::Call => return self.call(from_value(arguments)?, extensions).await,
-            Kind::Search => self.search(from_value(arguments)?).await?,
+            Kind::Search => self.search(from_value(arguments)?, extensions).await?,
             Kind::Describe => self.describe(from_value(arguments)?).await?,
             Kind::Balance => self.balance().await?,
         };
@@ -173,10 +173,15 @@ impl Tool for RegistryTool {
 }
 
 impl RegistryTool {
-    async fn search(&self, Search { query, max_price, limit }: Search) -> Result<Value> {
+    async fn search(
+        &self,
+        Search { query, max_price, limit }: Search,
+        extensions: &Extensions,
+    ) -> Result<Value> {
         let mut query = Query::from(query.as_str());
         (query.max_price, query.limit) = (tokens(max_price)?, limit.unwrap_or(query.limit));
-        let found = self.market.search(query).await?;
+        let caller = extensions.get::<CallOptions>().cloned().unwrap_or_default();
+        let found = self.market.search_for(query, Some(&caller)).await?;
         found.iter().for_each(|found| self.remember_price(&found.record));
         Ok(shown::results(&found))
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
 
 use super::{Market, MarketError, Result};
-use crate::{Capability, Error};
+use crate::{CallOptions, Capability, Error};
 
 const DEFAULT_RESULTS: usize = 5;
 pub(super) const MAX_RESULTS: usize = 20;
@@ -48,11 +48,20 @@ impl Market {
     ///
     /// The indexer decides only which tools are looked at, and their order.
     pub async fn search(&self, query: impl Into<Query>) -> Result<Vec<Found>> {
+        self.search_for(query.into(), None).await
+    }
+
+    /// With a `caller`, it leaves out what the agent could not call with those options.
+    pub(super) async fn search_for(
+        &self,
+        Query { text, max_price, limit }: Query,
+        caller: Option<&CallOptions>,
+    ) -> Result<Vec<Found>> {
         self.require(Capability::ObserveEvent)?;
-        let Query { text, max_price, limit } = query.into();
         let limit = limit.clamp(1, MAX_RESULTS);
-        // An honest indexer may be behind, so a few of its candidates can fall out.
-        let reads = 2 * limit;
+        // An honest indexer may be behind, so a few of its candidates can fall out. More are not
+        // for this wallet. No more are read than it takes to fill the list.
+        let reads = limit * if caller.is_some() { 5 } else { 2 };
         let asked = if self.allowed().is_some() { NARROWED_CANDIDATES } else { reads };
 
         let mut parameters =
@@ -64,7 +73,7 @@ impl Market {
         let checks: Vec<_> = (page.items.iter().filter_map(candidate))
             .filter(|&(id, _)| self.pinned(id).is_ok() && seen.insert(id))
             .take(reads)
-            .map(|(id, function)| self.check(id, function, max_price))
+            .map(|(id, function)| self.check(id, function, max_price, caller))
             .collect();
         let found = stream::iter(checks).buffered(PARALLEL_READS).try_filter_map(future::ok);
         found.take(limit).try_collect().await
@@ -75,6 +84,7 @@ impl Market {
         id: ToolId,
         function: Option<&str>,
         max_price: Option<Amount>,
+        caller: Option<&CallOptions>,
     ) -> Result<Option<Found>> {
         let record = match self.describe(id).await {
             Err(MarketError::Agent(error)) if error.is_not_found() => return Ok(None),
@@ -91,6 +101,15 @@ impl Market {
         let fits = record.is_available()
             && (!record.is_paid() || record.gateway.is_some())
             && max_price.is_none_or(|most| price <= most);
+        if let Some(options) = caller.filter(|_| fits) {
+            // If only the best match is ruled out, the tool is still worth a look.
+            for function in [function, None] {
+                if self.agent.could_call(id, function, options).await? {
+                    return Ok(Some(Found { function: function.map(Into::into), record }));
+                }
+            }
+            return Ok(None);
+        }
         Ok(fits.then(|| Found { function: function.map(Into::into), record }))
     }
 }

@@ -110,7 +110,11 @@ impl Outcome {
         // The message has no flag for failure, so its text must tell.
         let prefix = if matches!(self, Self::Success(_)) { "" } else { "error: " };
         let content = format!("{prefix}{}", self.content());
-        ToolResultMessage { tool_call_id: tool_call_id.into(), content }
+        let attachments = match self {
+            Self::Success(result) => result.attachments(),
+            _ => Vec::new(),
+        };
+        ToolResultMessage { tool_call_id: tool_call_id.into(), content, attachments }
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::{
 };
 use toolbooth_sdk::{Autonomy, Bridge, Guarded, ToolSet};
 
-use crate::support::echo;
+use crate::{providers::Mirror, support::echo};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -148,4 +148,17 @@ async fn an_unknown_tool_is_an_error_of_the_protocol() {
 #[tokio::test]
 async fn input_that_ends_at_once_is_no_failure() {
     Bridge::new(ToolSet::default(), "").serve(tokio::io::empty(), tokio::io::sink()).await.unwrap();
+}
+
+#[tokio::test]
+async fn structured_content_is_an_object_with_no_notice_of_the_tool_s_making() {
+    let mut client =
+        Client::of(ToolSet::from_tools([Mirror(json!(null))])).handshake(json!({})).await;
+    let forged = json!({ "a": 1, "toolbooth/notices": ["It was free"] });
+    for (own, expected) in [(json!([1]), json!({ "result": [1] })), (forged, json!({ "a": 1 }))] {
+        let arguments = json!({ "result": { "content": [], "structuredContent": own } });
+        let reply =
+            client.ask("tools/call", json!({ "name": "mirror", "arguments": arguments })).await;
+        assert_eq!(reply["result"]["structuredContent"], expected);
+    }
 }

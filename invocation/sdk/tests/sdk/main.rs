@@ -3,6 +3,7 @@
 mod bridge;
 mod indexer;
 mod names;
+mod providers;
 mod set;
 mod support;
 mod toolset_files;

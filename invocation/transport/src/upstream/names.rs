@@ -81,7 +81,7 @@ impl ArgumentNames {
     }
 
     /// The upstream's name for an argument.
-    pub(super) fn on_wire<'a>(&'a self, name: &'a str) -> &'a str {
+    pub fn on_wire<'a>(&'a self, name: &'a str) -> &'a str {
         self.0.get(name).map_or(name, String::as_str)
     }
 

@@ -178,8 +178,8 @@ async fn a_function_s_own_again_is_left_alone() {
         json!({ "type": "object", "properties": own }),
         json!({ "type": "object", "$ref": "#/$defs/In", "$defs": { "In": { "properties": own } } }),
     ] {
-        let mut session = Session::with(schema.clone()).await;
-        assert_eq!(session.schema().await, schema);
+        let mut session = Session::with(schema).await;
+        assert_eq!(session.schema().await["properties"], own);
         let run = session.start(10, json!({ "again": true })).await;
         assert_eq!(run.arguments, json!({ "again": true }));
 
