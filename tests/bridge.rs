@@ -1,5 +1,6 @@
 //! `toolbooth mcp`, through the official TypeScript client.
 
+mod hosted;
 mod prices;
 mod search;
 mod timeouts;

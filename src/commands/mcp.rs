@@ -1,4 +1,8 @@
-//! `mcp`. Standard output carries the protocol, so nothing else may be printed there.
+//! `mcp`. Without `--listen`, standard output carries the protocol, and nothing else may go there.
+
+mod http;
+
+use std::net::SocketAddr;
 
 use anyhow::Result;
 use toolbooth_sdk::{Agent, Bridge, Indexer, InstalledToolset, Market, Options};
@@ -15,10 +19,14 @@ pub(crate) struct Mcp {
     #[arg(long, env = "TOOLBOOTH_API_KEYS", hide_env_values = true)]
     #[arg(value_name = "GATEWAY=KEY", value_delimiter = ',')]
     api_key: Vec<String>,
+    /// Serve over Streamable HTTP at this address, to whoever has the token in TOOLBOOTH_MCP_TOKEN
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
 }
 
 impl Mcp {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let server = self.listen.map(http::Server::new).transpose()?;
         let data_dir = &session.settings.data_dir;
         let toolset =
             self.toolset.map(|name| InstalledToolset::load(data_dir, &name)).transpose()?;
@@ -37,7 +45,11 @@ impl Mcp {
         if let Some(toolset) = toolset {
             market = market.within(toolset)?;
         }
-        Ok(Bridge::from(&market).serve(tokio::io::stdin(), tokio::io::stdout()).await?)
+        let bridge = Bridge::from(&market);
+        match server {
+            Some(server) => server.run(bridge, session).await,
+            None => Ok(bridge.serve(tokio::io::stdin(), tokio::io::stdout()).await?),
+        }
     }
 }
 

@@ -31,14 +31,24 @@ impl McpClient {
         Self::with("elicitation", cli, &[]).await
     }
 
+    /// A client with elicitation, of the server at `url`.
+    pub(crate) async fn over_http(url: &str, token: &str) -> Self {
+        Self::spawn("elicitation", |node| _ = node.args([url, token])).await
+    }
+
     async fn with(mode: &str, cli: &Cli, options: &[&str]) -> Self {
+        Self::spawn(mode, |node| pass_command(node, cli.command(&[&["mcp"], options].concat())))
+            .await
+    }
+
+    async fn spawn(mode: &str, name_server: impl FnOnce(&mut Command)) -> Self {
         assert!(
             Path::new(INTEROP).join("node_modules").exists(),
             "run `npm ci` in {INTEROP} first"
         );
         let mut node = Command::new("node");
         node.args(["--import", "tsx", "src/bridge.ts", mode]).current_dir(INTEROP);
-        pass_command(&mut node, cli.command(&[&["mcp"], options].concat()));
+        name_server(&mut node);
         let mut child =
             node.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap()).lines();

@@ -6,9 +6,9 @@ mod progress;
 mod reply;
 mod runs;
 
-use std::io;
+use std::{io, sync::Arc};
 
-use rmcp::{ServiceExt, service::ServerInitializeError};
+use rmcp::{ServerHandler, ServiceExt, service::ServerInitializeError};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::handler::Handler;
@@ -38,14 +38,19 @@ impl Bridge {
         Self { tools, instructions: instructions.into(), market: None }
     }
 
+    /// As an rmcp server, for another transport. Its clones are one client: they share its runs.
+    #[doc(hidden)]
+    pub fn into_handler(self) -> impl ServerHandler + Clone {
+        Arc::new(Handler::new(self.tools, self.instructions, self.market))
+    }
+
     /// Speaks MCP, a message a line, until `input` ends.
     pub async fn serve(
         self,
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<()> {
-        match Handler::new(self.tools, self.instructions, self.market).serve((input, output)).await
-        {
+        match self.into_handler().serve((input, output)).await {
             Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(io::Error::other(error)),

@@ -1,4 +1,4 @@
-// The official MCP client, on the stdio server that the arguments name.
+// The official MCP client, on the stdio server that the arguments name, or at a URL with a token.
 //
 // It prints what the server offers. Then each line of input is a call, with the user's `answer` to
 // any question, and each line of output is its result, with the `questions` that were asked. A call
@@ -8,6 +8,7 @@ import { createInterface } from "node:readline";
 
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { ElicitRequestSchema, type ElicitResult, McpError, type Progress } from "@modelcontextprotocol/sdk/types.js";
 
 interface Call {
@@ -48,7 +49,11 @@ function refusal(error: unknown) {
 }
 
 const env = process.env as Record<string, string>;
-await client.connect(new StdioClientTransport({ command, args, env }), { timeout: TIMEOUT_MS });
+const requestInit = { headers: { authorization: `Bearer ${args[0] ?? ""}` } };
+const transport = command.startsWith("http://")
+  ? new StreamableHTTPClientTransport(new URL(command), { requestInit })
+  : new StdioClientTransport({ command, args, env });
+await client.connect(transport, { timeout: TIMEOUT_MS });
 const { tools } = await client.listTools();
 console.log(JSON.stringify({ tools, instructions: client.getInstructions() }));
 
