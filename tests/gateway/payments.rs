@@ -123,8 +123,6 @@ async fn vouchers_in_any_order_share_the_highest_ceiling_and_never_pass_it() {
         shop.echo("hello", &shop.voucher(&tab, calls)).await.assert_charged();
     }
     shop.echo("hello", &shop.voucher(&tab, 3)).await.assert_unspent("VoucherTooLow");
-    let few_calls = shop.voucher_with(&tab, 4, |voucher| voucher.calls = 3);
-    shop.echo("hello", &few_calls).await.assert_unspent("VoucherTooLow");
 
     // A call under way counts, and stops counting when it fails.
     shop.mock.set(Conduct::Hold);
@@ -138,7 +136,8 @@ async fn vouchers_in_any_order_share_the_highest_ceiling_and_never_pass_it() {
     shop.mock.set(Conduct::Answer);
     shop.echo("hello", &second).await.assert_charged();
 
-    let fifth = shop.voucher(&tab, 5);
+    // With mixed prices the highest voucher need not have the most calls, so only its amount counts.
+    let fifth = shop.voucher_with(&tab, 5, |voucher| voucher.calls = 3);
     shop.echo("hello", &fifth).await.assert_unspent("DepositExhausted");
     shop.world.registry.top_up(&shop.world.agent, tab.id, shop.price, |_| Ok(())).await.unwrap();
     shop.echo("hello", &fifth).await.assert_charged();
