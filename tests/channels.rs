@@ -9,7 +9,6 @@ mod version_1;
 use toolbooth_client::{Error, Signer};
 use toolbooth_protocol::{
     Address, Amount, Channel, ChannelId, Claim, Hash, Revision, ToolError, ToolState, Voucher,
-    limits,
 };
 
 use crate::support::World;
@@ -52,12 +51,12 @@ impl<'a> OpenChannel<'a> {
 }
 
 /// Has the creator send `claims`, none of which may be skipped.
-async fn settle(world: &World, claims: &[Claim]) {
+pub(crate) async fn settle(world: &World, claims: &[Claim]) {
     assert_eq!(world.registry.claim(&world.creator, claims).await.unwrap().skipped, []);
 }
 
 /// What `work` adds to each balance.
-async fn gains<const N: usize>(
+pub(crate) async fn gains<const N: usize>(
     world: &World,
     parties: [Address; N],
     work: impl Future<Output = ()>,
@@ -69,18 +68,23 @@ async fn gains<const N: usize>(
     std::array::from_fn(|party| after[party] - before[party])
 }
 
-/// The contract holds exactly its open deposits and its credits. Returns the two sums.
-async fn assert_solvent(world: &World) -> (Amount, Amount) {
+/// The contract holds exactly its float, its open deposits and its credits. Returns the last two.
+pub(crate) async fn assert_solvent(world: &World) -> (Amount, Amount) {
     let view = world.view().await;
-    let held = view.channel_totals().await.unwrap().held;
+    let in_channels = view.channel_totals().await.unwrap().held.0;
+    let in_chequebooks = view.chequebook_totals().await.unwrap().held.0;
     let credits = view.info().await.unwrap().totals.credits;
-    let channels = view.channels().await.unwrap();
-    assert_eq!(channels.iter().map(|channel| channel.balance().0).sum::<u128>(), held.0);
-    assert_eq!(world.balance(world.registry.address()).await, held.0 + credits.0);
-    (held, credits)
+    let (channels, chequebooks) =
+        (view.channels().await.unwrap(), view.chequebooks().await.unwrap());
+    assert_eq!(channels.iter().map(|channel| channel.balance().0).sum::<u128>(), in_channels);
+    assert_eq!(chequebooks.iter().map(|it| it.balance.0 + it.bond.0).sum::<u128>(), in_chequebooks);
+    let float = world.registry.settings().asset.map_or(0, |asset| asset.float.0);
+    let held = in_channels + in_chequebooks;
+    assert_eq!(world.balance(world.registry.address()).await, float + held + credits.0);
+    (Amount(held), credits)
 }
 
-async fn seal(world: &World, blocks: u32) {
+pub(crate) async fn seal(world: &World, blocks: u32) {
     for _ in 0..blocks {
         world.node.seal(true, None).await;
     }
@@ -88,11 +92,11 @@ async fn seal(world: &World, blocks: u32) {
 
 pub(crate) async fn wait_out_the_delay(world: &World) {
     world.node.advance_time(world.registry.config().close_delay).await;
-    seal(world, limits::CLOSE_DELAY_BLOCKS).await;
+    seal(world, world.registry.settings().close_delay_blocks).await;
 }
 
 #[track_caller]
-fn refusal(outcome: Result<impl Sized, Error>) -> ToolError {
+pub(crate) fn refusal(outcome: Result<impl Sized, Error>) -> ToolError {
     match outcome.map(drop) {
         Err(Error::Refused(reason)) => reason,
         other => panic!("expected a refusal: {other:?}"),

@@ -1,8 +1,10 @@
 //! End-to-end tests on the real node: a module for each story.
 
 mod agent;
+mod assets;
 mod bridge;
 mod channels;
+mod chequebooks;
 mod dapp;
 mod examples;
 mod explorer;

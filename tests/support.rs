@@ -28,7 +28,7 @@ pub(crate) use self::{
     proxy::Proxy,
     service::EchoService,
     upstream::{Conduct, Mock},
-    world::World,
+    world::{LAGGING, USDC, World},
 };
 
 /// Far beyond what anything should take, even on a busy machine.

@@ -12,6 +12,7 @@ use toolbooth_protocol::{
 
 use crate::{
     channels::{OpenChannel, wait_out_the_delay},
+    chequebooks::{OpenChequebook, deposit},
     support::{
         World, record, tokens,
         wallet_contracts::{RELAYS, wallet_contract},
@@ -19,7 +20,7 @@ use crate::{
 };
 
 const ARTIFACTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/contracts/registry/artifacts");
-const BLOB_BUDGET: u64 = 64 * 1024;
+const BLOB_BUDGET: u64 = 80 * 1024;
 
 async fn weigh(
     world: &World,
@@ -125,6 +126,38 @@ impl Scale<'_> {
         self.send("reclaim", agent, last, none).await;
     }
 
+    async fn chequebooks(&mut self) {
+        let world = self.world;
+        let World { creator, agent, .. } = world;
+        let (none, parts) = (Amount::ZERO, deposit("1.6", "0.4"));
+        let tool = world.paid_tool("cheques", tokens("0.001"), world.stranger.address()).await.id;
+        let mut books = Vec::new();
+        for _ in 0..16 {
+            books.push(OpenChequebook::open(world, agent, parts).await);
+        }
+        let first = books[0].id;
+        self.send("open_chequebook", agent, (agent.session_key(), parts), tokens("2")).await;
+        self.send("top_up_chequebook", agent, (first, parts), tokens("2")).await;
+        self.send("chequebook", agent, first, none).await;
+        self.send("chequebooks/17", agent, first, none).await;
+
+        let claim = |book: &OpenChequebook, amount| book.claim(world, tool, tokens(amount), 500);
+        self.send("claim_cheques", creator, vec![claim(&books[0], "0.1")], none).await;
+        self.send(
+            "claim_cheques/16",
+            creator,
+            Vec::from_iter(books.iter().map(|it| claim(it, "0.5"))),
+            none,
+        )
+        .await;
+        self.send("claim_cheques/bounce", creator, vec![claim(&books[1], "9")], none).await;
+        self.send("cheque_totals", agent, vec![(first, tool)], none).await;
+        self.send("request_chequebook_close", agent, first, none).await;
+        wait_out_the_delay(world).await;
+        self.send("reclaim_chequebook", agent, first, none).await;
+        self.send("delete_cheque_totals", creator, vec![(first, tool)], none).await;
+    }
+
     fn record(&mut self, name: &str, weight: Weight) {
         self.rows.push((format!("{name}.ref_time"), weight.ref_time));
         self.rows.push((format!("{name}.proof_size"), weight.proof_size));
@@ -194,6 +227,7 @@ async fn weights_and_blob_size_match_the_snapshot() {
     scale.send("credit", agent, creator.address(), none).await;
     scale.withdraw().await;
     scale.channels().await;
+    scale.chequebooks().await;
 
     let path = format!("{ARTIFACTS}/weights.txt");
     if env::var_os("UPDATE_SNAPSHOTS").is_some() {
@@ -202,7 +236,7 @@ async fn weights_and_blob_size_match_the_snapshot() {
             scale
                 .rows
                 .iter()
-                .map(|(name, value)| format!("{name:<32}{value:>12}\n"))
+                .map(|(name, value)| format!("{name:<36}{value:>12}\n"))
                 .collect::<String>(),
         )
         .unwrap();
@@ -229,7 +263,7 @@ async fn a_payment_is_within_budget_and_weighs_the_same_with_one_tool_or_4000() 
 
     let baseline = weigh_baseline(&world, tool.price).await;
     println!("pay: {alone:?}; two transfers and an event: {baseline:?}");
-    assert!(alone.ref_time <= baseline.ref_time * 7 / 4);
+    assert!(alone.ref_time <= baseline.ref_time * 135 / 100);
 
     let crowd: Vec<_> = (1..4000).map(|number| record(&number.to_string())).collect();
     world.registry.register(&world.creator, &crowd, |_| {}).await.unwrap();

@@ -2,6 +2,7 @@
 
 mod chain;
 mod channels;
+mod chequebooks;
 mod compare;
 mod replay;
 
@@ -61,7 +62,7 @@ async fn open(database: &str) -> Result<(Store, Connection, Head)> {
     let store = Store::open(database, false).await?;
     store.deployment().await?.ok_or(Error::EmptyDatabase)?;
     let mut snapshot = store.snapshot().await?;
-    let head = Head::read(&mut snapshot).await?.filter(|head| head.progress.block > 0);
+    let head = Head::read_any(&mut snapshot).await?.filter(|head| head.progress.block > 0);
     Ok((store, snapshot, head.ok_or(Error::EmptyDatabase)?))
 }
 

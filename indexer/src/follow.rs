@@ -62,12 +62,7 @@ impl Follower {
         let (connected, lock) =
             tokio::join!(nodes.connect(head.as_ref(), &telemetry), Writer::lock(&store, false));
         let (deployment, registry) = match (connected, known) {
-            (Ok(registry), _) => {
-                let (address, token) = (registry.address(), registry.chain().token());
-                let found =
-                    Deployment::new(address, registry.config(), &token.symbol, token.decimals);
-                (found, Some(registry))
-            }
+            (Ok(registry), _) => (Deployment::of(&registry), Some(registry)),
             (Err(error), Some(known)) if error.is_transient() => (known, None),
             (Err(error), _) => return Err(error),
         };

@@ -2,6 +2,7 @@
 
 pub(crate) mod calendar;
 mod channels;
+mod chequebooks;
 mod earnings;
 mod error;
 mod events;
@@ -24,6 +25,7 @@ use toolbooth_search::Index;
 use self::live::Live;
 pub(crate) use self::{
     channels::{Channel, ChannelFilter},
+    chequebooks::{ChequeTotal, Chequebook, ChequebookFilter},
     earnings::{CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter, Treasury},
     error::{Answer, QueryError},
     events::FeedEvent,

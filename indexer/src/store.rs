@@ -24,8 +24,8 @@ pub(crate) use self::{
     connection::Connection,
     listings::{StoredListing, server_id},
     rows::{
-        ChannelRow, CreditRow, EarningsRow, EventRow, FunctionsRow, ListingRow, PayerRow, Progress,
-        RevisionRow, ToolRow,
+        ChannelRow, ChequeTotalRow, ChequebookRow, CreditRow, EarningsRow, EventRow, ForfeitsRow,
+        FunctionsRow, ListingRow, PayerRow, Progress, RevisionRow, ToolRow,
     },
     sql::Sql,
     table::Table,
@@ -53,7 +53,20 @@ pub(crate) struct Head {
 impl Head {
     /// `None` until a writer has set the database up.
     pub(crate) async fn read(connection: &mut Connection) -> Result<Option<Self>> {
-        let rows = Sql::new("SELECT * FROM deployment, progress").rows(connection).await?;
+        Self::read_with(Sql::new("SELECT * FROM deployment, progress"), connection).await
+    }
+
+    /// The same in a database that may have an older schema.
+    pub(crate) async fn read_any(connection: &mut Connection) -> Result<Option<Self>> {
+        Self::read_with(
+            connection.select_with_deployment("deployment, progress").await?,
+            connection,
+        )
+        .await
+    }
+
+    async fn read_with(select: Sql, connection: &mut Connection) -> Result<Option<Self>> {
+        let rows = select.rows(connection).await?;
         let Some(row) = rows.first() else { return Ok(None) };
         Ok(Some(Self { deployment: Deployment::read(row)?, progress: Progress::read(row)? }))
     }
@@ -96,7 +109,12 @@ impl Store {
         let connection = &mut self.read().await?;
         match schema::version(connection).await? {
             0 => Ok(None),
-            _ => Ok(Sql::new("SELECT * FROM deployment").all(connection).await?.pop()),
+            _ => Ok(connection
+                .select_with_deployment("deployment")
+                .await?
+                .all(connection)
+                .await?
+                .pop()),
         }
     }
 

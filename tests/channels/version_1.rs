@@ -1,7 +1,7 @@
 //! A deployment of the first release's contract, which has no channels, goes on working.
 
 use serde_json::json;
-use toolbooth_client::{Error, Registry, Signer, message};
+use toolbooth_client::Signer;
 use toolbooth_protocol::{Amount, ChannelId, Hash};
 use toolbooth_sdk::{Agent, Options};
 
@@ -12,13 +12,7 @@ use crate::support::{Shop, World, eventually, get, tokens};
 const BLOB: &[u8] = include_bytes!("../fixtures/release-1/registry.polkavm");
 
 async fn world() -> World {
-    let world = World::new().await;
-    let config = world.registry.config();
-    let input = message("new", (world.treasury.address(), config));
-    let reverted = |_: &[u8]| Error::TransactionFailed("reverted".into());
-    let address = world.chain.instantiate(&world.creator, BLOB, &input, reverted).await.unwrap();
-    let registry = Registry::open(&world.chain, address).await.unwrap();
-    World { registry, cli: world.cli.with("TOOLBOOTH_CONTRACT", address), ..world }
+    World::of_release(BLOB).await
 }
 
 #[tokio::test]

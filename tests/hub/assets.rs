@@ -1,13 +1,11 @@
 //! The local chain's dollar asset, reached as Hub's USDC is.
 
-use alloy_primitives::{U256, hex};
+use alloy_primitives::U256;
 use subxt::{OnlineClient, SubstrateConfig};
 use toolbooth_protocol::{Address, Amount, Hash};
 
 use super::instant_hub;
-use crate::support::World;
-
-const USDC: Address = Address(hex!("0000053900000000000000000000000001200000"));
+use crate::support::{USDC, World};
 
 /// The input of a Solidity function whose arguments are these words.
 fn solidity(signature: &str, words: &[U256]) -> Vec<u8> {

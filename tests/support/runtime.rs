@@ -48,16 +48,23 @@ pub(crate) async fn patched(patches: &[Patch]) -> NamedTempFile {
 /// Submits a call of the `System` pallet as root.
 pub(crate) async fn as_root(node: &Node, call: &str, arguments: impl Encode) {
     let client = OnlineClient::<SubstrateConfig>::from_insecure_url(&node.url).await.unwrap();
-    let mut transactions = client.at_current_block().await.unwrap().transactions();
+    let transactions = client.at_current_block().await.unwrap().transactions();
     let call = subxt::dynamic::tx("System", call, Encoded(arguments.encode()));
     let mut arguments = transactions.call_data(&call).unwrap();
     (Compact(0u64), Compact(0u64)).encode_to(&mut arguments);
 
-    let sudo = subxt::dynamic::tx("Sudo", "sudo_unchecked_weight", Encoded(arguments));
+    as_alice(node, "Sudo", "sudo_unchecked_weight", arguments).await;
+}
+
+/// Submits a call, with its arguments in SCALE, as the chain's sudo key and its asset's issuer.
+pub(crate) async fn as_alice(node: &Node, pallet: &str, call: &str, arguments: Vec<u8>) {
+    let client = OnlineClient::<SubstrateConfig>::from_insecure_url(&node.url).await.unwrap();
+    let mut transactions = client.at_current_block().await.unwrap().transactions();
+    let call = subxt::dynamic::tx(pallet, call, Encoded(arguments));
     let params = DefaultExtrinsicParamsBuilder::new()
         .custom_extension("RestrictOrigins", Value::unnamed_composite([Value::bool(true)]));
     let alice = subxt_signer::sr25519::dev::alice();
-    transactions.sign_and_submit(&sudo, &alice, params.build()).await.unwrap();
+    transactions.sign_and_submit(&call, &alice, params.build()).await.unwrap();
 }
 
 /// Arguments that are already in SCALE: encoding megabytes through metadata is slow.

@@ -1,4 +1,4 @@
-//! Contracts to use as wallets, in EVM bytecode, which pallet-revive also runs.
+//! Contracts to use as wallets and as assets, in EVM bytecode, which pallet-revive also runs.
 
 use alloy_primitives::hex;
 use toolbooth_client::{Error, Receipt, message};
@@ -21,6 +21,44 @@ pub(crate) const RELAYS: &str =
 pub(crate) fn reenters() -> String {
     let selector = hex::encode(message("version", ()));
     format!("63{selector}60e01b60005260006000600460006000335af115601d57005b60006000fd")
+}
+
+/// Ends a call with the number that is on the stack.
+const RETURN: &str = "60005260206000f3";
+
+/// What a [`token`] does.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Flaw {
+    /// `transferFrom` returns false.
+    RefusesToGive,
+    /// `transferFrom` delivers one unit less.
+    DeliversLess,
+    /// `transferFrom` returns nothing, and `transfer` returns false to a contract.
+    RefusesPayouts,
+}
+
+/// An ERC-20 with 6 decimals, in which everybody has 1,000 and all that `transferFrom` has moved.
+pub(crate) fn token(flaw: Flaw) -> String {
+    let pull = match flaw {
+        Flaw::RefusesToGive => format!("6000{RETURN}"),
+        Flaw::DeliversLess => format!("600160443503600054016000556001{RETURN}"),
+        Flaw::RefusesPayouts => "6044356000540160005500".into(),
+    };
+    let sends = if flaw == Flaw::RefusesPayouts { "323314" } else { "6001" };
+    let functions = [
+        ("313ce567", format!("6006{RETURN}")),
+        ("70a08231", format!("600054633b9aca0001{RETURN}")),
+        ("23b872dd", pull),
+        ("a9059cbb", format!("{sends}{RETURN}")),
+    ];
+    // Any other function, such as `approve`, returns true.
+    let (mut jumps, mut bodies) = ("60003560e01c".to_owned(), format!("6001{RETURN}"));
+    let start = jumps.len() / 2 + 10 * functions.len();
+    for (selector, body) in functions {
+        jumps += &format!("8063{selector}1460{:02x}57", start + bodies.len() / 2);
+        bodies += &format!("5b{body}");
+    }
+    jumps + &bodies
 }
 
 pub(crate) async fn wallet_contract(world: &World, code: &str) -> Address {

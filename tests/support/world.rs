@@ -2,16 +2,23 @@
 
 use std::{io, sync::Mutex};
 
+use alloy_primitives::hex;
 use parity_scale_codec::Encode;
 use toolbooth_client::{
     Chain, Deployment, Error, Pending, Receipt, Registry, Signer, View, message,
 };
-use toolbooth_protocol::{Account, Address, Amount, Hash, Tool, ToolDefinition, ToolId, ToolState};
+use toolbooth_protocol::{
+    Account, Address, Amount, Hash, Tool, ToolDefinition, ToolId, ToolState, limits,
+};
 
 use super::{Cli, Node, record, runtime};
 
 /// Hub's token, with blocks and finality as many times faster as a test can afford.
-const LAGGING: [&str; 5] = ["--like-hub", "--block-time", "250ms", "--finality-lag", "2"];
+pub(crate) const LAGGING: [&str; 5] =
+    ["--like-hub", "--block-time", "250ms", "--finality-lag", "2"];
+
+/// The local chain's dollar asset, which has 6 decimals and a minimum balance of 0.01.
+pub(crate) const USDC: Address = Address(hex!("0000053900000000000000000000000001200000"));
 
 pub(crate) struct World {
     pub(crate) node: Node,
@@ -53,12 +60,25 @@ impl World {
     /// A world on a node with these options of `toolbooth devnet`. One that does not finalize by
     /// itself needs `--block-time manual`.
     pub(crate) async fn with(node_options: &[&str]) -> Self {
+        Self::priced_in(None, node_options).await
+    }
+
+    /// A world whose registry is priced in [`USDC`].
+    pub(crate) async fn in_dollars() -> Self {
+        Self::priced_in(Some(USDC), &[]).await
+    }
+
+    /// As [`with`](Self::with), and with a registry that is priced in `asset`.
+    pub(crate) async fn priced_in(asset: Option<Address>, node_options: &[&str]) -> Self {
         let node = Node::start(node_options).await;
         let chain = Chain::connect(&node.url).await.unwrap();
         let [creator, agent, stranger, treasury] =
             ["//Alice", "//Bob", "//Charlie", "//Dave"].map(|uri| Signer::from_uri(uri).unwrap());
 
-        let deploy = Registry::deploy(&chain, &creator, Deployment::new(treasury.account()));
+        let mut deployment = Deployment::new(treasury.account());
+        (deployment.asset, deployment.close_delay_blocks) =
+            (asset, Some(limits::CLOSE_DELAY_BLOCKS));
+        let deploy = Registry::deploy(&chain, &creator, deployment);
         let registry = if node_options.contains(&"manual") {
             node.sealing(deploy).await
         } else {
@@ -70,6 +90,21 @@ impl World {
             .with("TOOLBOOTH_CONTRACT", registry.address())
             .with("TOOLBOOTH_SIGNER", "//Alice");
         Self { node, chain, registry, cli, creator, agent, stranger, treasury }
+    }
+
+    /// The same world with another registry.
+    pub(crate) async fn moved_to(self, contract: Address) -> Self {
+        let registry = Registry::open(&self.chain, contract).await.unwrap();
+        Self { registry, cli: self.cli.with("TOOLBOOTH_CONTRACT", contract), ..self }
+    }
+
+    /// A world with the contract of an earlier release, given as its `blob`.
+    pub(crate) async fn of_release(blob: &[u8]) -> Self {
+        let world = Self::new().await;
+        let input = message("new", (world.treasury.address(), world.registry.config()));
+        let reverted = |_: &[u8]| Error::TransactionFailed("reverted".into());
+        let contract = world.chain.instantiate(&world.creator, blob, &input, reverted).await;
+        world.moved_to(contract.unwrap()).await
     }
 
     /// The command with a data folder of its own, signing as `agent`.
@@ -88,9 +123,9 @@ impl World {
         self.view().await.tool(id).await.unwrap().unwrap()
     }
 
-    /// What an account can spend, in atto-tokens.
+    /// What an account can spend of the registry's currency, in atto-tokens.
     pub(crate) async fn balance(&self, account: impl Into<Account>) -> u128 {
-        self.chain.balance(account.into()).await.unwrap().spendable.0
+        self.registry.spendable(account.into()).await.unwrap().0
     }
 
     /// Registers `record` as the creator.

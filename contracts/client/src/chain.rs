@@ -5,6 +5,7 @@ mod confirmation;
 mod contracts;
 mod cost;
 mod dry_run;
+mod erc20;
 mod lifetime;
 mod mapping;
 mod node;
@@ -36,6 +37,7 @@ pub(crate) use self::{
 pub use self::{
     cost::Cost,
     dry_run::{DryRun, Weight},
+    erc20::Erc20,
     node::node_url,
     transaction::{Pending, Receipt},
     waiting::Wait,

@@ -101,6 +101,28 @@ pub enum Error {
          outlive: nothing was sent, so try again when finality resumes"
     )]
     FinalityStalled { blocks: u32 },
+    #[error(
+        "the registry at {0} has a version before 3, without chequebooks: open a channel, or move \
+         the tool to a new deployment"
+    )]
+    NoChequebooks(Address),
+    /// It shares its name with `InsufficientFunds`.
+    #[error(
+        "{account} has {} {symbol}, and this takes {}: send it some, or on a dev chain run \
+         `toolbooth fund {account}`",
+        held.tokens(),
+        needed.tokens()
+    )]
+    #[strum(serialize = "InsufficientFunds")]
+    #[non_exhaustive]
+    InsufficientAsset { account: Account, held: Amount, needed: Amount, symbol: String },
+    #[error(
+        "the registry is at {registry}, but takes no money until it is sent its float of {} in the \
+         asset, and that failed: {reason}",
+        float.tokens()
+    )]
+    #[non_exhaustive]
+    FloatNotPaid { registry: Address, float: Amount, reason: Box<Error> },
 }
 
 impl Error {

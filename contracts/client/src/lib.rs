@@ -5,13 +5,14 @@ mod error;
 mod registry;
 mod signer;
 
-pub use chain::{Balance, BlockRef, Chain, Cost, Options, Pending, Receipt, Token, Wait};
+pub use chain::{Balance, BlockRef, Chain, Cost, Erc20, Options, Pending, Receipt, Token, Wait};
 #[doc(hidden)]
 pub use chain::{DryRun, Weight, node_url};
 pub use error::Error;
 #[doc(hidden)]
 pub use registry::message;
 pub use registry::{
-    Action, Batch, Claimed, Cursor, Deployment, LoggedEvent, Opened, Paid, Registry, View,
+    Action, Batch, ChequesClaimed, Claimed, Cursor, Deployment, LoggedEvent, Opened,
+    OpenedChequebook, Paid, Registry, View,
 };
 pub use signer::{KeyError, Signer};

@@ -1,7 +1,9 @@
 //! A deployment of the Toolbooth contract.
 
 mod channel;
+mod chequebook;
 mod cost;
+mod deploy;
 mod follow;
 mod lifecycle;
 mod payment;
@@ -12,26 +14,29 @@ mod view;
 
 use parity_scale_codec::{Decode, DecodeAll, Encode};
 use toolbooth_protocol::{
-    Account, Address, Amount, CONTRACT_VERSION, Config, SequencedEvent, ToolError, limits,
+    Account, Address, Amount, CONTRACT_VERSION, ChannelStatus, Config, SequencedEvent, Settings,
+    ToolError,
 };
 
 pub use self::{
     channel::{Claimed, Opened},
+    chequebook::{ChequesClaimed, OpenedChequebook},
     cost::Action,
+    deploy::Deployment,
     follow::{Batch, Cursor, LoggedEvent},
     payment::Paid,
     view::View,
 };
 use crate::{
-    BlockRef, Chain, Error, Pending, Receipt, Signer,
+    BlockRef, Chain, Erc20, Error, Pending, Receipt, Signer,
     chain::{ContractCall, Emitted, NO_JOURNAL, Outcome, Reserve},
     error::Result,
 };
 
-const BLOB: &[u8] = include_bytes!("../../registry/artifacts/registry.polkavm");
-
 /// The first version with payment channels.
 const CHANNELS_SINCE: u32 = 2;
+/// The first version with chequebooks, assets and a block floor of its own.
+const CHEQUEBOOKS_SINCE: u32 = 3;
 
 /// Transactions that bulk work sends before it waits for any of them. Hub cannot include more in
 /// the time that its finality takes, so they all share one wait.
@@ -44,27 +49,9 @@ pub struct Registry {
     address: Address,
     version: u32,
     config: Config,
+    settings: Settings,
+    asset: Option<Erc20>,
     deployed_at: u32,
-}
-
-/// The settings of a new registry. None can be changed later, but the treasury can hand on its role.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Deployment {
-    /// Who receives the commission.
-    pub treasury: Account,
-    /// Seconds without a heartbeat after which a tool is silent.
-    pub liveness_ttl: u32,
-    /// Seconds that a payer waits to close a channel alone.
-    pub close_delay: u32,
-}
-
-impl Deployment {
-    /// A deployment with periods of 24 hours.
-    pub fn new(treasury: Account) -> Self {
-        let period = limits::DEFAULT_PERIOD_SECS;
-        Self { treasury, liveness_ttl: period, close_delay: period }
-    }
 }
 
 impl Registry {
@@ -80,29 +67,31 @@ impl Registry {
         if version > CONTRACT_VERSION {
             return Err(Error::UnsupportedVersion(version));
         }
-        let info = view.info().await?;
+        let view = View::new(chain.clone(), address, version, view.block());
+        let (info, settings) = tokio::try_join!(view.info(), view.settings())?;
         if info.config.genesis != chain.genesis() {
             return Err(Error::WrongChain {
                 expected: info.config.genesis,
                 found: chain.genesis(),
             });
         }
+        let asset = match settings.asset {
+            // The unit is the one that the contract has kept, whatever the token says by now.
+            Some(it) => Some(Erc20 {
+                decimals: 18 - it.unit.0.clamp(1, Amount::TOKEN.0).ilog10() as u8,
+                ..chain.erc20(it.address).await?
+            }),
+            None => None,
+        };
         Ok(Self {
             chain: chain.clone(),
             address,
             version,
             config: info.config,
+            settings,
+            asset,
             deployed_at: info.deployed_at,
         })
-    }
-
-    /// Deploys the contract that this release holds.
-    pub async fn deploy(chain: &Chain, signer: &Signer, deployment: Deployment) -> Result<Self> {
-        let Deployment { treasury, liveness_ttl, close_delay } = deployment;
-        let treasury = chain.map_payout_address(signer, treasury).await?;
-        let config = Config { genesis: chain.genesis(), liveness_ttl, close_delay };
-        let input = message("new", (treasury, config));
-        Self::open(chain, chain.instantiate(signer, BLOB, &input, refusal).await?).await
     }
 
     /// The contract's address.
@@ -123,6 +112,51 @@ impl Registry {
     /// Whether it has payment channels. Without them, their calls fail with [`Error::NoChannels`].
     pub fn has_channels(&self) -> bool {
         self.version >= CHANNELS_SINCE
+    }
+
+    /// Whether it has chequebooks. Without them, their calls fail with [`Error::NoChequebooks`].
+    pub fn has_chequebooks(&self) -> bool {
+        self.version >= CHEQUEBOOKS_SINCE
+    }
+
+    /// What else its deployment fixed: the block floor of the close delay, and the asset.
+    pub fn settings(&self) -> Settings {
+        self.settings
+    }
+
+    /// The ERC-20 that all its prices and payments are in, unless they are in the chain's token.
+    /// Fees are in the chain's token either way.
+    pub fn asset(&self) -> Option<&Erc20> {
+        self.asset.as_ref()
+    }
+
+    /// The amount of which every price, deposit and claim is a whole number.
+    pub fn unit(&self) -> Amount {
+        self.settings.unit()
+    }
+
+    /// The word that follows its amounts in a sentence: its asset's symbol, or `tokens`.
+    pub fn currency(&self) -> &str {
+        self.asset().map_or("tokens", |asset| &asset.symbol)
+    }
+
+    /// One of its amounts for people, such as `0.25 USDC`.
+    pub fn money(&self, amount: Amount) -> String {
+        format!("{} {}", amount.tokens(), self.currency())
+    }
+
+    /// How much of its currency an account can spend, at the latest finalized block.
+    pub async fn spendable(&self, account: Account) -> Result<Amount> {
+        match self.asset() {
+            Some(asset) => self.chain.erc20_balance(asset, account.address()).await,
+            None => Ok(self.chain.balance(account).await?.spendable),
+        }
+    }
+
+    /// While a channel or a chequebook is closing, the first second and the first block at which its
+    /// payer may take the rest.
+    pub fn reclaim_at(&self, status: ChannelStatus) -> Option<(u64, u32)> {
+        status.reclaimable_at(self.config.close_delay, self.settings.close_delay_blocks)
     }
 
     /// What its deployment fixed.
@@ -161,6 +195,31 @@ impl Registry {
             input: message(label, arguments),
             explain: refusal,
             reserve: Reserve::default(),
+            pull: None,
+        }
+    }
+
+    /// The call of the message `label`, which takes `amount` of the registry's currency.
+    fn paying_call(&self, label: &str, arguments: impl Encode, amount: Amount) -> ContractCall {
+        let call = self.call(label, arguments);
+        match self.asset.clone() {
+            // The dry run ends before a new record's deposit is taken, or an excess is credited.
+            Some(asset) => ContractCall {
+                pull: Some((asset, amount)),
+                reserve: payouts::CREDIT.and(Reserve { items: 1, ..Reserve::default() }),
+                ..call
+            },
+            None => ContractCall { value: amount, ..call },
+        }
+    }
+
+    /// What a dry run of `call` returns, for a message whose result is a `T`.
+    async fn would_return<T: Decode>(&self, signer: &Signer, call: &ContractCall) -> Result<T> {
+        type Returned<T> = std::result::Result<std::result::Result<T, ToolError>, u8>;
+        let run = self.chain.prepare_call(signer, call).await?;
+        match Returned::decode_all(&mut &run.output[..]) {
+            Ok(Ok(Ok(value))) => Ok(value),
+            _ => Err(Error::NotARegistry(self.address)),
         }
     }
 
@@ -213,10 +272,12 @@ fn purpose(label: &str) -> &'static str {
         "sweep" => "the sweep",
         "pay" => "the payment",
         "withdraw" => "the withdrawal",
-        "open_channel" => "the channel's deposit",
-        "top_up" => "the top-up",
-        "claim" => "the claim",
-        "request_close" => "the request to close",
+        "open_channel" | "open_channel_with_amount" => "the channel's deposit",
+        "open_chequebook" => "the chequebook's deposit",
+        "top_up" | "top_up_with_amount" | "top_up_chequebook" => "the top-up",
+        "reclaim_chequebook" => "the chequebook's refund",
+        "claim" | "claim_cheques" => "the claim",
+        "request_close" | "request_chequebook_close" => "the request to close",
         "close_channel" => "the channel's close",
         "reclaim" => "the channel's deletion",
         _ => "the transaction",

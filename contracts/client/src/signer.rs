@@ -10,8 +10,12 @@ use std::{
 };
 
 use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
-use subxt_signer::{DEV_PHRASE, SecretUri, bip39::Mnemonic, sr25519::Keypair};
-use toolbooth_protocol::{Account, Address, SessionKey};
+use subxt_signer::{
+    DEV_PHRASE, SecretUri,
+    bip39::Mnemonic,
+    sr25519::{self, Keypair},
+};
+use toolbooth_protocol::{Account, Address, SessionKey, Signature};
 
 /// Far above any secret URI.
 const KEY_FILE_BYTES: u64 = 4096;
@@ -24,7 +28,7 @@ static WELL_KNOWN: LazyLock<Vec<Address>> = LazyLock::new(|| {
     uris.filter_map(|uri| Signer::from_uri(&uri).ok()).map(|signer| signer.address()).collect()
 });
 
-/// A key that signs transactions or vouchers. Its `Debug` form shows only the account.
+/// A key that signs transactions, vouchers or cheques. Its `Debug` form shows only the account.
 #[derive(Clone)]
 pub struct Signer {
     pub(crate) keypair: Keypair,
@@ -121,9 +125,13 @@ impl Signer {
         self.account().address()
     }
 
-    /// The public key, to name when opening a channel whose vouchers this key signs.
+    /// The public key, to name when opening a channel or a chequebook that this key signs for.
     pub fn session_key(&self) -> SessionKey {
         SessionKey(self.id())
+    }
+
+    pub(crate) fn sign(&self, message: &[u8]) -> Signature {
+        Signature(self.keypair.sign(message).0)
     }
 
     pub(crate) fn id(&self) -> [u8; 32] {
@@ -134,6 +142,10 @@ impl Signer {
     pub(crate) fn is_well_known(&self) -> bool {
         self.from_dev_phrase || is_well_known(self.address())
     }
+}
+
+pub(crate) fn is_signed(key: SessionKey, message: &[u8], signature: Signature) -> bool {
+    sr25519::verify(&sr25519::Signature(signature.0), message, &sr25519::PublicKey(key.0))
 }
 
 fn entropy() -> io::Result<Zeroizing<[u8; 32]>> {

@@ -1,6 +1,6 @@
 //! Money, and how a payment is divided.
 
-use parity_scale_codec::{Decode, Encode};
+use parity_scale_codec::{CompactAs, Decode, Encode};
 use scale_info::TypeInfo;
 
 use crate::ToolError;
@@ -13,9 +13,21 @@ pub const MARKETPLACE_COMMISSION_BPS: u16 = 500;
 const PARTS_PER_COMMISSION: u128 = 10_000 / MARKETPLACE_COMMISSION_BPS as u128;
 const _: () = assert!(10_000 % MARKETPLACE_COMMISSION_BPS == 0);
 
-/// An amount of the chain's token, in atto-tokens (10^18 to a token).
+/// An amount of money, in atto-tokens: 10^18 to a token, be that the chain's own or a registry's asset.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, TypeInfo,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    CompactAs,
+    Encode,
+    Decode,
+    TypeInfo,
 )]
 pub struct Amount(pub u128);
 
@@ -32,6 +44,9 @@ impl Amount {
     /// Nothing.
     pub const ZERO: Self = Self(0);
 
+    /// The least amount, which is the unit of a registry that is priced in the chain's own token.
+    pub const ATTO: Self = Self(1);
+
     /// Whether this is nothing.
     pub fn is_zero(self) -> bool {
         self == Self::ZERO
@@ -47,9 +62,19 @@ impl Amount {
         self.0.checked_sub(other.0).map(Self).ok_or(ToolError::Overflow)
     }
 
+    /// The largest whole number of `unit` that is not above this.
+    pub fn round_down(self, unit: Self) -> Self {
+        if unit <= Self::ATTO { self } else { Self(self.0 - self.0 % unit.0) }
+    }
+
     /// Divides a payment between the treasury and the creator.
     pub fn split(self) -> Split {
-        let commission = self.0 / PARTS_PER_COMMISSION;
-        Split { treasury: Self(commission), creator: Self(self.0 - commission) }
+        self.split_in(Self::ATTO)
+    }
+
+    /// The same in an asset that moves only whole numbers of `unit`.
+    pub fn split_in(self, unit: Self) -> Split {
+        let treasury = Self(self.0 / PARTS_PER_COMMISSION).round_down(unit);
+        Split { treasury, creator: Self(self.0 - treasury.0) }
     }
 }

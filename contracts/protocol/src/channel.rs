@@ -12,7 +12,7 @@ use crate::{Address, Amount, ChannelId, Hash, Revision, SessionKey, Signature, T
 /// Starts every signed voucher, so that the signature means nothing anywhere else.
 const VOUCHER_DOMAIN: [u8; 20] = *b"toolbooth/voucher/v1";
 
-/// Where a channel is in its life. It only ever moves down this list.
+/// Where a channel or a chequebook is in its life. It only ever moves down this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
 #[cfg_attr(
     feature = "std",
@@ -34,12 +34,16 @@ pub enum ChannelStatus {
 }
 
 impl ChannelStatus {
-    /// For a closing channel, the first second and the first block at which its payer may take the
-    /// rest. Both must have come.
+    /// As [`reclaimable_at`](Self::reclaimable_at), in a registry with the least block floor.
     pub fn reclaim_at(&self, close_delay: u32) -> Option<(u64, u32)> {
+        self.reclaimable_at(close_delay, limits::CLOSE_DELAY_BLOCKS)
+    }
+
+    /// While it is closing, the first second and the first block at which its payer may take the
+    /// rest, given the close delay in each. Both must have come.
+    pub fn reclaimable_at(&self, seconds: u32, blocks: u32) -> Option<(u64, u32)> {
         let Self::Closing { since, block } = self else { return None };
-        let time = since.saturating_add(close_delay.into());
-        Some((time, block.saturating_add(limits::CLOSE_DELAY_BLOCKS)))
+        Some((since.saturating_add(seconds.into()), block.saturating_add(blocks)))
     }
 }
 

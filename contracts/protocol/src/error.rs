@@ -3,7 +3,7 @@
 use parity_scale_codec::{Decode, Encode};
 use scale_info::TypeInfo;
 
-use crate::{Address, Amount, ChannelId, Revision, ToolId};
+use crate::{Address, Amount, ChannelId, ChequebookId, Revision, ToolId};
 
 /// A refusal by the contract. Nothing changed, and any value sent went back.
 ///
@@ -66,7 +66,7 @@ pub enum ToolError {
     NotPayer(ChannelId),
     /// The session key is all zeros.
     UnusableSessionKey,
-    /// A top-up came with no value.
+    /// A top-up adds nothing, or a new chequebook has no balance.
     EmptyDeposit,
     /// This channel's payer has asked to close it.
     ChannelClosing(ChannelId),
@@ -88,4 +88,33 @@ pub enum ToolError {
     BeyondVoucher(ChannelId),
     /// The claim on this channel passes its deposit.
     BeyondDeposit(ChannelId),
+    /// An amount is no whole number of this, the asset's smallest unit.
+    FractionalAmount(Amount),
+    /// The asset is no ERC-20 with at most 18 decimals, or its float is zero.
+    UnusableAsset,
+    /// The registry is priced in this asset, and the message brings the chain's own token.
+    WrongAsset(Address),
+    /// The registry holds less of its asset than its float and all that it owes.
+    Underfunded,
+    /// The asset did not let the registry take the money.
+    AssetRefused,
+    /// Less of the asset arrived than was taken.
+    ShortTransfer,
+    /// No chequebook has this id: none was opened, or its payer has reclaimed it.
+    UnknownChequebook(ChequebookId),
+    /// The caller did not open this chequebook.
+    NotChequebookPayer(ChequebookId),
+    /// This chequebook's payer has asked to close it.
+    ChequebookClosing(ChequebookId),
+    /// This chequebook's payer has not asked to close it.
+    ChequebookOpen(ChequebookId),
+    /// A claim on this chequebook has bounced, so it holds nothing and takes nothing.
+    Bounced(ChequebookId),
+    /// This chequebook's session key did not sign the cheque for this chain and contract, or the
+    /// cheque names a revision that its tool never had.
+    InvalidCheque(ChequebookId),
+    /// The claim on this chequebook passes one of its cheque's ceilings.
+    BeyondCheque(ChequebookId),
+    /// This chequebook's payer has not reclaimed it, so its totals are still needed.
+    NotReclaimed(ChequebookId),
 }

@@ -6,8 +6,8 @@ use parity_scale_codec::{Decode, Encode};
 use scale_info::TypeInfo;
 
 use crate::{
-    Address, Amount, Beat, Change, ChannelId, Hash, Registration, Revision, SessionKey, Status,
-    ToolError, ToolId,
+    Address, Amount, Beat, Change, ChannelId, ChequebookId, Deposit, Hash, Registration, Revision,
+    SessionKey, Settings, Status, ToolError, ToolId,
 };
 
 /// An event with its place in the log: the data of every `ContractEmitted` from the registry.
@@ -159,6 +159,67 @@ pub enum Event {
         /// The channel.
         channel: ChannelId,
     },
+    /// The deployment fixed its block floor and its asset. It is the second event.
+    Configured(Settings),
+    /// A payer opened a chequebook.
+    ChequebookOpened {
+        /// Its id: one above the last.
+        chequebook: ChequebookId,
+        /// Who opened it.
+        payer: Address,
+        /// The key that signs its cheques.
+        session_key: SessionKey,
+        /// What the payer put in.
+        deposit: Deposit,
+    },
+    /// A payer added to a chequebook.
+    ChequebookToppedUp {
+        /// The chequebook.
+        chequebook: ChequebookId,
+        /// What was added.
+        deposit: Deposit,
+    },
+    /// A payer asked to close a chequebook. The delay runs from this event's time and block.
+    ChequebookCloseRequested {
+        /// The chequebook.
+        chequebook: ChequebookId,
+    },
+    /// A claim was paid out of a chequebook, and its calls were counted.
+    ChequeClaimed(ChequeSettlement),
+    /// One entry of a `claim_cheques` message was refused, and changed nothing. Anyone can cause this.
+    ChequeSkipped {
+        /// The chequebook that the entry named, which need not exist.
+        chequebook: ChequebookId,
+        /// The tool that it named, likewise.
+        tool: ToolId,
+        /// Why it was refused.
+        reason: ToolError,
+    },
+    /// A claim asked for more than the balance, which is now zero. The bond went to the treasury.
+    Bounced {
+        /// The chequebook.
+        chequebook: ChequebookId,
+        /// The tool whose claim it was.
+        tool: ToolId,
+        /// What that claim did not get.
+        shortfall: Amount,
+        /// What was forfeited.
+        bond: Amount,
+    },
+    /// A chequebook's payer took back its balance and bond, and deleted it.
+    ChequebookReclaimed {
+        /// The chequebook.
+        chequebook: ChequebookId,
+        /// What went back.
+        refund: Amount,
+    },
+    /// A tool's side deleted its total in a reclaimed chequebook, and got its storage deposit back.
+    ChequeTotalDeleted {
+        /// The chequebook.
+        chequebook: ChequebookId,
+        /// The tool.
+        tool: ToolId,
+    },
 }
 
 impl Event {
@@ -171,7 +232,9 @@ impl Event {
             | Self::OwnershipOffered { tool, .. }
             | Self::OwnershipTransferred { tool, .. }
             | Self::StatusChanged { tool, .. }
-            | Self::ChannelOpened { tool, .. } => Some(*tool),
+            | Self::ChannelOpened { tool, .. }
+            | Self::Bounced { tool, .. }
+            | Self::ChequeTotalDeleted { tool, .. } => Some(*tool),
             Self::Heartbeat(beat) => Some(beat.tool),
             other => other.payment().map(|payment| payment.tool),
         }
@@ -191,10 +254,27 @@ impl Event {
         }
     }
 
+    /// The chequebook that the event names, if it names one.
+    pub fn chequebook(&self) -> Option<ChequebookId> {
+        match self {
+            Self::ChequebookOpened { chequebook, .. }
+            | Self::ChequebookToppedUp { chequebook, .. }
+            | Self::ChequebookCloseRequested { chequebook }
+            | Self::ChequeClaimed(ChequeSettlement { chequebook, .. })
+            | Self::ChequeSkipped { chequebook, .. }
+            | Self::Bounced { chequebook, .. }
+            | Self::ChequebookReclaimed { chequebook, .. }
+            | Self::ChequeTotalDeleted { chequebook, .. } => Some(*chequebook),
+            _ => None,
+        }
+    }
+
     /// The money that the event split, if it is a direct payment or a claim.
     pub fn payment(&self) -> Option<&Payment> {
         match self {
-            Self::Paid(payment) | Self::Claimed(Settlement { payment, .. }) => Some(payment),
+            Self::Paid(payment)
+            | Self::Claimed(Settlement { payment, .. })
+            | Self::ChequeClaimed(ChequeSettlement { payment, .. }) => Some(payment),
             _ => None,
         }
     }
@@ -208,6 +288,17 @@ pub struct Settlement {
     /// The calls that it counted.
     pub calls: u32,
     /// The money that it moved, with its voucher's revision and memo.
+    pub payment: Payment,
+}
+
+/// What one claim added to a tool's totals in a chequebook.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+pub struct ChequeSettlement {
+    /// The chequebook.
+    pub chequebook: ChequebookId,
+    /// The calls that it counted.
+    pub calls: u32,
+    /// The money that it moved, with its cheque's revision and memo.
     pub payment: Payment,
 }
 

@@ -1,6 +1,6 @@
 //! Identifiers.
 
-use parity_scale_codec::{Decode, Encode};
+use parity_scale_codec::{CompactAs, Decode, Encode};
 use scale_info::TypeInfo;
 
 /// A tool's UUID. Never reused.
@@ -19,7 +19,9 @@ pub struct Address(pub [u8; 20]);
 pub struct Hash(pub [u8; 32]);
 
 /// Counts a tool's changes of definition, functions, price, wallet or owner.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, TypeInfo)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, CompactAs, Encode, Decode, TypeInfo,
+)]
 #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub struct Revision(pub u32);
 
@@ -28,7 +30,14 @@ pub struct Revision(pub u32);
 #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub struct ChannelId(pub u64);
 
-/// The sr25519 public key that signs a channel's vouchers.
+/// A chequebook's number. They count up from 1, and are never reused.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, CompactAs, Encode, Decode, TypeInfo,
+)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
+pub struct ChequebookId(pub u64);
+
+/// The sr25519 public key that signs a channel's vouchers, or a chequebook's cheques.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, TypeInfo)]
 #[cfg_attr(not(feature = "std"), derive(Debug))]
 pub struct SessionKey(pub [u8; 32]);

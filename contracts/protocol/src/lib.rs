@@ -5,6 +5,7 @@ extern crate alloc;
 
 mod amount;
 mod channel;
+mod chequebook;
 mod error;
 mod event;
 mod ids;
@@ -20,9 +21,12 @@ mod text;
 
 pub use amount::{Amount, MARKETPLACE_COMMISSION_BPS, Split};
 pub use channel::{Channel, ChannelStatus, ChannelTotals, Claim, SignedVoucher, Voucher};
+pub use chequebook::{
+    Cheque, ChequeClaim, ChequeTotal, Chequebook, ChequebookTotals, Deposit, SignedCheque,
+};
 pub use error::ToolError;
-pub use event::{Event, Payment, SequencedEvent, Settlement};
-pub use ids::{Address, ChannelId, Hash, Revision, SessionKey, Signature, ToolId};
+pub use event::{ChequeSettlement, Event, Payment, SequencedEvent, Settlement};
+pub use ids::{Address, ChannelId, ChequebookId, Hash, Revision, SessionKey, Signature, ToolId};
 #[cfg(feature = "std")]
 pub use record::{
     Draft, FileFormat, Function, InactiveReason, Overrides, PackedFunctions, Problem, RecordError,
@@ -30,11 +34,11 @@ pub use record::{
     read_records, unpack_functions,
 };
 pub use state::{
-    Beat, Change, Config, Info, Listing, Log, Manifest, PartRef, Registration, Status, Tool,
-    ToolState, Totals,
+    Asset, Beat, Change, Config, Info, Listing, Log, Manifest, PartRef, Registration, Settings,
+    Status, Tool, ToolState, Totals,
 };
 #[cfg(feature = "std")]
 pub use text::{Account, ParseError};
 
 /// What the contract's `version` message returns.
-pub const CONTRACT_VERSION: u32 = 2;
+pub const CONTRACT_VERSION: u32 = 3;

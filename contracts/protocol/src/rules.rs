@@ -4,10 +4,11 @@
 //! public for the contract's sake only, and are not a stable interface.
 
 pub mod channel;
+pub mod chequebook;
 
 use crate::{
-    Address, Amount, Change, Config, Hash, Listing, Log, Payment, Registration, Revision, Status,
-    ToolError, ToolState, Totals, limits,
+    Address, Amount, Asset, Change, ChannelStatus, Config, Hash, Listing, Log, Payment,
+    Registration, Revision, SessionKey, Status, ToolError, ToolState, Totals, limits,
 };
 
 type Result<T = ()> = core::result::Result<T, ToolError>;
@@ -23,6 +24,33 @@ pub struct Context {
     pub now: u64,
     /// The deployment's liveness TTL, in seconds.
     pub liveness_ttl: u32,
+    /// The amount of which every price, deposit and claim is a whole number.
+    pub unit: Amount,
+}
+
+/// How long a payer waits to close alone. Blocks count too, since after a halt the seconds may have
+/// passed with no chance to claim.
+#[derive(Clone, Copy, Debug)]
+pub struct CloseDelay {
+    /// In seconds.
+    pub seconds: u32,
+    /// In blocks.
+    pub blocks: u32,
+}
+
+impl CloseDelay {
+    /// Checks that it has passed by `block`. If nobody has asked to close, it refuses with `open`.
+    fn check(
+        self,
+        status: ChannelStatus,
+        block: u32,
+        open: ToolError,
+        context: &Context,
+    ) -> Result {
+        let (time, first_block) = status.reclaimable_at(self.seconds, self.blocks).ok_or(open)?;
+        let waited = context.now >= time && block >= first_block;
+        require(waited, ToolError::CloseDelayRunning { time, block: first_block })
+    }
 }
 
 /// Refuses with `error` unless `condition` holds.
@@ -31,9 +59,30 @@ pub fn require(condition: bool, error: ToolError) -> Result {
 }
 
 /// Checks a deployment's periods.
-pub fn check_config(config: &Config) -> Result {
-    let long_enough = config.liveness_ttl > 0 && config.close_delay >= limits::MIN_CLOSE_DELAY_SECS;
+pub fn check_periods(config: &Config, close_delay_blocks: u32) -> Result {
+    let long_enough = config.liveness_ttl > 0
+        && config.close_delay >= limits::MIN_CLOSE_DELAY_SECS
+        && close_delay_blocks >= limits::CLOSE_DELAY_BLOCKS;
     require(long_enough, ToolError::PeriodTooShort)
+}
+
+/// The asset at `address`, which says that it has `decimals`.
+pub fn asset(address: Address, decimals: Option<u128>, float: Amount) -> Result<Asset> {
+    let shift = decimals.and_then(|decimals| 18u128.checked_sub(decimals));
+    let unit = Amount(10u64.pow(shift.ok_or(ToolError::UnusableAsset)? as u32).into());
+    require(!float.is_zero(), ToolError::UnusableAsset)?;
+    check_whole(float, unit)?;
+    Ok(Asset { address, unit, float })
+}
+
+/// Checks that an asset can move `amount` exactly.
+fn check_whole(amount: Amount, unit: Amount) -> Result {
+    require(amount.round_down(unit) == amount, ToolError::FractionalAmount(unit))
+}
+
+/// Anyone can sign for the all-zero key.
+fn check_session_key(key: &SessionKey) -> Result {
+    require(key.0 != [0; 32], ToolError::UnusableSessionKey)
 }
 
 /// Checks that money can go to `address`. A call to the registry itself would trap the payment.
@@ -82,6 +131,7 @@ fn next_revision(tool: &ToolState, expected: Revision) -> Result<Revision> {
 /// The state of a newly registered tool.
 pub fn register(new: &Registration, context: &Context) -> Result<ToolState> {
     check_wallet(new.price, new.wallet, context.registry)?;
+    check_whole(new.price, context.unit)?;
     check_listing(&new.listing)?;
 
     Ok(ToolState {
@@ -112,6 +162,7 @@ pub fn update(
     let price = change.price.unwrap_or(tool.price);
     let wallet = change.wallet.or(tool.wallet);
     check_wallet(price, wallet, context.registry)?;
+    check_whole(price, context.unit)?;
     change.listing.as_ref().map_or(Ok(()), check_listing)?;
 
     tool.revision = revision;
@@ -187,20 +238,18 @@ fn check_payable(tool: &ToolState, expected: Revision, context: &Context) -> Res
     require(!tool.price.is_zero(), ToolError::FreeTool(tool.id))
 }
 
-/// Books a direct payment of `value`. Returns it with the change, which goes back to the payer.
+/// Books a direct payment of the price.
 pub fn pay(
     tool: &mut ToolState,
     totals: &mut Totals,
     expected: Revision,
-    value: Amount,
     memo: Hash,
     context: &Context,
-) -> Result<(Payment, Amount)> {
+) -> Result<Payment> {
     check_payable(tool, expected, context)?;
     let wallet = tool.wallet.ok_or(ToolError::MissingCreatorWallet)?;
-    let change = value.checked_sub(tool.price).map_err(|_| ToolError::Underpaid(tool.price))?;
 
-    let split = tool.price.split();
+    let split = tool.price.split_in(context.unit);
     let payment = Payment {
         tool: tool.id,
         revision: tool.revision,
@@ -212,7 +261,50 @@ pub fn pay(
         memo,
     };
     book(tool, totals, &payment, 1)?;
-    Ok((payment, change))
+    Ok(payment)
+}
+
+/// What a voucher or a cheque says, apart from its ceilings.
+struct Signed {
+    payer: Address,
+    revision: Revision,
+    memo: Hash,
+}
+
+impl Signed {
+    /// An earlier revision is good, so that no edit to a tool loses what it has earned.
+    fn names_a_revision_of(&self, tool: &ToolState) -> bool {
+        (Revision::FIRST..=tool.revision).contains(&self.revision)
+    }
+
+    /// Books the rise of a running total `from` one amount and count of calls `to` another.
+    fn book_rise(
+        &self,
+        tool: &mut ToolState,
+        totals: &mut Totals,
+        from: (Amount, u64),
+        to: (Amount, u64),
+        context: &Context,
+    ) -> Result<(Payment, u32)> {
+        let amount = to.0.checked_sub(from.0)?;
+        // Taken on the totals, so that it is the same however the claims are batched.
+        let commission = |total: Amount| total.split_in(context.unit).treasury;
+        let treasury_share = commission(to.0).checked_sub(commission(from.0))?;
+        let payment = Payment {
+            tool: tool.id,
+            revision: self.revision,
+            payer: self.payer,
+            wallet: tool.wallet.ok_or(ToolError::MissingCreatorWallet)?,
+            amount,
+            treasury_share,
+            creator_share: amount.checked_sub(treasury_share)?,
+            memo: self.memo,
+        };
+        // Signers choose this count. It is cut, not refused, so that it can hold up no money.
+        let calls = u32::try_from(to.1.saturating_sub(from.1)).unwrap_or(u32::MAX);
+        book(tool, totals, &payment, calls)?;
+        Ok((payment, calls))
+    }
 }
 
 /// Adds a payment for `calls` calls to its tool's figures and to the totals.

@@ -7,7 +7,7 @@ use alloc::{string::String, vec::Vec};
 use parity_scale_codec::{Decode, Encode};
 use scale_info::TypeInfo;
 
-use crate::{Address, Amount, Hash, Revision, ToolId};
+use crate::{Address, Amount, Hash, Revision, ToolId, limits};
 
 /// Where a tool is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
@@ -31,7 +31,7 @@ pub struct ToolState {
     pub owner: Address,
     /// Who may accept its ownership.
     pub offered_to: Option<Address>,
-    /// A hot key that may send heartbeats, and claim from and close channels.
+    /// A hot key that may send heartbeats, and claim from channels and chequebooks, and close channels.
     pub operator: Option<Address>,
     /// Where the creator's share goes.
     pub wallet: Option<Address>,
@@ -113,7 +113,7 @@ pub struct Registration {
     pub price: Amount,
     /// Required when the price is not zero.
     pub wallet: Option<Address>,
-    /// A hot key that may send heartbeats, and claim from and close channels.
+    /// A hot key that may send heartbeats, and claim from channels and chequebooks, and close channels.
     pub operator: Option<Address>,
     /// The status to start in, so that a tool moves between deployments as it was.
     pub status: Status,
@@ -148,8 +148,41 @@ pub struct Config {
     pub genesis: Hash,
     /// Seconds without a heartbeat after which a tool is silent.
     pub liveness_ttl: u32,
-    /// Seconds that a payer waits to close a channel alone.
+    /// Seconds that a payer waits to close a channel or a chequebook alone.
     pub close_delay: u32,
+}
+
+/// What else a deployment fixes for good. Versions 1 and 2 have the default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+pub struct Settings {
+    /// Blocks that a payer waits to close alone, as well as the close delay's seconds.
+    pub close_delay_blocks: u32,
+    /// What all prices and payments are in, unless that is the chain's own token.
+    pub asset: Option<Asset>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { close_delay_blocks: limits::CLOSE_DELAY_BLOCKS, asset: None }
+    }
+}
+
+impl Settings {
+    /// The amount of which every price, deposit and claim is a whole number.
+    pub fn unit(&self) -> Amount {
+        self.asset.map_or(Amount::ATTO, |asset| asset.unit)
+    }
+}
+
+/// An ERC-20 in which a registry is priced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+pub struct Asset {
+    /// Its contract or precompile.
+    pub address: Address,
+    /// Its smallest unit: 10^12 atto-tokens for one with 6 decimals.
+    pub unit: Amount,
+    /// What the registry holds beyond all that it owes, so that no payout sweeps its account.
+    pub float: Amount,
 }
 
 /// The end of the contract's event log.

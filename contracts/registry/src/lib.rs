@@ -1,10 +1,10 @@
-//! The Toolbooth registry: tool records, direct payment and payment channels, split on chain.
+//! The Toolbooth registry: tool records, direct payment, channels and chequebooks, split on chain.
 //!
 //! The rules are plain functions in `toolbooth_protocol::rules`. A message here loads state, applies
-//! a rule, stores the result and emits an event before it sends the money that this books. Two
-//! things do come after a payout: one that fails is stored as a credit, and `claim` goes on to
+//! a rule, stores the result and emits an event before it moves the money that this books. Some
+//! things do come after a transfer: a payout that fails is stored as a credit, and `claim` goes on to
 //! close that channel and to book its next entry. That is safe, because no call out of the contract
-//! can re-enter it. A message that returns `Err` reverts as a whole, but `claim` skips a bad entry.
+//! can re-enter it. A message that returns `Err` reverts as a whole, but a bad claim is skipped.
 
 #![cfg_attr(not(feature = "std"), no_std, no_main)]
 #![allow(unexpected_cfgs, reason = "ink!'s macros test for its `ink_abi` setting")]
@@ -14,7 +14,10 @@ extern crate alloc;
 
 mod catalogue;
 mod channels;
+mod chequebooks;
+mod erc20;
 mod host;
+mod payouts;
 mod stored;
 
 /// A pay-per-call registry for the tools that AI agents use. It has no administrator and cannot be
@@ -25,13 +28,21 @@ pub mod registry {
 
     use ink::storage::Mapping;
     use toolbooth_protocol::{
-        self as protocol, Amount, Beat, Change, Channel, ChannelId, ChannelTotals, Claim, Config,
-        Event, Info, Log, Payment, Registration, Revision, SessionKey, Settlement, SignedVoucher,
-        Status, Tool, ToolError, ToolId, ToolState, Totals, limits,
-        rules::{self, Context, require},
+        self as protocol, Amount, Beat, Change, Channel, ChannelId, ChannelTotals, ChequeClaim,
+        ChequeTotal, Chequebook, ChequebookId, ChequebookTotals, Claim, Config, Deposit, Event,
+        Info, Log, Payment, Registration, Revision, SessionKey, Settings, Settlement, SignedCheque,
+        SignedVoucher, Status, Tool, ToolError, ToolId, ToolState, Totals, limits,
+        rules::{
+            self, CloseDelay, Context,
+            chequebook::{Bounce, Outcome},
+            require,
+        },
     };
 
-    use crate::{catalogue::Catalogue, channels::Channels, host, stored::Stored};
+    use crate::{
+        catalogue::Catalogue, channels::Channels, chequebooks::Chequebooks, erc20, host,
+        payouts::Payouts, stored::Stored,
+    };
 
     // ink! puts its own `Address` and `Hash` in this module's scope.
     type Account = protocol::Address;
@@ -62,14 +73,32 @@ pub mod registry {
         credits: Mapping<Account, u128>,
         channels: Channels,
         channel_totals: Stored<ChannelTotals>,
+        settings: Stored<Settings>,
+        chequebooks: Chequebooks,
+        chequebook_totals: Stored<ChequebookTotals>,
     }
 
     impl Registry {
-        /// Deploys a registry whose commission goes to `treasury`.
+        /// Deploys a registry whose commission goes to `treasury`. It is priced in the chain's own
+        /// token, and its close delay has the least block floor.
         #[ink(constructor)]
         pub fn new(treasury: Account, config: Config) -> Result<Self, ToolError> {
+            Self::with_settings(treasury, config, limits::CLOSE_DELAY_BLOCKS, None)
+        }
+
+        /// As `new`, with the blocks that a close delay takes at least, and optionally an ERC-20 and
+        /// its float. Such a registry takes no money until it has been sent the float.
+        #[ink(constructor)]
+        pub fn with_settings(
+            treasury: Account,
+            config: Config,
+            close_delay_blocks: u32,
+            asset: Option<(Account, Amount)>,
+        ) -> Result<Self, ToolError> {
             rules::check_recipient(treasury, host::own_address())?;
-            rules::check_config(&config)?;
+            rules::check_periods(&config, close_delay_blocks)?;
+            let read = |(address, float)| rules::asset(address, erc20::decimals(address), float);
+            let settings = Settings { close_delay_blocks, asset: asset.map(read).transpose()? };
 
             let mut registry = Self {
                 config: Stored(config),
@@ -82,13 +111,18 @@ pub mod registry {
                 credits: Mapping::default(),
                 channels: Channels::default(),
                 channel_totals: Stored(ChannelTotals::default()),
+                settings: Stored(settings),
+                chequebooks: Chequebooks::default(),
+                chequebook_totals: Stored(ChequebookTotals::default()),
             };
             registry.emit(Event::TreasuryChanged { treasury });
+            registry.emit(Event::Configured(settings));
             Ok(registry)
         }
 
         /// Pays for one call of `tool` at `revision`: 5% to the treasury and the rest to the
-        /// creator. Value above the price comes back. `memo` is the hash of a secret of the payer's.
+        /// creator. The price is taken from the asset, or else from the value sent, whose rest comes
+        /// back. `memo` is the hash of a secret of the payer's.
         #[ink(message, payable)]
         pub fn pay(
             &mut self,
@@ -97,16 +131,14 @@ pub mod registry {
             memo: Memo,
         ) -> Result<(), ToolError> {
             let context = self.context();
-            let value = host::value_sent()?;
             let mut state = self.tools.state(tool)?;
-            let (payment, change) =
-                rules::pay(&mut state, &mut self.totals, revision, value, memo, &context)?;
+            let payment = rules::pay(&mut state, &mut self.totals, revision, memo, &context)?;
 
             self.tools.put_state(state);
             self.emit(Event::Paid(payment.clone()));
 
-            self.pay_shares(&payment, &context)?;
-            self.pay_out(payment.payer, change, &context)
+            self.collect(payment.amount, self.owed()?, &context)?;
+            self.pay_shares(&payment, &context)
         }
 
         /// Opens a channel for `tool` at `revision`, with the value sent as its deposit.
@@ -118,8 +150,19 @@ pub mod registry {
             revision: Revision,
             session_key: SessionKey,
         ) -> Result<ChannelId, ToolError> {
-            let context = self.context();
-            let deposit = host::value_sent()?;
+            self.open_channel_with_amount(tool, revision, session_key, self.native_deposit()?)
+        }
+
+        /// As `open_channel`, with a `deposit` that is taken as a price is.
+        #[ink(message, payable)]
+        pub fn open_channel_with_amount(
+            &mut self,
+            tool: ToolId,
+            revision: Revision,
+            session_key: SessionKey,
+            deposit: Amount,
+        ) -> Result<ChannelId, ToolError> {
+            let (context, owed) = (self.context(), self.owed()?);
             let state = self.tools.state(tool)?;
             let all = &mut self.channel_totals;
             let opened =
@@ -128,21 +171,32 @@ pub mod registry {
             let Channel { id: channel, payer, .. } = opened;
             self.channels.put(&opened);
             self.emit(Event::ChannelOpened { channel, tool, payer, session_key, deposit });
-            Ok(channel)
+
+            self.collect(deposit, owed, &context).map(|()| channel)
         }
 
         /// Adds the value sent to the caller's open channel.
         #[ink(message, payable)]
         pub fn top_up(&mut self, channel: ChannelId) -> Result<(), ToolError> {
-            let context = self.context();
-            let amount = host::value_sent()?;
+            self.top_up_with_amount(channel, self.native_deposit()?)
+        }
+
+        /// As `top_up`, with an `amount` that is taken as a price is.
+        #[ink(message, payable)]
+        pub fn top_up_with_amount(
+            &mut self,
+            channel: ChannelId,
+            amount: Amount,
+        ) -> Result<(), ToolError> {
+            let (context, owed) = (self.context(), self.owed()?);
             let mut state = self.channels.state(channel)?;
             let tool = self.tools.state(state.tool)?;
             rules::channel::top_up(&mut state, &tool, &mut self.channel_totals, amount, &context)?;
 
             self.channels.put(&state);
             self.emit(Event::ChannelToppedUp { channel, amount });
-            Ok(())
+
+            self.collect(amount, owed, &context)
         }
 
         /// Pays out what each claim adds to its channel's total, split as a direct payment is, for
@@ -206,7 +260,7 @@ pub mod registry {
         #[ink(message)]
         pub fn reclaim(&mut self, channel: ChannelId) -> Result<(), ToolError> {
             let context = self.context();
-            let (delay, block) = (self.config.close_delay, self.env().block_number());
+            let (delay, block) = (self.close_delay(), self.env().block_number());
             let mut state = self.channels.state(channel)?;
             let all = &mut self.channel_totals;
             let rest = rules::channel::reclaim(&mut state, all, delay, block, &context)?;
@@ -216,6 +270,132 @@ pub mod registry {
                 self.refund(&state, rest, &context)?;
             }
             self.emit(Event::ChannelRemoved { channel });
+            Ok(())
+        }
+
+        /// Opens a chequebook, which pays any tool. Both parts of `deposit` are taken as a price is.
+        /// `session_key` signs its cheques.
+        #[ink(message, payable)]
+        pub fn open_chequebook(
+            &mut self,
+            session_key: SessionKey,
+            deposit: Deposit,
+        ) -> Result<ChequebookId, ToolError> {
+            let (context, owed) = (self.context(), self.owed()?);
+            let all = &mut self.chequebook_totals;
+            let opened = rules::chequebook::open(all, session_key, deposit, &context)?;
+
+            let Chequebook { id: chequebook, payer, .. } = opened;
+            self.chequebooks.put(opened);
+            self.emit(Event::ChequebookOpened { chequebook, payer, session_key, deposit });
+
+            self.collect(deposit.total()?, owed, &context).map(|()| chequebook)
+        }
+
+        /// Adds to the balance and the bond of the caller's chequebook, unless it is closing or has
+        /// bounced.
+        #[ink(message, payable)]
+        pub fn top_up_chequebook(
+            &mut self,
+            chequebook: ChequebookId,
+            deposit: Deposit,
+        ) -> Result<(), ToolError> {
+            let (context, owed) = (self.context(), self.owed()?);
+            let mut state = self.chequebooks.state(chequebook)?;
+            rules::chequebook::top_up(&mut state, &mut self.chequebook_totals, deposit, &context)?;
+
+            self.chequebooks.put(state);
+            self.emit(Event::ChequebookToppedUp { chequebook, deposit });
+
+            self.collect(deposit.total()?, owed, &context)
+        }
+
+        /// Pays out what each claim adds to its tool's total in a chequebook, split as a direct
+        /// payment is, for tools that the caller owns or operates. A claim that the balance cannot
+        /// cover takes what is left, and the bond goes to the treasury. Returns the claims that it
+        /// skipped, and why.
+        #[ink(message)]
+        pub fn claim_cheques(
+            &mut self,
+            claims: Vec<ChequeClaim>,
+        ) -> Result<Vec<(ChequebookId, ToolId, ToolError)>, ToolError> {
+            require(claims.len() <= limits::BATCH, ToolError::BatchTooLarge)?;
+            let context = self.context();
+            let (mut payouts, mut skipped) = (Payouts::default(), Vec::new());
+            for claim in &claims {
+                let protocol::Cheque { chequebook, tool, .. } = claim.cheque.cheque;
+                let outcome = self.book_cheque(claim, &context).unwrap_or_else(|reason| {
+                    self.emit(Event::ChequeSkipped { chequebook, tool, reason: reason.clone() });
+                    skipped.push((chequebook, tool, reason));
+                    Outcome::default()
+                });
+                if let Some(settlement) = outcome.settlement {
+                    payouts.add(*self.treasury, settlement.payment.treasury_share)?;
+                    payouts.add(settlement.payment.wallet, settlement.payment.creator_share)?;
+                    self.emit(Event::ChequeClaimed(settlement));
+                }
+                if let Some(Bounce { shortfall, bond }) = outcome.bounce {
+                    payouts.add(*self.treasury, bond)?;
+                    self.emit(Event::Bounced { chequebook, tool, shortfall, bond });
+                }
+            }
+
+            for (to, amount) in payouts.0 {
+                self.pay_out(to, amount, &context)?;
+            }
+            Ok(skipped)
+        }
+
+        /// Starts the close delay of the caller's chequebook. That cannot be undone.
+        #[ink(message)]
+        pub fn request_chequebook_close(
+            &mut self,
+            chequebook: ChequebookId,
+        ) -> Result<(), ToolError> {
+            let mut state = self.chequebooks.state(chequebook)?;
+            let block = self.env().block_number();
+            rules::chequebook::request_close(&mut state, block, &self.context())?;
+
+            self.chequebooks.put(state);
+            self.emit(Event::ChequebookCloseRequested { chequebook });
+            Ok(())
+        }
+
+        /// Deletes the caller's chequebook once its close delay has passed, and refunds its balance
+        /// and its bond.
+        #[ink(message)]
+        pub fn reclaim_chequebook(&mut self, chequebook: ChequebookId) -> Result<(), ToolError> {
+            let context = self.context();
+            let (delay, block) = (self.close_delay(), self.env().block_number());
+            let state = self.chequebooks.state(chequebook)?;
+            let all = &mut self.chequebook_totals;
+            let refund = rules::chequebook::reclaim(&state, all, delay, block, &context)?;
+
+            self.chequebooks.remove(chequebook);
+            self.emit(Event::ChequebookReclaimed { chequebook, refund });
+
+            self.pay_out(state.payer, refund, &context)
+        }
+
+        /// Deletes totals in reclaimed chequebooks, for tools that the caller owns or operates, which
+        /// frees their storage deposits. One that does not exist is passed over.
+        #[ink(message)]
+        pub fn delete_cheque_totals(
+            &mut self,
+            totals: Vec<(ChequebookId, ToolId)>,
+        ) -> Result<(), ToolError> {
+            require(totals.len() <= limits::BATCH, ToolError::BatchTooLarge)?;
+            let context = self.context();
+            for (chequebook, tool) in totals {
+                let exists = self.chequebooks.state(chequebook).is_ok();
+                let state = self.tools.state(tool)?;
+                rules::chequebook::check_delete_total(chequebook, exists, &state, &context)?;
+
+                if self.chequebooks.total(chequebook, tool).is_some() {
+                    self.chequebooks.remove_total(chequebook, tool);
+                    self.emit(Event::ChequeTotalDeleted { chequebook, tool });
+                }
+            }
             Ok(())
         }
 
@@ -232,7 +412,11 @@ pub mod registry {
             self.totals.credits = self.totals.credits.checked_sub(amount)?;
             self.emit(Event::Withdrawn { recipient: caller, to, amount });
 
-            require(host::send(to, amount, host::UNBOUNDED), ToolError::WithdrawalRefused(to))
+            let sent = match &self.settings.asset {
+                Some(asset) => erc20::send(asset, to, amount, &host::UNBOUNDED),
+                None => host::send(to, amount, &host::UNBOUNDED),
+            };
+            require(sent, ToolError::WithdrawalRefused(to))
         }
 
         /// Publishes one part of some compressed functions, for a later manifest to point to.
@@ -277,8 +461,8 @@ pub mod registry {
             self.commit(state, Event::Updated { tool, revision, change })
         }
 
-        /// Names or removes the hot key that may send the tool's heartbeats, and claim from and
-        /// close its channels.
+        /// Names or removes the hot key that may send the tool's heartbeats and claims, and close
+        /// its channels.
         #[ink(message)]
         pub fn set_operator(
             &mut self,
@@ -457,6 +641,67 @@ pub mod registry {
             *self.channel_totals
         }
 
+        /// The block floor of the close delay, and the asset.
+        #[ink(message)]
+        pub fn settings(&self) -> Settings {
+            *self.settings
+        }
+
+        /// One chequebook, unless it was never opened or its payer has reclaimed it.
+        #[ink(message)]
+        pub fn chequebook(&self, chequebook: ChequebookId) -> Option<Chequebook> {
+            self.chequebooks.state(chequebook).ok()
+        }
+
+        /// The chequebooks that exist among the 64 ids from `start`.
+        #[ink(message)]
+        pub fn chequebooks(&self, start: ChequebookId) -> Vec<Chequebook> {
+            let ids = (start.0..=self.chequebook_totals.opened).take(limits::BATCH);
+            ids.filter_map(|id| self.chequebook(ChequebookId(id))).collect()
+        }
+
+        /// What each of up to 64 tools has claimed from a chequebook. It is zero once it is deleted.
+        #[ink(message)]
+        pub fn cheque_totals(&self, wanted: Vec<(ChequebookId, ToolId)>) -> Vec<ChequeTotal> {
+            let total = |(id, tool)| self.chequebooks.total(id, tool).unwrap_or_default();
+            wanted.into_iter().take(limits::BATCH).map(total).collect()
+        }
+
+        /// How many chequebooks were opened, what the contract holds for them, and what they forfeited.
+        #[ink(message)]
+        pub fn chequebook_totals(&self) -> ChequebookTotals {
+            *self.chequebook_totals
+        }
+
+        /// Checks one cheque's claim and stores its effect. After an error, nothing has been written.
+        fn book_cheque(
+            &mut self,
+            claim: &ChequeClaim,
+            context: &Context,
+        ) -> Result<Outcome, ToolError> {
+            let SignedCheque { cheque, signature } = &claim.cheque;
+            let mut state = self.chequebooks.state(cheque.chequebook)?;
+            let mut tool = self.tools.state(cheque.tool)?;
+            let mut total = self.chequebooks.total(state.id, tool.id).unwrap_or_default();
+            let message = cheque.message(self.config.genesis, context.registry);
+            let signed = host::is_signed(&message, signature, &state.session_key);
+            let outcome = rules::chequebook::claim(
+                (&mut state, &mut self.chequebook_totals),
+                (&mut tool, &mut self.totals),
+                &mut total,
+                claim,
+                signed,
+                context,
+            )?;
+
+            if outcome.settlement.is_some() {
+                self.chequebooks.put_total(state.id, tool.id, total);
+                self.tools.put_state(tool);
+            }
+            self.chequebooks.put(state);
+            Ok(outcome)
+        }
+
         /// Checks one claim and stores its effect. After an error, nothing has been written.
         fn book_claim(
             &mut self,
@@ -493,6 +738,38 @@ pub mod registry {
             self.pay_out(closed.payer, refund, context)
         }
 
+        /// All that the contract holds for others.
+        fn owed(&self) -> Result<Amount, ToolError> {
+            let deposits = self.channel_totals.held.checked_add(self.chequebook_totals.held)?;
+            deposits.checked_add(self.totals.credits)
+        }
+
+        /// The value sent, for a message that has no other way to name its deposit.
+        fn native_deposit(&self) -> Result<Amount, ToolError> {
+            match &self.settings.asset {
+                Some(asset) => Err(ToolError::WrongAsset(asset.address)),
+                None => host::value_sent(),
+            }
+        }
+
+        /// Takes `amount` from the caller, who gets back whatever arrives beyond it. `owed` is what
+        /// the contract owed before this message.
+        fn collect(
+            &mut self,
+            amount: Amount,
+            owed: Amount,
+            context: &Context,
+        ) -> Result<(), ToolError> {
+            let (payer, value) = (context.caller, host::value_sent()?);
+            let Some(asset) = &self.settings.asset else {
+                let change = value.checked_sub(amount).map_err(|_| ToolError::Underpaid(amount))?;
+                return self.pay_out(payer, change, context);
+            };
+            require(value.is_zero(), ToolError::WrongAsset(asset.address))?;
+            let excess = erc20::pull(asset, payer, amount, owed)?;
+            if excess.is_zero() { Ok(()) } else { self.add_credit(payer, excess) }
+        }
+
         fn pay_shares(&mut self, payment: &Payment, context: &Context) -> Result<(), ToolError> {
             self.pay_out(*self.treasury, payment.treasury_share, context)?;
             self.pay_out(payment.wallet, payment.creator_share, context)
@@ -508,12 +785,13 @@ pub mod registry {
             if amount.is_zero() {
                 return Ok(());
             }
-            // Calling back into a calling contract that forbids re-entry traps, and cannot be caught.
-            let may_trap = to == context.caller && host::is_contract(to);
-            if !may_trap && host::send(to, amount, host::PAYOUT) {
-                return Ok(());
-            }
-            self.add_credit(to, amount)
+            let sent = match &self.settings.asset {
+                Some(asset) => erc20::send(asset, to, amount, &host::ASSET_PAYOUT),
+                // Calling back into a caller that forbids re-entry traps, and cannot be caught.
+                None if to == context.caller && host::is_contract(to) => false,
+                None => host::send(to, amount, &host::PAYOUT),
+            };
+            if sent { Ok(()) } else { self.add_credit(to, amount) }
         }
 
         fn add_credit(&mut self, to: Account, amount: Amount) -> Result<(), ToolError> {
@@ -553,6 +831,14 @@ pub mod registry {
                 registry: host::own_address(),
                 now: self.env().block_timestamp(),
                 liveness_ttl: self.config.liveness_ttl,
+                unit: self.settings.unit(),
+            }
+        }
+
+        fn close_delay(&self) -> CloseDelay {
+            CloseDelay {
+                seconds: self.config.close_delay,
+                blocks: self.settings.close_delay_blocks,
             }
         }
     }

@@ -5,10 +5,10 @@ use parity_scale_codec::{Decode, Encode};
 use toolbooth_protocol::{
     Address, Amount, Change, Channel, ChannelStatus, ChannelTotals, Claim, Hash, Payment,
     Registration, Revision, SessionKey, Status, ToolError, ToolState, Totals,
-    rules::{self, Context, channel},
+    rules::{self, CloseDelay, Context, channel},
 };
 
-const CLOSE_DELAY: u32 = 600;
+const CLOSE_DELAY: CloseDelay = CloseDelay { seconds: 600, blocks: 100 };
 
 /// Each message's arguments. It acts on the latest tool and the latest channel.
 #[derive(Encode, Decode)]
@@ -58,7 +58,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 });
 
 fn context(caller: Address, now: u64) -> Context {
-    Context { caller, registry: Address([9; 20]), now, liveness_ttl: 3600 }
+    Context { caller, registry: Address([9; 20]), now, liveness_ttl: 3600, unit: Amount::ATTO }
 }
 
 fn block(context: &Context) -> u32 {
@@ -90,10 +90,9 @@ impl State {
                 rules::set_status(tool, *status, context)?;
             }
             (Message::Heartbeat(calls), Some(tool), _) => rules::heartbeat(tool, *calls, context)?,
-            (Message::Pay(revision, value), Some(tool), _) => {
-                let (payment, change) =
-                    rules::pay(tool, totals, *revision, *value, Hash([0; 32]), context)?;
-                (taken, sent) = (value.0, shares(&payment) + change.0);
+            (Message::Pay(revision, value), Some(tool), _) if *value >= tool.price => {
+                let payment = rules::pay(tool, totals, *revision, Hash([0; 32]), context)?;
+                (taken, sent) = (tool.price.0, shares(&payment));
             }
             (Message::Open(revision, key, deposit), Some(tool), latest) => {
                 *latest = Some(channel::open(tool, all, *revision, *key, *deposit, context)?);

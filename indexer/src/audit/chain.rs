@@ -3,9 +3,9 @@
 use alloy_primitives::U256;
 use futures::{StreamExt, TryStreamExt, stream};
 use toolbooth_client::{Registry, View};
-use toolbooth_protocol::{Info, Tool, ToolState};
+use toolbooth_protocol::{Info, Settings, Tool, ToolState};
 
-use super::{Differences, channels};
+use super::{Differences, channels, chequebooks};
 use crate::{
     error::{Error, Result},
     store::{Connection, CreditRow, Head, Sql, StoredListing, ToolRow},
@@ -30,6 +30,9 @@ pub(super) async fn compare(
     let info = view.info().await?;
     differences.check("cursor", "block hash", head.progress.block_hash, view.block().hash);
     compare_totals(head, &info, differences);
+    let (stored, Settings { close_delay_blocks, asset }) = (&head.deployment, registry.settings());
+    differences.check("deployment", "block floor", stored.close_delay_blocks(), close_delay_blocks);
+    differences.check("deployment", "asset", stored.asset, asset.map(|asset| asset.address));
 
     let states = view.tools().await?;
     for (page, states) in states.chunks(TOOLS_PER_READ).enumerate() {
@@ -49,6 +52,8 @@ pub(super) async fn compare(
         differences.check(&recipient.to_string(), "credit", amount, on_chain);
     }
     let compared = channels::compare(snapshot, &view, differences).await;
+    differences.note(compared)?;
+    let compared = chequebooks::compare(snapshot, &view, differences).await;
     differences.note(compared)?;
     Ok(info.totals.tools)
 }

@@ -7,8 +7,9 @@ use super::{Differences, compare::compare_table};
 use crate::{
     error::{Error, Result},
     store::{
-        ChannelRow, Connection, CreditRow, EarningsRow, EventRow, FunctionsRow, Head, ListingRow,
-        PayerRow, Progress, RevisionRow, Sql, Store, ToolRow, Writer,
+        ChannelRow, ChequeTotalRow, ChequebookRow, Connection, CreditRow, EarningsRow, EventRow,
+        ForfeitsRow, FunctionsRow, Head, ListingRow, PayerRow, Progress, RevisionRow, Sql, Store,
+        ToolRow, Writer,
     },
 };
 
@@ -35,6 +36,11 @@ pub(super) async fn compare(
         compare_table::<CreditRow>(snapshot, expected, differences).await?;
         if snapshot.has_channels().await? {
             compare_table::<ChannelRow>(snapshot, expected, differences).await?;
+        }
+        if snapshot.has_chequebooks().await? {
+            compare_table::<ChequebookRow>(snapshot, expected, differences).await?;
+            compare_table::<ChequeTotalRow>(snapshot, expected, differences).await?;
+            compare_table::<ForfeitsRow>(snapshot, expected, differences).await?;
         }
     }
     store.close().await;

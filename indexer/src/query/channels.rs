@@ -28,14 +28,13 @@ pub(crate) struct ChannelFilter {
     pub(crate) status: Option<String>,
 }
 
-impl ChannelFilter {
-    fn status(&self) -> Answer<Option<String>> {
-        match given(&self.status).map(str::to_ascii_lowercase).filter(|status| status != "any") {
-            Some(status) if !STATUSES.contains(&status.as_str()) => {
-                Err(QueryError::invalid("status", "expected open, closing, closed or any"))
-            }
-            status => Ok(status),
+/// The status that a filter of channels or chequebooks asks for, if it asks for one.
+pub(super) fn status(wanted: &Option<String>) -> Answer<Option<String>> {
+    match given(wanted).map(str::to_ascii_lowercase).filter(|status| status != "any") {
+        Some(status) if !STATUSES.contains(&status.as_str()) => {
+            Err(QueryError::invalid("status", "expected open, closing, closed or any"))
         }
+        status => Ok(status),
     }
 }
 
@@ -74,8 +73,7 @@ pub(crate) struct Channel {
 impl Channel {
     fn new(row: &ChannelRow, head: &Head) -> Self {
         let state = row.state();
-        let (reclaim_at, reclaim_block) =
-            state.status.reclaim_at(head.deployment.close_delay).unzip();
+        let (reclaim_at, reclaim_block) = head.deployment.reclaim_at(state.status);
         Self {
             channel_id: row.id.0,
             tool_id: row.tool_id.to_string(),
@@ -106,7 +104,7 @@ impl Queries {
         let limit = paging.limit()?;
         let select = Sql::new("SELECT * FROM channels WHERE TRUE")
             .filter(" AND payer = ?", address("payer", &filter.payer)?)
-            .filter(" AND status = ?", filter.status()?)
+            .filter(" AND status = ?", status(&filter.status)?)
             .filter(" AND id < ?", paging.after::<ChannelId>(LIST)?);
         let (mut connection, head) = self.open().await?;
         let tool = match given(&filter.tool) {

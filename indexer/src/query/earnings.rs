@@ -11,7 +11,7 @@ use super::{
     input::{address, cut, given},
     record::text,
 };
-use crate::store::{Cell, CreditRow, EarningsRow, Sql};
+use crate::store::{Cell, CreditRow, EarningsRow, ForfeitsRow, Sql};
 
 const CREATORS: &str = "creators";
 const DAYS: &str = "days";
@@ -82,6 +82,8 @@ pub(crate) struct Treasury {
     pub(crate) sums: Sums,
     /// Failed payouts, anyone's, that wait in the contract.
     pub(crate) credits: String,
+    /// The bonds of chequebooks that bounced, which it got beside the commission.
+    pub(crate) forfeited: String,
 }
 
 impl Sums {
@@ -160,7 +162,8 @@ impl Queries {
     }
 
     pub(crate) async fn treasury(&self) -> Answer<Treasury> {
-        let totals = self.open().await?.1.progress;
+        let (mut connection, head) = self.open().await?;
+        let (totals, forfeits) = (head.progress, ForfeitsRow::load(&mut connection).await?);
         let creator_share = totals.volume.saturating_sub(totals.commission);
         Ok(Treasury {
             treasury: text(totals.treasury),
@@ -168,6 +171,7 @@ impl Queries {
             commission_bps: MARKETPLACE_COMMISSION_BPS,
             sums: Sums::new(totals.payments, creator_share, totals.commission),
             credits: totals.credits.to_string(),
+            forfeited: forfeits.total.to_string(),
         })
     }
 }

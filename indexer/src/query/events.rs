@@ -120,7 +120,9 @@ fn feed_event(row: &EventRow, event: Event, tool: Option<ToolId>) -> FeedEvent {
             json!({ "tool_id": tool, "status": status(new).0, "inactive_reason": status(new).1 })
         }
         Event::Heartbeat(beat) => json!({ "tool_id": beat.tool, "free_calls": beat.free_calls }),
-        Event::Paid(_) | Event::Claimed(_) => json!(Payment::new(row, &event)),
+        Event::Paid(_) | Event::Claimed(_) | Event::ChequeClaimed(_) => {
+            json!(Payment::new(row, &event))
+        }
         Event::Credited { recipient, amount } => {
             json!({ "recipient": recipient, "amount": amount })
         }
@@ -146,6 +148,34 @@ fn feed_event(row: &EventRow, event: Event, tool: Option<ToolId>) -> FeedEvent {
         // No tool: the channel may have been opened only later, or never.
         Event::ClaimSkipped { channel, reason } => {
             json!({ "channel_id": channel, "reason": reason.name() })
+        }
+        Event::Configured(settings) => json!({
+            "close_delay_blocks": settings.close_delay_blocks,
+            "asset": settings.asset.map(|asset| asset.address),
+        }),
+        Event::ChequebookOpened { chequebook, payer, session_key, deposit } => json!({
+            "chequebook_id": chequebook,
+            "payer": payer,
+            "session_key": session_key,
+            "balance": deposit.balance,
+            "bond": deposit.bond,
+        }),
+        Event::ChequebookToppedUp { chequebook, deposit } => {
+            json!({ "chequebook_id": chequebook, "balance": deposit.balance, "bond": deposit.bond })
+        }
+        Event::ChequebookCloseRequested { chequebook } => json!({ "chequebook_id": chequebook }),
+        Event::ChequebookReclaimed { chequebook, refund } => {
+            json!({ "chequebook_id": chequebook, "refund": refund })
+        }
+        Event::Bounced { chequebook, tool, shortfall, bond } => {
+            json!({ "chequebook_id": chequebook, "tool_id": tool, "shortfall": shortfall, "bond": bond })
+        }
+        Event::ChequeTotalDeleted { chequebook, tool } => {
+            json!({ "chequebook_id": chequebook, "tool_id": tool })
+        }
+        // No tool, likewise.
+        Event::ChequeSkipped { chequebook, reason, .. } => {
+            json!({ "chequebook_id": chequebook, "reason": reason.name() })
         }
         _ => json!({}),
     };

@@ -9,7 +9,10 @@ use serde::Serialize;
 use toolbooth_protocol::{Account, Address, ToolId};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, Channel, CreatorEarnings, DailyEarnings, Payment, QueryError, Revision, Tool};
+use super::{
+    Answer, Channel, ChequeTotal, Chequebook, CreatorEarnings, DailyEarnings, Payment, QueryError,
+    Revision, Tool,
+};
 
 /// A value without stray spaces. A blank one, as an empty form field sends, is no value.
 pub(super) fn given(value: &Option<String>) -> Option<&str> {
@@ -93,6 +96,8 @@ pub(super) fn cut<T, K: Encode>(
 #[graphql(concrete(name = "RevisionPage", params(Revision)))]
 #[graphql(concrete(name = "PaymentPage", params(Payment)))]
 #[graphql(concrete(name = "ChannelPage", params(Channel)))]
+#[graphql(concrete(name = "ChequebookPage", params(Chequebook)))]
+#[graphql(concrete(name = "ChequeTotalPage", params(ChequeTotal)))]
 #[graphql(concrete(name = "CreatorEarningsPage", params(CreatorEarnings)))]
 #[graphql(concrete(name = "DailyEarningsPage", params(DailyEarnings)))]
 pub(crate) struct Page<T: OutputType> {

@@ -35,8 +35,8 @@ impl PaymentFilter {
     }
 }
 
-/// One finalized payment: direct, or a claim from a channel. Amounts are decimal strings of
-/// atto-tokens.
+/// One finalized payment: direct, or a claim from a channel or a chequebook. Amounts are decimal
+/// strings of atto-tokens.
 #[derive(Serialize, ToSchema, SimpleObject)]
 #[graphql(complex)]
 pub(crate) struct Payment {
@@ -55,7 +55,10 @@ pub(crate) struct Payment {
     pub(crate) treasury_share: String,
     pub(crate) creator_share: String,
     pub(crate) memo: String,
-    /// For a claim, its channel. A direct payment has none.
+    /// For a claim from a chequebook, that chequebook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) chequebook_id: Option<u64>,
+    /// For a claim from a channel, that channel.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) channel_id: Option<u64>,
     /// For a claim, the calls that it pays for. A direct payment is for one.
@@ -81,7 +84,12 @@ impl Payment {
             creator_share: payment.creator_share.to_string(),
             memo: payment.memo.to_string(),
             channel_id: event.channel().map(|channel| channel.0),
-            calls: if let Event::Claimed(claim) = event { Some(claim.calls) } else { None },
+            chequebook_id: event.chequebook().map(|chequebook| chequebook.0),
+            calls: match event {
+                Event::Claimed(claim) => Some(claim.calls),
+                Event::ChequeClaimed(claim) => Some(claim.calls),
+                _ => None,
+            },
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use async_graphql::SimpleObject;
 use serde::Serialize;
-use toolbooth_protocol::MARKETPLACE_COMMISSION_BPS;
+use toolbooth_protocol::{Amount, MARKETPLACE_COMMISSION_BPS};
 use utoipa::ToSchema;
 
 use super::{Answer, Queries, QueryError, record::text};
@@ -32,24 +32,52 @@ pub(crate) struct Status {
     pub(crate) contract: String,
     pub(crate) treasury: Option<String>,
     pub(crate) commission_bps: u16,
+    /// The symbol of what every amount of this API is in: the asset, or else the chain's token.
     pub(crate) token_symbol: String,
+    /// The symbol of the chain's token, in which fees are paid.
+    pub(crate) native_symbol: String,
+    /// The ERC-20 that the registry is priced in. Null if that is the chain's token.
+    pub(crate) asset: Option<Asset>,
     /// Decimal places in every amount of this API: always 18.
     pub(crate) amount_decimals: u8,
     /// Decimal places in the chain's own balances.
     pub(crate) native_decimals: u8,
     /// Seconds without a heartbeat after which a tool is silent.
     pub(crate) liveness_ttl: u32,
+    /// Seconds that a payer waits to close a channel or a chequebook alone.
     pub(crate) close_delay: u32,
+    /// Blocks that such a payer waits as well.
+    pub(crate) close_delay_blocks: u32,
     /// Tools ever registered.
     pub(crate) tools: u32,
     /// Tools that semantic search does not cover yet. Null without a model.
     pub(crate) pending_vectors: Option<u64>,
 }
 
+/// An ERC-20.
+#[derive(Serialize, ToSchema, SimpleObject)]
+pub(crate) struct Asset {
+    address: String,
+    symbol: String,
+    /// Decimal places in its own balances.
+    pub(crate) decimals: u8,
+}
+
+impl Status {
+    /// The amount of which every price is a whole number.
+    pub(crate) fn unit(&self) -> Amount {
+        let decimals = self.asset.as_ref().map_or(18, |asset| asset.decimals);
+        Amount(10u128.pow(18u32.saturating_sub(decimals.into())))
+    }
+}
+
 impl Queries {
     pub(crate) async fn status(&self) -> Answer<Status> {
         let (_, Head { deployment, progress }) = self.open().await?;
         let finalized_block = progress.finalized_block.max(self.telemetry.finalized());
+        let asset = deployment.asset.zip(deployment.asset_decimals).map(|(address, decimals)| {
+            Asset { address: address.to_string(), symbol: deployment.symbol().into(), decimals }
+        });
         Ok(Status {
             indexed_block: progress.block,
             indexed_block_hash: progress.block_hash.to_string(),
@@ -63,7 +91,10 @@ impl Queries {
             contract: deployment.contract.to_string(),
             treasury: text(progress.treasury),
             commission_bps: MARKETPLACE_COMMISSION_BPS,
-            token_symbol: deployment.token_symbol.0,
+            token_symbol: deployment.symbol().into(),
+            close_delay_blocks: deployment.close_delay_blocks(),
+            native_symbol: deployment.token_symbol.0,
+            asset,
             amount_decimals: 18,
             native_decimals: deployment.native_decimals,
             liveness_ttl: deployment.liveness_ttl,

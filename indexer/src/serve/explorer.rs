@@ -4,6 +4,7 @@ mod activity;
 mod assets;
 mod changes;
 mod chart;
+mod chequebook;
 mod commands;
 mod creator;
 mod form;
@@ -45,6 +46,7 @@ type Reply = Result<Response, Failure>;
 pub(super) fn routes() -> Router<App> {
     Router::new()
         .route("/", get(search::page))
+        .route("/chequebooks/{id}", get(chequebook::page))
         .route("/activity", get(activity::page))
         .route("/creators", get(creator::ranking))
         .route("/creators/{address}", get(creator::page))

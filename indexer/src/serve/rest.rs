@@ -9,8 +9,9 @@ use super::{
     problem::Reply,
 };
 use crate::query::{
-    Channel, ChannelFilter, CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter, Facets, Page,
-    Paging, Payment, PaymentFilter, Queries, Revision, Status, Tool, ToolFilter, Treasury,
+    Channel, ChannelFilter, ChequeTotal, Chequebook, ChequebookFilter, CreatorEarnings,
+    CreatorFilter, DailyEarnings, DayFilter, Facets, Page, Paging, Payment, PaymentFilter, Queries,
+    Revision, Status, Tool, ToolFilter, Treasury,
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -23,6 +24,9 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_payments))
         .routes(routes!(list_channels))
         .routes(routes!(get_channel))
+        .routes(routes!(list_chequebooks))
+        .routes(routes!(get_chequebook))
+        .routes(routes!(list_cheque_totals))
         .routes(routes!(list_earnings))
         .routes(routes!(list_daily_earnings))
         .routes(routes!(get_treasury))
@@ -108,6 +112,38 @@ async fn get_channel(
     Segments(id): Segments<String>,
 ) -> Reply<Channel> {
     Ok(Json(queries.channel(&id).await?))
+}
+
+/// List chequebooks.
+#[utoipa::path(get, path = "/v1/chequebooks", tag = "money", params(ChequebookFilter, Paging),
+    responses((status = OK, description = "Newest first", body = Page<Chequebook>)))]
+async fn list_chequebooks(
+    State(queries): State<Queries>,
+    Params(filter, paging): Params<ChequebookFilter>,
+) -> Reply<Page<Chequebook>> {
+    Ok(Json(queries.chequebooks(&filter, &paging).await?))
+}
+
+/// Get one chequebook, whatever its status.
+#[utoipa::path(get, path = "/v1/chequebooks/{id}", tag = "money", params(("id" = u64, Path)),
+    responses((status = OK, description = "At the indexed block", body = Chequebook)))]
+async fn get_chequebook(
+    State(queries): State<Queries>,
+    Segments(id): Segments<String>,
+) -> Reply<Chequebook> {
+    Ok(Json(queries.chequebook(&id).await?))
+}
+
+/// List what each tool has claimed from a chequebook.
+#[utoipa::path(get, path = "/v1/chequebooks/{id}/tools", tag = "money",
+    params(("id" = u64, Path), Paging),
+    responses((status = OK, description = "In the order of their ids", body = Page<ChequeTotal>)))]
+async fn list_cheque_totals(
+    State(queries): State<Queries>,
+    Segments(id): Segments<String>,
+    Params(_none, paging): Params<NoFilter>,
+) -> Reply<Page<ChequeTotal>> {
+    Ok(Json(queries.cheque_totals(&queries.chequebook(&id).await?, &paging).await?))
 }
 
 /// List what each payout wallet has earned.

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use alloy_primitives::{U256, hex};
-use toolbooth_protocol::{Address, Amount, ChannelId, Hash, Revision, SessionKey, Status, ToolId};
+use toolbooth_protocol::{
+    Address, Amount, ChannelId, ChequebookId, Hash, Revision, SessionKey, Status, ToolId,
+};
 
 /// A column's type.
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +98,7 @@ columns! {
     u64 as Int: |number| number.cast_signed(), |raw| Some(raw.cast_unsigned());
     Revision as Int: |revision| revision.0.into(), |raw| raw.try_into().ok().map(Revision);
     ChannelId as Int: |id| id.0.cast_signed(), |raw| Some(ChannelId(raw.cast_unsigned()));
+    ChequebookId as Int: |id| id.0.cast_signed(), |raw| Some(ChequebookId(raw.cast_unsigned()));
     Vec<u8> as Bytes: |bytes| bytes.clone(), |raw| Some(raw);
     AnyText as Bytes: |text| text.0.clone().into(), |raw| String::from_utf8(raw).ok().map(AnyText);
     ToolId as Bytes: |id| id.0.into(), |raw| raw.try_into().ok().map(ToolId);

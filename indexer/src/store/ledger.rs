@@ -1,6 +1,7 @@
 //! One batch's work: read the rows that it touches, fold its events in memory, write in bulk.
 
 mod channels;
+mod chequebooks;
 mod earnings;
 mod fold;
 
@@ -9,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use toolbooth_client::LoggedEvent;
 use toolbooth_protocol::{Address, Event, ToolId};
 
-use self::{channels::Channels, earnings::Earnings};
+use self::{channels::Channels, chequebooks::Chequebooks, earnings::Earnings};
 use super::{
     Connection, CreditRow, EventRow, PayerRow, Progress, RevisionRow, ToolRow,
     listings::{self, NewListing},
@@ -23,6 +24,7 @@ pub(super) struct Ledger {
     tools: HashMap<ToolId, ToolRow>,
     credits: BTreeMap<Address, CreditRow>,
     channels: Channels,
+    chequebooks: Chequebooks,
     earnings: Earnings,
     payers: BTreeSet<(u32, Address)>,
     events: Vec<EventRow>,
@@ -58,6 +60,7 @@ impl Ledger {
             tools: tools.into_iter().map(|tool| (tool.id, tool)).collect(),
             credits: credits.into_iter().map(|credit| (credit.recipient, credit)).collect(),
             channels: Channels::load(connection, events).await?,
+            chequebooks: Chequebooks::load(connection, events).await?,
             earnings: Earnings::default(),
             payers: BTreeSet::new(),
             events: Vec::with_capacity(events.len()),
@@ -88,6 +91,7 @@ impl Ledger {
         let credits = Vec::from_iter(self.credits.into_values());
         connection.insert(&credits, Conflict::Replace).await?;
         self.channels.save(connection).await?;
+        self.chequebooks.save(connection).await?;
         self.earnings.save(connection).await?;
         Ok(self.progress)
     }

@@ -1,15 +1,20 @@
 //! A struct for each table. The migrations describe the columns.
 
 mod channel;
+mod chequebook;
 
 use alloy_primitives::U256;
 use parity_scale_codec::DecodeAll;
-use toolbooth_client::Cursor;
+use toolbooth_client::{Cursor, Registry};
 use toolbooth_protocol::{
-    Address, Amount, Config, Event, Hash, Revision, Status, ToolId, ToolState,
+    Address, Amount, ChannelStatus, Config, Event, Hash, Revision, Status, ToolId, ToolState,
+    limits,
 };
 
-pub(crate) use self::channel::ChannelRow;
+pub(crate) use self::{
+    channel::ChannelRow,
+    chequebook::{ChequeTotalRow, ChequebookRow, ForfeitsRow},
+};
 use super::{
     cell::{AnyText, Cell, Column, Kind},
     connection::Row,
@@ -30,6 +35,10 @@ table! {
         close_delay: u32,
         token_symbol: AnyText,
         native_decimals: u8,
+        close_delay_blocks: Option<u32>,
+        asset: Option<Address>,
+        asset_symbol: Option<AnyText>,
+        asset_decimals: Option<u8>,
     }
 }
 
@@ -44,7 +53,36 @@ impl Deployment {
             close_delay: config.close_delay,
             token_symbol: AnyText(symbol.into()),
             native_decimals,
+            close_delay_blocks: None,
+            asset: None,
+            asset_symbol: None,
+            asset_decimals: None,
         }
+    }
+
+    pub(crate) fn of(registry: &Registry) -> Self {
+        let (token, asset) = (registry.chain().token(), registry.asset());
+        Self {
+            close_delay_blocks: Some(registry.settings().close_delay_blocks),
+            asset: asset.map(|asset| asset.address),
+            asset_symbol: asset.map(|asset| AnyText(asset.symbol.clone())),
+            asset_decimals: asset.map(|asset| asset.decimals),
+            ..Self::new(registry.address(), registry.config(), &token.symbol, token.decimals)
+        }
+    }
+
+    /// The symbol of what the registry's amounts are in.
+    pub(crate) fn symbol(&self) -> &str {
+        &self.asset_symbol.as_ref().unwrap_or(&self.token_symbol).0
+    }
+
+    pub(crate) fn close_delay_blocks(&self) -> u32 {
+        self.close_delay_blocks.unwrap_or(limits::CLOSE_DELAY_BLOCKS)
+    }
+
+    /// While something is closing, the first second and the first block at which it can be reclaimed.
+    pub(crate) fn reclaim_at(&self, status: ChannelStatus) -> (Option<u64>, Option<u32>) {
+        status.reclaimable_at(self.close_delay, self.close_delay_blocks()).unzip()
     }
 
     pub(crate) fn check_chain(&self, found: Hash) -> Result {

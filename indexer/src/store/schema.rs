@@ -13,9 +13,10 @@ use super::{
 use crate::error::{Error, Result};
 
 /// In order, from version 1.
-const MIGRATIONS: [(&str, &str); 2] = [
+const MIGRATIONS: [(&str, &str); 3] = [
     ("registry", include_str!("../../migrations/0001_registry.sql")),
     ("channels", include_str!("../../migrations/0002_channels.sql")),
+    ("chequebooks", include_str!("../../migrations/0003_chequebooks.sql")),
 ];
 pub(super) const VERSION: i64 = MIGRATIONS.len() as i64;
 
@@ -45,6 +46,22 @@ impl Connection {
     /// Whether the `channels` table exists. An audit only reads, so it meets older schemas too.
     pub(crate) async fn has_channels(&mut self) -> Result<bool> {
         Ok(version(self).await? >= 2)
+    }
+
+    /// The same for the tables of chequebooks, and the columns of `deployment` that came with them.
+    pub(crate) async fn has_chequebooks(&mut self) -> Result<bool> {
+        Ok(version(self).await? >= 3)
+    }
+
+    /// Selects every column of `tables`, among which is `deployment`, as today's schema has them.
+    pub(super) async fn select_with_deployment(&mut self, tables: &'static str) -> Result<Sql> {
+        let missing = match self.has_chequebooks().await? {
+            true => "",
+            false => {
+                ", NULL AS close_delay_blocks, NULL AS asset, NULL AS asset_symbol, NULL AS asset_decimals"
+            }
+        };
+        Ok(Sql::new("SELECT *").push(missing).push(" FROM ").push(tables))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use parity_scale_codec::Encode;
 use subxt::dynamic::Value;
-use toolbooth_protocol::{Address, Amount, Hash};
+use toolbooth_protocol::{Address, Amount, Hash, ToolError};
 
 use super::{
-    Chain, DryRun, Journal, NO_JOURNAL, Outcome, Receipt, dry_run::NO_LIMITS, runtime::Call,
+    Chain, DryRun, Erc20, Journal, NO_JOURNAL, Outcome, Receipt, dry_run::NO_LIMITS, runtime::Call,
 };
 use crate::{Error, Signer, error::Result};
 
@@ -28,7 +28,13 @@ pub(crate) struct ContractCall {
     pub(crate) input: Vec<u8>,
     pub(crate) explain: Explain,
     pub(crate) reserve: Reserve,
+    /// What the contract will take from the signer's account in an asset. Exactly that is approved,
+    /// in the same transaction.
+    pub(crate) pull: Option<(Erc20, Amount)>,
 }
+
+/// Taking an asset weighs at most this many plain transfers of it, with a read of the balance after.
+const PULL_IN_TRANSFERS: u64 = 3;
 
 /// What a transaction must be allowed on top of its dry run, since others' code may use it.
 #[derive(Clone, Copy, Default)]
@@ -39,15 +45,52 @@ pub(crate) struct Reserve {
     pub(crate) items: u32,
 }
 
+impl Reserve {
+    pub(crate) const fn and(self, other: Self) -> Self {
+        Self {
+            ref_time: self.ref_time + other.ref_time,
+            proof_size: self.proof_size + other.proof_size,
+            items: self.items + other.items,
+        }
+    }
+}
+
 impl Chain {
     /// Checks that a call would succeed, and sends nothing.
+    ///
+    /// A dry run cannot follow an approval, so one that pulls an asset ends there. The contract has
+    /// checked all else by then, and a plain transfer stands in for the rest.
     pub(super) async fn rehearse_call(
         &self,
         signer: &Signer,
         call: &ContractCall,
     ) -> Result<DryRun> {
+        let Some((asset, amount)) = &call.pull else {
+            return self.rehearse_alone(signer, call).await;
+        };
+        let mut run = self.simulate_call(signer, call).await?;
+        match run.reverted.then(|| (call.explain)(&run.output)) {
+            None | Some(Error::Refused(ToolError::AssetRefused)) => {}
+            Some(refusal) => return Err(refusal),
+        }
+        let transfer = self.rehearse_transfer(signer, asset, call.contract, *amount).await?;
+        run.weight.ref_time += PULL_IN_TRANSFERS * transfer.weight.ref_time;
+        run.weight.proof_size += PULL_IN_TRANSFERS * transfer.weight.proof_size;
+        Ok(run)
+    }
+
+    /// The same for a call that needs no approval.
+    pub(super) async fn rehearse_alone(
+        &self,
+        signer: &Signer,
+        call: &ContractCall,
+    ) -> Result<DryRun> {
+        unless_reverted(self.simulate_call(signer, call).await?, call.explain)
+    }
+
+    async fn simulate_call(&self, signer: &Signer, call: &ContractCall) -> Result<DryRun> {
         let arguments = self.call_arguments(signer.id(), call.contract, call.value, &call.input);
-        Box::pin(self.rehearse(signer, "call", &arguments, call.explain)).await
+        Box::pin(self.rehearse(signer, "call", &arguments)).await
     }
 
     /// Checks that a call would succeed, and maps the signer's account if it must be.
@@ -67,17 +110,26 @@ impl Chain {
         journal: Journal<'_>,
     ) -> Result<Outcome> {
         let run = self.prepare_call(signer, call).await?;
-        let limited =
-            self.call_with(&run, call.reserve, call.contract, call.value, &call.input).await?;
+        let limited = self.limited(signer, call, &run).await?;
         match self.send(signer, &limited, call.purpose, journal).await {
             // State moved since the dry run. Blocks keep no reason, but a new dry run may give it.
-            Err(failed @ Error::TransactionFailed(_)) => match self
-                .rehearse_call(signer, call)
-                .await
-            {
-                Err(reason @ (Error::Refused(_) | Error::InsufficientFunds { .. })) => Err(reason),
-                _ => Err(failed),
-            },
+            Err(failed @ Error::TransactionFailed(_)) => {
+                match self.rehearse_call(signer, call).await {
+                    Err(
+                        reason @ (Error::Refused(_)
+                        | Error::InsufficientFunds { .. }
+                        | Error::InsufficientAsset { .. }),
+                    ) => Err(reason),
+                    // No dry run gets past the approval, so what refuses there is the asset.
+                    Ok(_)
+                        if call.pull.is_some()
+                            && failed.to_string().contains("ContractReverted") =>
+                    {
+                        Err(ToolError::AssetRefused.into())
+                    }
+                    _ => Err(failed),
+                }
+            }
             outcome => outcome,
         }
     }
@@ -97,7 +149,31 @@ impl Chain {
         Ok(self.send(signer, &call, "the call", NO_JOURNAL).await?.receipt)
     }
 
-    pub(super) async fn call_with(
+    /// What is signed for `call`, whose dry run was `run`.
+    pub(super) async fn limited(
+        &self,
+        signer: &Signer,
+        call: &ContractCall,
+        run: &DryRun,
+    ) -> Result<Call> {
+        let main =
+            self.call_with(run, call.reserve, call.contract, call.value, &call.input).await?;
+        let Some((asset, amount)) = &call.pull else { return Ok(main) };
+        let approval = asset.approval(call.contract, *amount)?;
+        let run = match self.rehearse_alone(signer, &approval).await {
+            // The chain reserves a deposit for an approval, until that is used.
+            Err(Error::TransactionFailed(reason)) if reason.contains("InsufficientBalance") => {
+                return Err(self.insufficient_funds(signer).await);
+            }
+            run => run?,
+        };
+        let ContractCall { reserve, contract, value, input, .. } = approval;
+        let calls = [self.call_with(&run, reserve, contract, value, &input).await?, main]
+            .map(Call::into_value);
+        Ok(Call::new("Utility", "batch_all", vec![Value::unnamed_composite(calls)].into()))
+    }
+
+    async fn call_with(
         &self,
         run: &DryRun,
         reserve: Reserve,
@@ -125,7 +201,9 @@ impl Chain {
         let salt = Hash::keccak(toolbooth_protocol::ToolId::random().0);
         let arguments = (signer.id(), 0u128, NO_LIMITS, (CODE_UPLOAD, code), input, Some(salt));
         let arguments = arguments.encode();
-        let rehearse = || self.rehearse(signer, "instantiate", &arguments, explain);
+        let rehearse = || async {
+            unless_reverted(self.rehearse(signer, "instantiate", &arguments).await?, explain)
+        };
         let run = Box::pin(self.with_mapped_signer(signer, rehearse)).await?;
         let address =
             run.deployed_to.ok_or_else(|| Error::unsupported("its dry runs give no address"))?;
@@ -146,17 +224,10 @@ impl Chain {
     }
 
     /// Dry-runs `method` on the best block as `signer`.
-    async fn rehearse(
-        &self,
-        signer: &Signer,
-        method: &str,
-        arguments: &[u8],
-        explain: Explain,
-    ) -> Result<DryRun> {
+    async fn rehearse(&self, signer: &Signer, method: &str, arguments: &[u8]) -> Result<DryRun> {
         self.check_signer(signer)?;
         let _preparing = self.0.preparing.acquire().await;
         match self.simulate(method, arguments, self.node().best().await?).await {
-            Ok(run) if run.reverted => Err(explain(&run.output)),
             Err(Error::TransactionFailed(reason)) if reason.contains("AccountUnmapped") => {
                 Err(Error::UnmappedAccount(signer.account()))
             }
@@ -191,4 +262,8 @@ impl Chain {
             deposit.into(),
         ])
     }
+}
+
+fn unless_reverted(run: DryRun, explain: Explain) -> Result<DryRun> {
+    if run.reverted { Err(explain(&run.output)) } else { Ok(run) }
 }

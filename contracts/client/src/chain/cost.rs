@@ -36,8 +36,7 @@ impl Chain {
         pays_out: bool,
     ) -> Result<Cost> {
         let run = self.rehearse_call(signer, call).await?;
-        let limited =
-            self.call_with(&run, call.reserve, call.contract, call.value, &call.input).await?;
+        let limited = self.limited(signer, call, &run).await?;
         let best = self.node().best().await?;
         let mut input = self.runtime_after(best).await?.with_blank_signature(&limited, best)?;
         (input.len() as u32).encode_to(&mut input);

@@ -1,4 +1,4 @@
-//! For how many blocks a transaction stays valid.
+//! Spans of time in blocks, such as that for which a transaction stays valid.
 //!
 //! Its life is counted from a finalized block, so that no fork can take its start away. The blocks
 //! that are not final yet therefore use up part of it before it is signed.
@@ -17,8 +17,24 @@ const FEWEST_BLOCKS: u64 = 128;
 const LONGEST: u32 = 4096;
 /// With fewer blocks left than this, it is not worth sending.
 const SHORTEST_REMAINDER: u32 = 16;
+/// Blocks over which the block time is measured.
+const SAMPLE_BLOCKS: u32 = 100;
+/// Hub's block time, in milliseconds.
+const HUB_BLOCK_TIME: u64 = 2000;
 
 impl Chain {
+    /// How many blocks the chain has lately made in an hour. A dev chain may make them on demand,
+    /// at any speed, so it counts as no faster than Hub.
+    pub(crate) async fn blocks_in_an_hour(&self) -> Result<u32> {
+        let last = self.finalized().await?;
+        let first =
+            self.block(last.number.saturating_sub(SAMPLE_BLOCKS).max(1).min(last.number)).await?;
+        let (start, end) = tokio::try_join!(self.time_of(first), self.time_of(last))?;
+        let measured = end.saturating_sub(start).checked_div((last.number - first.number).into());
+        let fastest = if self.is_dev() { HUB_BLOCK_TIME } else { 1 };
+        Ok((3_600_000 / measured.unwrap_or(HUB_BLOCK_TIME).max(fastest)) as u32)
+    }
+
     /// The life of a transaction that is signed at `best`. It is a power of two, as the chain needs.
     pub(super) async fn lifetime(
         &self,

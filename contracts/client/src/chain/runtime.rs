@@ -2,7 +2,7 @@
 
 mod records;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use parity_scale_codec::Decode;
 use scale_info::TypeDef;
@@ -38,7 +38,7 @@ pub(crate) struct BlockEvents {
     pub(super) failures: HashMap<u32, String>,
     /// The fee of each signed transaction in native units, by its index.
     pub(super) fees: HashMap<u32, u128>,
-    /// How many accounts each transaction created, by its index.
+    /// How many accounts each transaction created with the chain's token, by its index.
     pub(super) new_accounts: HashMap<u32, u32>,
 }
 
@@ -182,7 +182,7 @@ impl Runtime {
 
     /// Decodes every event of a block. One that fails hides all after it, so it fails them all.
     fn events(&self, bytes: &[u8]) -> records::Result<BlockEvents> {
-        let mut block = BlockEvents::default();
+        let (mut block, mut created) = (BlockEvents::default(), HashSet::new());
         for record in records::split(self.0.metadata_ref(), bytes)? {
             let Record { transaction, pallet, name, mut fields } = record;
             match (pallet, name, transaction) {
@@ -198,7 +198,12 @@ impl Runtime {
                     block.fees.insert(index, fee);
                 }
                 ("System", "NewAccount", Some(index)) => {
-                    *block.new_accounts.entry(index).or_default() += 1;
+                    created.insert((index, <[u8; 32]>::decode(&mut fields)?));
+                }
+                // An asset can create an account too, which costs the signer nothing.
+                ("Balances", "Endowed", Some(index)) => {
+                    let is_new = created.remove(&(index, Decode::decode(&mut fields)?));
+                    *block.new_accounts.entry(index).or_default() += u32::from(is_new);
                 }
                 _ => {}
             }

@@ -3,11 +3,10 @@
 use std::io;
 
 use futures::future::try_join_all;
-use parity_scale_codec::{DecodeAll, Encode};
-use subxt_signer::sr25519;
+use parity_scale_codec::Encode;
 use toolbooth_protocol::{
-    Amount, Channel, ChannelId, ChannelStatus, Claim, Event, SessionKey, Signature, SignedVoucher,
-    ToolError, ToolState, Voucher,
+    Amount, Channel, ChannelId, ChannelStatus, Claim, Event, SessionKey, SignedVoucher, ToolError,
+    ToolState, Voucher,
 };
 
 use super::{Registry, purpose};
@@ -15,10 +14,11 @@ use crate::{
     Error, Pending, Receipt, Signer,
     chain::{ContractCall, Outcome},
     error::Result,
+    signer::is_signed,
 };
 
 /// Claims in one transaction. The contract takes more, but these fit a block even if every payout
-/// uses all that it may.
+/// uses all that it may. The payouts of an asset that is a contract may use twice as much.
 const CLAIMS_PER_TRANSACTION: usize = 16;
 
 type Skipped = Vec<(ChannelId, ToolError)>;
@@ -53,19 +53,17 @@ impl Registry {
 
     /// Signs `voucher` for this contract on this chain.
     pub fn sign_voucher(&self, session: &Signer, voucher: Voucher) -> SignedVoucher {
-        let signature = session.keypair.sign(&voucher.message(self.config.genesis, self.address));
-        SignedVoucher { voucher, signature: Signature(signature.0) }
+        let signature = session.sign(&voucher.message(self.config.genesis, self.address));
+        SignedVoucher { voucher, signature }
     }
 
     /// Whether `key` signed the voucher for this contract on this chain.
     pub fn verify_voucher(&self, key: SessionKey, signed: &SignedVoucher) -> bool {
-        let message = signed.voucher.message(self.config.genesis, self.address);
-        let signature = sr25519::Signature(signed.signature.0);
-        sr25519::verify(&signature, message, &sr25519::PublicKey(key.0))
+        is_signed(key, &signed.voucher.message(self.config.genesis, self.address), signed.signature)
     }
 
     /// Opens a channel for `tool`, if that is still at this revision, with vouchers signed by `key`.
-    /// The deposit must cover one call, and is rounded up to a whole native unit.
+    /// The deposit must cover one call, and in the chain's token is rounded up to a whole native unit.
     ///
     /// `save` stores each signed transaction before it is sent. After a crash or
     /// [`Error::Unconfirmed`], pass the last one to [`confirm_channel`](Self::confirm_channel).
@@ -86,7 +84,7 @@ impl Registry {
         self.opened(self.chain.confirm(pending, purpose("open_channel")).await?)
     }
 
-    /// Adds `amount`, rounded up to a whole native unit, to the payer's open channel.
+    /// Adds `amount`, rounded as a deposit is, to the payer's open channel.
     ///
     /// `save` stores each signed transaction before it is sent, for [`confirm`](Self::confirm).
     pub async fn top_up(
@@ -123,7 +121,8 @@ impl Registry {
     /// After an error some may have been paid. Send them all again: a repeat moves no money.
     pub async fn claim(&self, operator: &Signer, claims: &[Claim]) -> Result<Claimed> {
         self.check_channels()?;
-        let batches = claims.chunks(CLAIMS_PER_TRANSACTION);
+        let is_contract = self.asset().is_some_and(|asset| !asset.address.is_reserved());
+        let batches = claims.chunks(CLAIMS_PER_TRANSACTION / if is_contract { 2 } else { 1 });
         let mut claimed = Claimed::default();
         for batch in try_join_all(batches.map(|batch| self.claim_batch(operator, batch))).await? {
             claimed.receipts.extend(batch.receipts);
@@ -134,7 +133,7 @@ impl Registry {
 
     async fn claim_batch(&self, operator: &Signer, batch: &[Claim]) -> Result<Claimed> {
         let call = self.claim_call(batch).await?;
-        let hopeless = self.would_skip(operator, &call).await?;
+        let hopeless: Skipped = self.would_return(operator, &call).await?;
         if hopeless.len() == batch.len() {
             return Ok(Claimed { receipts: Vec::new(), skipped: hopeless });
         }
@@ -144,16 +143,6 @@ impl Registry {
             _ => None,
         });
         Ok(Claimed { receipts: vec![outcome.receipt], skipped: skipped.collect() })
-    }
-
-    /// The entries that a dry run of a `claim` message skips.
-    async fn would_skip(&self, operator: &Signer, call: &ContractCall) -> Result<Skipped> {
-        type Returned = std::result::Result<std::result::Result<Skipped, ToolError>, u8>;
-        let run = self.chain.prepare_call(operator, call).await?;
-        match Returned::decode_all(&mut &run.output[..]) {
-            Ok(Ok(Ok(skipped))) => Ok(skipped),
-            _ => Err(Error::NotARegistry(self.address)),
-        }
     }
 
     pub(super) async fn claim_call(&self, claims: &[Claim]) -> Result<ContractCall> {
@@ -168,12 +157,19 @@ impl Registry {
         value: Amount,
     ) -> Result<ContractCall> {
         self.check_vouchers().await?;
-        Ok(ContractCall { value, ..self.call("open_channel", (tool.id, tool.revision, key)) })
+        let terms = (tool.id, tool.revision, key);
+        Ok(match self.asset {
+            Some(_) => self.paying_call("open_channel_with_amount", (terms, value), value),
+            None => self.paying_call("open_channel", terms, value),
+        })
     }
 
     pub(super) async fn top_up_call(&self, id: ChannelId, value: Amount) -> Result<ContractCall> {
         self.check_vouchers().await?;
-        Ok(ContractCall { value, ..self.call("top_up", id) })
+        Ok(match self.asset {
+            Some(_) => self.paying_call("top_up_with_amount", (id, value), value),
+            None => self.paying_call("top_up", id, value),
+        })
     }
 
     pub(super) fn channel_call(&self, label: &str, arguments: impl Encode) -> Result<ContractCall> {

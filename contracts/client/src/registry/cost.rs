@@ -1,6 +1,8 @@
 //! What a message would cost, before anything is sent.
 
-use toolbooth_protocol::{Amount, Beat, ChannelId, Claim, Hash, SessionKey, ToolState};
+use toolbooth_protocol::{
+    Amount, Beat, ChannelId, ChequeClaim, ChequebookId, Claim, Deposit, Hash, SessionKey, ToolState,
+};
 
 use super::Registry;
 use crate::{Cost, Signer, error::Result};
@@ -35,10 +37,20 @@ pub enum Action<'a> {
     Claim(&'a [Claim]),
     /// One transaction of [`Registry::heartbeat`], which holds up to 64.
     Heartbeat(&'a [Beat]),
+    /// [`Registry::open_chequebook`].
+    OpenChequebook(Deposit),
+    /// [`Registry::top_up_chequebook`].
+    TopUpChequebook(ChequebookId, Deposit),
+    /// [`Registry::request_chequebook_close`].
+    RequestChequebookClose(ChequebookId),
+    /// [`Registry::reclaim_chequebook`].
+    ReclaimChequebook(ChequebookId),
+    /// One transaction of [`Registry::claim_cheques`].
+    ClaimCheques(&'a [ChequeClaim]),
 }
 
 impl Registry {
-    /// What `action` would cost `signer` now, beside the price or deposit that it sends. This sends
+    /// What `action` would cost `signer` now in the chain's token, beside the price or deposit that it sends. This sends
     /// nothing, and fails as the action itself would.
     pub async fn cost(&self, signer: &Signer, action: Action<'_>) -> Result<Cost> {
         // Neither a memo nor a session key changes the cost, so any will do.
@@ -53,7 +65,21 @@ impl Registry {
             Action::CloseChannel(id) => (self.channel_call("close_channel", id)?, true),
             Action::Claim(claims) => (self.claim_call(claims).await?, true),
             Action::Heartbeat(beats) => (self.call("heartbeat", beats), false),
+            Action::OpenChequebook(deposit) => {
+                (self.open_chequebook_call(signer.session_key(), deposit).await?, false)
+            }
+            Action::TopUpChequebook(id, deposit) => {
+                (self.deposit_call("top_up_chequebook", id, deposit).await?, false)
+            }
+            Action::RequestChequebookClose(id) => {
+                (self.chequebook_call("request_chequebook_close", id)?, false)
+            }
+            Action::ReclaimChequebook(id) => {
+                (self.chequebook_call("reclaim_chequebook", id)?, false)
+            }
+            // Its new totals take more deposit than a new account does, so the two cannot be told apart.
+            Action::ClaimCheques(claims) => (self.claim_cheques_call(claims).await?, false),
         };
-        self.chain.cost(signer, &call, pays_out).await
+        self.chain.cost(signer, &call, pays_out && self.asset.is_none()).await
     }
 }

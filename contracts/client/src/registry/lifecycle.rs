@@ -74,7 +74,7 @@ impl Registry {
         self.send(signer, self.call("accept_treasury", ())).await
     }
 
-    async fn send_batches<T: Encode>(
+    pub(super) async fn send_batches<T: Encode>(
         &self,
         signer: &Signer,
         label: &str,

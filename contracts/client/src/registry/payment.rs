@@ -75,8 +75,11 @@ impl Registry {
     }
 
     pub(super) async fn pay_call(&self, tool: &ToolState, memo: Hash) -> Result<ContractCall> {
-        let (value, reserve) = (tool.price, self.reserve_for_payment(tool).await?);
-        Ok(ContractCall { value, reserve, ..self.call("pay", (tool.id, tool.revision, memo)) })
+        let call = self.paying_call("pay", (tool.id, tool.revision, memo), tool.price);
+        Ok(ContractCall {
+            reserve: call.reserve.and(self.reserve_for_payment(tool).await?),
+            ..call
+        })
     }
 
     fn paid(&self, outcome: Outcome) -> Result<Paid> {

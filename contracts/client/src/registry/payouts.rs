@@ -1,54 +1,83 @@
-//! Room in a transaction for payouts to contracts.
+//! Room in a transaction for payouts.
 //!
-//! A recipient's code may use more on chain than in the dry run. With limits taken from that alone,
-//! it could make the whole transaction fail, at its signer's cost.
+//! A recipient's code, or an asset's, may use more on chain than in the dry run. With limits taken
+//! from that alone, it could make the whole transaction fail, at its signer's cost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
-use toolbooth_protocol::{Address, Claim, ToolState};
+use toolbooth_protocol::{Address, ChequeClaim, Claim, ToolId, ToolState, limits};
 
 use super::{Registry, View};
 use crate::{chain::Reserve, error::Result};
 
-/// The contract's bounds on one payout.
-const REF_TIME: u64 = 2_000_000_000;
-const PROOF_SIZE: u64 = 64 * 1024;
+/// Storing a payout that failed, and telling of it.
+pub(super) const CREDIT: Reserve =
+    Reserve { ref_time: 500_000_000, proof_size: 12 * 1024, items: 1 };
+/// A transfer by a precompile, which runs nobody's code.
+const PRECOMPILE_WEIGHT: (u64, u64) = (1_000_000_000, 16 * 1024);
 
 impl Registry {
     pub(super) async fn reserve_for_payment(&self, tool: &ToolState) -> Result<Reserve> {
-        self.reserve(&self.best().await?, &[tool.wallet]).await
+        let view = self.best().await?;
+        let treasury = view.info().await?.treasury;
+        self.reserve(&view, tool.wallet.into_iter().chain([treasury]).collect()).await
     }
 
-    /// A refund needs none, since the contract never runs a payer's code.
+    /// Each claim pays its wallet and the treasury. A refund of the chain's token needs no room,
+    /// since the contract never runs a payer's code.
     pub(super) async fn reserve_for_claims(&self, claims: &[Claim]) -> Result<Reserve> {
         let view = self.best().await?;
-        let wallet = async |claim: &Claim| -> Result<_> {
+        let treasury = view.info().await?.treasury;
+        let recipients = async |claim: &Claim| -> Result<_> {
             let Some(channel) = view.channel(claim.voucher.voucher.channel).await? else {
-                return Ok(None);
+                return Ok([None; 3]);
             };
-            Ok(view.tool(channel.tool).await?.and_then(|tool| tool.state.wallet))
+            let refund = (claim.close && self.asset.is_some()).then_some(channel.payer);
+            Ok([wallet_of(&view, channel.tool).await?, Some(treasury), refund])
         };
-        self.reserve(&view, &try_join_all(claims.iter().map(wallet)).await?).await
+        let all = try_join_all(claims.iter().map(recipients)).await?;
+        self.reserve(&view, all.into_iter().flatten().flatten().collect()).await
     }
 
-    /// For one payment to each of `wallets`, which also pays the treasury.
-    async fn reserve(&self, view: &View, wallets: &[Option<Address>]) -> Result<Reserve> {
-        let treasury = view.info().await?.treasury;
-        let mut payouts = BTreeMap::<Address, u64>::new();
-        for recipient in wallets.iter().flatten().flat_map(|wallet| [*wallet, treasury]) {
-            *payouts.entry(recipient).or_default() += 1;
-        }
-        let codes = payouts.keys().map(|recipient| self.chain.code(*recipient, view.block()));
-        let mut reserve = Reserve::default();
-        for (count, code) in payouts.values().zip(try_join_all(codes).await?) {
-            if !code.is_empty() {
-                reserve.ref_time += count * REF_TIME;
-                reserve.proof_size += count * PROOF_SIZE;
-                // A payout that fails is stored as a credit.
-                reserve.items += 1;
-            }
-        }
-        Ok(reserve)
+    /// Each recipient gets one payout, however many cheques name it.
+    pub(super) async fn reserve_for_cheques(&self, claims: &[ChequeClaim]) -> Result<Reserve> {
+        let view = self.best().await?;
+        let tools = BTreeSet::from_iter(claims.iter().map(|claim| claim.cheque.cheque.tool));
+        let wallets = try_join_all(tools.into_iter().map(|tool| wallet_of(&view, tool)));
+        let (wallets, info) = tokio::try_join!(wallets, view.info())?;
+        let recipients = BTreeSet::from_iter(wallets.into_iter().flatten().chain([info.treasury]));
+        self.reserve(&view, recipients.into_iter().collect()).await
     }
+
+    /// For one payout to each of `recipients`.
+    async fn reserve(&self, view: &View, recipients: Vec<Address>) -> Result<Reserve> {
+        let mut payouts = BTreeMap::<Address, u64>::new();
+        recipients.into_iter().for_each(|to| *payouts.entry(to).or_default() += 1);
+        let bounds = try_join_all(payouts.keys().map(|to| self.payout_bound(view, *to))).await?;
+        let each = payouts.values().zip(bounds).filter_map(|(count, bound)| {
+            let (ref_time, proof_size) = bound?;
+            let items = if self.asset.is_some() { 2 } else { 0 };
+            Some(CREDIT.and(Reserve {
+                ref_time: count * ref_time,
+                proof_size: count * proof_size,
+                items,
+            }))
+        });
+        Ok(each.fold(Reserve::default(), Reserve::and))
+    }
+
+    /// The most that a payout to `to` can use, unless its dry run tells that.
+    async fn payout_bound(&self, view: &View, to: Address) -> Result<Option<(u64, u64)>> {
+        Ok(match &self.asset {
+            Some(asset) if asset.address.is_reserved() => Some(PRECOMPILE_WEIGHT),
+            Some(_) => Some(limits::ASSET_PAYOUT_WEIGHT),
+            None if self.chain.code(to, view.block()).await?.is_empty() => None,
+            None => Some(limits::PAYOUT_WEIGHT),
+        })
+    }
+}
+
+async fn wallet_of(view: &View, tool: ToolId) -> Result<Option<Address>> {
+    Ok(view.tool(tool).await?.and_then(|tool| tool.state.wallet))
 }

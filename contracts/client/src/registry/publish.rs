@@ -3,8 +3,8 @@
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use parity_scale_codec::Encode;
 use toolbooth_protocol::{
-    Change, Event, Manifest, PackedFunctions, PartRef, Registration, Tool, ToolDefinition,
-    ToolError, limits, pack_functions,
+    Change, Event, Function, Manifest, PackedFunctions, PartRef, Registration, Tool,
+    ToolDefinition, ToolError, limits, pack_functions,
     rules::{self, Context},
 };
 
@@ -32,6 +32,7 @@ impl Registry {
         for record in records {
             record.validate_for_registration()?;
             rules::check_wallet(record.price_per_call, record.creator_wallet, self.address)?;
+            self.check_prices(record)?;
             packed.push(pack_functions(&record.functions)?);
         }
 
@@ -60,7 +61,13 @@ impl Registry {
                 return Err(Error::NotARegistry(self.address));
             };
             let (now, liveness_ttl) = (entry.timestamp, self.config.liveness_ttl);
-            let context = Context { caller: owner, registry: self.address, now, liveness_ttl };
+            let context = Context {
+                caller: owner,
+                registry: self.address,
+                now,
+                liveness_ttl,
+                unit: self.unit(),
+            };
             let mut stored = ToolDefinition::from_listing(&registration.listing)?;
             stored.functions.clone_from(&record.functions);
             registered.push(stored.with_state(
@@ -80,6 +87,7 @@ impl Registry {
         current: &Tool,
         record: &ToolDefinition,
     ) -> Result<Option<Receipt>> {
+        self.check_prices(record)?;
         let (mut change, new_functions) = difference(current, record)?;
         if change == Change::default() {
             return Ok(None);
@@ -93,6 +101,15 @@ impl Registry {
         self.change(signer, current, &change).await.map(Some)
     }
 
+    /// The contract never reads a function's price, and a reader would round a fraction away.
+    fn check_prices(&self, record: &ToolDefinition) -> Result<()> {
+        let own = record.functions.iter().filter_map(Function::own_price);
+        match own.chain([record.price_per_call]).all(|it| it.round_down(self.unit()) == it) {
+            true => Ok(()),
+            false => Err(ToolError::FractionalAmount(self.unit()).into()),
+        }
+    }
+
     /// What [`update`](Self::update) would cost or, with no `current` tool, [`register`](Self::register).
     /// This sends nothing.
     pub async fn publishing_cost(
@@ -102,6 +119,7 @@ impl Registry {
         record: &ToolDefinition,
     ) -> Result<Cost> {
         record.validate_for_registration()?;
+        self.check_prices(record)?;
         let (change, functions) = match current {
             Some(current) => difference(current, record)?,
             None => (Change::default(), pack_functions(&record.functions)?),

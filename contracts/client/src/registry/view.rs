@@ -3,11 +3,12 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use parity_scale_codec::{Decode, DecodeAll, Encode};
 use toolbooth_protocol::{
-    Address, Amount, Channel, ChannelId, ChannelTotals, Event, Function, Info, Manifest,
-    RecordError, Tool, ToolDefinition, ToolId, ToolState, limits, unpack_functions,
+    Address, Amount, Channel, ChannelId, ChannelTotals, ChequeTotal, Chequebook, ChequebookId,
+    ChequebookTotals, Event, Function, Info, Manifest, RecordError, Settings, Tool, ToolDefinition,
+    ToolId, ToolState, limits, unpack_functions,
 };
 
-use super::{CHANNELS_SINCE, Registry, message};
+use super::{CHANNELS_SINCE, CHEQUEBOOKS_SINCE, Registry, message};
 use crate::{BlockRef, Chain, Error, error::Result};
 
 /// Pages of a list that are read at once.
@@ -83,6 +84,52 @@ impl View {
             return Ok(ChannelTotals::default());
         }
         self.read("channel_totals", ()).await
+    }
+
+    /// One chequebook, unless it was never opened or its payer has reclaimed it.
+    pub async fn chequebook(&self, id: ChequebookId) -> Result<Option<Chequebook>> {
+        if self.version < CHEQUEBOOKS_SINCE {
+            return Err(Error::NoChequebooks(self.contract));
+        }
+        self.read("chequebook", id).await
+    }
+
+    /// Every chequebook that its payer has not reclaimed, in order of opening.
+    pub async fn chequebooks(&self) -> Result<Vec<Chequebook>> {
+        let starts = (1..=self.chequebook_totals().await?.opened).step_by(limits::BATCH);
+        let page = |start| self.read::<Vec<Chequebook>>("chequebooks", start);
+        stream::iter(starts).map(page).buffered(PARALLEL_PAGES).try_concat().await
+    }
+
+    /// What each tool has claimed from its chequebook, in the order asked. A total that does not
+    /// exist, or has been deleted, is zero.
+    pub async fn cheque_totals(
+        &self,
+        wanted: &[(ChequebookId, ToolId)],
+    ) -> Result<Vec<ChequeTotal>> {
+        if self.version < CHEQUEBOOKS_SINCE && !wanted.is_empty() {
+            return Err(Error::NoChequebooks(self.contract));
+        }
+        let page = |some| self.read::<Vec<ChequeTotal>>("cheque_totals", some);
+        let pages = Vec::from_iter(wanted.chunks(limits::BATCH).map(page));
+        stream::iter(pages).buffered(PARALLEL_PAGES).try_concat().await
+    }
+
+    /// How many chequebooks were opened, what the contract holds for them, and what they forfeited.
+    pub async fn chequebook_totals(&self) -> Result<ChequebookTotals> {
+        self.read_or_default("chequebook_totals").await
+    }
+
+    pub(super) async fn settings(&self) -> Result<Settings> {
+        self.read_or_default("settings").await
+    }
+
+    /// For a message that came with chequebooks, and whose default is right before them.
+    async fn read_or_default<T: Decode + Default>(&self, label: &str) -> Result<T> {
+        if self.version < CHEQUEBOOKS_SINCE {
+            return Ok(T::default());
+        }
+        self.read(label, ()).await
     }
 
     pub(super) async fn version(&self) -> Result<u32> {

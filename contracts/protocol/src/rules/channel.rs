@@ -1,8 +1,11 @@
 //! The rules of payment channels. As the others do, each checks first and writes last.
 
-use super::{Context, Result, book, check_not_deprecated, check_operator, check_payable, require};
+use super::{
+    CloseDelay, Context, Result, Signed, check_not_deprecated, check_operator, check_payable,
+    check_session_key, check_whole, require,
+};
 use crate::{
-    Amount, Channel, ChannelId, ChannelStatus, ChannelTotals, Claim, Payment, Revision, SessionKey,
+    Amount, Channel, ChannelId, ChannelStatus, ChannelTotals, Claim, Revision, SessionKey,
     Settlement, ToolError, ToolState, Totals,
 };
 
@@ -30,8 +33,8 @@ pub fn open(
 ) -> Result<Channel> {
     check_payable(tool, expected, context)?;
     require(deposit >= tool.price, ToolError::Underpaid(tool.price))?;
-    // Anyone can sign for the all-zero key.
-    require(session_key.0 != [0; 32], ToolError::UnusableSessionKey)?;
+    check_whole(deposit, context.unit)?;
+    check_session_key(&session_key)?;
     let opened = all.opened.checked_add(1).ok_or(ToolError::Overflow)?;
     let held = all.held.checked_add(deposit)?;
 
@@ -60,6 +63,7 @@ pub fn top_up(
     check_open(channel)?;
     check_not_deprecated(tool)?;
     require(!amount.is_zero(), ToolError::EmptyDeposit)?;
+    check_whole(amount, context.unit)?;
     let deposit = channel.deposit.checked_add(amount)?;
     let held = all.held.checked_add(amount)?;
 
@@ -82,34 +86,19 @@ pub fn claim(
     let (id, voucher) = (channel.id, &claim.voucher.voucher);
     check_operator(tool, context)?;
     check_not_closed(channel)?;
-    // An earlier revision is good, so that no edit to a tool loses what it has earned.
-    let existed = (Revision::FIRST..=tool.revision).contains(&voucher.revision);
-    require(signed && existed, ToolError::InvalidVoucher(id))?;
+    let terms = Signed { payer: channel.payer, revision: voucher.revision, memo: voucher.memo };
+    require(signed && terms.names_a_revision_of(tool), ToolError::InvalidVoucher(id))?;
     let allowed = claim.amount <= voucher.amount && claim.calls <= voucher.calls;
     require(allowed, ToolError::BeyondVoucher(id))?;
     require(claim.amount <= channel.deposit, ToolError::BeyondDeposit(id))?;
+    check_whole(claim.amount, context.unit)?;
     if claim.amount <= channel.claimed {
         return Ok(None);
     }
 
-    let amount = claim.amount.checked_sub(channel.claimed)?;
-    // Taken on the totals, so that it is the same however the claims are batched.
-    let treasury_share =
-        claim.amount.split().treasury.checked_sub(channel.claimed.split().treasury)?;
-    let payment = Payment {
-        tool: tool.id,
-        revision: voucher.revision,
-        payer: channel.payer,
-        wallet: tool.wallet.ok_or(ToolError::MissingCreatorWallet)?,
-        amount,
-        treasury_share,
-        creator_share: amount.checked_sub(treasury_share)?,
-        memo: voucher.memo,
-    };
-    // Signers choose this count. It is cut, not refused, so that it can hold up no money.
-    let calls = u32::try_from(claim.calls.saturating_sub(channel.calls)).unwrap_or(u32::MAX);
-    let held = all.held.checked_sub(amount)?;
-    book(tool, totals, &payment, calls)?;
+    let held = all.held.checked_sub(claim.amount.checked_sub(channel.claimed)?)?;
+    let (from, to) = ((channel.claimed, channel.calls), (claim.amount, claim.calls));
+    let (payment, calls) = terms.book_rise(tool, totals, from, to, context)?;
 
     channel.claimed = claim.amount;
     channel.calls = channel.calls.saturating_add(calls.into());
@@ -139,12 +128,10 @@ pub fn request_close(channel: &mut Channel, block: u32, context: &Context) -> Re
 }
 
 /// Lets the payer be done with a channel in `block`. Returns the refund, unless it was closed before.
-///
-/// Blocks count too, since after a halt the seconds may have passed with no chance to claim.
 pub fn reclaim(
     channel: &mut Channel,
     all: &mut ChannelTotals,
-    close_delay: u32,
+    delay: CloseDelay,
     block: u32,
     context: &Context,
 ) -> Result<Option<Amount>> {
@@ -152,10 +139,7 @@ pub fn reclaim(
     if channel.status == ChannelStatus::Closed {
         return Ok(None);
     }
-    let due = channel.status.reclaim_at(close_delay);
-    let (time, first_block) = due.ok_or(ToolError::CloseNotRequested(channel.id))?;
-    let waited = context.now >= time && block >= first_block;
-    require(waited, ToolError::CloseDelayRunning { time, block: first_block })?;
+    delay.check(channel.status, block, ToolError::CloseNotRequested(channel.id), context)?;
     release(channel, all).map(Some)
 }
 

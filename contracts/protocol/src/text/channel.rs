@@ -1,24 +1,30 @@
-//! Channel ids as numbers, and statuses as words.
+//! The ids of channels and chequebooks as numbers, and their statuses as words.
 
 use std::{fmt, str::FromStr};
 
 use super::ParseError;
-use crate::{ChannelId, ChannelStatus};
+use crate::{ChannelId, ChannelStatus, ChequebookId};
 
-impl fmt::Display for ChannelId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
+macro_rules! written_as_number {
+    ($($name:ty: $what:literal),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = ParseError;
+
+            fn from_str(text: &str) -> Result<Self, ParseError> {
+                let malformed = concat!("not a ", $what, " id: expected a whole number");
+                text.trim().parse().map(Self).map_err(|_| ParseError::new(malformed))
+            }
+        }
+    )*};
 }
 
-impl FromStr for ChannelId {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        let malformed = |_| ParseError::new("not a channel id: expected a whole number");
-        text.trim().parse().map(Self).map_err(malformed)
-    }
-}
+written_as_number!(ChannelId: "channel", ChequebookId: "chequebook");
 
 impl fmt::Display for ChannelStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -34,7 +34,7 @@ impl fmt::Display for ToolError {
                 limits::PARTS,
                 limits::PART_BYTES
             ),
-            Self::BatchTooLarge => format!("a message names at most {} tools or channels", limits::BATCH),
+            Self::BatchTooLarge => format!("a message names at most {} tools, channels or cheques", limits::BATCH),
             Self::NotOwner(id) => format!("the signer does not own tool {id}: sign with its owner's key"),
             Self::NotOperator(id) => format!(
                 "the signer neither owns nor operates tool {id}: sign with its owner's or operator's key"
@@ -57,8 +57,9 @@ impl fmt::Display for ToolError {
             Self::NothingToWithdraw => "the signer has no credit: payouts that succeed need no withdrawal".into(),
             Self::WithdrawalRefused(to) => format!("{to} refused the money: withdraw to another address"),
             Self::PeriodTooShort => format!(
-                "the liveness TTL must be above zero, and the close delay at least {} seconds",
-                limits::MIN_CLOSE_DELAY_SECS
+                "the liveness TTL must be above zero, and the close delay at least {} seconds and {} blocks",
+                limits::MIN_CLOSE_DELAY_SECS,
+                limits::CLOSE_DELAY_BLOCKS
             ),
             Self::Overflow => "an amount or counter is too large to hold".into(),
             Self::UnknownChannel(id) => format!(
@@ -66,7 +67,7 @@ impl fmt::Display for ToolError {
             ),
             Self::NotPayer(id) => format!("the signer did not open channel {id}: sign with its payer's key"),
             Self::UnusableSessionKey => "anyone could sign for a session key of zeros: make a real one".into(),
-            Self::EmptyDeposit => "a top-up of nothing changes nothing: name an amount above zero".into(),
+            Self::EmptyDeposit => "a deposit of nothing changes nothing: name an amount above zero".into(),
             Self::ChannelClosing(id) => format!(
                 "channel {id} is closing, which cannot be undone: open another, or wait for its refund"
             ),
@@ -84,6 +85,32 @@ impl fmt::Display for ToolError {
                 "the claim on channel {id} passes its voucher's amount or calls: claim less, or use a higher voucher"
             ),
             Self::BeyondDeposit(id) => format!("the claim on channel {id} passes its deposit: claim at most that"),
+            Self::FractionalAmount(unit) => format!(
+                "this registry's asset moves whole multiples of {}: round the amount", unit.tokens()
+            ),
+            Self::UnusableAsset => "an asset is an ERC-20 with at most 18 decimals, and has a float above zero: check its address".into(),
+            Self::WrongAsset(asset) => format!(
+                "this registry is priced in the ERC-20 at {asset}: approve the amount there, name it in the message, and send no value"
+            ),
+            Self::Underfunded => "the registry holds less than its float and all that it owes, so it takes no money: whoever deployed it must send it the float".into(),
+            Self::AssetRefused => "the asset refused the transfer: check that the account holds the amount, has approved it, and is not frozen".into(),
+            Self::ShortTransfer => "the asset delivered less than it took, so it cannot be used here".into(),
+            Self::UnknownChequebook(id) => format!(
+                "there is no chequebook {id}, or its payer has reclaimed it: check the id and the contract"
+            ),
+            Self::NotChequebookPayer(id) => format!("the signer did not open chequebook {id}: sign with its payer's key"),
+            Self::ChequebookClosing(id) => format!(
+                "chequebook {id} is closing, which cannot be undone: open another, or wait for its refund"
+            ),
+            Self::ChequebookOpen(id) => format!("chequebook {id} is open: ask to close it, then wait out the close delay"),
+            Self::Bounced(id) => format!("chequebook {id} has bounced, and holds nothing: close it, and open another"),
+            Self::InvalidCheque(id) => format!(
+                "the cheque is not signed by chequebook {id}'s session key for this chain, this contract and a revision of its tool: use one that is"
+            ),
+            Self::BeyondCheque(id) => format!(
+                "the claim on chequebook {id} passes its cheque's amount or calls: claim less, or use a higher cheque"
+            ),
+            Self::NotReclaimed(id) => format!("chequebook {id} can still be claimed from: wait until its payer has reclaimed it"),
         };
         f.write_str(&words)
     }

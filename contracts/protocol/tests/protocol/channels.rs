@@ -6,7 +6,7 @@ use toolbooth_protocol::{
     Address, Amount, Channel, ChannelId, ChannelStatus, ChannelTotals, Claim, Hash, Revision,
     SessionKey, Settlement, Signature, SignedVoucher, Status, ToolError, ToolId, ToolState, Totals,
     Voucher, limits,
-    rules::{Context, channel},
+    rules::{CloseDelay, Context, channel},
 };
 
 use crate::money::amount;
@@ -25,7 +25,7 @@ struct State {
 }
 
 fn context(caller: Address, now: u64) -> Context {
-    Context { caller, registry: Address([0xc0; 20]), now, liveness_ttl: 1000 }
+    Context { caller, registry: Address([0xc0; 20]), now, liveness_ttl: 1000, unit: Amount::ATTO }
 }
 
 fn claim(amount: u128, calls: u64) -> Claim {
@@ -118,7 +118,8 @@ proptest! {
         state.claim(&claim(30, 1), true)?;
 
         let later = context(PAYER, 50 + seconds);
-        let rest = channel::reclaim(&mut state.channel, &mut state.all, DELAY, 7 + blocks, &later);
+        let delay = CloseDelay { seconds: DELAY, blocks: limits::CLOSE_DELAY_BLOCKS };
+        let rest = channel::reclaim(&mut state.channel, &mut state.all, delay, 7 + blocks, &later);
         let over = seconds >= DELAY.into() && blocks >= limits::CLOSE_DELAY_BLOCKS;
         prop_assert_eq!(rest.ok().flatten(), over.then_some(Amount(70)));
         prop_assert_eq!(state.channel.status == ChannelStatus::Closed, over);

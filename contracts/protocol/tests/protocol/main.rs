@@ -3,5 +3,7 @@
 mod channels;
 mod files;
 mod functions;
+mod invariants;
+mod model;
 mod money;
 mod records;

@@ -38,6 +38,8 @@ fn read(path: &str) -> Result<Vec<u8>> {
 
 fn link(elf: &[u8]) -> Result<Vec<u8>> {
     let mut config = Config::default();
+    // Inlining would add 4 KiB, which every call pays for as proof.
+    config.set_inline_threshold(0);
     config.set_strip(true).set_optimize(true).set_min_stack_size(STACK_BYTES);
     polkavm_linker::program_from_elf(config, TargetInstructionSet::ReviveV1, elf)
         .map_err(|error| anyhow!("cannot link the contract: {error}"))

@@ -63,7 +63,7 @@ impl ServerEntry {
                 "owner": past.map_or(tool.owner, |past| past.owner),
                 "creator_wallet": past.map_or(tool.wallet, |past| past.wallet),
                 "price_per_call": past.map_or(tool.price, |past| past.price),
-                "token_symbol": head.deployment.token_symbol.0,
+                "token_symbol": head.deployment.symbol(),
                 "gateway": record.gateway,
             },
         });

@@ -10,7 +10,7 @@ use crate::query::{Answer, FeedEvent, Queries, QueryError, Treasury};
 const EVENTS: u32 = 20;
 
 /// The kinds of event that are shown, and what each is called. Heartbeats would drown them.
-const NEWS: [(&str, &str); 10] = [
+const NEWS: [(&str, &str); 16] = [
     ("registered", "Registered"),
     ("updated", "Updated"),
     ("status_changed", "Status changed"),
@@ -21,6 +21,12 @@ const NEWS: [(&str, &str); 10] = [
     ("channel_topped_up", "Channel topped up"),
     ("close_requested", "Channel closing"),
     ("channel_closed", "Channel closed"),
+    ("cheque_claimed", "Claimed"),
+    ("chequebook_opened", "Opened"),
+    ("chequebook_topped_up", "Topped up"),
+    ("chequebook_close_requested", "Closing"),
+    ("chequebook_reclaimed", "Refunded, as it closed"),
+    ("bounced", "A cheque bounced, and its bond went to the treasury"),
 ];
 
 pub(super) struct ActivitySummary {
@@ -35,10 +41,12 @@ pub(super) struct ShownEvent {
     pub(super) sequence: u64,
     pub(super) block: u32,
     pub(super) timestamp: u64,
-    pub(super) tool_id: String,
+    /// An event with none is about a chequebook.
+    pub(super) tool_id: Option<String>,
+    pub(super) chequebook_id: Option<u64>,
     #[serde(skip)]
     pub(super) tool_name: String,
-    #[serde(alias = "deposit", alias = "refund")]
+    #[serde(alias = "deposit", alias = "refund", alias = "balance")]
     pub(super) amount: Option<String>,
     calls: Option<u64>,
     status: Option<String>,
@@ -62,9 +70,10 @@ impl ActivitySummary {
         let mut news: Vec<ShownEvent> = Vec::new();
         for event in queries.recent_events(&Self::kinds(), EVENTS).await? {
             let mut item = ShownEvent::read(&event)?;
-            item.tool_name = match news.iter().find(|other| other.tool_id == item.tool_id) {
-                Some(other) => other.tool_name.clone(),
-                None => queries.tool(&item.tool_id).await?.name,
+            let same = news.iter().find(|other| other.tool_id == item.tool_id);
+            item.tool_name = match (same, &item.tool_id) {
+                (None, Some(id)) => queries.tool(id).await?.name,
+                _ => same.map(|other| other.tool_name.clone()).unwrap_or_default(),
             };
             news.push(item);
         }
@@ -88,7 +97,9 @@ impl ShownEvent {
         let status = self.inactive_reason.as_deref().or(self.status.as_deref());
         match (&*self.kind, status, self.calls) {
             ("status_changed", Some(status), _) => format!("Now {status}"),
-            ("claimed", _, Some(calls)) => format!("{} claimed", show::count(calls, "call")),
+            ("claimed" | "cheque_claimed", _, Some(calls)) => {
+                format!("{} claimed", show::count(calls, "call"))
+            }
             ("channel_closed", ..) => "Refunded, as its channel closed".into(),
             _ => NEWS.iter().find(|(kind, _)| *kind == self.kind).map_or("", |news| news.1).into(),
         }

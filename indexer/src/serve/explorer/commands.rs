@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use toolbooth_protocol::Amount;
 
 use super::{functions::Functions, show, text::is_hidden};
-use crate::query::Tool;
+use crate::query::{Status, Tool};
 
 /// The calls that the suggested deposit pays for.
 const CHANNEL_CALLS: u128 = 100;
@@ -14,7 +14,12 @@ pub(super) struct Command {
     pub(super) line: String,
 }
 
-pub(super) fn of_tool(tool: &Tool, price: Amount, functions: &Functions) -> Vec<Command> {
+pub(super) fn of_tool(
+    tool: &Tool,
+    price: Amount,
+    functions: &Functions,
+    status: &Status,
+) -> Vec<Command> {
     let id = &tool.tool_id;
     let command = |purpose: &str, line| Command { purpose: purpose.into(), line };
     let (cost, call) = match functions.harmless() {
@@ -32,7 +37,11 @@ pub(super) fn of_tool(tool: &Tool, price: Amount, functions: &Functions) -> Vec<
     let cost = match cost {
         Amount::ZERO => "It is free.".into(),
         cost => {
-            format!("It costs {} tokens, and the chain's fee for one transaction.", cost.tokens())
+            let (cost, Status { token_symbol, native_symbol, .. }) = (cost.tokens(), status);
+            format!(
+                "It costs {cost} {token_symbol}, and the chain's fee in {native_symbol} for one \
+                 transaction, unless a deposit of yours covers it."
+            )
         }
     };
     // A gateway takes vouchers only for a tool that names it as the operator.

@@ -56,13 +56,15 @@ pub(super) async fn page(
     let paid = PaymentFilter::of_tool(&id)?;
     let deposits = ChannelFilter { tool: Some(id.clone()), ..ChannelFilter::default() };
 
+    let site = Site::load(&queries).await?;
+
     let page = ToolPage {
-        site: Site::load(&queries).await?,
         payments: queries.payments(&paid, &form.paging("payments", ROWS)).await?,
         channels: queries.channels(&deposits, &form.paging("channels", ROWS)).await?,
         revisions: queries.revisions(&id, &form.paging("revisions", ROWS)).await?,
-        commands: commands::of_tool(&tool, price, &functions),
-        split: price.split(),
+        commands: commands::of_tool(&tool, price, &functions, &site.status),
+        split: price.split_in(site.status.unit()),
+        site,
         functions,
         form,
         tool,

@@ -4,9 +4,9 @@
 use async_graphql::{ComplexObject, Context, ErrorExtensions, Object, Result};
 
 use crate::query::{
-    Answer, Channel, ChannelFilter, CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter,
-    Facets, Json, Page, Paging, Payment, PaymentFilter, Queries, QueryError, Revision, Status,
-    Tool, ToolFilter, Treasury,
+    Answer, Channel, ChannelFilter, ChequeTotal, Chequebook, ChequebookFilter, CreatorEarnings,
+    CreatorFilter, DailyEarnings, DayFilter, Facets, Json, Page, Paging, Payment, PaymentFilter,
+    Queries, QueryError, Revision, Status, Tool, ToolFilter, Treasury,
 };
 
 /// A field that reads the database.
@@ -98,6 +98,25 @@ impl Query {
         reply_or_null(queries(context).channel(&id.to_string()).await)
     }
 
+    /// Chequebooks, newest first.
+    #[graphql(complexity = "paged(READ, limit, child_complexity)")]
+    async fn chequebooks(
+        &self,
+        context: &Context<'_>,
+        filter: Option<ChequebookFilter>,
+        limit: Option<i64>,
+        cursor: Option<String>,
+    ) -> Result<Page<Chequebook>> {
+        let (filter, paging) = (filter.unwrap_or_default(), Paging { limit, cursor });
+        reply(queries(context).chequebooks(&filter, &paging).await)
+    }
+
+    /// One chequebook, whatever its status. Null if none has this id.
+    #[graphql(complexity = "READ + child_complexity")]
+    async fn chequebook(&self, context: &Context<'_>, id: u64) -> Result<Option<Chequebook>> {
+        reply_or_null(queries(context).chequebook(&id.to_string()).await)
+    }
+
     /// What each payout wallet has earned, highest first.
     #[graphql(complexity = "paged(READ, limit, child_complexity)")]
     async fn earnings(
@@ -186,5 +205,19 @@ impl Channel {
     #[graphql(complexity = "READ + child_complexity")]
     async fn tool(&self, context: &Context<'_>) -> Result<Tool> {
         reply(queries(context).tool(&self.tool_id).await)
+    }
+}
+
+#[ComplexObject]
+impl Chequebook {
+    /// What each tool has claimed from it, in the order of their ids.
+    #[graphql(complexity = "paged(READ, limit, child_complexity)")]
+    async fn tools(
+        &self,
+        context: &Context<'_>,
+        limit: Option<i64>,
+        cursor: Option<String>,
+    ) -> Result<Page<ChequeTotal>> {
+        reply(queries(context).cheque_totals(self, &Paging { limit, cursor }).await)
     }
 }

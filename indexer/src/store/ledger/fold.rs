@@ -5,7 +5,9 @@ use std::collections::hash_map::Entry;
 use alloy_primitives::U256;
 use parity_scale_codec::Encode;
 use toolbooth_client::LoggedEvent;
-use toolbooth_protocol::{Address, Amount, Event, Listing, Payment, Revision, Settlement, Status};
+use toolbooth_protocol::{
+    Address, Amount, ChequeSettlement, Event, Listing, Payment, Revision, Settlement, Status,
+};
 
 use super::{Ledger, earnings::add};
 use crate::{
@@ -39,13 +41,16 @@ impl Ledger {
             Event::Withdrawn { recipient, amount, .. } => {
                 self.withdraw(*recipient, *amount).map_err(inconsistent)?;
             }
-            Event::Paid(payment) | Event::Claimed(Settlement { payment, .. }) => {
+            Event::Paid(payment)
+            | Event::Claimed(Settlement { payment, .. })
+            | Event::ChequeClaimed(ChequeSettlement { payment, .. }) => {
                 self.book(payment, logged.entry.timestamp);
                 payer = Some(payment.payer);
             }
             Event::Registered { .. } => self.register(logged).map_err(inconsistent)?,
-            Event::FunctionsPart { .. } => {}
-            // These change only their tool or their channel, below.
+            // The deployment's row has its settings already.
+            Event::FunctionsPart { .. } | Event::Configured(_) => {}
+            // These change only their tool, their channel or their chequebook, below.
             Event::Updated { .. }
             | Event::OperatorChanged { .. }
             | Event::OwnershipOffered { .. }
@@ -57,10 +62,18 @@ impl Ledger {
             | Event::CloseRequested { .. }
             | Event::ClaimSkipped { .. }
             | Event::ChannelClosed { .. }
+            | Event::ChequebookOpened { .. }
+            | Event::ChequebookToppedUp { .. }
+            | Event::ChequebookCloseRequested { .. }
+            | Event::ChequeSkipped { .. }
+            | Event::ChequebookReclaimed { .. }
+            | Event::Bounced { .. }
+            | Event::ChequeTotalDeleted { .. }
             | Event::ChannelRemoved { .. } => {}
             _ => return Err(Error::UnsupportedEvent(sequence)),
         }
         self.channels.fold(logged).map_err(inconsistent)?;
+        self.chequebooks.fold(logged).map_err(inconsistent)?;
         let tool = self.change_tool(logged).map_err(inconsistent)?;
 
         self.payers.extend(tool.zip(payer));
@@ -150,7 +163,10 @@ impl Ledger {
             }
             Event::Paid(payment) => earn(tool, payment, 1)?,
             Event::Claimed(claim) => earn(tool, &claim.payment, claim.calls)?,
-            Event::ChannelOpened { .. } => {}
+            Event::ChequeClaimed(claim) => earn(tool, &claim.payment, claim.calls)?,
+            Event::ChannelOpened { .. }
+            | Event::Bounced { .. }
+            | Event::ChequeTotalDeleted { .. } => {}
             // These name no tool.
             Event::TreasuryChanged { .. }
             | Event::TreasuryOffered { .. }
@@ -161,6 +177,12 @@ impl Ledger {
             | Event::CloseRequested { .. }
             | Event::ClaimSkipped { .. }
             | Event::ChannelClosed { .. }
+            | Event::ChequebookOpened { .. }
+            | Event::ChequebookToppedUp { .. }
+            | Event::ChequebookCloseRequested { .. }
+            | Event::ChequeSkipped { .. }
+            | Event::ChequebookReclaimed { .. }
+            | Event::Configured(_)
             | Event::ChannelRemoved { .. } => {}
             _ => return Err("is of a kind that this release cannot index"),
         }

@@ -1,0 +1,3 @@
+//! A registry that is priced in an ERC-20: the local chain's dollar, and tokens that misbehave.
+
+mod contract;
