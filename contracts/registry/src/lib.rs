@@ -17,6 +17,8 @@ mod channels;
 mod chequebooks;
 mod erc20;
 mod host;
+#[cfg(target_arch = "riscv64")]
+mod memory;
 mod payouts;
 mod stored;
 

@@ -25,6 +25,8 @@ use crate::{
 /// An approved tool, as one finalized block has it.
 pub(crate) struct ServedTool {
     pub(crate) tool: Tool,
+    /// The registry's.
+    unit: Amount,
     approval: Approval,
     /// Or else why it cannot be served, in words that any caller may read.
     backend: Result<Arc<Backend>, String>,
@@ -40,11 +42,12 @@ impl ServedTool {
     /// What a call of `function` costs. Only the registered functions can lower that.
     pub(crate) fn price_of(&self, function: &str) -> Amount {
         let own = self.backend.as_ref().ok().and_then(|backend| backend.prices.get(function));
-        own.map_or(self.state().price, |own| self.state().price.min(*own))
+        own.map_or(self.state().price, |own| self.state().price.min(own.round_down(self.unit)))
     }
 
-    pub(crate) fn is_metered(&self) -> bool {
-        self.approval.metered
+    /// What the upstream's wish to charge `asked` counts for. It has a say only if it is metered.
+    pub(crate) fn metered(&self, asked: Amount) -> Option<Amount> {
+        self.approval.metered.then(|| asked.round_down(self.unit))
     }
 
     pub(crate) fn backend(&self) -> Result<&Arc<Backend>, Problem> {
@@ -152,7 +155,13 @@ impl Catalogue {
             _ => self.connect(&tool, &approval).await?,
         };
         let free_calls = old.map(|old| old.free_calls.clone()).unwrap_or_default();
-        let served = Arc::new(ServedTool { tool, approval, backend, free_calls });
+        let served = Arc::new(ServedTool {
+            tool,
+            unit: self.registry.unit(),
+            approval,
+            backend,
+            free_calls,
+        });
         self.served.lock().insert(id, served.clone());
         Ok(Some(served))
     }

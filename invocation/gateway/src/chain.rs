@@ -1,7 +1,10 @@
-//! The gateway's view of the finalized chain: its time, and the channels of the tools served.
+//! The gateway's view of the finalized chain: its time, its chequebooks, and the channels of the
+//! tools served.
 //!
-//! Events only say what to read again. All that is believed comes from current state, so a gateway
-//! that was away needs no history to catch up.
+//! It starts from current state, so a gateway that was away needs no history to catch up. After that,
+//! an event about a channel or a tool only says what to read again.
+
+mod chequebooks;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -15,6 +18,7 @@ use tokio::sync::{Mutex as AsyncMutex, Notify, watch};
 use toolbooth_client::{Batch, Cursor, Registry};
 use toolbooth_protocol::{Channel, ChannelId, ChannelStatus, Event};
 
+pub(crate) use self::chequebooks::{ChequeAccount, ChequebookView};
 use crate::{catalogue::Catalogue, clock::unix_now, error::Result, folder::SettingsFile};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -42,6 +46,7 @@ pub(crate) struct ChainView {
     asking: AsyncMutex<()>,
     /// Signalled when a channel has changed.
     pub(crate) changed: Notify,
+    pub(crate) chequebooks: ChequebookView,
 }
 
 impl ChainView {
@@ -54,6 +59,7 @@ impl ChainView {
             reading: AsyncMutex::default(),
             asking: AsyncMutex::default(),
             changed: Notify::new(),
+            chequebooks: ChequebookView::default(),
         }
     }
 
@@ -123,7 +129,9 @@ impl ChainView {
     pub(crate) async fn catch_up(&self, catalogue: &Catalogue) -> Result<Cursor> {
         let reading = self.reading.lock().await;
         let view = self.registry.finalized().await?;
-        let (info, channels) = tokio::try_join!(view.info(), view.channels())?;
+        let (info, channels, chequebooks) =
+            tokio::try_join!(view.info(), view.channels(), view.chequebooks())?;
+        self.chequebooks.reset(view.block(), chequebooks);
         let block = view.block().number;
 
         let mut gone: BTreeSet<_> = self.channels.lock().keys().copied().collect();
@@ -159,6 +167,7 @@ impl ChainView {
     async fn follow(&self, catalogue: &Catalogue, cursor: Cursor) -> Result {
         let mut batches = pin!(self.registry.follow(cursor));
         while let Some(batch) = batches.try_next().await? {
+            self.chequebooks.take_in(&batch)?;
             self.take_in(catalogue, &batch).await?;
             let (block, time) = (batch.through.number, batch.now);
             self.head.send_replace(Head { block, time, seen: Instant::now() });
@@ -175,6 +184,7 @@ impl ChainView {
             match (event, event.channel()) {
                 // Anyone can cause these, and they change nothing that a gateway acts on.
                 (Event::Paid(_) | Event::ClaimSkipped { .. }, _) => {}
+                _ if event.chequebook().is_some() => {}
                 (_, Some(id)) => {
                     channels.extend((tool.is_some() || self.channel(id).is_some()).then_some(id));
                 }

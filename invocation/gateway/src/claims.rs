@@ -1,9 +1,11 @@
-//! Turning charges into money: the rule says what is due, and the [`Claimer`] sends it.
+//! Turning charges into money: a rule says what is due, and a claimer sends it. This [`Claimer`] is
+//! for channels, and the [`ChequeClaimer`] for chequebooks.
 //!
 //! A claim names totals, so sending one twice moves nothing. It therefore needs no journal: after
 //! a crash, the chain says what is still owed.
 
 mod batch;
+mod cheques;
 mod rule;
 
 use std::{
@@ -17,7 +19,10 @@ use tokio::task::JoinSet;
 use toolbooth_client::{self as client, Action, Registry};
 use toolbooth_protocol::{Amount, Channel, ChannelId, ChannelStatus};
 
-pub(crate) use self::batch::Batch;
+pub(crate) use self::{
+    batch::Batch,
+    cheques::{ChequeClaimer, send_cheques},
+};
 use self::{batch::Refused, rule::Debt};
 use crate::{
     error::{Error, Result},
@@ -68,7 +73,8 @@ impl<'a> Claimer<'a> {
             let outcome = self.round().await;
             // A lost connection may be back at once, and the view's age covers one that is not.
             let lasting = outcome.as_ref().is_err_and(|error| !error.is_transient());
-            self.state.operator.condition.lock().claims_fail = lasting || !self.failed.is_empty();
+            self.state.operator.condition.lock().channel_claims_fail =
+                lasting || !self.failed.is_empty();
             if let Err(error) = outcome {
                 tracing::error!("cannot claim: {error}");
                 tokio::time::sleep(RETRY).await;
@@ -106,12 +112,12 @@ impl<'a> Claimer<'a> {
         if let Some(funds) = known.filter(|_| is_fresh) {
             return Ok(funds);
         }
-        let (signer, channels) = (&self.state.operator.signer, self.state.ledger.channels());
-        let funds = match Funds::read(&self.state.registry, signer, &channels).await {
+        let (signer, owing) = (&self.state.operator.signer, self.state.ledger.open_accounts());
+        let funds = match Funds::read(&self.state.registry, signer, &owing).await {
             // Some chains quote no fee to an account that has never called a contract.
             Err(Error::Chain(client::Error::UnmappedAccount(account))) => {
                 self.state.registry.chain().map_payout_address(signer, account).await?;
-                Funds::read(&self.state.registry, signer, &channels).await?
+                Funds::read(&self.state.registry, signer, &owing).await?
             }
             funds => funds?,
         };
@@ -154,8 +160,8 @@ impl<'a> Claimer<'a> {
             == ChannelStatus::Closed
         {
             if !charges.unclaimed().is_zero() {
-                let lost = charges.unclaimed().tokens();
-                tracing::warn!("channel {id} was closed with {lost} tokens unclaimed");
+                let lost = self.state.registry.money(charges.unclaimed());
+                tracing::warn!("channel {id} was closed with {lost} unclaimed");
             }
             self.state.ledger.close_channel(id, charges.claimed).await;
         }
@@ -175,8 +181,9 @@ impl<'a> Claimer<'a> {
             let quote = self.quotes.get(&charges.id).and_then(|(quote, _)| *quote);
             let served = self.state.catalogue.loaded(charges.tool);
             let debt = Debt {
-                amount: charges.unclaimed().min(beyond(&charges, in_flight)),
+                amount: charges.unclaimed().min(charges.beyond(in_flight)),
                 cost: funds.base_fee,
+                cost_in_asset: self.state.config.fee_in_asset(&self.state.registry),
                 age_secs: self.state.chain.now().saturating_sub(charges.owed_since),
                 status,
                 offered: served.is_some_and(|served| served.state().offered_to.is_some()),
@@ -294,13 +301,8 @@ impl<'a> Claimer<'a> {
 
 impl Quote {
     fn applied_to(self, debt: Debt, charges: &ChannelCharges) -> Debt {
-        Debt { amount: debt.amount.min(beyond(charges, self.claimed)), cost: self.cost, ..debt }
+        Debt { amount: debt.amount.min(charges.beyond(self.claimed)), cost: self.cost, ..debt }
     }
-}
-
-/// What was charged beyond the total `claimed`.
-fn beyond(charges: &ChannelCharges, claimed: Amount) -> Amount {
-    charges.charged.amount.checked_sub(claimed).unwrap_or_default()
 }
 
 /// Brings a copy of a channel's charges up to `block`, which has `channel` for it. Returns its status.

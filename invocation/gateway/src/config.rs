@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use toolbooth_protocol::Amount;
+use toolbooth_client::Registry;
+use toolbooth_protocol::{Amount, Chequebook};
 use toolbooth_transport::Natives;
 
 use crate::error::{Error, Result};
@@ -25,7 +26,10 @@ pub(crate) const MIN_CLOSE_DELAY_SECS: u32 = 60 * 60;
 const MAX_CHAIN_AGE: Duration = Duration::from_secs(10 * 60);
 pub(crate) const MAX_CALL_TIME: Duration = Duration::from_secs(10 * 60);
 
-/// How a gateway serves.
+/// There is no exchange rate, so a claim's fee counts as this much of an asset: a cent of a dollar.
+pub(crate) const SMALLEST_CLAIM_IN_ASSET: Amount = Amount(Amount::TOKEN.0 / 100);
+
+/// How a gateway serves. Amounts are in the registry's currency.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
@@ -51,8 +55,20 @@ pub struct Config {
     pub max_chain_age: Duration,
     /// How often each upstream is asked for its functions. The default is a minute.
     pub check_every: Duration,
-    /// What a channel must owe before it is claimed. The default is 100 times a claim's fee.
+    /// What a channel or a chequebook must owe before it is claimed. The default is 100 times a
+    /// claim's fee, or in an asset 100 times the smallest claim.
     pub claim_at: Option<Amount>,
+    /// The least that a chequebook must owe a tool to be claimed at all. The default is about what
+    /// one more cheque adds to a claim's fee. In an asset it is 0.01, and holds for channels too.
+    pub smallest_claim: Option<Amount>,
+    /// Whether it takes cheques, where the registry has them. The default is that it does.
+    pub cheques: bool,
+    /// The most that one chequebook may owe, over all tools. The default is 5.
+    pub cheque_limit: Amount,
+    /// The most that all chequebooks together may owe, small debts apart. The default is 500.
+    pub cheque_cap: Amount,
+    /// The most that all debts below the smallest claim may come to. The default is 5.
+    pub small_debt_cap: Amount,
     /// Whether to close a channel at its payer's request even if it owes less than that costs.
     /// Otherwise, which is the default, its payer waits out the close delay.
     pub always_close: bool,
@@ -80,11 +96,27 @@ impl Config {
             max_chain_age: Duration::from_secs(5 * 60),
             check_every: Duration::from_secs(60),
             claim_at: None,
+            smallest_claim: None,
+            cheques: true,
+            cheque_limit: Amount(5 * Amount::TOKEN.0),
+            cheque_cap: Amount(500 * Amount::TOKEN.0),
+            small_debt_cap: Amount(5 * Amount::TOKEN.0),
             always_close: false,
             log_days: 30,
             allowed_origins: Vec::new(),
             natives: Natives::default(),
         }
+    }
+
+    /// The most that `chequebook` may owe. Within half its bond, cheating one gateway costs more
+    /// than it gains.
+    pub(crate) fn limit_for(&self, chequebook: &Chequebook) -> Amount {
+        self.cheque_limit.min(chequebook.balance).min(Amount(chequebook.bond.0 / 2))
+    }
+
+    /// What stands for a claim's fee, if `registry` has an asset that fees cannot be compared with.
+    pub(crate) fn fee_in_asset(&self, registry: &Registry) -> Option<Amount> {
+        registry.asset().map(|_| self.smallest_claim.unwrap_or(SMALLEST_CLAIM_IN_ASSET))
     }
 
     pub(crate) fn check(&self) -> Result {

@@ -9,7 +9,7 @@ use toolbooth_client::Registry;
 use crate::{
     catalogue::Catalogue,
     chain::ChainView,
-    claims::Claimer,
+    claims::{ChequeClaimer, Claimer},
     clock::unix_now,
     config::{Config, MIN_CLOSE_DELAY_SECS},
     error::{Error, Result},
@@ -88,6 +88,7 @@ impl Gateway {
             tokio::join!(
                 state.chain.watch(&state.catalogue, cursor),
                 Claimer::new(&state).run(),
+                ChequeClaimer::new(&state).run(),
                 heartbeat::run(&state),
                 keep_checking_disk(&state.ledger),
                 keep_folding_samples(&state.telemetry),

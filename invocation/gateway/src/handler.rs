@@ -146,9 +146,11 @@ impl CallHandler {
         let url = format!("{}/{path}", tool_url(gateway, tool));
 
         let ToolState { revision, price, .. } = *served.state();
-        let contract = self.state.registry.address();
-        let terms = Terms::new(self.genesis(), contract, tool, revision, price)
-            .for_function(served.price_of(function));
+        let (registry, own_price) = (&self.state.registry, served.price_of(function));
+        let terms = Terms::new(self.genesis(), registry.address(), tool, revision, price)
+            .in_asset(registry.asset().map(|asset| asset.address))
+            .for_function(own_price)
+            .with_cheque_limit(self.reserver.cheque_limit(served.state(), own_price));
         let vouchers = self.reserver.check_takes_vouchers(served.state()).is_ok();
         let mut demand = terms.payment_required(&url, vouchers, &problem.detail);
         let functions = served.backend().ok()?.last_check().and_then(Result::ok);
@@ -253,7 +255,7 @@ impl CallHandler {
         }
         check_storage(&self.state)?;
         let Some(Purchase { proof, payment, request, .. }) = purchase else {
-            let mut detail = format!("a call costs {} tokens", price.tokens());
+            let mut detail = format!("a call costs {}", self.state.registry.money(price));
             if price < tool.price {
                 detail += &format!(" by voucher, or {} paid directly", tool.price.tokens());
             }
@@ -290,7 +292,7 @@ async fn forward(
     let mut output = backend.call(origin, &call.function, arguments, call.relay.take()).await?;
     backend.check_result(functions, &call.function, &output).await?;
     // The buyer reads the receipt, which the upstream's wish must not contradict.
-    let charge = output.take_charge().filter(|_| served.is_metered());
+    let charge = output.take_charge().and_then(|asked| served.metered(asked));
     Ok((output, charge))
 }
 

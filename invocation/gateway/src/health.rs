@@ -14,6 +14,7 @@ use crate::{
     catalogue::ServedTool,
     error::{Error, Result},
     folder::Settings,
+    ledger::OpenAccounts,
     operator::Funds,
     state::GatewayState,
 };
@@ -41,7 +42,7 @@ pub(crate) struct Health {
 pub(crate) struct ToolHealth {
     pub(crate) tool_id: ToolId,
     pub(crate) problem: Option<String>,
-    /// Whether a call that a voucher pays for is under way.
+    /// Whether a call that a voucher or a cheque pays for is under way.
     pub(crate) vouchers_in_use: bool,
 }
 
@@ -59,7 +60,7 @@ impl Health {
         let funds = condition.funds.filter(|funds| is_operator || !funds.reserve.is_zero());
         let funds = funds.and_then(Funds::problem);
         problems.extend(storage.iter().chain(&funds).cloned());
-        if condition.claims_fail {
+        if condition.claims_fail() {
             problems
                 .push("claims fail, so no vouchers are taken: the gateway's log says why".into());
         }
@@ -69,7 +70,7 @@ impl Health {
         }
 
         let (mut healthy, mut tools) = (problems.is_empty(), Vec::new());
-        let channels = ledger.channels();
+        let OpenAccounts { channels, cheques } = ledger.open_accounts();
         for served in all {
             let tool = served.state();
             let status = tool.status_at(chain.now(), registry.config().liveness_ttl);
@@ -88,7 +89,8 @@ impl Health {
                     fault.or(changing.then(|| handover.into()))
                 }
             };
-            let vouchers_in_use = channels.iter().any(|it| it.tool == tool.id && !it.is_idle());
+            let vouchers_in_use = channels.iter().any(|it| it.tool == tool.id && !it.is_idle())
+                || cheques.iter().any(|it| it.tool == tool.id && !it.is_idle());
             tools.push(ToolHealth { tool_id: tool.id, problem, vouchers_in_use });
         }
         Self {
@@ -97,7 +99,7 @@ impl Health {
             warning: condition.no_vouchers.map(Into::into),
             tools,
             chain_age_secs: age.as_secs(),
-            claims_fail: condition.claims_fail || funds.is_some(),
+            claims_fail: condition.claims_fail() || funds.is_some(),
             operator: operator.signer.address(),
         }
     }

@@ -76,7 +76,7 @@ fn is_due(state: &GatewayState, tool: &ToolState) -> bool {
 
 async fn can_afford(state: &GatewayState, beats: &[Beat]) -> Result<bool> {
     let funds =
-        Funds::read(&state.registry, &state.operator.signer, &state.ledger.channels()).await?;
+        Funds::read(&state.registry, &state.operator.signer, &state.ledger.open_accounts()).await?;
     let mut needed = funds.reserve.0;
     for batch in beats.chunks(limits::BATCH) {
         let cost = state.registry.cost(&state.operator.signer, Action::Heartbeat(batch)).await?;

@@ -3,7 +3,8 @@
 //! A reservation is only in memory: a crash ends its call unanswered, so its payment is good again.
 //! A charge counts in memory only once it is on disk, so a write that fails changes nothing.
 
-mod channel;
+mod charges;
+mod cheques;
 mod commit;
 mod database;
 mod history;
@@ -26,13 +27,17 @@ use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
 use toolbooth_protocol::{Amount, Channel, ChannelId, Hash, SignedVoucher, ToolId};
 use toolbooth_transport::Problem;
 
-use self::commit::{Charge, Sale};
 pub(crate) use self::{
-    channel::{ChannelCharges, closed},
+    charges::{ChannelCharges, Charges, ChequeCharges, Signed, Usage, closed},
+    cheques::ChequeKey,
     database::{Database, check_room},
-    history::{Claimed, Fee, History, Sales, shares},
+    history::{AccountId, Claimed, Fee, History, Sales, shares},
     lock::LedgerLock,
     payment::{DirectPayment, PaymentId, Spent},
+};
+use self::{
+    cheques::Cheques,
+    commit::{Accounts, Charge, Sale, Source},
 };
 use crate::{
     config::ANSWER_LIFE_SECS,
@@ -41,15 +46,17 @@ use crate::{
 
 /// Charges in one transaction.
 const GROUP: usize = 256;
+const RESERVED: &str = "the call was reserved";
 
 pub(crate) struct Ledger {
     path: PathBuf,
     /// Apart from the writer, so that no read waits for a disk sync.
     reader: AsyncMutex<Database>,
-    /// Held from copying a channel's charges to writing them, so that no older copy lands last.
+    /// Held from copying an account's charges to writing them, so that no older copy lands last.
     writer: AsyncMutex<Database>,
     queue: mpsc::Sender<Charge>,
     channels: Mutex<Channels>,
+    cheques: Mutex<Cheques>,
     answer_bytes: AtomicU64,
     writable: AtomicBool,
 }
@@ -57,6 +64,13 @@ pub(crate) struct Ledger {
 struct Channels {
     open: HashMap<ChannelId, ChannelCharges>,
     closed: HashSet<ChannelId>,
+}
+
+/// The accounts that may still be claimed from.
+#[derive(Default)]
+pub(crate) struct OpenAccounts {
+    pub(crate) channels: Vec<ChannelCharges>,
+    pub(crate) cheques: Vec<ChequeCharges>,
 }
 
 /// A payment that is set aside for a call under way. Dropping it releases the payment.
@@ -79,6 +93,7 @@ impl Ledger {
             open: open.into_iter().map(|(charges, _)| (charges.id, charges)).collect(),
             closed: closed.into_iter().map(|(charges, _)| charges.id).collect(),
         };
+        let cheques = Cheques::new(writer.open_cheques().await?, writer.smallest_claim().await?);
         let (queue, waiting) = mpsc::channel(GROUP);
         let ledger = Arc::new(Self {
             path: path.into(),
@@ -87,6 +102,7 @@ impl Ledger {
             writer: writer.into(),
             queue,
             channels: channels.into(),
+            cheques: cheques.into(),
             writable: true.into(),
         });
         Ok((ledger.clone(), ledger.keep_committing(waiting)))
@@ -119,7 +135,11 @@ impl Ledger {
 
     /// Reserves a direct payment. The caller has its lock, and has found it unspent.
     pub(crate) fn reserve_direct(&self, tool: ToolId, price: Amount) -> Reservation<'_> {
-        Reservation { ledger: self, sale: Some(Sale { tool, price, channel: None }), amount: price }
+        Reservation {
+            ledger: self,
+            sale: Some(Sale { tool, price, source: Source::Direct }),
+            amount: price,
+        }
     }
 
     /// The same for `price` on a channel as `block` has it, at chain time `now`.
@@ -138,7 +158,7 @@ impl Ledger {
         }
         Ok(Reservation {
             ledger: self,
-            sale: Some(Sale { tool: channel.tool, price, channel: Some(channel.id) }),
+            sale: Some(Sale { tool: channel.tool, price, source: Source::Channel(channel.id) }),
             amount: price,
         })
     }
@@ -146,6 +166,11 @@ impl Ledger {
     /// The charges of every channel that is not closed for good.
     pub(crate) fn channels(&self) -> Vec<ChannelCharges> {
         self.channels.lock().open.values().cloned().collect()
+    }
+
+    /// Those, and the accounts of chequebooks that owe anything or have a call under way.
+    pub(crate) fn open_accounts(&self) -> OpenAccounts {
+        OpenAccounts { channels: self.channels(), cheques: self.cheques(|it| it.exposure() > 0) }
     }
 
     /// Brings a channel's charges up to the chain. If it is closing, it takes no more vouchers.
@@ -246,8 +271,7 @@ impl Ledger {
         let mut group = Vec::new();
         while waiting.recv_many(&mut group, GROUP).await > 0 {
             let mut writer = self.writer.lock().await;
-            let channels = self.channels.lock().with_charges(&group);
-            let committed = writer.commit(&channels, &group).await;
+            let committed = writer.commit(&self.with_charges(&group), &group).await;
             let charged = committed.inspect_err(|error| self.note_failure(error)).is_ok();
             for charge in group.drain(..) {
                 self.end_call(charge.sale, charged.then_some(charge.amount));
@@ -260,12 +284,45 @@ impl Ledger {
         }
     }
 
-    fn end_call(&self, Sale { price, channel, .. }: Sale, charge: Option<Amount>) {
-        // A channel is filed away under a running call only if the chain has closed it.
-        if let Some(id) = channel
-            && let Some(charges) = self.channels.lock().open.get_mut(&id)
-        {
-            charges.end_call(price, charge).expect("the call was reserved");
+    /// Copies of the accounts that `group` charges, as they will be once it is on disk.
+    fn with_charges(&self, group: &[Charge]) -> Accounts {
+        let (open_channels, open_cheques) = (self.channels.lock(), self.cheques.lock());
+        let (mut channels, mut cheques) = (HashMap::new(), HashMap::new());
+        for &Charge { sale: Sale { tool, price, source }, amount, .. } in group {
+            let ended = match source {
+                Source::Direct => None,
+                Source::Channel(id) => open_channels.open.get(&id).map(|open| {
+                    channels.entry(id).or_insert_with(|| open.clone()).end_call(price, Some(amount))
+                }),
+                Source::Chequebook(id) => open_cheques.get((id, tool)).map(|open| {
+                    cheques
+                        .entry((id, tool))
+                        .or_insert_with(|| open.clone())
+                        .end_call(price, Some(amount))
+                }),
+            };
+            ended.inspect(|ended| ended.expect(RESERVED));
+        }
+        Accounts {
+            channels: channels.into_values().collect(),
+            cheques: cheques.into_values().collect(),
+        }
+    }
+
+    /// An account is filed away under a running call only if the chain has closed it.
+    fn end_call(&self, Sale { tool, price, source }: Sale, charge: Option<Amount>) {
+        match source {
+            Source::Direct => {}
+            Source::Channel(id) => {
+                if let Some(charges) = self.channels.lock().open.get_mut(&id) {
+                    charges.end_call(price, charge).expect(RESERVED);
+                }
+            }
+            Source::Chequebook(id) => {
+                self.cheques
+                    .lock()
+                    .edit((id, tool), |it| it.end_call(price, charge).expect(RESERVED));
+            }
         }
     }
 }
@@ -284,25 +341,13 @@ impl Channels {
         charges.observe(channel, block);
         Some(charges)
     }
-
-    /// Copies of the channels that `group` charges, as they will be once it is on disk.
-    fn with_charges(&self, group: &[Charge]) -> Vec<ChannelCharges> {
-        let mut copies = HashMap::new();
-        for Charge { sale, amount, .. } in group {
-            if let Some(charges) = sale.channel.and_then(|id| self.open.get(&id)) {
-                let copy = copies.entry(charges.id).or_insert_with(|| charges.clone());
-                copy.end_call(sale.price, Some(*amount)).expect("the call was reserved");
-            }
-        }
-        copies.into_values().collect()
-    }
 }
 
 impl Reservation<'_> {
     /// Lowers the charge to what the upstream asks, if that is less, and gives the charge. A direct
     /// payment has been made in full, and so stays as it is.
     pub(crate) fn lower_to(&mut self, asked: Amount) -> Amount {
-        if self.sale.is_some_and(|sale| sale.channel.is_some()) {
+        if self.sale.is_some_and(|sale| sale.source != Source::Direct) {
             self.amount = self.amount.min(asked);
         }
         self.amount

@@ -28,7 +28,7 @@ pub use error::Error;
 pub use folder::{ApiKey, Folder, Grant, SealedSecret, UpstreamSecrets};
 pub use gateway::Gateway;
 pub use log::{Filter, LogLine};
-pub use report::{ChannelReport, Report, ToolReport};
+pub use report::{ChannelReport, ChequeReport, Report, ToolReport};
 pub use seller::{AddOptions, Added, Auth, Import, Imported, Preview, Seller, Source};
 pub use statement::{Period, Statement, StatementLine};
 

@@ -1,10 +1,12 @@
 //! The gateway's hot key: what it may do on chain, and whether it can pay for that.
 
+use std::collections::HashSet;
+
 use parking_lot::Mutex;
 use toolbooth_client::{self as client, Action, Registry, Signer};
 use toolbooth_protocol::{Amount, ToolState};
 
-use crate::{error::Result, ledger::ChannelCharges};
+use crate::{config::SMALLEST_CLAIM_IN_ASSET, error::Result, ledger::OpenAccounts};
 
 /// A claim that also closes its channel costs at most this many base fees.
 const CLAIM_IN_BASE_FEES: u128 = 2;
@@ -23,16 +25,23 @@ pub(crate) struct Condition {
     pub(crate) no_vouchers: Option<&'static str>,
     /// `None` until the gateway has a use for them.
     pub(crate) funds: Option<Funds>,
-    pub(crate) claims_fail: bool,
+    pub(crate) channel_claims_fail: bool,
+    pub(crate) cheque_claims_fail: bool,
 }
 
-/// The operator's balance, against the chain's fees and what channels owe.
+impl Condition {
+    pub(crate) fn claims_fail(&self) -> bool {
+        self.channel_claims_fail || self.cheque_claims_fail
+    }
+}
+
+/// The operator's balance, against the chain's fees and what is owed.
 #[derive(Clone, Copy)]
 pub(crate) struct Funds {
     pub(crate) balance: Amount,
     /// The fee of a transaction that calls the registry and does nothing. No claim costs less.
     pub(crate) base_fee: Amount,
-    /// A claim's fee for each channel that owes enough for one. Only those claims may spend it.
+    /// A claim's fee for each debt that is worth one. Only those claims may spend it.
     pub(crate) reserve: Amount,
 }
 
@@ -50,7 +59,7 @@ impl Operator {
         let condition = self.condition.lock();
         self.operates(tool)
             && condition.no_vouchers.is_none()
-            && !condition.claims_fail
+            && !condition.claims_fail()
             && !condition.funds.is_some_and(Funds::are_low)
     }
 }
@@ -60,7 +69,7 @@ impl Funds {
     pub(crate) async fn read(
         registry: &Registry,
         operator: &Signer,
-        channels: &[ChannelCharges],
+        owing: &OpenAccounts,
     ) -> Result<Self> {
         let balance = registry.chain().balance(operator.account()).await?.spendable;
         // All that is known of a fee that it cannot pay is that it is above the balance.
@@ -69,7 +78,7 @@ impl Funds {
             _ if balance.is_zero() => Amount(1),
             fee => fee?,
         };
-        Ok(Self { balance, base_fee, reserve: reserve(base_fee, channels) })
+        Ok(Self { balance, base_fee, reserve: reserve(registry, base_fee, owing) })
     }
 
     /// The least balance with which vouchers are taken.
@@ -102,9 +111,14 @@ pub(crate) async fn base_fee(
 }
 
 /// See [`Funds::reserve`].
-pub(crate) fn reserve(base_fee: Amount, channels: &[ChannelCharges]) -> Amount {
-    let debts = channels.iter().filter(|charges| charges.unclaimed() > base_fee).count();
-    Amount(base_fee.0.saturating_mul(CLAIM_IN_BASE_FEES).saturating_mul(debts as u128))
+pub(crate) fn reserve(registry: &Registry, base_fee: Amount, owing: &OpenAccounts) -> Amount {
+    let least = registry.asset().map_or(base_fee, |_| SMALLEST_CLAIM_IN_ASSET);
+    let channels = owing.channels.iter().filter(|charges| charges.unclaimed() > least).count();
+    let cheques = owing.cheques.iter().filter(|charges| charges.unclaimed() > least);
+    let chequebooks = HashSet::<_>::from_iter(cheques.clone().map(|charges| charges.id)).len();
+    // A chequebook's tools are claimed together. Each adds to the fee, and may add a storage deposit.
+    let fees = CLAIM_IN_BASE_FEES * (channels + chequebooks) as u128 + cheques.count() as u128;
+    Amount(base_fee.0.saturating_mul(fees))
 }
 
 /// Why no voucher could ever be claimed on `registry`, if none could.

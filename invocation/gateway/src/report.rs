@@ -1,5 +1,7 @@
 //! What the operator can see and do from outside the running gateway.
 
+mod cheques;
+
 use std::{collections::BTreeMap, pin::pin};
 
 use futures::TryStreamExt;
@@ -7,12 +9,14 @@ use serde::Serialize;
 use toolbooth_client::{Registry, Signer, View};
 use toolbooth_protocol::{Address, Amount, ChannelId, ChannelStatus, ToolDefinition, ToolId};
 
+pub use self::cheques::ChequeReport;
+pub(crate) use self::cheques::update_cheques;
 use crate::{
     claims::{Batch, reconcile},
     error::{Error, Result},
     folder::Folder,
     health::{DISK_FULL, Health},
-    ledger::{ChannelCharges, Database, LedgerLock, check_room},
+    ledger::{ChannelCharges, Charges, Database, LedgerLock, OpenAccounts, Signed, check_room},
     operator::{Funds, Operator, why_no_vouchers},
 };
 
@@ -28,6 +32,8 @@ pub struct Report {
     pub tools: Vec<ToolReport>,
     /// Every channel that the ledger knows.
     pub channels: Vec<ChannelReport>,
+    /// What each chequebook that it knows has bought of each tool.
+    pub cheques: Vec<ChequeReport>,
 }
 
 /// What one tool has sold.
@@ -46,11 +52,11 @@ pub struct ToolReport {
     pub served: Amount,
     /// Paid on chain before the call.
     pub direct: Amount,
-    /// Claimed from channels.
+    /// Claimed from channels and chequebooks.
     pub claimed: Amount,
-    /// Owed by channels that are not closed.
+    /// Owed by those that are not closed.
     pub unclaimed: Amount,
-    /// Owed by channels that closed without a claim.
+    /// Owed by those that closed, or bounced, without a claim.
     pub lost: Amount,
 }
 
@@ -80,7 +86,7 @@ impl Folder {
     pub async fn report(&self, registry: &Registry) -> Result<Report> {
         let (mut tools, path) = (BTreeMap::new(), self.ledger_path(registry));
         let mut ledger = Database::open(&path).await?;
-        let stored = ledger.channels().await?;
+        let (stored, stored_cheques) = (ledger.channels().await?, ledger.cheques().await?);
         {
             let mut payments = pin!(ledger.spent_payments());
             while let Some(payment) = payments.try_next().await? {
@@ -91,15 +97,25 @@ impl Folder {
         }
         ledger.close().await?;
 
-        let (view, mut channels, mut open) = (registry.finalized().await?, Vec::new(), Vec::new());
+        let (view, mut open) = (registry.finalized().await?, OpenAccounts::default());
+        let (mut channels, mut cheques) = (Vec::new(), Vec::new());
         for (mut charges, closed) in stored {
             let status = match closed {
                 true => ChannelStatus::Closed,
                 false => update(registry, &view, &mut charges).await?,
             };
-            ToolReport::among(&mut tools, charges.tool).add_channel(&charges, status)?;
+            ToolReport::among(&mut tools, charges.tool)
+                .add_account(&charges, status == ChannelStatus::Closed)?;
             channels.push(ChannelReport::new(&charges, status));
-            open.extend((status != ChannelStatus::Closed).then_some(charges));
+            open.channels.extend((status != ChannelStatus::Closed).then_some(charges));
+        }
+        let (ended, live): (Vec<_>, Vec<_>) =
+            stored_cheques.into_iter().partition(|(_, closed)| *closed);
+        let live = update_cheques(&view, live.into_iter().map(|(it, _)| it).collect()).await?;
+        for (charges, closed) in live.into_iter().chain(ended) {
+            ToolReport::among(&mut tools, charges.tool).add_account(&charges, closed)?;
+            cheques.push(ChequeReport::new(&charges, closed));
+            open.cheques.extend((!closed).then_some(charges));
         }
 
         let health = match self.serving_at(registry)? {
@@ -138,6 +154,7 @@ impl Folder {
             warning: why_no_vouchers(registry).await?.map(Into::into),
             tools: tools.into_values().collect(),
             channels,
+            cheques,
         })
     }
 
@@ -155,8 +172,26 @@ impl Folder {
         self.claim_for(registry, signer, None, channels).await
     }
 
+    /// Claims now all that channels and chequebooks owe `tool`. Returns the channels among them.
+    pub(crate) async fn claim_all_for(
+        &self,
+        registry: &Registry,
+        signer: &Signer,
+        tool: ToolId,
+    ) -> Result<Vec<ChannelReport>> {
+        let channels = self.claim_for(registry, signer, Some(tool), &[]);
+        Ok(tokio::try_join!(channels, self.claim_cheques_for(registry, signer, Some(tool)))?.0)
+    }
+
+    /// The accounts that are not closed for good, as far as the ledger knows.
+    pub(crate) async fn open_accounts(&self, registry: &Registry) -> Result<OpenAccounts> {
+        let channels = self.charges(registry).await?.into_iter().filter(|(_, closed)| !closed);
+        let channels = channels.map(|(charges, _)| charges).collect();
+        Ok(OpenAccounts { channels, cheques: self.open_cheques(registry).await? })
+    }
+
     /// Every channel's charges, and whether it is closed for good.
-    pub(crate) async fn charges(&self, registry: &Registry) -> Result<Vec<(ChannelCharges, bool)>> {
+    async fn charges(&self, registry: &Registry) -> Result<Vec<(ChannelCharges, bool)>> {
         let path = self.ledger_path(registry);
         if !path.exists() {
             return Ok(Vec::new());
@@ -167,7 +202,7 @@ impl Folder {
     }
 
     /// As [`claim`](Self::claim), for only one `tool` if that is given.
-    pub(crate) async fn claim_for(
+    async fn claim_for(
         &self,
         registry: &Registry,
         signer: &Signer,
@@ -199,9 +234,6 @@ impl Folder {
         drop(lock);
         let (fees, refused) = batch.send(registry, signer).await;
         let mut ledger = Database::open(&self.ledger_path(registry)).await?;
-        // The money has moved, so a full disk must not make this look like a failure.
-        let unnoted =
-            |error| tracing::warn!("the statement will not have this claim in full: {error}");
         ledger.note_fees(&fees).await.unwrap_or_else(unnoted);
         if let Some((_, reason)) = refused?.pop() {
             return Err(Error::refused(reason));
@@ -235,9 +267,8 @@ impl ToolReport {
         add(&mut self.served, amount)
     }
 
-    fn add_channel(&mut self, charges: &ChannelCharges, status: ChannelStatus) -> Result {
+    fn add_account(&mut self, charges: &Charges<impl Signed>, closed: bool) -> Result {
         add(&mut self.claimed, charges.claimed.min(charges.charged.amount))?;
-        let closed = status == ChannelStatus::Closed;
         add(if closed { &mut self.lost } else { &mut self.unclaimed }, charges.unclaimed())?;
         self.count(charges.charged.calls, charges.charged.amount)
     }
@@ -264,6 +295,11 @@ pub(crate) async fn update(
     charges: &mut ChannelCharges,
 ) -> Result<ChannelStatus> {
     reconcile(registry, charges, view.channel(charges.id).await?, view.block().number).await
+}
+
+/// The money has moved, so a full disk must not make a claim look like a failure.
+fn unnoted(error: Error) {
+    tracing::warn!("the statement will not have this claim in full: {error}");
 }
 
 fn inactive(record: &ToolDefinition) -> Option<String> {

@@ -133,7 +133,7 @@ impl Seller {
         pause_until(start.saturating_add(PAUSE_BLOCKS))?;
         let outcome: Result<_> = async {
             until_calls_end(registry, folder, id).await?;
-            let claimed = folder.claim_for(registry, signer, Some(id), &[]).await?;
+            let claimed = folder.claim_all_for(registry, signer, id).await?;
             Ok((change.await?, claimed))
         }
         .await;
@@ -180,7 +180,7 @@ impl Seller {
         // This gateway stays the operator, so what it sells meanwhile can still be claimed.
         let claim = async {
             match is_here && new_url && !options.force {
-                true => folder.claim_for(registry, signer, Some(id), &[]).await.map(drop),
+                true => folder.claim_all_for(registry, signer, id).await.map(drop),
                 false => Ok(()),
             }
         };
@@ -209,10 +209,11 @@ impl Seller {
             Some(wanted) => (wanted.0, 0),
             None => {
                 let fee = operator::base_fee(&self.registry, &self.signer).await?;
-                let owing = self.folder.charges(&self.registry).await?.into_iter();
-                let owing: Vec<_> =
-                    owing.filter_map(|(it, closed)| (!closed).then_some(it)).collect();
-                (fee.0.saturating_mul(OPERATOR_FEES), operator::reserve(fee, &owing).0)
+                let owing = self.folder.open_accounts(&self.registry).await?;
+                (
+                    fee.0.saturating_mul(OPERATOR_FEES),
+                    operator::reserve(&self.registry, fee, &owing).0,
+                )
             }
         };
         let held = match operator {

@@ -10,9 +10,9 @@ use crate::{
     clock::{date, day_of, today},
     error::{Error, Result},
     folder::Folder,
-    ledger::{ChannelCharges, Claimed, Database, History, Sales},
+    ledger::{AccountId, Claimed, Database, History, Sales, Usage},
     log::Filter,
-    report::update,
+    report::{update, update_cheques},
 };
 
 /// The day that stands for all before the ledger kept a history.
@@ -41,9 +41,13 @@ pub struct Statement {
     /// What the chain has ever paid a tool beyond all that is `direct` and `claimed` here, where
     /// it has: direct payments that have bought no call, and another gateway's sales.
     pub unmatched: BTreeMap<ToolId, Amount>,
+    /// The part of what a tool is owed that is in debts below the smallest claim, where there is
+    /// one. Each waits for more calls, and is lost if its chequebook closes first.
+    pub small_debts: BTreeMap<ToolId, Amount>,
 }
 
-/// One tool's money in one period. Amounts include the commission.
+/// One tool's money in one period. Amounts include the commission, and all but the fees are in the
+/// registry's currency.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct StatementLine {
@@ -59,15 +63,15 @@ pub struct StatementLine {
     pub charged: Amount,
     /// The part of that which was paid on chain before the call.
     pub direct: Amount,
-    /// Claimed from channels.
+    /// Claimed from channels and chequebooks.
     pub claimed: Amount,
     /// The treasury's part of `direct` and `claimed`. The tool's wallet got the rest.
     pub commission: Amount,
-    /// What its claims, closes and heartbeats cost.
+    /// What its claims, closes and heartbeats cost, in the chain's token.
     pub fees: Amount,
-    /// What channels owed when they closed without a claim.
+    /// What channels and chequebooks owed when they closed without a claim.
     pub lost: Amount,
-    /// What channels owed at the period's end.
+    /// What they owed at the period's end.
     pub owed: Amount,
 }
 
@@ -90,48 +94,66 @@ impl Folder {
             let mut now = charges.clone();
             let is_closed = update(registry, &view, &mut now).await? == ChannelStatus::Closed;
             history.claims.push(Claimed {
-                channel: now.id,
+                account: AccountId::Channel(now.id),
                 total: now.claimed,
                 is_closed,
                 day: today(),
             });
         }
+        let (smallest, mut small_debts) = (ledger.smallest_claim().await?, BTreeMap::new());
         ledger.close().await?;
+        let open = history.cheques.iter().filter(|(_, closed)| !closed).map(|(it, _)| it.clone());
+        for (now, is_closed) in update_cheques(&view, open.collect()).await? {
+            let (account, debt) = (AccountId::Cheques(now.key()), now.unclaimed());
+            history.claims.push(Claimed { account, total: now.claimed, is_closed, day: today() });
+            if !is_closed
+                && !debt.is_zero()
+                && debt < smallest
+                && filter.tool.is_none_or(|it| it == now.tool)
+            {
+                let sum: &mut Amount = small_debts.entry(now.tool).or_default();
+                *sum = sum.checked_add(debt).map_err(Error::ledger)?;
+            }
+        }
 
-        let mut days = Days::of(history).map_err(Error::ledger)?;
+        let mut days = Days::of(history, registry.unit()).map_err(Error::ledger)?;
         days.0.retain(|(tool, _), _| filter.tool.is_none_or(|wanted| wanted == *tool));
         let names = HashMap::<_, _>::from_iter(self.tools()?);
         days.0.values_mut().for_each(|line| line.name = names.get(&line.tool_id).cloned());
         let unmatched = days.unmatched(&view).await?;
         let (periods, totals) =
             days.by(period, filter.since.map_or(EARLIER, day_of)).map_err(Error::ledger)?;
-        Ok(Statement { periods, totals, unmatched })
+        Ok(Statement { periods, totals, unmatched, small_debts })
     }
 }
 
 impl Days {
     fn of(
-        History { channels, sales, all_direct, claims, fees }: History,
+        History { channels, cheques, sales, all_direct, claims, fees }: History,
+        unit: Amount,
     ) -> Result<Self, ToolError> {
         let (mut days, mut undated) = (Self::default(), Self::default());
         for sold in &all_direct {
-            undated.line(sold.tool, EARLIER).add(&StatementLine::of(sold)?)?;
+            undated.line(sold.tool, EARLIER).add(&StatementLine::of(sold, unit)?)?;
         }
         let mut claims_of = HashMap::<_, Vec<_>>::new();
         claims
             .into_iter()
-            .for_each(|claim| claims_of.entry(claim.channel).or_default().push(claim));
-        for (charges, _) in &channels {
-            let (served, charged) = (charges.charged.calls, charges.charged.amount);
-            undated.line(charges.tool, EARLIER).add(&StatementLine {
+            .for_each(|claim| claims_of.entry(claim.account).or_default().push(claim));
+        let channels =
+            channels.iter().map(|(it, _)| (AccountId::Channel(it.id), it.tool, it.charged));
+        let cheques =
+            cheques.iter().map(|(it, _)| (AccountId::Cheques(it.key()), it.tool, it.charged));
+        for (account, tool, Usage { amount: charged, calls: served }) in channels.chain(cheques) {
+            undated.line(tool, EARLIER).add(&StatementLine {
                 served,
                 charged,
-                ..StatementLine::new(charges.tool)
+                ..StatementLine::new(tool)
             })?;
-            days.add_claims(charges, claims_of.remove(&charges.id).unwrap_or_default())?;
+            days.add_claims(tool, charged, claims_of.remove(&account).unwrap_or_default(), unit)?;
         }
         for sold in &sales {
-            let line = StatementLine::of(sold)?;
+            let line = StatementLine::of(sold, unit)?;
             days.line(sold.tool, sold.day).add(&line)?;
             undated.line(sold.tool, EARLIER).remove_sales(&line)?;
         }
@@ -149,19 +171,22 @@ impl Days {
         self.0.entry((tool, day)).or_insert_with(|| StatementLine::new(tool))
     }
 
-    /// The contract takes its commission on a channel's running total, and so does this.
+    /// The contract takes its commission on an account's running total, and so does this.
     fn add_claims(
         &mut self,
-        charges: &ChannelCharges,
+        tool: ToolId,
+        charged: Amount,
         mut claims: Vec<Claimed>,
+        unit: Amount,
     ) -> Result<(), ToolError> {
-        let (tool, charged, mut before) = (charges.tool, charges.charged.amount, Amount::ZERO);
+        let mut before = Amount::ZERO;
         claims.sort_by_key(|claim| (claim.total, claim.day));
         for Claimed { total, day, .. } in &claims {
             // The chain is ahead only of a ledger that was restored, or read a moment earlier.
             let total = charged.min(*total);
             let claimed = total.checked_sub(before)?;
-            let commission = total.split().treasury.checked_sub(before.split().treasury)?;
+            let commission =
+                total.split_in(unit).treasury.checked_sub(before.split_in(unit).treasury)?;
             self.line(tool, *day).add(&StatementLine {
                 claimed,
                 commission,
@@ -244,7 +269,7 @@ impl StatementLine {
         }
     }
 
-    fn of(sales: &Sales) -> Result<Self, ToolError> {
+    fn of(sales: &Sales, unit: Amount) -> Result<Self, ToolError> {
         let times_calls = |each: Amount| {
             each.0.checked_mul(sales.calls.into()).map(Amount).ok_or(ToolError::Overflow)
         };
@@ -255,7 +280,7 @@ impl StatementLine {
         };
         if sales.is_direct {
             (line.direct, line.commission) =
-                (line.charged, times_calls(sales.price.split().treasury)?);
+                (line.charged, times_calls(sales.price.split_in(unit).treasury)?);
         }
         Ok(line)
     }

@@ -1,6 +1,7 @@
 //! Why a gateway gave no answer.
 
 use serde::{Deserialize, Serialize};
+use toolbooth_protocol::SignedCheque;
 
 use crate::Output;
 
@@ -22,6 +23,9 @@ pub struct Problem {
     /// The upstream's `Retry-After`, if it refused with one: seconds, or an HTTP date.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<Box<str>>,
+    /// With [`Code::VoucherTooLow`] for a cheque, the highest cheque that the gateway has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cheque: Option<Box<SignedCheque>>,
 }
 
 /// The cause of a [`Problem`].
@@ -52,15 +56,15 @@ pub enum Code {
     PaymentRequired,
     /// The payment is wrongly signed or is for something else, or (with status 400) is malformed.
     InvalidPayment,
-    /// The gateway's node has not finalized this payment, channel or revision.
+    /// The gateway's node has not finalized this payment, channel, chequebook or revision.
     PaymentUnknown,
     /// The direct payment is too old, or older than the gateway's ledger.
     PaymentExpired,
     /// The payment has bought another request, or an answer that is no longer kept.
     PaymentSpent,
-    /// The voucher is for an earlier revision of the tool.
+    /// The voucher or cheque is for an earlier revision of the tool.
     StaleRevision,
-    /// No voucher covers the calls charged, those under way, and this one.
+    /// No voucher or cheque covers the calls charged, those under way, and this one.
     VoucherTooLow,
     /// The channel's deposit does not cover this call.
     DepositExhausted,
@@ -78,6 +82,12 @@ pub enum Code {
     UpstreamTimeout,
     /// The gateway could not write its ledger, or is stopping.
     GatewayFailed,
+    /// The chequebook is closing, or has bounced.
+    ChequebookClosed,
+    /// The chequebook owes the gateway as much as it may, until a claim is final.
+    ChequeLimit,
+    /// The gateway takes no cheques for this tool, or no more for now.
+    ChequesUnavailable,
     /// A cause that a later release added.
     #[serde(other)]
     Other,
@@ -86,7 +96,14 @@ pub enum Code {
 impl Problem {
     /// A problem with the status that goes with `code`.
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        Self { status: code.status(), code, detail: detail.into(), result: None, retry_after: None }
+        Self {
+            status: code.status(),
+            code,
+            detail: detail.into(),
+            result: None,
+            retry_after: None,
+            cheque: None,
+        }
     }
 }
 
@@ -109,7 +126,7 @@ impl Code {
             InvalidApiKey => 401,
             PaymentRequired | InvalidPayment | PaymentUnknown | PaymentExpired | PaymentSpent
             | StaleRevision | VoucherTooLow | DepositExhausted | ChannelClosed
-            | ChannelsUnavailable => 402,
+            | ChannelsUnavailable | ChequebookClosed | ChequeLimit | ChequesUnavailable => 402,
             Forbidden => 403,
             UnknownTool | UnknownFunction => 404,
             TooLarge => 413,

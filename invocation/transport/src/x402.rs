@@ -1,4 +1,4 @@
-//! Toolbooth's two payments in the envelope of x402 version 2.
+//! Toolbooth's three payments in the envelope of x402 version 2.
 
 mod messages;
 mod proof;
@@ -13,7 +13,7 @@ pub use self::{
     messages::{Extra, PaymentRequired, PaymentRequirements, Resource},
     proof::{Proof, Secret},
     settlement::Settlement,
-    terms::{Terms, offers_channels},
+    terms::{Terms, cheque_limit, offers_channels},
 };
 use crate::{Code, Problem};
 
@@ -33,6 +33,7 @@ const HEADER_BYTES: usize = 8 * 1024;
 const VERSION: u32 = 2;
 const DIRECT: &str = "exact";
 const CHANNEL: &str = "batch-settlement";
+const CHEQUE: &str = "cheque";
 
 /// A demand, payment or settlement as the value of its header.
 pub fn to_header(message: &impl Serialize) -> String {

@@ -10,7 +10,7 @@ use super::Registry;
 const RELEASED: [Hash; CONTRACT_VERSION as usize] = [
     Hash(hex!("02a34a190f1f0a8155ef4f481e0ce10806ddf828ae32a2d5d9998b615d2be7ab")),
     Hash(hex!("15313d1360098261c3479105d431e263373a43b22de717413839c2f569596e15")),
-    Hash(hex!("409fe1eb70d9881151bcf7c5b89531153d1846bb7ebaedeed2264c31364dfe40")),
+    Hash(hex!("0f4e38358c3052fecc502419835c58ad0a7d73e37a128b6c95aa499b8b5d8bbe")),
 ];
 
 impl Registry {

@@ -5,14 +5,16 @@ use toolbooth_protocol::{Amount, ChannelStatus};
 use crate::{clock::DAY_SECS, config::Config, operator::Funds};
 
 /// Fees that an open channel must owe to be claimed at once, and after a day.
-const FEES_AT_ONCE: u128 = 100;
-const FEES_AFTER_A_DAY: u128 = 5;
+pub(super) const FEES_AT_ONCE: u128 = 100;
+pub(super) const FEES_AFTER_A_DAY: u128 = 5;
 
 /// What a channel owes, and what claiming it would cost.
 #[derive(Clone, Copy)]
 pub(super) struct Debt {
     pub(super) amount: Amount,
     pub(super) cost: Amount,
+    /// What stands for the cost beside the amount, if that is in an asset.
+    pub(super) cost_in_asset: Option<Amount>,
     pub(super) age_secs: u64,
     pub(super) status: ChannelStatus,
     /// Whether its tool is offered to a new owner, who would get the money.
@@ -36,9 +38,10 @@ pub(super) enum Reason {
 impl Debt {
     pub(super) fn reason(&self, config: &Config) -> Option<Reason> {
         let owes = |amount: Amount| !self.amount.is_zero() && self.amount >= amount;
-        let owes_fees = |count| owes(Amount(self.cost.0.saturating_mul(count)));
+        let cost = self.cost_in_asset.unwrap_or(self.cost);
+        let owes_fees = |count| owes(Amount(cost.0.saturating_mul(count)));
         // The seller pays the whole fee, and gets the debt less the commission.
-        let pays = self.amount.split().creator > self.cost;
+        let pays = self.amount.split().creator > cost;
         let routine = config.claim_at.map_or(owes_fees(FEES_AT_ONCE), owes)
             || self.age_secs >= DAY_SECS && owes_fees(FEES_AFTER_A_DAY);
         match self.status {
@@ -96,9 +99,12 @@ mod tests {
             let (status, amount, age_secs, offered, claim_at, always_close) = case;
             let claim_at = claim_at.map(Amount);
             let config = Config { claim_at, always_close, ..Config::new(DEFAULT_LISTEN) };
-            let debt =
-                Debt { amount: Amount(amount), cost: Amount(100), age_secs, status, offered };
-            assert_eq!(debt.reason(&config), expected, "{case:?}");
+            // The same holds in an asset, whatever the fee in the chain's token.
+            for (cost, cost_in_asset) in [(Amount(100), None), (Amount(7), Some(Amount(100)))] {
+                let debt =
+                    Debt { amount: Amount(amount), cost, cost_in_asset, age_secs, status, offered };
+                assert_eq!(debt.reason(&config), expected, "{case:?}");
+            }
         }
     }
 }

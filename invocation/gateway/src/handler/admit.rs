@@ -28,10 +28,13 @@ pub(super) async fn admit(
     proof: Option<&Proof>,
 ) -> Result<Admitted, Problem> {
     let served = find(gateway, call.tool).await?;
-    if let Some(Proof::Channel { voucher, .. }) = proof
-        && voucher.voucher.revision > served.state().revision
-    {
-        let detail = "the gateway's node has not finalized the voucher's revision";
+    let revision = match proof {
+        Some(Proof::Channel { voucher, .. }) => Some(voucher.voucher.revision),
+        Some(Proof::Cheque { cheque, .. }) => Some(cheque.cheque.revision),
+        _ => None,
+    };
+    if revision > Some(served.state().revision) {
+        let detail = "the gateway's node has not finalized the payment's revision";
         return Err(Problem::new(Code::PaymentUnknown, detail));
     }
     let (state, backend) = (served.state(), served.backend()?.clone());

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use toolbooth_client::{self as client, LoggedEvent};
 use toolbooth_protocol::{
-    Amount, ChannelStatus, Event, Hash, Payment, SignedVoucher, ToolState, Voucher,
+    Amount, ChannelStatus, Event, Hash, Payment, Revision, SignedCheque, SignedVoucher, ToolState,
+    Voucher,
 };
 use toolbooth_transport::{
     Code, Problem,
@@ -28,7 +29,7 @@ pub(super) struct Reserver {
 }
 
 impl Reserver {
-    /// Sets aside a whole direct payment, or `price` on a channel.
+    /// Sets aside a whole direct payment, or `price` on a channel or a chequebook.
     pub(super) async fn reserve(
         &self,
         tool: &ToolState,
@@ -40,6 +41,7 @@ impl Reserver {
                 self.reserve_direct(self.payment(tool, *block, *sequence, secret.memo()).await?)
             }
             Proof::Channel { voucher, .. } => self.reserve_voucher(tool, price, voucher).await,
+            Proof::Cheque { cheque, .. } => self.reserve_cheque(tool, price, cheque).await,
             _ => Err(invalid("this gateway does not take that kind of payment")),
         }
     }
@@ -106,23 +108,86 @@ impl Reserver {
         Err(Problem::new(Code::ChannelsUnavailable, format!("{reason}: pay directly")))
     }
 
+    /// The seller's limit on one chequebook, if it takes a cheque for `price` now.
+    pub(super) fn cheque_limit(&self, tool: &ToolState, price: Amount) -> Option<Amount> {
+        let GatewayState { config, ledger, .. } = &*self.state;
+        let takes =
+            self.check_takes_cheques(tool).is_ok() && ledger.has_room_for_cheque(price, config);
+        (takes && price <= config.cheque_limit).then_some(config.cheque_limit)
+    }
+
+    fn check_takes_cheques(&self, tool: &ToolState) -> Result<(), Problem> {
+        let detail = match self.check_takes_vouchers(tool) {
+            Err(problem) if problem.code != Code::ChannelsUnavailable => return Err(problem),
+            Err(problem) => problem.detail,
+            Ok(()) if self.state.config.cheques && self.state.registry.has_chequebooks() => {
+                return Ok(());
+            }
+            Ok(()) => "this gateway takes no cheques: open a channel, or pay directly".into(),
+        };
+        Err(Problem::new(Code::ChequesUnavailable, detail))
+    }
+
+    /// Checks that a close request would have been seen in time, and that the payer saw this `revision`.
+    fn check_up_to_date(&self, tool: &ToolState, revision: Revision) -> Result<(), Problem> {
+        if self.state.chain.age() > self.state.config.max_chain_age {
+            let detail =
+                "the gateway's view of the chain is too old for it to take vouchers or cheques";
+            return Err(Problem::new(Code::ChainUnavailable, detail));
+        }
+        if revision != tool.revision {
+            let detail = format!("the tool is now at revision {}", tool.revision);
+            return Err(Problem::new(Code::StaleRevision, detail));
+        }
+        Ok(())
+    }
+
+    async fn reserve_cheque(
+        &self,
+        tool: &ToolState,
+        price: Amount,
+        signed: &SignedCheque,
+    ) -> Reserved<'_> {
+        let GatewayState { registry, config, chain, ledger, .. } = &*self.state;
+        let (id, view) = (signed.cheque.chequebook, &chain.chequebooks);
+        self.check_takes_cheques(tool)?;
+        self.check_up_to_date(tool, signed.cheque.revision)?;
+        if signed.cheque.tool != tool.id {
+            return Err(invalid("that cheque is for another tool"));
+        }
+        let not_open = || unknown(format!("open chequebook {id}"));
+        if !registry.verify_cheque(view.get(id).ok_or_else(not_open)?.session_key, signed) {
+            return Err(invalid(
+                "the chequebook's session key did not sign this cheque, with this secret, for this chain and contract",
+            ));
+        }
+        if view.account((id, tool.id)).is_none() {
+            let _lookup = self.lookups.acquire().await;
+            view.read(registry, &[(id, tool.id)]).await?;
+        }
+        let account = view.account((id, tool.id)).ok_or_else(not_open)?;
+        if !account.chequebook.is_usable() {
+            let detail = format!("chequebook {id} is closing, or has bounced: open another");
+            return Err(Problem::new(Code::ChequebookClosed, detail));
+        }
+
+        let reservation = ledger.reserve_cheque(&account, signed, price, config, chain.now())?;
+        // A handover that began meanwhile may have counted the calls under way without this one.
+        self.check_takes_cheques(tool)?;
+        let payer = account.chequebook.payer;
+        Ok((reservation, Settlement::charged(registry.chain().genesis(), payer, price, None)))
+    }
+
     async fn reserve_voucher(
         &self,
         tool: &ToolState,
         price: Amount,
         signed: &SignedVoucher,
     ) -> Reserved<'_> {
-        let GatewayState { registry, config, chain, ledger, .. } = &*self.state;
+        let GatewayState { registry, chain, ledger, .. } = &*self.state;
         let voucher = signed.voucher;
         self.check_takes_vouchers(tool)?;
-        if chain.age() > config.max_chain_age {
-            let detail = "the gateway's view of the chain is too old for it to take vouchers";
-            return Err(Problem::new(Code::ChainUnavailable, detail));
-        }
-        if voucher.revision != tool.revision {
-            let detail = format!("the tool is now at revision {}", tool.revision);
-            return Err(Problem::new(Code::StaleRevision, detail));
-        }
+        self.check_up_to_date(tool, voucher.revision)?;
 
         let seen = chain.look_up(voucher.channel, |it| voucher.amount <= it.deposit).await?;
         let seen = seen.ok_or_else(|| unknown(format!("open channel {}", voucher.channel)))?;

@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 
 use sqlx::{Arguments, AssertSqlSafe, error::BoxDynError, sqlite::SqliteArguments};
 use tokio::sync::oneshot;
-use toolbooth_protocol::{Amount, ChannelId, Hash, ToolId};
+use toolbooth_protocol::{Amount, ChannelId, ChequebookId, Hash, ToolId};
 
-use super::{channel::ChannelCharges, database::Database, payment::PaymentId};
+use super::{
+    charges::{ChannelCharges, ChequeCharges},
+    database::Database,
+    payment::PaymentId,
+};
 use crate::{
     clock::{day_of, unix_now},
     error::{Error, Result},
@@ -16,12 +20,25 @@ use crate::{
 /// A script with more rows than this seldom comes again, so it is not kept prepared.
 const CACHED_ROWS: usize = 8;
 
-/// What is set aside for a call, and the channel that pays for it, unless it is paid directly.
+/// What is set aside for a call, and what pays for it.
 #[derive(Clone, Copy)]
 pub(super) struct Sale {
     pub(super) tool: ToolId,
     pub(super) price: Amount,
-    pub(super) channel: Option<ChannelId>,
+    pub(super) source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Direct,
+    Channel(ChannelId),
+    Chequebook(ChequebookId),
+}
+
+/// The accounts that some calls charge, as they will be once those are on disk.
+pub(super) struct Accounts {
+    pub(super) channels: Vec<ChannelCharges>,
+    pub(super) cheques: Vec<ChequeCharges>,
 }
 
 /// The number of calls for each tool, charge, and whether they were paid directly.
@@ -40,17 +57,22 @@ pub(super) struct Charge {
 }
 
 impl Database {
-    /// Saves `calls`, of which there is at least one, and their `channels`: all or none.
-    pub(super) async fn commit(&mut self, channels: &[ChannelCharges], calls: &[Charge]) -> Result {
+    /// Saves `calls`, of which there is at least one, and their `accounts`: all or none.
+    pub(super) async fn commit(&mut self, accounts: &Accounts, calls: &[Charge]) -> Result {
+        let Accounts { channels, cheques } = accounts;
         let rows = |row: &str, count: usize| vec![row; count].join(", ");
         let mut script = String::from("BEGIN IMMEDIATE; ");
         if !channels.is_empty() {
             let rows = rows("(?, FALSE, ?)", channels.len());
             script += &format!("INSERT OR REPLACE INTO channels VALUES {rows}; ");
         }
+        if !cheques.is_empty() {
+            let rows = rows("(?, ?, FALSE, FALSE, ?)", cheques.len());
+            script += &format!("INSERT OR REPLACE INTO cheques VALUES {rows}; ");
+        }
         let mut counts = Counts::new();
         for Charge { sale, amount, .. } in calls {
-            *counts.entry((sale.tool, *amount, sale.channel.is_none())).or_default() += 1;
+            *counts.entry((sale.tool, *amount, sale.source == Source::Direct)).or_default() += 1;
         }
         script += &format!(
             "INSERT INTO sales VALUES {} ON CONFLICT DO UPDATE SET calls = calls + excluded.calls; ",
@@ -60,9 +82,9 @@ impl Database {
             "INSERT INTO calls (source, memo, request, charged_at, answer) VALUES {}; COMMIT",
             rows("(?, ?, ?, ?, ?)", calls.len())
         );
-        let values = values(channels, &counts, calls).map_err(Error::ledger)?;
+        let values = values(accounts, &counts, calls).map_err(Error::ledger)?;
         let script = sqlx::query_with(AssertSqlSafe(script), values);
-        let script = script.persistent(channels.len() + calls.len() <= CACHED_ROWS);
+        let script = script.persistent(channels.len() + cheques.len() + calls.len() <= CACHED_ROWS);
         let Err(error) = script.execute(&mut self.0).await else { return Ok(()) };
         // After some errors SQLite has rolled back by itself, and then this fails.
         let _ = sqlx::query("ROLLBACK").execute(&mut self.0).await;
@@ -71,13 +93,18 @@ impl Database {
 }
 
 fn values(
-    channels: &[ChannelCharges],
+    Accounts { channels, cheques }: &Accounts,
     counts: &Counts,
     calls: &[Charge],
 ) -> Result<SqliteArguments, BoxDynError> {
     let (mut values, now) = (SqliteArguments::default(), unix_now());
     for charges in channels {
         values.add(i64::try_from(charges.id.0)?)?;
+        values.add(serde_json::to_string(charges)?)?;
+    }
+    for charges in cheques {
+        values.add(i64::try_from(charges.id.0)?)?;
+        values.add(charges.tool.to_string())?;
         values.add(serde_json::to_string(charges)?)?;
     }
     for ((tool, price, is_direct), calls) in counts {

@@ -1,5 +1,7 @@
 //! The ledger's SQLite file. Other processes may read it, and enrol tools, while a gateway runs.
 
+mod cheques;
+
 use std::{io::Write, path::Path, time::Duration};
 
 use futures::{Stream, StreamExt};
@@ -11,15 +13,16 @@ use sqlx::{
 use toolbooth_protocol::ToolId;
 
 use super::{
-    channel::ChannelCharges,
-    payment::{DirectPayment, PaymentId, Spent},
+    charges::ChannelCharges,
+    payment::{CHEQUE_SOURCES, DirectPayment, PaymentId, Spent},
 };
 use crate::error::{Error, Result};
 
 /// In order. `user_version` counts those that a file has had.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     include_str!("../../migrations/0001_ledger.sql"),
     include_str!("../../migrations/0002_statement.sql"),
+    include_str!("../../migrations/0003_cheques.sql"),
 ];
 /// Rows that one step of forgetting changes, so that calls never wait long for it.
 const FORGET_ROWS: u32 = 1000;
@@ -66,7 +69,14 @@ impl Database {
 
     /// Every channel's charges, and whether it is closed for good.
     pub(crate) async fn channels(&mut self) -> Result<Vec<(ChannelCharges, bool)>> {
-        let select = sqlx::query_as("SELECT account, closed FROM channels ORDER BY id");
+        self.accounts("SELECT account, closed FROM channels ORDER BY id").await
+    }
+
+    async fn accounts<T: DeserializeOwned>(
+        &mut self,
+        select: &'static str,
+    ) -> Result<Vec<(T, bool)>> {
+        let select = sqlx::query_as(select);
         let rows: Vec<(String, bool)> =
             select.fetch_all(&mut self.0).await.map_err(Error::ledger)?;
         rows.iter().map(|(charges, closed)| Ok((from_json(charges)?, *closed))).collect()
@@ -147,14 +157,16 @@ impl Database {
         Ok(bytes)
     }
 
-    /// Drops some of the spent vouchers that have no answer left, and whose channels are closed and
-    /// so take none. Returns whether there were any.
+    /// Drops some of the spent vouchers and cheques that have no answer left, and whose channels or
+    /// chequebooks are closed and so take none. Returns whether there were any.
     pub(super) async fn forget_vouchers(&mut self) -> Result<bool> {
         let delete = sqlx::query(
-            "DELETE FROM calls WHERE id IN (SELECT calls.id FROM channels CROSS JOIN calls \
-             ON source = channels.id WHERE closed AND answer IS NULL LIMIT ?)",
+            "DELETE FROM calls WHERE id IN (SELECT calls.id FROM \
+             (SELECT id FROM channels WHERE closed UNION ALL \
+              SELECT chequebook + ? FROM cheques GROUP BY chequebook HAVING min(closed)) AS ended \
+             CROSS JOIN calls ON source = ended.id WHERE answer IS NULL LIMIT ?)",
         );
-        let deleted = delete.bind(FORGET_ROWS).execute(&mut self.0).await;
+        let deleted = delete.bind(CHEQUE_SOURCES).bind(FORGET_ROWS).execute(&mut self.0).await;
         Ok(deleted.map_err(Error::ledger)?.rows_affected() > 0)
     }
 

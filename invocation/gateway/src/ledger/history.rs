@@ -3,9 +3,13 @@
 use futures::TryStreamExt;
 use sqlx::AssertSqlSafe;
 use toolbooth_client::Receipt;
-use toolbooth_protocol::{Amount, ChannelId, ToolId};
+use toolbooth_protocol::{Amount, ChannelId, ChequebookId, ToolId};
 
-use super::{channel::ChannelCharges, database::Database};
+use super::{
+    charges::{ChannelCharges, ChequeCharges},
+    cheques::ChequeKey,
+    database::Database,
+};
 use crate::{
     clock::today,
     error::{Error, Result},
@@ -20,9 +24,15 @@ pub(crate) struct Sales {
     pub(crate) calls: u64,
 }
 
-/// A state that a channel was first seen in on `day`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum AccountId {
+    Channel(ChannelId),
+    Cheques(ChequeKey),
+}
+
+/// A state that an account was first seen in on `day`.
 pub(crate) struct Claimed {
-    pub(crate) channel: ChannelId,
+    pub(crate) account: AccountId,
     pub(crate) total: Amount,
     pub(crate) is_closed: bool,
     pub(crate) day: u32,
@@ -34,6 +44,7 @@ pub(crate) type Fee = (ToolId, Amount);
 /// The ledger at one moment.
 pub(crate) struct History {
     pub(crate) channels: Vec<(ChannelCharges, bool)>,
+    pub(crate) cheques: Vec<(ChequeCharges, bool)>,
     pub(crate) sales: Vec<Sales>,
     /// Every direct payment that has bought a call, on day 0.
     pub(crate) all_direct: Vec<Sales>,
@@ -77,6 +88,7 @@ impl Database {
         sqlx::query("BEGIN").execute(&mut self.0).await.map_err(Error::ledger)?;
         let history = History {
             channels: self.channels().await?,
+            cheques: self.cheques().await?,
             sales: self.sales("SELECT day, tool, price, direct, calls FROM sales").await?,
             all_direct: self
                 .sales(
@@ -101,11 +113,17 @@ impl Database {
     }
 
     async fn claims(&mut self) -> Result<Vec<Claimed>> {
-        let rows =
-            sqlx::query_as("SELECT channel, total, closed, day FROM claims").fetch(&mut self.0);
-        let read = async |(channel, total, is_closed, day): (u64, String, bool, u32)| {
-            Ok(Claimed { channel: ChannelId(channel), total: parsed(&total)?, is_closed, day })
-        };
+        let select = "SELECT channel, NULL, total, closed, day FROM claims UNION ALL \
+                      SELECT chequebook, tool, total, closed, day FROM cheque_claims";
+        let rows = sqlx::query_as(select).fetch(&mut self.0);
+        let read =
+            async |(id, tool, total, is_closed, day): (u64, Option<String>, String, bool, u32)| {
+                let account = match tool {
+                    Some(tool) => AccountId::Cheques((ChequebookId(id), parsed(&tool)?)),
+                    None => AccountId::Channel(ChannelId(id)),
+                };
+                Ok(Claimed { account, total: parsed(&total)?, is_closed, day })
+            };
         rows.map_err(Error::ledger).and_then(read).try_collect().await
     }
 

@@ -1,8 +1,11 @@
 //! A payment for one call, as the ledger knows it.
 
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Address, Amount, ChannelId, Hash, ToolId};
+use toolbooth_protocol::{Address, Amount, ChannelId, ChequebookId, Hash, ToolId};
 use toolbooth_transport::{Code, Problem, x402::Proof};
+
+/// The stored source of a cheque is this plus its chequebook's id, and that of a voucher is less.
+pub(super) const CHEQUE_SOURCES: i64 = 1 << 62;
 
 /// Identifies a payment for one call. Making one takes the payment's secret.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -15,6 +18,7 @@ pub(crate) struct PaymentId {
 pub(super) enum PaymentKind {
     Direct { sequence: u64 },
     Voucher { channel: ChannelId },
+    Cheque { chequebook: ChequebookId },
 }
 
 impl PaymentId {
@@ -24,6 +28,9 @@ impl PaymentId {
             Proof::Direct { sequence, secret, .. } => (PaymentKind::Direct { sequence }, secret),
             Proof::Channel { voucher, secret } => {
                 (PaymentKind::Voucher { channel: voucher.voucher.channel }, secret)
+            }
+            Proof::Cheque { cheque, secret } => {
+                (PaymentKind::Cheque { chequebook: cheque.cheque.chequebook }, secret)
             }
             _ => return None,
         };
@@ -42,7 +49,10 @@ impl PaymentKind {
     pub(super) fn source(self) -> Option<i64> {
         match self {
             Self::Direct { sequence } => i64::try_from(sequence).ok().map(|sequence| -sequence),
-            Self::Voucher { channel } => channel.0.try_into().ok(),
+            Self::Voucher { channel } => {
+                channel.0.try_into().ok().filter(|id| *id < CHEQUE_SOURCES)
+            }
+            Self::Cheque { chequebook } => CHEQUE_SOURCES.checked_add_unsigned(chequebook.0),
         }
     }
 }

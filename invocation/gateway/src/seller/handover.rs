@@ -26,19 +26,21 @@ pub(super) fn holds_vouchers(folder: &Folder, tool: &Tool) -> Result<bool> {
     Ok(operator.is_some() && operator == tool.state.operator)
 }
 
-/// The chain does not know what a channel owes, so all that it holds may be owed.
+/// The chain does not know what is owed, so all that a channel holds may be, and all that a gateway
+/// lets a chequebook owe.
 pub(super) async fn check_nothing_at_stake(registry: &Registry, tool: &ToolState) -> Result {
     // With no operator, no gateway takes its vouchers.
     if tool.operator.is_none() {
         return Ok(());
     }
-    let (mut channels, mut held) = (0, Amount::ZERO);
-    for channel in registry.best().await?.channels().await? {
-        if channel.tool == tool.id && !channel.balance().is_zero() {
-            channels += 1;
-            held = held.checked_add(channel.balance()).map_err(Error::refused)?;
-        }
-    }
+    let view = registry.best().await?;
+    let (channels, chequebooks) = tokio::try_join!(view.channels(), view.chequebooks())?;
+    let channels = channels.iter().filter(|it| it.tool == tool.id).map(|it| it.balance());
+    let chequebooks = chequebooks.iter().filter(|_| !tool.price.is_zero());
+    let debts = channels.chain(chequebooks.map(|it| it.balance.min(Amount(it.bond.0 / 2))));
+    let mut debts = debts.filter(|debt| !debt.is_zero());
+    let channels = debts.clone().count();
+    let held = debts.try_fold(Amount::ZERO, Amount::checked_add).map_err(Error::refused)?;
     match channels {
         0 => Ok(()),
         _ => Err(Error::UnclaimedAtStake { tool: tool.id, channels, held }),

@@ -37,7 +37,7 @@ pub(super) fn set(record: &mut ToolDefinition, chosen: &[(String, Amount)]) -> R
         let function = function.ok_or_else(|| Error::UnknownFunction(name.clone()))?;
         if *price > full {
             return Err(Error::InvalidSetting(format!(
-                "{name:?} cannot cost {} tokens, since the tool's price of {} is the most that a \
+                "{name:?} cannot cost {}, since the tool's price of {} is the most that a \
                  call costs: raise --price",
                 price.tokens(),
                 full.tokens()

@@ -78,7 +78,9 @@ impl Discovery {
         let listed = tools.into_iter().map(|(served, backend, functions)| {
             (backend.record.clone().with_state(served.state(), now, ttl), functions)
         });
-        let (listed, symbol) = (Vec::from_iter(listed), &state.registry.chain().token().symbol);
+        let native = &state.registry.chain().token().symbol;
+        let symbol = state.registry.asset().map_or(native, |asset| &asset.symbol);
+        let listed = Vec::from_iter(listed);
         let [openapi, well_known] =
             [openapi(&listed, symbol), well_known(&listed)].map(|it| it.to_string().into());
         Ok(made.insert((version, listed, Documents { openapi, well_known })).2.clone())

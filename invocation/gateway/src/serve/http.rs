@@ -17,6 +17,7 @@ use super::request::{api_key, read_body, refusal, tool_id};
 use crate::{
     handler::{Call, CallHandler, Reply},
     health::Health,
+    ledger::OpenAccounts,
     telemetry::tokens,
 };
 
@@ -29,12 +30,10 @@ pub(super) async fn health(State(handler): State<Arc<CallHandler>>) -> Response 
 
 pub(super) async fn metrics(State(handler): State<Arc<CallHandler>>) -> String {
     let (state, health) = (&handler.state, Health::check(&handler.state).await);
-    let unclaimed = state
-        .ledger
-        .channels()
-        .iter()
-        .map(|it| tokens(it.unclaimed()))
-        .fold(0.0, |sum, it| sum + it);
+    let OpenAccounts { channels, cheques } = state.ledger.open_accounts();
+    let debts =
+        channels.iter().map(|it| it.unclaimed()).chain(cheques.iter().map(|it| it.unclaimed()));
+    let unclaimed = debts.map(tokens).fold(0.0, |sum, it| sum + it);
     let funds = state.operator.condition.lock().funds.map_or(Amount::ZERO, |funds| funds.balance);
     state.telemetry.render(&[
         ("toolbooth_gateway_healthy", health.healthy.into()),

@@ -3,6 +3,7 @@
 use toolbooth_protocol::{Address, Channel, ChannelId, SessionKey};
 
 use super::*;
+use crate::ledger::ChannelCharges;
 
 const TOOL: ToolId = ToolId([3; 16]);
 /// 2026-01-31.
@@ -27,7 +28,7 @@ fn history() -> History {
         calls,
     };
     let claim = |total, is_closed, day| Claimed {
-        channel: channel.id,
+        account: AccountId::Channel(channel.id),
         total: Amount(total),
         is_closed,
         day,
@@ -35,6 +36,7 @@ fn history() -> History {
     History {
         // One call of each kind is older than the history.
         channels: vec![(ChannelCharges::new(&channel, 1), true)],
+        cheques: Vec::new(),
         all_direct: vec![sold(EARLIER, 39, true, 3)],
         sales: vec![sold(DAY, 10, false, 4), sold(DAY, 39, true, 2), sold(DAY + 1, 10, false, 2)],
         claims: vec![claim(60, true, DAY + 2), claim(30, false, DAY), claim(60, false, DAY + 1)],
@@ -43,7 +45,7 @@ fn history() -> History {
 }
 
 fn lines(period: Period, since: u32) -> Vec<String> {
-    let (periods, totals) = Days::of(history()).unwrap().by(period, since).unwrap();
+    let (periods, totals) = Days::of(history(), Amount::ATTO).unwrap().by(period, since).unwrap();
     let text = |it: &StatementLine| {
         let amounts = [it.charged, it.direct, it.claimed, it.commission, it.fees, it.lost, it.owed];
         format!("{} {} {:?}", it.period, it.served, amounts.map(|amount| amount.0))

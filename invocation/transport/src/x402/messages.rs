@@ -45,13 +45,13 @@ pub struct Resource {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PaymentRequirements {
-    /// `exact` for a direct payment, or `batch-settlement` for a voucher.
+    /// `exact` for a direct payment, `batch-settlement` for a voucher, or `cheque`.
     pub scheme: String,
     /// The chain's CAIP-2 name.
     pub network: String,
-    /// The tool's price, which is the most that the call costs.
+    /// The tool's price, which is the most that the call costs. It has 18 decimals in any asset.
     pub amount: Amount,
-    /// `native`, for the chain's own token.
+    /// `native` for the chain's own token, or else the address of the registry's ERC-20.
     pub asset: String,
     /// The registry.
     pub pay_to: Address,
@@ -76,6 +76,9 @@ pub struct Extra {
     /// The function's own price, if that is below the amount. A voucher need only cover this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub price: Option<Amount>,
+    /// For a cheque, the most that the seller lets one chequebook owe it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Amount>,
 }
 
 /// A payment, as a caller sends it.

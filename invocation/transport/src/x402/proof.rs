@@ -1,12 +1,15 @@
-//! What a caller presents: a direct payment or a voucher, with its secret.
+//! What a caller presents: a direct payment, a voucher or a cheque, with its secret.
 
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use toolbooth_protocol::{Amount, ChannelId, Hash, Revision, Signature, SignedVoucher, Voucher};
+use toolbooth_protocol::{
+    Amount, ChannelId, Cheque, ChequebookId, Hash, Revision, Signature, SignedCheque,
+    SignedVoucher, ToolId, Voucher,
+};
 
-use super::{CHANNEL, DIRECT, VERSION, invalid, malformed, network};
+use super::{CHANNEL, CHEQUE, DIRECT, VERSION, invalid, malformed, network};
 use crate::Problem;
 
 /// What proves that a payment is the caller's. Its `Debug` form hides it.
@@ -59,6 +62,13 @@ pub enum Proof {
         /// What its memo is the hash of.
         secret: Secret,
     },
+    /// A cheque on a chequebook.
+    Cheque {
+        /// The cheque.
+        cheque: SignedCheque,
+        /// What its memo is the hash of.
+        secret: Secret,
+    },
 }
 
 /// A [`Proof`] as it is sent.
@@ -67,6 +77,7 @@ pub enum Proof {
 pub(super) enum Payload {
     Direct(DirectPayload),
     Channel(ChannelPayload),
+    Cheque(ChequePayload),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,6 +98,18 @@ pub(super) struct ChannelPayload {
     secret: Secret,
 }
 
+/// It has no memo either.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ChequePayload {
+    chequebook: ChequebookId,
+    tool: ToolId,
+    revision: Revision,
+    amount: Amount,
+    calls: u64,
+    signature: Signature,
+    secret: Secret,
+}
+
 impl Proof {
     /// Its scheme, and its payload in that scheme.
     pub(super) fn to_payload(&self) -> (&'static str, Payload) {
@@ -99,6 +122,12 @@ impl Proof {
                 let payload =
                     ChannelPayload { channel, revision, amount, calls, signature, secret };
                 (CHANNEL, Payload::Channel(payload))
+            }
+            Self::Cheque { cheque: SignedCheque { cheque, signature }, secret } => {
+                let Cheque { chequebook, tool, revision, amount, calls, .. } = cheque;
+                let payload =
+                    ChequePayload { chequebook, tool, revision, amount, calls, signature, secret };
+                (CHEQUE, Payload::Cheque(payload))
             }
         }
     }
@@ -129,7 +158,17 @@ impl Proof {
                 let voucher = Voucher { channel, revision, amount, calls, memo: secret.memo() };
                 Ok(Self::Channel { voucher: SignedVoucher { voucher, signature }, secret })
             }
-            _ => Err(invalid(format!("accepted.scheme must be {DIRECT} or {CHANNEL}"))),
+            Some(CHEQUE) => {
+                let ChequePayload { chequebook, tool, revision, amount, calls, signature, secret } =
+                    payload(
+                        payment,
+                        "chequebook, tool, revision, amount, calls, signature and secret",
+                    )?;
+                let cheque =
+                    Cheque { chequebook, tool, revision, amount, calls, memo: secret.memo() };
+                Ok(Self::Cheque { cheque: SignedCheque { cheque, signature }, secret })
+            }
+            _ => Err(invalid(format!("accepted.scheme must be {DIRECT}, {CHANNEL} or {CHEQUE}"))),
         }
     }
 }

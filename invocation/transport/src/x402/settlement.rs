@@ -19,7 +19,7 @@ pub struct Settlement {
     /// Who was charged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payer: Option<Address>,
-    /// A direct payment's transaction. It is empty for a voucher, which is claimed later.
+    /// A direct payment's transaction. It is empty for a voucher or a cheque, which is claimed later.
     pub transaction: String,
     /// The chain.
     pub network: String,

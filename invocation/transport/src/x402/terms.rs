@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use toolbooth_protocol::{Address, Amount, Hash, Revision, ToolId};
 
 use super::{
-    CHANNEL, DIRECT, VERSION,
+    CHANNEL, CHEQUE, DIRECT, VERSION,
     messages::{Extra, PaymentPayload, PaymentRequired, PaymentRequirements, Resource},
     network,
     proof::Proof,
@@ -29,6 +29,10 @@ pub struct Terms {
     pub price: Amount,
     /// The price of the function that is called, if that is lower.
     pub function_price: Option<Amount>,
+    /// The ERC-20 that the prices are in, unless they are in the chain's token.
+    pub asset: Option<Address>,
+    /// If the seller takes cheques, the most that it lets one chequebook owe it.
+    pub cheque_limit: Option<Amount>,
 }
 
 impl Terms {
@@ -40,7 +44,16 @@ impl Terms {
         revision: Revision,
         price: Amount,
     ) -> Self {
-        Self { genesis, contract, tool, revision, price, function_price: None }
+        Self {
+            genesis,
+            contract,
+            tool,
+            revision,
+            price,
+            function_price: None,
+            asset: None,
+            cheque_limit: None,
+        }
     }
 
     /// The same, for a function that costs `price`.
@@ -48,9 +61,24 @@ impl Terms {
         Self { function_price: (price < self.price).then_some(price), ..self }
     }
 
-    /// The x402 demand for a call of `url`. With `channels`, it offers vouchers first.
+    /// The same, in a registry that has this asset.
+    pub fn in_asset(self, asset: Option<Address>) -> Self {
+        Self { asset, ..self }
+    }
+
+    /// The same, from a seller that takes cheques up to this limit, or takes none.
+    pub fn with_cheque_limit(self, cheque_limit: Option<Amount>) -> Self {
+        Self { cheque_limit, ..self }
+    }
+
+    /// The x402 demand for a call of `url`. With `channels`, it offers vouchers first. A cheque
+    /// comes last, so that the other two keep their places.
     pub fn payment_required(&self, url: &str, channels: bool, error: &str) -> PaymentRequired {
-        let schemes = channels.then_some(CHANNEL).into_iter().chain([DIRECT]);
+        let schemes = channels
+            .then_some(CHANNEL)
+            .into_iter()
+            .chain([DIRECT])
+            .chain(self.cheque_limit.map(|_| CHEQUE));
         PaymentRequired {
             x402_version: VERSION,
             error: error.into(),
@@ -85,7 +113,7 @@ impl Terms {
             scheme: scheme.into(),
             network: network(self.genesis),
             amount: self.price,
-            asset: "native".into(),
+            asset: self.asset.map_or("native".into(), |asset| asset.to_string()),
             pay_to: self.contract,
             max_timeout_seconds: TIMEOUT_SECS,
             extra: Extra {
@@ -93,6 +121,7 @@ impl Terms {
                 revision: self.revision,
                 payment_flow,
                 price: self.function_price,
+                limit: self.cheque_limit.filter(|_| scheme == CHEQUE),
             },
         }
     }
@@ -102,4 +131,10 @@ impl Terms {
 pub fn offers_channels(required: &Value) -> bool {
     let mut offers = required["accepts"].as_array().into_iter().flatten();
     offers.any(|offer| offer["scheme"] == CHANNEL)
+}
+
+/// If an x402 demand offers payment by cheque, the most that its seller lets one chequebook owe it.
+pub fn cheque_limit(required: &Value) -> Option<Amount> {
+    let offer = required["accepts"].as_array()?.iter().find(|offer| offer["scheme"] == CHEQUE)?;
+    offer["extra"]["limit"].as_str()?.parse().ok()
 }
