@@ -2,6 +2,7 @@
 
 mod call;
 mod channel;
+mod chequebook;
 mod completions;
 #[cfg(feature = "devnet")]
 mod demo;
@@ -83,16 +84,19 @@ pub(crate) enum Command {
     Key(key::Key),
     /// Show what an account holds
     Balance(wallet::Balance),
-    /// Send tokens
+    /// Send tokens, or the registry's asset
     Send(wallet::Send),
     /// Take payouts that could not be delivered to you
     Withdraw(wallet::Withdraw),
-    /// Get free tokens on a dev chain
+    /// Get free tokens, and the registry's asset, on a dev chain
     Fund(wallet::Fund),
     /// Pay for one call of a tool
     Pay(pay::Pay),
     /// Call a tool, and pay for the call if it has a price
     Call(call::Call),
+    /// Open, show, top up and close a chequebook: one deposit that pays any tool
+    #[command(subcommand)]
+    Chequebook(chequebook::Chequebook),
     /// Open, list, top up, claim and close payment channels
     #[command(subcommand)]
     Channel(channel::Channel),
@@ -140,6 +144,7 @@ impl Command {
             Self::Fund(command) => command.run(session).await,
             Self::Pay(command) => command.run(session).await,
             Self::Call(command) => command.run(session).await,
+            Self::Chequebook(command) => command.run(session).await,
             Self::Channel(command) => command.run(session).await,
             Self::Policy(command) => command.run(session).await,
             Self::Toolset(command) => command.run(session).await,

@@ -1,6 +1,6 @@
 //! How a command fails: the error's name, then its cause and remedy, on standard error.
 
-use crate::output;
+use crate::{currency, output};
 
 /// An error that this program raises itself.
 #[derive(Debug, thiserror::Error)]
@@ -20,8 +20,12 @@ pub(crate) use failure;
 
 pub(crate) fn report(error: &anyhow::Error) {
     // A cause that its parent already quotes is said once.
-    let mut message = error.to_string();
-    for cause in error.chain().skip(1).map(ToString::to_string) {
+    let text = |error: &(dyn std::error::Error + 'static)| match error.downcast_ref() {
+        Some(error) => toolbooth_sdk::Error::message_in(error, currency::word()),
+        None => error.to_string(),
+    };
+    let mut message = text(error.as_ref());
+    for cause in error.chain().skip(1).map(text) {
         if !message.contains(&cause) {
             message = format!("{message}: {cause}");
         }

@@ -1,6 +1,7 @@
 //! The `toolbooth` command: arguments and output. The work is done by the other crates.
 
 mod commands;
+mod currency;
 mod failure;
 mod output;
 mod session;
@@ -23,8 +24,9 @@ const DEFAULT_LOG: &str = "error,toolbooth=info";
 /// A pay-per-call registry for the tools that AI agents use.
 ///
 /// Start with `toolbooth demo`. While `toolbooth dev` runs, no command needs any option. Amounts
-/// are tokens, such as 0.25. Addresses are SS58 or 0x. A TOOL is an id or OWNER/NAME; a bare name
-/// serves for reading and for your own tools.
+/// are numbers such as 0.25, in the registry's asset if it has one, and else in the chain's token.
+/// Addresses are SS58 or 0x. A TOOL is an id or OWNER/NAME; a bare name serves for reading and for
+/// your own tools.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {

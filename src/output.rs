@@ -11,6 +11,8 @@ use serde::Serialize;
 use toolbooth_protocol::{Amount, ToolDefinition};
 pub(crate) use toolbooth_sdk::excerpt;
 
+use crate::currency;
+
 /// The last second that RFC 3339 can write.
 const END_OF_9999: u64 = 253_402_300_799;
 
@@ -126,7 +128,7 @@ pub(crate) fn progress(doing: &'static str, total: usize) -> ProgressBar {
 }
 
 pub(crate) fn price(amount: Amount) -> String {
-    if amount.is_zero() { "free".into() } else { amount.tokens() }
+    if amount.is_zero() { "free".into() } else { currency::amount(amount) }
 }
 
 pub(crate) fn status(record: &ToolDefinition) -> String {

@@ -8,6 +8,7 @@ use toolbooth_protocol::Address;
 use toolbooth_sdk::{Agent, Method, Options};
 
 use crate::{
+    currency,
     failure::failure,
     output::Output,
     settings::{Flags, Settings, is_secret_uri},
@@ -56,8 +57,23 @@ impl Session {
     }
 
     pub(crate) async fn registry(&self) -> Result<Registry> {
-        let chain = self.chain().await?;
-        Ok(Registry::open(&chain, self.contract()?).await?)
+        self.registry_on(&self.chain().await?).await
+    }
+
+    pub(crate) async fn registry_on(&self, chain: &Chain) -> Result<Registry> {
+        let registry = Registry::open(chain, self.contract()?).await?;
+        if let Some(asset) = registry.asset() {
+            currency::set_asset(&asset.symbol, &chain.token().symbol);
+        }
+        Ok(registry)
+    }
+
+    /// The same, for a command that also works with no registry named.
+    pub(crate) async fn registry_if_any(&self, chain: &Chain) -> Result<Option<Registry>> {
+        match self.settings.contract {
+            Some(_) => self.registry_on(chain).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     pub(crate) fn signer(&self) -> Result<Signer> {
@@ -95,6 +111,7 @@ impl Session {
     pub(crate) fn agent_options(&self) -> Options {
         let mut options = Options::new(&self.settings.data_dir);
         (options.attended, options.method) = (true, Method::NoNewDeposits);
+        options.chequebook = self.settings.chequebook;
         options
     }
 

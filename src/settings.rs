@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Address, Amount};
+use toolbooth_protocol::{Address, Amount, ChequebookId};
 
 use crate::failure::failure;
 
@@ -49,6 +49,9 @@ pub(crate) struct Flags {
     /// A TOML file with any of the five options above [default: config.toml in the data folder]
     #[arg(long, global = true, env = "TOOLBOOTH_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Pay only from this chequebook of someone else's, whose session key is the signer
+    #[arg(long, global = true, env = "TOOLBOOTH_CHEQUEBOOK", value_name = "ID")]
+    chequebook: Option<ChequebookId>,
     /// The most storage deposit that one transaction may lock, in tokens
     #[arg(long, global = true, env = "TOOLBOOTH_MAX_DEPOSIT", default_value = "5")]
     #[arg(value_name = "X", value_parser = Amount::from_tokens)]
@@ -79,6 +82,7 @@ pub(crate) struct Settings {
     pub(crate) contract: Option<Address>,
     pub(crate) indexer: Option<String>,
     pub(crate) signer: Option<String>,
+    pub(crate) chequebook: Option<ChequebookId>,
     pub(crate) data_dir: PathBuf,
     pub(crate) chain: toolbooth_client::Options,
 }
@@ -108,6 +112,7 @@ impl Settings {
         (chain.max_deposit, chain.patience) = (flags.max_deposit, flags.timeout);
         Ok(Self {
             nodes,
+            chequebook: flags.chequebook,
             contract: flags.contract.or(file.contract).or(dev.as_ref().map(|dev| dev.contract)),
             signer: flags.signer.or(file.signer).or(dev.as_ref().map(|_| DEV_SIGNER.into())),
             indexer: flags.indexer.or(file.indexer).or(dev.map(|dev| dev.indexer)),

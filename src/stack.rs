@@ -17,7 +17,7 @@ use toolbooth_devnet::Devnet;
 use toolbooth_files::{create_private_dir, open_lock};
 use toolbooth_gateway::{Folder, Gateway};
 use toolbooth_indexer::Indexer;
-use toolbooth_protocol::Amount;
+use toolbooth_protocol::{Address, Amount, limits};
 
 use crate::{
     commands::{FAUCET, silent_tools},
@@ -33,6 +33,10 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A chain's token is fixed at its start, so one like Hub is kept here, beside the ordinary one.
 const LIKE_HUB_FOLDER: &str = "like-hub";
+/// The same for a stack whose registry is priced in the chain's dollar asset, within either of those.
+const USDC_FOLDER: &str = "usdc";
+/// Hub's blocks in an hour. A chain that makes blocks only for transactions has the least floor.
+const HUB_CLOSE_DELAY_BLOCKS: u32 = 1800;
 
 #[derive(Default)]
 pub(crate) struct Options {
@@ -41,6 +45,7 @@ pub(crate) struct Options {
     pub(crate) indexer_port: u16,
     pub(crate) gateway_port: Option<u16>,
     pub(crate) liveness_ttl: Option<u32>,
+    pub(crate) asset: Option<Address>,
     pub(crate) embedding_model: Option<String>,
 }
 
@@ -68,11 +73,23 @@ impl Stack {
         })?;
         // A node that was killed may have lost its last blocks, which the index must not remember.
         if running.metadata()?.len() > 0 {
-            let indexes = [dev.join("index"), dev.join(LIKE_HUB_FOLDER).join("index")];
-            indexes.iter().filter(|index| index.exists()).try_for_each(fs::remove_dir_all)?;
+            let stacks =
+                [dev.clone(), dev.join(LIKE_HUB_FOLDER)].map(|it| [it.join(USDC_FOLDER), it]);
+            stacks
+                .as_flattened()
+                .iter()
+                .map(|stack| stack.join("index"))
+                .filter(|index| index.exists())
+                .try_for_each(fs::remove_dir_all)?;
         }
         running.set_len(0)?;
-        let folder = if options.node.hub_token { dev.join(LIKE_HUB_FOLDER) } else { dev.clone() };
+        let (mut folder, like_hub) = (dev.clone(), options.node.hub_token);
+        folder.extend(
+            like_hub
+                .then_some(LIKE_HUB_FOLDER)
+                .into_iter()
+                .chain(options.asset.map(|_| USDC_FOLDER)),
+        );
         let index = folder.join("index");
         create_private_dir(&index)?;
 
@@ -83,7 +100,10 @@ impl Stack {
         let chain = Chain::connect(&node.url()).await?;
         // Nobody needs to see the stack wait for its own contract.
         let contract_file = folder.join("contract");
-        let deploy = open_or_deploy(&chain, &contract_file, options.liveness_ttl);
+        let mut deployment = Deployment::new(Signer::from_uri(TREASURY)?.account());
+        let blocks = if like_hub { HUB_CLOSE_DELAY_BLOCKS } else { limits::CLOSE_DELAY_BLOCKS };
+        (deployment.asset, deployment.close_delay_blocks) = (options.asset, Some(blocks));
+        let deploy = open_or_deploy(&chain, &contract_file, deployment, options.liveness_ttl);
         let registry = node.with_instant_finality(deploy).await?;
 
         let database = index.join("toolbooth.db").display().to_string();
@@ -128,7 +148,12 @@ impl Stack {
     }
 }
 
-async fn open_or_deploy(chain: &Chain, file: &Path, liveness_ttl: Option<u32>) -> Result<Registry> {
+async fn open_or_deploy(
+    chain: &Chain,
+    file: &Path,
+    mut deployment: Deployment,
+    liveness_ttl: Option<u32>,
+) -> Result<Registry> {
     if let Ok(address) = fs::read_to_string(file) {
         let address = address.parse().with_context(|| format!("cannot read {}", file.display()))?;
         let registry = Registry::open(chain, address).await?;
@@ -141,12 +166,15 @@ async fn open_or_deploy(chain: &Chain, file: &Path, liveness_ttl: Option<u32>) -
         }
         return Ok(registry);
     }
-    let (faucet, treasury) = (Signer::from_uri(FAUCET)?, Signer::from_uri(TREASURY)?.account());
+    let (faucet, treasury) = (Signer::from_uri(FAUCET)?, deployment.treasury);
     // Money maps the treasury's account, and pays its fees should it hand on its role.
     chain.transfer(&faucet, treasury, Amount::TOKEN).await?;
-    let mut deployment = Deployment::new(treasury);
     deployment.liveness_ttl = liveness_ttl.unwrap_or(deployment.liveness_ttl);
     let registry = Registry::deploy(chain, &faucet, deployment).await?;
+    // An empty account could not take a commission below the asset's minimum balance.
+    if let Some(asset) = registry.asset() {
+        chain.erc20_transfer(&faucet, asset, treasury.address(), Amount::TOKEN).await?;
+    }
     fs::write(file, registry.address().to_string())?;
     Ok(registry)
 }

@@ -51,8 +51,9 @@ async fn check_demo(options: &[&str]) {
     let gains = |step| [gain(step, "treasury"), gain(step, "creator")];
     assert_eq!(gains(&story), [tokens("0.1").0, tokens("1.9").0]);
     assert_eq!(story["output"]["structuredContent"]["words"], 5);
-    assert_eq!(gains(&story["channel"]), [tokens("0.005").0, tokens("0.095").0]);
-    assert_eq!(story["channel"]["refund"], json!(tokens("0.9")));
+    let chequebook = &story["chequebook"];
+    assert_eq!(gains(chequebook), [tokens("0.105").0, tokens("1.995").0]);
+    assert_eq!([&chequebook["calls"], &chequebook["fees_for_calls"]], [&json!(101), &json!("0")]);
     assert_eq!(story["found"][0]["tool_id"], story["payment"]["tool_id"]);
     assert_eq!(story["binary"], json!(fs::canonicalize(env!("CARGO_BIN_EXE_toolbooth")).unwrap()));
 }

@@ -28,7 +28,7 @@ pub(crate) use self::{
     proxy::Proxy,
     service::EchoService,
     upstream::{Conduct, Mock},
-    world::{LAGGING, USDC, World},
+    world::{USDC, World},
 };
 
 /// Far beyond what anything should take, even on a busy machine.

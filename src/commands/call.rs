@@ -7,7 +7,7 @@ use toolbooth_client::Signer;
 use toolbooth_protocol::{Amount, Function, ToolDefinition};
 use toolbooth_sdk::{Agent, Answer, CallOptions, Output, Receipt};
 
-use crate::{failure::failure, output, session::Session, tool_name::ToolName};
+use crate::{currency, failure::failure, output, session::Session, tool_name::ToolName};
 
 /// Characters of function names, or of a tool's own error, that a failure shows.
 const SHOWN_CHARS: usize = 2000;
@@ -21,7 +21,7 @@ pub(crate) struct Call {
     /// The arguments, as a JSON object
     #[arg(long, value_name = "JSON", default_value = "{}")]
     args: String,
-    /// Make no new payment if the price is above this many tokens
+    /// Make no new payment if the price is above this
     #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
     max_price: Option<Amount>,
     /// The API key for a restricted tool's gateway
@@ -83,13 +83,16 @@ impl Call {
         }
         session.out.say(text(&output));
         let way = receipt.as_ref().map(way).unwrap_or_default();
-        session.out.say(notice.unwrap_or_else(|| format!("Paid {} tokens{way}", paid.tokens())));
+        session.out.say(notice.unwrap_or_else(|| format!("Paid {}{way}", currency::money(paid))));
         Ok(())
     }
 }
 
 fn way(receipt: &Receipt) -> String {
-    let (fee, new_accounts) = (receipt.fee.tokens(), receipt.new_accounts);
+    let (fee, new_accounts) = (currency::native(receipt.fee), receipt.new_accounts);
+    if let Some(chequebook) = receipt.chequebook {
+        return format!(" from chequebook {chequebook}");
+    }
     match receipt.channel {
         Some(channel) => format!(" through channel {channel}"),
         None if new_accounts.is_zero() => format!(" directly, with a chain fee of {fee}"),

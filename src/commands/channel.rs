@@ -5,9 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 use toolbooth_protocol::{Amount, ChannelId, Hash, Tool, ToolDefinition};
-use toolbooth_sdk::{Agent, ChannelReport, Stage, Wallet};
+use toolbooth_sdk::{Agent, ChannelReport, Wallet};
 
-use crate::{failure::failure, output, session::Session, settings::duration, tool_name::ToolName};
+use crate::{
+    currency, failure::failure, output, session::Session, settings::duration, tool_name::ToolName,
+};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Channel {
@@ -15,10 +17,10 @@ pub(crate) enum Channel {
     Open {
         /// An id, or OWNER/NAME
         tool: ToolName,
-        /// The tokens to deposit
+        /// The amount to deposit
         #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
         deposit: Amount,
-        /// Deposit nothing if the tool's price is above this many tokens
+        /// Deposit nothing if the tool's price is above this
         #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
         max_price: Option<Amount>,
     },
@@ -32,7 +34,7 @@ pub(crate) enum Channel {
     TopUp {
         /// Its number
         channel: ChannelId,
-        /// The tokens to add
+        /// The amount to add
         #[arg(value_parser = Amount::from_tokens)]
         amount: Amount,
     },
@@ -113,11 +115,11 @@ async fn list(session: &Session, all: bool) -> Result<()> {
             channel.channel_id.to_string(),
             channel.tool_id.to_string(),
             channel.status.to_string(),
-            channel.deposit.tokens(),
+            currency::amount(channel.deposit),
             channel.calls.to_string(),
-            channel.charged.tokens(),
-            channel.signed.tokens(),
-            channel.claimed.tokens(),
+            currency::amount(channel.charged),
+            currency::amount(channel.signed),
+            currency::amount(channel.claimed),
         ]
     });
     if channels.is_empty() {
@@ -132,18 +134,17 @@ fn show(session: &Session, report: &ChannelReport) {
         ("Channel", id.to_string()),
         ("Tool", report.tool_id.to_string()),
         ("Status", report.status.to_string()),
-        ("Deposit", report.deposit.tokens()),
-        ("Claimed", report.claimed.tokens()),
-        ("Refunded", output::optional(report.refund.map(Amount::tokens))),
+        ("Deposit", currency::amount(report.deposit)),
+        ("Claimed", currency::amount(report.claimed)),
+        ("Refunded", output::optional(report.refund.map(currency::amount))),
     ];
     session.out.one(report, &fields);
-    if let Some(time) = report.reclaim_at.filter(|_| report.status == Stage::Closing) {
+    if let Some((time, block)) = report.reclaim_at.zip(report.reclaim_block) {
         output::note(format!(
             "The gateway has not closed it yet, and may not if it is owed less than a fee. Run \
-             `toolbooth channel close {id}` again later: from {}, and {} blocks after the request, that \
-             takes the rest without the gateway.",
+             `toolbooth channel close {id}` again later: from {} and block {block} on, that takes \
+             the rest without the gateway.",
             output::time(time),
-            toolbooth_protocol::limits::CLOSE_DELAY_BLOCKS,
         ));
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use toolbooth_protocol::{Amount, ToolDefinition};
+use toolbooth_protocol::{Amount, Deposit, ToolDefinition};
 
 use self::cast::Cast;
 use super::{dev::Realism, pay, search};
@@ -21,7 +21,9 @@ use crate::{
 
 const NEED: &str = "how many words are in this text";
 const TEXT: &str = "A payment buys a call";
-const CHANNEL_CALLS: u32 = 100;
+const CHEAP_CALLS: u32 = 100;
+/// Its bond lets the gateway be owed 5, which covers every call.
+const DEPOSIT: Amount = Amount(50 * Amount::TOKEN.0);
 const INDEXING_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -96,28 +98,36 @@ async fn tell(stack: &Stack, folder: &TempDir, out: Output) -> Result<Value> {
         "   The contract split {price} tokens, 5% to 95%. The agent also paid a fee of {fee}."
     ));
 
-    out.say(format!(
-        "\n5. {:?} costs far less than that fee, so the agent opens a channel, calls {CHANNEL_CALLS} times and closes\n",
-        tools[1].name
-    ));
-    story["channel"] = use_channel(&cast, &tools[1], out).await?;
+    out.say("\n5. It opens one chequebook, and buys from both tools with no further transaction\n");
+    story["chequebook"] = use_chequebook(&cast, &tools, out).await?;
     Ok(story)
 }
 
-async fn use_channel(cast: &Cast, tool: &ToolDefinition, out: Output) -> Result<Value> {
-    let before = cast.balances().await?;
-    let channel = cast.agent.open_channel(tool.tool_id, Amount::TOKEN).await?.channel_id;
-    for number in 1..=CHANNEL_CALLS {
-        call(cast, tool, &number.to_string()).await?;
+async fn use_chequebook(cast: &Cast, tools: &[ToolDefinition], out: Output) -> Result<Value> {
+    let (agent, before) = (&cast.agent, cast.balances().await?);
+    agent.open_chequebook(Deposit::of(DEPOSIT, Amount::ATTO), None).await?;
+    let fees = agent.wallet().spending()?.fees;
+    call(cast, &tools[0], "One deposit pays every tool").await?;
+    for number in 1..=CHEAP_CALLS {
+        call(cast, &tools[1], &number.to_string()).await?;
     }
-    let closed = cast.agent.close_channel(channel).await?;
-
-    let mut facts = json!(closed);
-    facts["balances"] = cast.changes_since(before, out).await?;
+    let fees = agent.wallet().spending()?.fees.checked_sub(fees)?;
     out.say(format!(
-        "   The gateway claimed {} tokens in one transaction, split the same way. The other {} came back.",
-        closed.claimed.tokens(),
-        closed.refund.context("the gateway did not close the channel")?.tokens()
+        "   It called {:?} once and {:?} {CHEAP_CALLS} times, and paid {} in fees for that.\n",
+        tools[0].name,
+        tools[1].name,
+        fees.tokens()
+    ));
+
+    cast.claim_cheques().await?;
+    let chequebook = agent.chequebooks().await?.pop().context("the chequebook is gone")?;
+    let mut facts = json!(chequebook);
+    (facts["fees_for_calls"], facts["balances"]) =
+        (json!(fees), cast.changes_since(before, out).await?);
+    out.say(format!(
+        "   The gateway claimed {} tokens in one transaction, split the same way. The other {} wait for later calls.",
+        chequebook.claimed.tokens(),
+        chequebook.balance.checked_add(chequebook.bond)?.tokens()
     ));
     Ok(facts)
 }

@@ -5,13 +5,18 @@ use std::{fs, num::NonZeroU32, path::PathBuf, time::Duration};
 use anyhow::{Context, Result};
 use serde_json::json;
 use toolbooth_devnet::{Devnet, Sealing};
+use toolbooth_protocol::Address;
 
 use crate::{
+    output::optional,
     session::Session,
     settings::{duration, seconds},
     signal::stop_requested,
     stack::{self, Stack},
 };
+
+/// The local chain's dollar asset, which has the address of Hub's USDC.
+const USDC: &str = "0x0000053900000000000000000000000001200000";
 
 /// How much the local chain is like the real one.
 #[derive(clap::Args)]
@@ -51,6 +56,9 @@ pub(crate) struct Dev {
     /// How long a tool stays active without a heartbeat, fixed at the first start [default: 24h]
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     liveness_ttl: Option<u32>,
+    /// `usdc` prices the registry in the chain's dollar asset; that stack is kept apart from the usual one
+    #[arg(long, value_name = "NAME", value_parser = asset)]
+    asset: Option<Address>,
     /// A Hugging Face name or a folder, for semantic search
     #[arg(long, value_name = "MODEL")]
     embedding_model: Option<String>,
@@ -59,7 +67,8 @@ pub(crate) struct Dev {
 impl Dev {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let stop = stop_requested()?;
-        let Self { realism, port, node_port, gateway_port, liveness_ttl, embedding_model } = self;
+        let Self { realism, port, node_port, gateway_port, liveness_ttl, asset, embedding_model } =
+            self;
         let mut node = realism.node_options();
         node.port = node_port;
         let options = stack::Options {
@@ -67,6 +76,7 @@ impl Dev {
             indexer_port: port,
             gateway_port,
             liveness_ttl,
+            asset,
             embedding_model,
         };
         let stack = Stack::start(&session.settings.data_dir, &session.cache_dir(), options).await?;
@@ -75,6 +85,12 @@ impl Dev {
         let fields = [
             ("Node", endpoints.node.clone()),
             ("Contract", endpoints.contract.to_string()),
+            (
+                "Asset",
+                optional(
+                    stack.registry.asset().map(|it| format!("{} at {}", it.symbol, it.address)),
+                ),
+            ),
             ("Treasury", endpoints.treasury.to_string()),
             ("Indexer", endpoints.indexer.clone()),
             ("Gateway", endpoints.gateway.clone()),
@@ -149,6 +165,11 @@ impl Node {
         node.stop().await;
         served
     }
+}
+
+fn asset(text: &str) -> Result<Address, &'static str> {
+    let is_usdc = ["usdc", USDC].iter().any(|name| name.eq_ignore_ascii_case(text.trim()));
+    USDC.parse().ok().filter(|_| is_usdc).ok_or("the local chain has one asset: usdc")
 }
 
 fn sealing(text: &str) -> Result<Sealing, String> {

@@ -1,4 +1,4 @@
-//! `gateway`, and `channel claim`: the seller's commands.
+//! `gateway`, `channel claim` and `chequebook claim`: the seller's commands.
 
 mod access;
 mod accounts;
@@ -13,7 +13,7 @@ use anyhow::Result;
 use toolbooth_gateway::{Folder, Period};
 use toolbooth_protocol::ToolId;
 
-pub(crate) use self::money::{Claim, Handover};
+pub(crate) use self::money::{Claim, ClaimCheques, Handover};
 use crate::{
     failure::failure,
     session::{Session, gateway_dir},
@@ -38,7 +38,7 @@ enum Action {
         /// An approved tool's id or name
         tool: ToolName,
     },
-    /// Serve the approved tools, send their heartbeats, and claim what their channels owe
+    /// Serve the approved tools, send their heartbeats, and claim what they are owed
     Serve(serve::Serve),
     /// Show what has been served, claimed and left unclaimed
     Status,

@@ -31,12 +31,16 @@ impl Mcp {
         let toolset =
             self.toolset.map(|name| InstalledToolset::load(data_dir, &name)).transpose()?;
         let mut pairs = self.api_key.iter().filter(|pair| !pair.trim().is_empty());
-        let options =
+        let mut options =
             pairs.try_fold(Options::new(data_dir), |options, pair| with_key(options, pair))?;
+        options.chequebook = session.settings.chequebook;
 
         let agent = Agent::open(session.registry().await?, session.signer()?, options)?;
         if agent.policy()?.per_day.is_none() {
-            output::note(format!("note: {}", toolbooth_sdk::Error::NoBudget));
+            output::note(format!(
+                "note: {}",
+                toolbooth_sdk::Error::NoBudget.message_in(agent.registry().currency())
+            ));
         }
         let mut market = Market::new(agent);
         if let Some(url) = &session.settings.indexer {

@@ -6,6 +6,7 @@ use toolbooth_protocol::Account;
 
 use super::gateway::Handover;
 use crate::{
+    currency,
     output::optional,
     session::Session,
     tool_name::{ToolName, load},
@@ -119,8 +120,8 @@ impl Treasury {
                 ("Treasury", info.treasury.to_string()),
                 ("Offered to", optional(info.treasury_offered_to)),
                 ("Payments", totals.payments.to_string()),
-                ("Volume", totals.volume.tokens()),
-                ("Commission", totals.commission.tokens()),
+                ("Volume", currency::amount(totals.volume)),
+                ("Commission", currency::amount(totals.commission)),
             ],
         );
         Ok(())

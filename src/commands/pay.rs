@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use toolbooth_client::Paid;
 use toolbooth_protocol::{Amount, Payment};
 
-use crate::{output::optional, session::Session, tool_name::ToolName};
+use crate::{currency, output::optional, session::Session, tool_name::ToolName};
 
 #[derive(clap::Args)]
 pub(crate) struct Pay {
     /// An id, or OWNER/NAME
     tool: ToolName,
-    /// Refuse if the price is above this many tokens
+    /// Refuse if the price is above this
     #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
     max_price: Option<Amount>,
 }
@@ -28,10 +28,10 @@ impl Pay {
         let Paid { payment, receipt, .. } = prepaid.paid;
         let new_accounts = Some(receipt.new_accounts).filter(|amount| !amount.is_zero());
         let fields = [
-            ("Paid", payment.amount.tokens()),
-            ("To the creator", payment.creator_share.tokens()),
-            ("To the treasury", payment.treasury_share.tokens()),
-            ("Chain fee", receipt.fee.tokens()),
+            ("Paid", currency::amount(payment.amount)),
+            ("To the creator", currency::amount(payment.creator_share)),
+            ("To the treasury", currency::amount(payment.treasury_share)),
+            ("Chain fee", currency::native(receipt.fee)),
             ("To open new accounts", optional(new_accounts.map(Amount::tokens))),
             ("Transaction", format!("{} in block {}", receipt.transaction, receipt.block)),
             ("Secret kept in", secret_file),

@@ -3,20 +3,29 @@
 use std::{
     path::{Path, PathBuf},
     str::FromStr,
+    time::Duration,
 };
 
 use anyhow::Result;
 use serde_json::json;
-use toolbooth_protocol::{Amount, ParseError, Revision, ToolType};
+use toolbooth_protocol::{Address, Amount, ParseError, Revision, ToolType};
 use toolbooth_sdk::{Autonomy, Error, Grant, Policy as Stored, Wallet};
 
-use crate::{failure::failure, output, session::Session, tool_name::ToolName};
+use crate::{currency, failure::failure, output, session::Session, tool_name::ToolName};
+
+const NODE_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Policy {
     #[command(subcommand)]
     action: Option<Action>,
+    /// Which caps to show or set: `native`, or an ERC-20's address [default: the registry's currency]
+    #[arg(long, global = true, value_name = "ASSET")]
+    asset: Option<AssetChoice>,
 }
+
+#[derive(Clone, Copy)]
+struct AssetChoice(Option<Address>);
 
 #[derive(clap::Subcommand)]
 enum Action {
@@ -36,15 +45,18 @@ enum Action {
 #[derive(clap::Args)]
 #[command(arg_required_else_help = true)]
 struct Set {
-    /// The highest price of one call, in tokens, or `none`
+    /// The highest price of one call, or `none`
     #[arg(long, value_name = "X")]
     per_call: Option<Cap>,
     /// The most that any one tool is paid in a UTC day, or `none`
     #[arg(long, value_name = "X")]
     per_tool: Option<Cap>,
-    /// The budget for a UTC day: prices, chain fees and unspent deposits. With `none`, agents spend nothing
+    /// The budget for a UTC day: prices, unspent deposits and, in the chain's token, fees. With `none`, agents spend nothing
     #[arg(long, value_name = "X")]
     per_day: Option<Cap>,
+    /// In an asset, the most in chain fees in a UTC day, in the chain's token [default: 1]
+    #[arg(long, value_name = "X")]
+    fees_per_day: Option<Cap>,
     /// readonly, supervised or full
     #[arg(long, value_name = "LEVEL", value_parser = autonomy)]
     autonomy: Option<Autonomy>,
@@ -77,27 +89,61 @@ struct Cap(Option<Amount>);
 impl Policy {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let wallet = Wallet::open(&session.settings.data_dir)?;
-        match self.action.unwrap_or(Action::Show) {
-            Action::Show => {}
-            Action::Set(mut set) => {
-                set.workspace = set.workspace.as_deref().map(workspace).transpose()?;
-                wallet.set_policy(|policy| set.apply(policy)).await?;
-            }
+        let set = match self.action.unwrap_or(Action::Show) {
+            Action::Show => None,
+            Action::Set(set) => Some(set),
             Action::Approve(approve) => return approve.run(session, &wallet).await,
             Action::Revoke { tool } => return revoke(session, &wallet, tool).await,
+        };
+        let asset = match self.asset {
+            Some(AssetChoice(asset)) => asset,
+            None => registry_asset(session).await,
+        };
+        if let Some(mut set) = set {
+            if set.fees_per_day.is_some() && asset.is_none() {
+                return Err(failure!(
+                    "InvalidSetting",
+                    "in the chain's token --per-day counts the fees too: leave out --fees-per-day"
+                ));
+            }
+            set.workspace = set.workspace.as_deref().map(workspace).transpose()?;
+            wallet.set_policy(|policy| set.apply(policy, asset)).await?;
         }
-        show(session, &wallet)
+        show(session, &wallet, asset)
     }
 }
 
+/// The policy needs no node. Without one this goes by the chain's token, whose caps allow nothing
+/// in an asset.
+async fn registry_asset(session: &Session) -> Option<Address> {
+    session.settings.contract?;
+    let reason = match tokio::time::timeout(NODE_PATIENCE, session.registry()).await {
+        Ok(Ok(registry)) => return registry.asset().map(|asset| asset.address),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "the node does not answer".into(),
+    };
+    output::note(format!(
+        "note: these caps are in the chain's token, since the registry's currency is not known \
+         ({reason}); for an ERC-20, give --asset"
+    ));
+    None
+}
+
 impl Set {
-    fn apply(self, policy: &mut Stored) {
-        let Stored { per_call, per_tool, per_day, allow_private, security, .. } = policy;
-        for (cap, given) in
-            [(per_call, self.per_call), (per_tool, self.per_tool), (per_day, self.per_day)]
-        {
+    fn apply(self, policy: &mut Stored, asset: Option<Address>) {
+        let mut caps = policy.caps(asset);
+        let given = [
+            (&mut caps.per_call, self.per_call),
+            (&mut caps.per_tool, self.per_tool),
+            (&mut caps.per_day, self.per_day),
+            (&mut caps.fees_per_day, self.fees_per_day),
+        ];
+        for (cap, given) in given {
             *cap = given.map_or(*cap, |given| given.0);
         }
+        policy.set_caps(asset, caps);
+
+        let Stored { allow_private, security, .. } = policy;
         *allow_private = self.allow_private.or(*allow_private);
         security.autonomy = self.autonomy.unwrap_or(security.autonomy);
         security.workspace = self.workspace.or(security.workspace.take());
@@ -159,28 +205,35 @@ async fn revoke(session: &Session, wallet: &Wallet, tool: ToolName) -> Result<()
     Ok(())
 }
 
-fn show(session: &Session, wallet: &Wallet) -> Result<()> {
-    let (policy, spending, approvals) = (wallet.policy()?, wallet.spending()?, wallet.approvals()?);
-    let cap = |cap: Option<Amount>, unset: &str| cap.map_or(unset.into(), Amount::tokens);
+fn show(session: &Session, wallet: &Wallet, asset: Option<Address>) -> Result<()> {
+    let (policy, spending, approvals) =
+        (wallet.policy()?, wallet.spending_in(asset)?, wallet.approvals()?);
+    let cap = |cap: Option<Amount>, unset: &str| cap.map_or(unset.into(), currency::amount);
+    let (caps, in_chequebooks) =
+        (policy.caps(asset), Some(spending.in_chequebooks).filter(|it| !it.is_zero()));
     let private = match policy.allow_private {
         Some(true) => "allowed",
         Some(false) => "refused",
         None => "refused, except on a dev chain on loopback",
     };
     let fields = [
-        ("Per call", cap(policy.per_call, "no cap")),
-        ("Per tool", cap(policy.per_tool, "no cap")),
-        ("Per day", cap(policy.per_day, "not set, so agents spend nothing")),
+        ("Asset", output::optional(asset)),
+        ("Per call", cap(caps.per_call, "no cap")),
+        ("Per tool", cap(caps.per_tool, "no cap")),
+        ("Per day", cap(caps.per_day, "not set, so agents spend nothing")),
+        ("Fees per day", output::optional(asset.and(caps.fee_cap()).map(currency::native))),
         ("Autonomy", policy.security.autonomy.to_string()),
         ("Private addresses", private.into()),
         ("Workspace", output::optional(policy.security.workspace.as_deref().map(Path::display))),
         ("Forwarded", policy.security.forwarded_env.join(", ")),
-        ("Spent today", spending.spent_today.tokens()),
-        ("Of which fees", spending.fees.tokens()),
-        ("In channels", spending.in_channels.tokens()),
+        ("Spent today", currency::amount(spending.spent_today)),
+        (asset.map_or("Of which fees", |_| "Fees today"), currency::native(spending.fees)),
+        ("In channels", currency::amount(spending.in_channels)),
+        ("In chequebooks", cap(in_chequebooks, "")),
         ("Left today", cap(spending.left_today, "")),
     ];
-    let value = json!({ "policy": policy, "spending": spending, "approvals": approvals });
+    let value =
+        json!({ "policy": policy, "asset": asset, "spending": spending, "approvals": approvals });
     session.out.one(&value, &fields);
     if !session.out.json {
         session.out.list(
@@ -189,7 +242,13 @@ fn show(session: &Session, wallet: &Wallet) -> Result<()> {
             |approval| {
                 let paid = spending.tools.get(&approval.tool_id).copied().unwrap_or_default();
                 let (id, revision) = (approval.tool_id.to_string(), approval.revision.to_string());
-                [approval.name.clone(), id, revision, approval.grant.to_string(), paid.tokens()]
+                [
+                    approval.name.clone(),
+                    id,
+                    revision,
+                    approval.grant.to_string(),
+                    currency::amount(paid),
+                ]
             },
         );
     }
@@ -202,6 +261,14 @@ impl FromStr for Cap {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let given = !text.trim().eq_ignore_ascii_case("none");
         given.then(|| Amount::from_tokens(text)).transpose().map(Self)
+    }
+}
+
+impl FromStr for AssetChoice {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        (!text.trim().eq_ignore_ascii_case("native")).then(|| text.parse()).transpose().map(Self)
     }
 }
 

@@ -7,6 +7,7 @@ use toolbooth_client::{Error, Registry, View};
 use toolbooth_protocol::{Account, ToolDefinition, ToolId};
 
 use crate::{
+    currency,
     failure::failure,
     output::{self, excerpt, optional},
     session::Session,
@@ -33,11 +34,11 @@ impl Show {
 
         let mut value = json!(record);
         value["silent_at"] = json!(silent_at);
-        let split = record.price_per_call.split();
+        let split = record.price_per_call.split_in(registry.unit());
         let shares = format!(
             "{} to the creator, {} to the treasury",
-            split.creator.tokens(),
-            split.treasury.tokens()
+            currency::amount(split.creator),
+            currency::amount(split.treasury)
         );
         let command = record
             .spawn_spec

@@ -22,7 +22,7 @@ const PROBLEMS_SHOWN: usize = 20;
 /// The flags that replace what a file says about money.
 #[derive(clap::Args, Clone, Copy)]
 pub(super) struct Terms {
-    /// The price of one call in tokens, such as 0.25, in place of the file's
+    /// The price of one call, such as 0.25, in place of the file's
     #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
     pub(super) price: Option<Amount>,
     /// Where the creator's share goes, in place of the file's

@@ -6,6 +6,7 @@ use toolbooth_protocol::{Account, Amount};
 use toolbooth_sdk::{Indexer, MarketError, Page};
 
 use crate::{
+    currency,
     output::{self, Output, excerpt},
     session::Session,
 };
@@ -31,7 +32,7 @@ pub(crate) struct Search {
     /// Only tools that are free or have a gateway
     #[arg(long)]
     callable: bool,
-    /// Only tools with a function that costs at most this many tokens
+    /// Only tools with a function that costs at most this
     #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
     max_price: Option<Amount>,
     /// relevance, newest, oldest, price, volume or name
@@ -65,6 +66,13 @@ impl Search {
         let given: Vec<_> =
             parameters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         let page = query(indexer, &given).await?;
+        // The prices are right without their symbol, so this may fail.
+        if !session.out.json
+            && let Ok(status) = Indexer::new(indexer)?.status().await
+            && let Some(symbol) = status["asset"]["symbol"].as_str()
+        {
+            currency::set_asset(symbol, status["native_symbol"].as_str().unwrap_or_default());
+        }
 
         print(&page.items, session.out);
         if page.items.is_empty() {

@@ -33,6 +33,8 @@ impl Verify {
         let registry = Registry::open(&chain, contract).await?;
         let info = registry.finalized().await?.info().await?;
         let vouchers = registry.has_channels() && can_claim_vouchers(&chain).await?;
+        let blocks = registry.settings().close_delay_blocks;
+        let asset = registry.asset().map(|it| format!("{} at {}", it.symbol, it.address));
         let period = |secs: u32| humantime::format_duration(Duration::from_secs(secs.into()));
         session.out.one(
             &json!({
@@ -44,6 +46,8 @@ impl Verify {
                 "treasury": info.treasury,
                 "liveness_ttl": info.config.liveness_ttl,
                 "close_delay": info.config.close_delay,
+                "close_delay_blocks": blocks,
+                "asset": registry.asset(),
                 "vouchers": vouchers,
             }),
             &[
@@ -54,7 +58,11 @@ impl Verify {
                 ("Deployed in block", info.deployed_at.to_string()),
                 ("Treasury", info.treasury.to_string()),
                 ("Liveness TTL", period(info.config.liveness_ttl).to_string()),
-                ("Close delay", period(info.config.close_delay).to_string()),
+                (
+                    "Close delay",
+                    format!("{}, and {blocks} blocks", period(info.config.close_delay)),
+                ),
+                ("Asset", output::optional(asset)),
                 ("Payment channels", if vouchers { "work" } else { "do not work" }.into()),
             ],
         );

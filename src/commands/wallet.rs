@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use serde_json::json;
-use toolbooth_client::{Chain, Receipt, Registry, Signer};
-use toolbooth_protocol::{Account, Amount};
+use toolbooth_client::{Chain, Receipt, Signer};
+use toolbooth_protocol::{Account, Address, Amount};
 
 use super::key::stored_keys;
 use crate::{
+    currency,
     failure::failure,
     output::{self, optional},
     session::Session,
@@ -33,36 +34,39 @@ impl Balance {
             chain.recover(&session.signer()?).await?;
         }
         let balance = chain.balance(account).await?;
-        let credit = match session.settings.contract {
-            Some(contract) => {
-                let view = Registry::open(&chain, contract).await?.finalized().await?;
-                Some(view.credit(account.address()).await?)
-            }
-            None => None,
-        };
+        let (mut credit, mut asset) = (None, None);
+        if let Some(registry) = session.registry_if_any(&chain).await? {
+            credit = Some(registry.finalized().await?.credit(account.address()).await?);
+            asset = registry.asset().cloned().zip(Some(registry.spendable(account).await?));
+        }
 
         let tokens = |amount: Amount| format!("{} {}", amount.tokens(), chain.token().symbol);
-        let waiting = |amount: Amount, remedy| {
-            optional((!amount.is_zero()).then(|| format!("{}; {remedy}", tokens(amount))))
+        let priced = |amount| asset.as_ref().map_or(tokens(amount), |_| currency::money(amount));
+        let waiting = |amount: Amount, text: String, remedy| {
+            optional((!amount.is_zero()).then(|| format!("{text}; {remedy}")))
         };
+        let held = asset.as_ref().map(|(asset, amount)| {
+            json!({ "address": asset.address, "symbol": asset.symbol, "decimals": asset.decimals, "amount": amount })
+        });
+        let owed = credit.unwrap_or_default();
         session.out.one(
             &json!({
                 "address": account.address(),
                 "balance": balance.spendable,
+                "asset": held,
                 "credit": credit,
                 "stranded": balance.stranded,
             }),
             &[
                 ("Address", account.address().to_string()),
                 ("Balance", tokens(balance.spendable)),
-                (
-                    "Credit",
-                    waiting(credit.unwrap_or_default(), "take it with `toolbooth withdraw`"),
-                ),
+                ("Asset", optional(asset.as_ref().map(|(_, amount)| priced(*amount)))),
+                ("Credit", waiting(owed, priced(owed), "take it with `toolbooth withdraw`")),
                 (
                     "Stranded",
                     waiting(
                         balance.stranded,
+                        tokens(balance.stranded),
                         "fund the SS58 form, then `toolbooth balance --recover`",
                     ),
                 ),
@@ -76,15 +80,39 @@ impl Balance {
 pub(crate) struct Send {
     #[arg(value_name = "ADDR")]
     to: Account,
-    /// Tokens, such as 0.25
+    /// Such as 0.25
     #[arg(value_parser = Amount::from_tokens)]
     amount: Amount,
+    /// Send the registry's asset, and not the chain's token
+    #[arg(long)]
+    asset: bool,
 }
 
 impl Send {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
-        let signer = session.signer()?;
-        transfer(session, &session.chain().await?, &signer, self.to, self.amount).await
+        let (signer, chain) = (session.signer()?, session.chain().await?);
+        let to = destination(session, &chain, self.to).await?;
+        if !self.asset {
+            let receipt = chain.transfer(&signer, to, self.amount).await?;
+            let sent = format!("{} {}", self.amount.tokens(), chain.token().symbol);
+            print_sent(session, to, (self.amount, sent), None, receipt);
+            return Ok(());
+        }
+        let registry = session.registry_on(&chain).await?;
+        let none = || {
+            failure!("NoAsset", "this registry is priced in the chain's token: leave out --asset")
+        };
+        let (asset, address) =
+            (registry.asset().ok_or_else(none)?, chain.map_payout_address(&signer, to).await?);
+        let receipt = chain.erc20_transfer(&signer, asset, address, self.amount).await?;
+        print_sent(
+            session,
+            to,
+            (self.amount, currency::amount(self.amount)),
+            Some(asset.address),
+            receipt,
+        );
+        Ok(())
     }
 }
 
@@ -93,7 +121,7 @@ pub(crate) struct Fund {
     /// [default: the signer]
     #[arg(value_name = "ADDR")]
     to: Option<Account>,
-    /// Tokens to send
+    /// Tokens to send, and as much of the registry's asset if it has one
     #[arg(long, default_value = "1000", value_name = "X", value_parser = Amount::from_tokens)]
     amount: Amount,
 }
@@ -107,8 +135,19 @@ impl Fund {
                 "only a dev chain gives tokens away: use this chain's faucet, or `toolbooth send`"
             ));
         }
-        let to = or_signer(self.to, session)?;
-        transfer(session, &chain, &Signer::from_uri(FAUCET)?, to, self.amount).await
+        let to = destination(session, &chain, or_signer(self.to, session)?).await?;
+        let (faucet, registry) =
+            (Signer::from_uri(FAUCET)?, session.registry_if_any(&chain).await?);
+        let asset = registry.as_ref().and_then(|registry| registry.asset());
+        // The tokens go first: they make the account, and so map its address.
+        let receipt = chain.transfer(&faucet, to, self.amount).await?;
+        let mut sent = format!("{} {}", self.amount.tokens(), chain.token().symbol);
+        if let Some(asset) = asset {
+            chain.erc20_transfer(&faucet, asset, to.address(), self.amount).await?;
+            sent += &format!(" and {}", currency::amount(self.amount));
+        }
+        print_sent(session, to, (self.amount, sent), asset.map(|asset| asset.address), receipt);
+        Ok(())
     }
 }
 
@@ -127,7 +166,9 @@ impl Withdraw {
             None => signer.address(),
         };
         let amount = registry.finalized().await?.credit(signer.address()).await?;
-        print_sent(session, to.into(), amount, registry.withdraw(&signer, to).await?);
+        let (receipt, asset) =
+            (registry.withdraw(&signer, to).await?, registry.asset().map(|it| it.address));
+        print_sent(session, to.into(), (amount, currency::amount(amount)), asset, receipt);
         Ok(())
     }
 }
@@ -136,13 +177,8 @@ fn or_signer(account: Option<Account>, session: &Session) -> Result<Account> {
     account.map_or_else(|| Ok(session.signer()?.account()), Ok)
 }
 
-async fn transfer(
-    session: &Session,
-    chain: &Chain,
-    from: &Signer,
-    mut to: Account,
-    amount: Amount,
-) -> Result<()> {
+/// The account to send to, if money can go there.
+async fn destination(session: &Session, chain: &Chain, mut to: Account) -> Result<Account> {
     if Some(to.address()) == session.settings.contract {
         return Err(failure!(
             "UnusableAddress",
@@ -163,18 +199,23 @@ async fn transfer(
             )),
         }
     }
-    print_sent(session, to, amount, chain.transfer(from, to, amount).await?);
-    Ok(())
+    Ok(to)
 }
 
-fn print_sent(session: &Session, to: Account, amount: Amount, receipt: Receipt) {
+fn print_sent(
+    session: &Session,
+    to: Account,
+    (amount, text): (Amount, String),
+    asset: Option<Address>,
+    receipt: Receipt,
+) {
     let Receipt { transaction, fee, .. } = receipt;
     session.out.one(
-        &json!({ "to": to.address(), "amount": amount, "fee": fee, "transaction": transaction }),
+        &json!({ "to": to.address(), "amount": amount, "asset": asset, "fee": fee, "transaction": transaction }),
         &[
-            ("Sent", amount.tokens()),
+            ("Sent", text),
             ("To", to.to_string()),
-            ("Fee", fee.tokens()),
+            ("Fee", currency::native(fee)),
             ("Transaction", transaction.to_string()),
         ],
     );

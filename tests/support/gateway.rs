@@ -32,8 +32,13 @@ impl Shop {
         Self::exactly(world, price, &[options, &["--always-close"]].concat()).await
     }
 
-    /// As [`with`](Self::with), with no other option than these.
+    /// As [`with`](Self::with), with no other option than these and the one that turns cheques off.
     pub(crate) async fn exactly(world: World, price: &str, options: &[&str]) -> Self {
+        Self::taking_cheques(world, price, &[options, &["--no-cheques"]].concat()).await
+    }
+
+    /// With no other option at all, so that an agent's first choice is a chequebook.
+    pub(crate) async fn taking_cheques(world: World, price: &str, options: &[&str]) -> Self {
         let serve = [&["gateway", "serve", "--listen", "127.0.0.1:0"], options].concat();
         let mut gateway = world.cli.spawn(&serve);
         let url = gateway.next_line().await["gateway"].as_str().unwrap().into();

@@ -14,8 +14,7 @@ use toolbooth_protocol::{
 use super::{Cli, Node, record, runtime};
 
 /// Hub's token, with blocks and finality as many times faster as a test can afford.
-pub(crate) const LAGGING: [&str; 5] =
-    ["--like-hub", "--block-time", "250ms", "--finality-lag", "2"];
+const LAGGING: [&str; 5] = ["--like-hub", "--block-time", "250ms", "--finality-lag", "2"];
 
 /// The local chain's dollar asset, which has 6 decimals and a minimum balance of 0.01.
 pub(crate) const USDC: Address = Address(hex!("0000053900000000000000000000000001200000"));

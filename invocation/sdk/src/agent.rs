@@ -2,12 +2,13 @@
 //!
 //! [`Agent`] only joins the parts. A call reads its tool from the `cache` and passes `permit`. A free
 //! one then goes to its `endpoint` or `gateway`. A paid one goes to `purchase`, which follows the
-//! `plan` to a `payer`, after a deposit into a `channel` if that is cheaper.
+//! `plan` to a `payer`, after a deposit into a `chequebook` or a `channel` if that is cheaper.
 
 mod backoff;
 mod cache;
 pub(crate) mod call;
 mod channel;
+mod chequebook;
 mod context;
 mod endpoint;
 mod gateway;
@@ -20,26 +21,34 @@ mod purchase;
 pub(crate) mod reports;
 pub(crate) mod request_id;
 
-use std::{fmt, sync::Arc, time::Instant};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use toolbooth_client::{Chain, Error as ChainError, Registry, Signer};
-use toolbooth_protocol::{Address, Amount, ChannelId, ToolDefinition, ToolError, ToolId};
+use toolbooth_protocol::{
+    Address, Amount, ChannelId, ChequebookId, Deposit, Hash, SessionKey, ToolDefinition, ToolError,
+    ToolId,
+};
 use toolbooth_transport::Code;
 
 use self::{
     cache::{ToolCache, await_revision},
     call::{Answer, Call},
     channel::{closing::Closer, deposits::Deposits, status},
+    chequebook::deposits::ChequebookDeposits,
     context::Context,
     endpoint::Endpoints,
     gateway::GatewayClient,
-    options::{CallOptions, Options},
+    options::{CallOptions, Method, Options},
     payer::direct::Prepaid,
     permit::{could_call, may_repeat, permit_call, permit_payment},
     purchase::Purchases,
-    reports::{Balance, ChannelReport, Quote},
+    reports::{Balance, ChannelReport, ChequebookReport, Quote},
 };
 use crate::{
     error::{Error, Result},
@@ -49,6 +58,7 @@ use crate::{
 
 /// How often one call starts again because its tool has changed.
 const RESTARTS: usize = 3;
+const TIDY_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// A payer with a policy. Clones share one wallet, and any number of calls may run at once.
 #[derive(Clone)]
@@ -60,21 +70,29 @@ pub struct Agent {
     purchases: Arc<Purchases>,
     deposits: Arc<Deposits>,
     closer: Arc<Closer>,
+    chequebooks: Arc<ChequebookDeposits>,
+    tidied_at: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Agent {
-    /// An agent that pays from `signer`'s account.
-    pub fn open(registry: Registry, signer: Signer, options: Options) -> Result<Self> {
+    /// An agent that pays from `signer`'s account or, if `options` name a chequebook, from that.
+    pub fn open(registry: Registry, signer: Signer, mut options: Options) -> Result<Self> {
+        if options.chequebook.is_some() {
+            options.method = Method::NoNewDeposits;
+        }
         let (wallet, payer) = (Wallet::open(&options.data_dir)?, signer.address());
         let cx = Arc::new(Context { registry, signer, payer, options, wallet });
         let deposits = Arc::new(Deposits::new(cx.clone()));
+        let chequebooks = Arc::new(ChequebookDeposits::new(cx.clone()));
         Ok(Self {
             cache: Arc::default(),
             endpoints: Arc::default(),
             gateways: Arc::default(),
-            purchases: Purchases::new(cx.clone(), deposits.clone()).into(),
+            purchases: Purchases::new(cx.clone(), deposits.clone(), chequebooks.clone()).into(),
             closer: Closer::new(cx.clone(), deposits.clone()).into(),
             deposits,
+            chequebooks,
+            tidied_at: Arc::default(),
             cx,
         })
     }
@@ -99,7 +117,7 @@ impl Agent {
         &self.cx.wallet
     }
 
-    /// The policy in effect.
+    /// The policy in effect. Its own three caps are those for this registry's currency.
     pub fn policy(&self) -> Result<Policy> {
         self.cx.policy()
     }
@@ -132,7 +150,7 @@ impl Agent {
         };
         let (cx, approved, mut since) = (&*self.cx, &Mutex::default(), Instant::now());
         let (mut cached, mut restarts) = (self.cache.recall(cx, tool).await?, 0..RESTARTS);
-        let mut price = cached.record.price_of(function);
+        let mut price = cx.price_of(&cached.record, function);
         loop {
             let call = Call { tool: &cached, function, price, arguments, options, approved };
             let error = match self.attempt(call).await {
@@ -145,7 +163,7 @@ impl Agent {
             }
             let fresh = self.cache.read_since(cx, tool, since).await?;
             price = match fresh.differs_from(&cached) {
-                true => fresh.record.price_of(function),
+                true => cx.price_of(&fresh.record, function),
                 // An older gateway knows only the tool's price, which then has to be permitted.
                 false if price < fresh.state.price && is_other_price(&error) => fresh.state.price,
                 false => return Err(error),
@@ -182,7 +200,7 @@ impl Agent {
         }
         permit_call(cx, call, self.purchases.expected_outlay(call, request)).await?;
         let answer = self.purchases.buy(call, request).await;
-        self.closer.tidy_in_background();
+        self.tidy_in_background();
         answer
     }
 
@@ -233,30 +251,113 @@ impl Agent {
         self.closer.close_channel(id).await
     }
 
-    /// Finishes interrupted deposits and closes, and closes the channels that it opened by itself
-    /// and that lie unused. With [`Cheapest`](crate::Method::Cheapest), paid calls start this once an hour.
+    /// Opens a chequebook, or finishes an opening that was interrupted. It stays open until it is
+    /// asked to close. The caps hold, but nobody is asked.
+    ///
+    /// With no `key`, this wallet pays from it. With one, whoever has that key does, by naming it in
+    /// [`Options::chequebook`]. They can take the whole balance, and forfeit the bond.
+    pub async fn open_chequebook(
+        &self,
+        deposit: Deposit,
+        key: Option<SessionKey>,
+    ) -> Result<ChequebookReport> {
+        self.chequebook_report(self.chequebooks.open_for_owner(deposit, key).await?)
+    }
+
+    /// Adds to a chequebook's balance and bond, or finishes a top-up that was interrupted.
+    pub async fn top_up_chequebook(
+        &self,
+        id: ChequebookId,
+        deposit: Deposit,
+    ) -> Result<ChequebookReport> {
+        self.chequebook_report(self.chequebooks.top_up_for_owner(id, deposit).await?)
+    }
+
+    fn chequebook_report(&self, handle: Hash) -> Result<ChequebookReport> {
+        let report = chequebook::status::local_report(&self.cx, handle)?;
+        Ok(report.ok_or(ChainError::NotARegistry(self.registry().address()))?)
+    }
+
+    /// Asks to close a chequebook, which stops its cheques. Call it again from the report's
+    /// `reclaim_at` on, and it takes back the balance and the bond. No cap stops it.
+    pub async fn close_chequebook(&self, id: ChequebookId) -> Result<ChequebookReport> {
+        chequebook::closing::close(&self.cx, &self.chequebooks, id).await
+    }
+
+    /// The agent's chequebooks that this wallet knows, after finishing interrupted deposits.
+    pub async fn chequebooks(&self) -> Result<Vec<ChequebookReport>> {
+        self.chequebooks.has_active().await?;
+        self.chequebooks.catch_up(&self.chequebooks.lock().await?).await?;
+        let mut reports = Vec::new();
+        for handle in chequebook::status::handles(&self.cx)? {
+            reports.extend(chequebook::status::local_report(&self.cx, handle)?);
+        }
+        reports.sort_by_key(|report| report.chequebook_id);
+        Ok(reports)
+    }
+
+    /// All of the signer's chequebooks, those of a lost wallet too. It reads every one on chain.
+    pub async fn chequebooks_on_chain(&self) -> Result<Vec<ChequebookReport>> {
+        let all = self.registry().finalized().await?.chequebooks().await?;
+        let own = all.iter().filter(|chain| chain.payer == self.cx.payer);
+        own.map(|chain| chequebook::status::report(&self.cx, chain)).collect()
+    }
+
+    /// Finishes interrupted deposits and closes, and closes the channels and chequebooks that it
+    /// opened by itself and that lie unused. With [`Cheapest`](crate::Method::Cheapest), paid calls
+    /// start this once an hour.
     pub async fn tidy(&self) -> Result<()> {
-        self.closer.tidy().await
+        let channels = self.closer.tidy().await;
+        channels.and(chequebook::closing::tidy(&self.cx, &self.chequebooks).await)
+    }
+
+    fn tidy_in_background(&self) {
+        let mut last = self.tidied_at.lock();
+        if self.cx.options.method != Method::Cheapest
+            || last.is_some_and(|at| at.elapsed() < TIDY_INTERVAL)
+        {
+            return;
+        }
+        *last = Some(Instant::now());
+        let agent = self.clone();
+        tokio::spawn(async move {
+            if let Err(error) = agent.tidy().await {
+                tracing::warn!("cannot tidy the wallet's deposits: {error}");
+            }
+        });
     }
 
     /// Reads a tool's price from the chain. It pays nothing, and promises nothing.
     pub async fn quote(&self, tool: ToolId) -> Result<Quote> {
-        let state = &self.cache.read(&self.cx, tool).await?.state;
-        self.purchases.quote(state, state.price).await
+        let tool = self.cache.read(&self.cx, tool).await?;
+        self.purchases.quote(&tool, tool.state.price).await
     }
 
     /// As [`quote`](Self::quote), for one function, whose price may be lower than its tool's.
     pub async fn quote_function(&self, tool: ToolId, function: &str) -> Result<Quote> {
         let tool = self.cache.read(&self.cx, tool).await?;
-        self.purchases.quote(&tool.state, tool.record.price_of(function)).await
+        self.purchases.quote(&tool, self.cx.price_of(&tool.record, function)).await
     }
 
     /// What the signer has, and what the policy leaves of today.
     pub async fn balance(&self) -> Result<Balance> {
-        let spendable = self.registry().chain().balance(self.cx.signer.account()).await?.spendable;
-        let Spending { in_channels, spent_today, left_today, .. } =
+        let (address, asset) = (self.cx.payer, self.registry().asset().cloned());
+        let spendable = self.registry().spendable(self.cx.signer.account()).await?;
+        let Spending { in_channels, mut in_chequebooks, spent_today, left_today, .. } =
             self.wallet().read(|state| self.cx.budget(state).spending())?;
-        Ok(Balance { address: self.cx.payer, spendable, in_channels, spent_today, left_today })
+        if self.cx.options.chequebook.is_some() {
+            in_chequebooks =
+                self.chequebooks().await?.pop().map_or(Amount::ZERO, |given| given.available);
+        }
+        Ok(Balance {
+            address,
+            spendable,
+            in_channels,
+            in_chequebooks,
+            spent_today,
+            left_today,
+            asset,
+        })
     }
 
     /// The signer's channels that this wallet knows, after finishing interrupted deposits.
@@ -292,7 +393,9 @@ impl fmt::Debug for Agent {
 fn may_be_stale(error: &Error) -> bool {
     match error {
         Error::Chain(ChainError::Refused(refusal)) => *refusal != ToolError::Overflow,
-        Error::Chain(ChainError::InsufficientFunds { .. })
+        Error::Chain(
+            ChainError::InsufficientFunds { .. } | ChainError::InsufficientAsset { .. },
+        )
         | Error::ApprovalNeeded { .. }
         | Error::WrongRevision { .. }
         | Error::UnknownFunction { .. }

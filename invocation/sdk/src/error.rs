@@ -3,47 +3,34 @@
 use std::{io, path::PathBuf};
 
 use toolbooth_client::Error as ChainError;
-use toolbooth_protocol::{Amount, ChannelId, Hash, Revision, ToolError, ToolId};
+use toolbooth_protocol::{Amount, ChannelId, ChequebookId, Hash, Revision, ToolError, ToolId};
 use toolbooth_transport::{Code, Error as UpstreamError};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
+/// The name of the cap on fees in a registry that has an asset.
+pub(crate) const FEE_CAP: &str = "fees-per-day";
+/// What follows an amount of the chain's own token.
+const TOKENS: &str = "tokens";
+
 /// A refusal or a failure. Its message gives the cause and, where there is one, the remedy.
 ///
-/// Parts of it may be a stranger's text: a tool's name, or what a gateway said.
+/// Parts of it may be a stranger's text: a tool's name, or what a gateway said. It cannot know
+/// a registry's asset, so it calls any money tokens: [`message_in`](Self::message_in) names that.
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message documents it and its fields")]
 pub enum Error {
-    #[error("nothing is spent until a budget is set: run `toolbooth policy set --per-day TOKENS`")]
+    #[error("{}", self.message_in(TOKENS))]
     NoBudget,
-    #[error("the price is {} tokens, above the limit of {}: {remedy}", price.tokens(), cap.tokens())]
+    #[error("{}", self.message_in(TOKENS))]
     PriceTooHigh { price: Amount, cap: Amount, remedy: &'static str },
-    #[error(
-        "no channel can pay this function's own price, and a direct payment is the tool's full {} \
-         tokens, above the limit of {}: raise that limit, or open a channel",
-        price.tokens(),
-        cap.tokens()
-    )]
+    #[error("{}", self.message_in(TOKENS))]
     DirectPriceTooHigh { price: Amount, cap: Amount },
-    #[error(
-        "this needs {} tokens, any chain fee included, and {} are left of today's cap{}: wait for \
-         midnight UTC, or run `toolbooth policy set --{cap} TOKENS`",
-        needed.tokens(),
-        left.tokens(),
-        deposits(*in_channels)
-    )]
+    #[error("{}", self.message_in(TOKENS))]
     OverBudget { cap: &'static str, needed: Amount, left: Amount, in_channels: Amount },
     /// As `OverBudget`, whose name it shares, where deposits on other chains count against the cap.
-    #[error(
-        "this needs {} tokens, any chain fee included, and {} are left of today's cap{}, which also \
-         counts deposits on other chains:\n  {}\notherwise wait for midnight UTC, or run \
-         `toolbooth policy set --per-day TOKENS`",
-        needed.tokens(),
-        left.tokens(),
-        deposits(*in_channels),
-        elsewhere.join("\n  ")
-    )]
+    #[error("{}", self.message_in(TOKENS))]
     #[strum(serialize = "OverBudget")]
     #[non_exhaustive]
     DepositsElsewhere { needed: Amount, left: Amount, in_channels: Amount, elsewhere: Vec<String> },
@@ -91,11 +78,7 @@ pub enum Error {
     NoGateway(ToolId),
     #[error("the gateway cannot be used, and took no payment: {0}")]
     GatewayUnreachable(String),
-    #[error(
-        "the gateway asks for other terms than the {} tokens on chain, so it was not paid: if the \
-         price has just changed, try again",
-        .0.tokens()
-    )]
+    #[error("{}", self.message_in(TOKENS))]
     WrongTerms(Amount),
     #[error("the gateway says: {detail}")]
     Gateway { code: Code, detail: String },
@@ -124,9 +107,74 @@ pub enum Error {
     Chain(ChainError),
     #[error(transparent)]
     Upstream(UpstreamError),
+    #[error(
+        "this wallet pays from chequebook {0} already: add to it with `toolbooth chequebook top-up`"
+    )]
+    ChequebookExists(ChequebookId),
+    #[error("this signer has no chequebook {0}: see `toolbooth chequebook show --all`")]
+    UnknownChequebook(ChequebookId),
+    #[error(
+        "chequebook {id} cannot pay for this call, and this agent has no other way to: {reason}"
+    )]
+    #[non_exhaustive]
+    CannotPayByCheque { id: ChequebookId, reason: String },
 }
 
 impl Error {
+    /// Its message, for a registry whose [currency](toolbooth_client::Registry::currency) is this.
+    pub fn message_in(&self, currency: &str) -> String {
+        let placeholder = currency.to_uppercase();
+        let over_budget = |cap, needed: &Amount, left: &Amount, deposits: &Amount| {
+            let (needed, left) = (needed.tokens(), left.tokens());
+            let needed = match (cap, currency) {
+                (FEE_CAP, _) => format!("{needed} tokens in chain fees"),
+                (_, TOKENS) => format!("{needed} tokens, any chain fee included"),
+                _ => format!("{needed} {currency}"),
+            };
+            let freed = format!(
+                " (`toolbooth channel close` or `chequebook close` would free {} more)",
+                deposits.tokens()
+            );
+            let freed = if deposits.is_zero() { "" } else { &freed };
+            format!("this needs {needed}, and {left} are left of today's cap{freed}")
+        };
+        match self {
+            Self::NoBudget => {
+                format!(
+                    "nothing is spent until a budget is set: run `toolbooth policy set --per-day {placeholder}`"
+                )
+            }
+            Self::PriceTooHigh { price, cap, remedy } => {
+                let (price, cap, remedy) =
+                    (price.tokens(), cap.tokens(), remedy.replace("TOKENS", &placeholder));
+                format!("the price is {price} {currency}, above the limit of {cap}: {remedy}")
+            }
+            Self::DirectPriceTooHigh { price, cap } => format!(
+                "no deposit can pay this function's own price, and a direct payment is the tool's \
+                 full {} {currency}, above the limit of {}: raise that limit, or open a channel",
+                price.tokens(),
+                cap.tokens()
+            ),
+            Self::OverBudget { cap, needed, left, in_channels } => format!(
+                "{}: wait for midnight UTC, or run `toolbooth policy set --{cap} {}`",
+                over_budget(cap, needed, left, in_channels),
+                if *cap == FEE_CAP { "TOKENS" } else { &placeholder }
+            ),
+            Self::DepositsElsewhere { needed, left, in_channels, elsewhere } => format!(
+                "{}, which also counts deposits on other chains:\n  {}\notherwise wait for midnight \
+                 UTC, or run `toolbooth policy set --per-day {placeholder}`",
+                over_budget("per-day", needed, left, in_channels),
+                elsewhere.join("\n  ")
+            ),
+            Self::WrongTerms(price) => format!(
+                "the gateway asks for other terms than the {} {currency} on chain, so it was not \
+                 paid: if the price has just changed, try again",
+                price.tokens()
+            ),
+            other => other.to_string(),
+        }
+    }
+
     /// The error's name, such as `OverBudget`. The chain's and a gateway's keep their own.
     pub fn name(&self) -> &'static str {
         match self {
@@ -232,11 +280,4 @@ impl From<UpstreamError> for Error {
             other => Self::Upstream(other),
         }
     }
-}
-
-fn deposits(in_channels: Amount) -> String {
-    if in_channels.is_zero() {
-        return String::new();
-    }
-    format!(" (`toolbooth channel close` would free {} more)", in_channels.tokens())
 }

@@ -18,7 +18,7 @@ pub use agent::{
     call::Answer,
     options::{CallOptions, Method, Options},
     payer::direct::Prepaid,
-    reports::{Balance, ChannelReport, Quote},
+    reports::{Balance, ChannelReport, ChequebookReport, Quote},
 };
 pub use bridge::Bridge;
 pub use error::Error;
@@ -31,7 +31,7 @@ pub use market::{Found, Indexer, Market, MarketError, Query};
 pub use policy::{
     approver::{Approver, Question},
     budget::Spending,
-    limits::{Autonomy, Category, Policy, ToolSecurity},
+    limits::{Autonomy, Caps, Category, Policy, ToolSecurity},
     outlay::Outlay,
     pin::{Approval, Grant},
 };
@@ -41,7 +41,7 @@ pub use tool::{
     ToolResultMessage, ToolSpec, sanitize_tool_name, sanitize_tool_name_lenient,
 };
 pub use toolbooth_client::Signer;
-pub use toolbooth_protocol::{Amount, ToolId};
+pub use toolbooth_protocol::{Amount, ChequebookId, Deposit, ToolId};
 pub use toolbooth_transport::{Native, Output};
 pub use toolset::{Capability, InstalledToolset, ToolsetError, ToolsetFile};
 pub use wallet::{Wallet, channel::Stage, receipt::Receipt};

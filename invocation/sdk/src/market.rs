@@ -22,7 +22,7 @@ pub use self::{
     search::{Found, Query},
 };
 use crate::{
-    Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt,
+    Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt, ToolFailure,
     policy::pin::is_same_or_cheaper,
 };
 
@@ -77,7 +77,7 @@ impl Market {
     ) -> Result<Answer> {
         // Left to itself, the agent would go by a record that is some seconds old.
         let record = self.describe(tool).await?;
-        if !record.price_of(function).is_zero() {
+        if !record.price_of(function).round_down(self.agent.registry().unit()).is_zero() {
             self.require(Capability::SignPayment)?;
         }
         // The tool can change again before the call is made.
@@ -123,6 +123,18 @@ impl Market {
 
     pub(crate) fn chain(&self) -> &Chain {
         self.agent.registry().chain()
+    }
+
+    fn currency(&self) -> &str {
+        self.agent.registry().currency()
+    }
+
+    /// What a model is told of `error`, with amounts in the registry's currency.
+    fn failure(&self, error: MarketError) -> ToolFailure {
+        match error {
+            MarketError::Agent(error) => ToolFailure::in_currency(error, self.currency()),
+            other => other.into(),
+        }
     }
 
     fn grants(&self, capability: Capability) -> bool {

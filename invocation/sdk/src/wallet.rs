@@ -1,6 +1,8 @@
-//! What a data folder remembers: policy, spending, channels and payments.
+//! What a data folder remembers: policy, spending, channels, chequebooks and payments.
 
+pub(crate) mod account;
 pub(crate) mod channel;
+pub(crate) mod chequebook;
 pub(crate) mod direct;
 mod journal;
 mod locks;
@@ -16,10 +18,11 @@ use std::{
 };
 
 use toolbooth_files::create_private_dir;
-use toolbooth_protocol::{Amount, Hash, ToolDefinition, ToolId};
+use toolbooth_protocol::{Address, Amount, Hash, ToolDefinition, ToolId};
 
 use self::{
     channel::Change,
+    chequebook::ChequebookChange,
     direct::DirectPayment,
     journal::Journal,
     locks::Locks,
@@ -41,6 +44,7 @@ pub struct Wallet(Arc<Files>);
 
 struct Files {
     journal: Journal,
+    folder: Hash,
     locks: Locks,
     /// The folder of [payment files](payment_file).
     payments: PathBuf,
@@ -51,8 +55,10 @@ impl Wallet {
     pub fn open(data_dir: &Path) -> Result<Self> {
         let folder = data_dir.join("wallet");
         create_private_dir(&folder)?;
+        let journal = Journal::open(&folder)?;
         let wallet = Self(Arc::new(Files {
-            journal: Journal::open(&folder)?,
+            folder: journal.folder()?,
+            journal,
             locks: Locks::open(&folder)?,
             payments: data_dir.join("payments"),
         }));
@@ -97,6 +103,11 @@ impl Wallet {
     /// Pins a tool to `record`, which must come from the chain. If its earlier pin covers that
     /// record, the wider grant holds.
     pub async fn approve(&self, record: &ToolDefinition, grant: Grant) -> Result<()> {
+        self.pin(record, grant)?;
+        self.sync().await
+    }
+
+    pub(crate) fn pin(&self, record: &ToolDefinition, grant: Grant) -> Result<()> {
         let mut pin = Pin::new(record, grant);
         self.update(|state, entries| {
             let earlier = state.pins.get(&record.tool_id);
@@ -108,8 +119,7 @@ impl Wallet {
             }
             entries.push(Entry::Pinned(pin));
             Ok(())
-        })?;
-        self.sync().await
+        })
     }
 
     /// A line for each way in which `record` differs from the one that its tool is pinned to.
@@ -135,19 +145,29 @@ impl Wallet {
 
     /// What counts against the stored policy's caps today.
     pub fn spending(&self) -> Result<Spending> {
-        self.read(|state| state.budget(state.policy.clone()).spending())
+        self.spending_in(None)
+    }
+
+    /// The same for the registries that are priced in `asset`.
+    pub fn spending_in(&self, asset: Option<Address>) -> Result<Spending> {
+        self.read(|state| state.budget(&state.policy, asset).spending())
     }
 
     /// Stops counting the deposits on the chain `genesis` against the daily cap, for when that chain
-    /// is gone. Returns their sum. Their keys are kept, and a channel that is used counts again.
+    /// is gone. Returns their sum, whatever currency each is in. Their keys are kept, and one that is
+    /// used counts again.
     pub async fn write_off(&self, genesis: Hash) -> Result<Amount> {
         let sum = self.update(|state, entries| {
-            let mut channels =
-                state.channels.values().filter(|local| local.purpose.genesis == genesis);
-            channels.try_fold(Amount::ZERO, |sum, local| {
+            let mut sum = Amount::ZERO;
+            for local in state.channels.values().filter(|it| it.purpose.genesis == genesis) {
                 entries.push(Entry::Channel(local.key, Change::WrittenOff));
-                Ok(sum.checked_add(local.unspent())?)
-            })
+                sum = sum.checked_add(local.unspent())?;
+            }
+            for local in state.chequebooks.values().filter(|it| it.registry.genesis == genesis) {
+                entries.push(Entry::Chequebook(local.handle, ChequebookChange::WrittenOff));
+                sum = sum.checked_add(local.unspent())?;
+            }
+            Ok(sum)
         })?;
         self.sync().await?;
         Ok(sum)
@@ -199,6 +219,11 @@ impl Wallet {
 
     pub(crate) async fn sync(&self) -> Result<()> {
         Ok(self.0.journal.sync().await?)
+    }
+
+    /// What tells this folder from a copy of it, or from itself in another place.
+    pub(crate) fn folder(&self) -> Hash {
+        self.0.folder
     }
 
     pub(crate) fn locks(&self) -> &Locks {

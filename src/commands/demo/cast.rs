@@ -64,6 +64,12 @@ impl Cast {
         Ok(tools)
     }
 
+    /// A gateway would wait until more is owed.
+    pub(super) async fn claim_cheques(&self) -> Result<()> {
+        self.folder.claim_cheques(self.agent.registry(), &self.folder.operator()?).await?;
+        Ok(())
+    }
+
     pub(super) async fn balances(&self) -> Result<Vec<Amount>> {
         let chain = self.agent.registry().chain();
         let balances = try_join_all(self.parties.map(|(_, account)| chain.balance(account)));

@@ -76,7 +76,7 @@ pub(super) enum Key {
         /// A tool that it may call; repeat it for more [default: all]
         #[arg(long = "tool", value_name = "TOOL")]
         tools: Vec<ToolName>,
-        /// The highest price of a call, in tokens
+        /// The highest price of a call
         #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
         max_price: Option<Amount>,
         /// How long it works, such as 30d [default: until revoked]

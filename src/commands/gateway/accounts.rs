@@ -5,9 +5,10 @@ use std::{collections::HashMap, time::UNIX_EPOCH};
 use anyhow::Result;
 use serde_json::json;
 use toolbooth_gateway::{Filter, Folder, LogLine, Period, StatementLine};
+use toolbooth_protocol::Amount;
 
 use super::approved;
-use crate::{failure::failure, output, session::Session, tool_name::ToolName};
+use crate::{currency, failure::failure, output, session::Session, tool_name::ToolName};
 
 const LOG_COLUMNS: [&str; 8] =
     ["time", "tool", "tool_id", "function", "payer", "outcome", "charge", "duration_ms"];
@@ -33,7 +34,7 @@ pub(super) struct Selection {
     /// Only this tool: its id, or its name while it is approved
     #[arg(long)]
     tool: Option<ToolName>,
-    /// Print CSV, with amounts in tokens
+    /// Print CSV, with amounts as plain numbers
     #[arg(long)]
     csv: bool,
 }
@@ -66,7 +67,7 @@ pub(super) async fn log(session: &Session, folder: &Folder, selection: &Selectio
             return output::json_line(&value);
         }
         let LogLine { time, tool_id, function, payer, outcome, charge, duration_ms, .. } = line;
-        let (id, charge, took) = (tool_id.to_string(), charge.tokens(), duration_ms.to_string());
+        let (id, took) = (tool_id.to_string(), duration_ms.to_string());
         let (function, payer) = (output::optional(function), output::optional(payer));
         if selection.csv {
             return output::csv_line([
@@ -76,13 +77,13 @@ pub(super) async fn log(session: &Session, folder: &Folder, selection: &Selectio
                 function,
                 payer,
                 outcome,
-                charge,
+                charge.tokens(),
                 took,
             ]);
         }
         let [function, payer] =
             [function, payer].map(|it| if it.is_empty() { "-".into() } else { it });
-        let name = name.unwrap_or(&id);
+        let (name, charge) = (name.unwrap_or(&id), currency::amount(charge));
         output::text_line(&format!(
             "{time}  {name}  {function}  {payer}  {outcome}  {charge}  {took} ms"
         ));
@@ -107,7 +108,11 @@ pub(super) async fn statement(
     }
     if selection.csv {
         output::csv_line(STATEMENT_COLUMNS);
-        statement.periods.iter().map(row).for_each(output::csv_line);
+        statement
+            .periods
+            .iter()
+            .map(|line| row(line, Amount::tokens, Amount::tokens))
+            .for_each(output::csv_line);
         return Ok(());
     }
 
@@ -125,14 +130,20 @@ pub(super) async fn statement(
     ];
     session.out.list(&[&statement.periods[..], &statement.totals].concat(), header, |line| {
         let [period, name, id, served, charged, direct, claimed, commission, fees, lost, owed] =
-            row(line);
+            row(line, currency::amount, currency::native);
         let tool = if name.is_empty() { id } else { name };
         [period, tool, served, charged, direct, claimed, commission, fees, lost, owed]
     });
     for (tool, amount) in &statement.unmatched {
-        let amount = amount.tokens();
+        let amount = currency::money(*amount);
         session.out.say(format!(
-            "The chain has also paid {amount} tokens to {tool}, for no call that was served here."
+            "The chain has also paid {amount} to {tool}, for no call that was served here."
+        ));
+    }
+    for (tool, amount) in &statement.small_debts {
+        let amount = currency::money(*amount);
+        session.out.say(format!(
+            "Of what {tool} is owed, {amount} is in debts too small to claim. Each is lost if its chequebook closes first."
         ));
     }
     if statement.totals.is_empty() {
@@ -141,10 +152,14 @@ pub(super) async fn statement(
     Ok(())
 }
 
-fn row(line: &StatementLine) -> [String; 11] {
-    let amounts =
-        [line.charged, line.direct, line.claimed, line.commission, line.fees, line.lost, line.owed];
-    let [charged, direct, claimed, commission, fees, lost, owed] = amounts.map(|it| it.tokens());
+fn row(
+    line: &StatementLine,
+    money: fn(Amount) -> String,
+    fee: fn(Amount) -> String,
+) -> [String; 11] {
+    let amounts = [line.charged, line.direct, line.claimed, line.commission, line.lost, line.owed];
+    let ([charged, direct, claimed, commission, lost, owed], fees) =
+        (amounts.map(money), fee(line.fees));
     let (period, name) = (line.period.clone(), output::optional(line.name.as_ref()));
     let (id, served) = (line.tool_id.to_string(), line.served.to_string());
     [period, name, id, served, charged, direct, claimed, commission, fees, lost, owed]

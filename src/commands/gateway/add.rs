@@ -32,7 +32,7 @@ pub(super) struct Add {
     native: Option<String>,
     #[command(flatten)]
     terms: Terms,
-    /// Give one function a lower price than the tool's, in tokens; repeat it for more
+    /// Give one function a lower price than the tool's; repeat it for more
     #[arg(long, value_name = "FUNCTION=X", value_parser = function_price)]
     function_price: Vec<(String, Amount)>,
     /// Let the upstream lower the charge for a call
@@ -98,7 +98,7 @@ impl Add {
             let preview = seller.preview(&options).await.map_err(source::advise)?;
             source::warn(&preview.warnings);
             source::warn_if_open(&preview.record).await;
-            preview::print(session.out, &preview);
+            preview::print(session.out, &preview, registry.unit());
             return Ok(());
         }
         let Added { record, warnings, .. } = seller.add(&options).await.map_err(source::advise)?;

@@ -1,4 +1,4 @@
-//! `gateway status`, `channel claim`, and the claim before a handover.
+//! `gateway status`, `channel claim`, `chequebook claim`, and the claim before a handover.
 
 use anyhow::Result;
 use serde_json::json;
@@ -7,7 +7,7 @@ use toolbooth_gateway::{Folder, Seller, ToolReport};
 use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, Tool};
 
 use crate::{
-    output,
+    currency, output,
     session::{Session, gateway_dir},
 };
 
@@ -40,9 +40,13 @@ pub(super) async fn status(session: &Session, folder: &Folder) -> Result<()> {
     for (name, amount) in totals {
         value[name] = json!(amount);
     }
-    let [served, direct, claimed, unclaimed, lost] = totals.map(|(_, amount)| amount.tokens());
-    fields.push(("Served", format!("{served} tokens, of which {direct} paid directly")));
-    fields.push(("Channels", format!("{claimed} claimed, {unclaimed} unclaimed, {lost} lost")));
+    let [served, direct, claimed, unclaimed, lost] = totals.map(|(_, amount)| amount);
+    let [direct, claimed, unclaimed, lost] =
+        [direct, claimed, unclaimed, lost].map(currency::amount);
+    fields
+        .push(("Served", format!("{}, of which {direct} paid directly", currency::money(served))));
+    fields
+        .push(("From deposits", format!("{claimed} claimed, {unclaimed} unclaimed, {lost} lost")));
     session.out.one(&value, &fields);
 
     if !session.out.json {
@@ -52,8 +56,8 @@ pub(super) async fn status(session: &Session, folder: &Folder) -> Result<()> {
                 output::optional(tool.name.as_ref()),
                 tool.tool_id.to_string(),
                 tool.calls.to_string(),
-                tool.served.tokens(),
-                tool.unclaimed.tokens(),
+                currency::amount(tool.served),
+                currency::amount(tool.unclaimed),
                 tool.problem.clone().unwrap_or("approved".into()),
             ]
         });
@@ -63,24 +67,71 @@ pub(super) async fn status(session: &Session, folder: &Folder) -> Result<()> {
 
 #[derive(clap::Args)]
 pub(crate) struct Claim {
-    /// The channels; a closing one that is named is closed even if it owes nothing [default: all that owe anything]
+    /// The channels; a closing one that is named is closed even if it owes nothing [default: all that owe anything, and all chequebooks too]
     #[arg(value_name = "CHANNEL")]
     channels: Vec<ChannelId>,
+    #[command(flatten)]
+    claimant: ClaimCheques,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ClaimCheques {
     /// Sign as the tools' owner, with --signer, and not with the gateway's operator key
     #[arg(long)]
     as_owner: bool,
 }
 
-impl Claim {
+impl ClaimCheques {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let (folder, signer) = self.open(session)?;
+        let claimed = folder.claim_cheques(&session.registry().await?, &signer).await?;
+        session.out.list(
+            &claimed,
+            ["Chequebook", "Id", "Calls", "Charged", "Claimed in all"],
+            |it| {
+                let [charged, claimed] = [it.charged, it.claimed].map(currency::amount);
+                [
+                    it.chequebook_id.to_string(),
+                    it.tool_id.to_string(),
+                    it.calls.to_string(),
+                    charged,
+                    claimed,
+                ]
+            },
+        );
+        if claimed.is_empty() {
+            session.out.say("No chequebook owes anything.");
+        }
+        Ok(())
+    }
+
+    fn open(&self, session: &Session) -> Result<(Folder, Signer)> {
         let folder = Folder::open(gateway_dir(&session.settings.data_dir))?;
         let signer = if self.as_owner { session.signer()? } else { folder.operator()? };
-        let claimed = folder.claim(&session.registry().await?, &signer, &self.channels).await?;
+        Ok((folder, signer))
+    }
+}
+
+impl Claim {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let ((folder, signer), registry) =
+            (self.claimant.open(session)?, session.registry().await?);
+        let cheques = async {
+            match self.channels.is_empty() {
+                true => folder.claim_cheques(&registry, &signer).await,
+                false => Ok(Vec::new()),
+            }
+        };
+        let (claimed, cheques) =
+            tokio::try_join!(folder.claim(&registry, &signer, &self.channels), cheques)?;
+        if !cheques.is_empty() {
+            output::note(format!("Also claimed {} debt(s) of chequebooks.", cheques.len()));
+        }
 
         session.out.list(&claimed, ["Channel", "Id", "Calls", "Claimed in all", "Closed"], |it| {
             let closed = if it.status == ChannelStatus::Closed { "yes" } else { "no" };
             let (channel, tool) = (it.channel_id.to_string(), it.tool_id.to_string());
-            [channel, tool, it.calls.to_string(), it.claimed.tokens(), closed.into()]
+            [channel, tool, it.calls.to_string(), currency::amount(it.claimed), closed.into()]
         });
         if claimed.is_empty() {
             session.out.say("No channel owes anything.");
@@ -92,13 +143,13 @@ impl Claim {
 /// For the commands that change a tool's owner, operator or gateway.
 #[derive(clap::Args, Clone, Copy)]
 pub(crate) struct Handover {
-    /// Change the owner, operator or gateway without claiming first, and risk what channels owe
+    /// Change the owner, operator or gateway without claiming first, and risk what channels and chequebooks owe
     #[arg(long)]
     force: bool,
 }
 
 impl Handover {
-    /// Runs `change`, once nothing that the tool's channels owe is at stake.
+    /// Runs `change`, once nothing that the tool is owed is at stake.
     pub(crate) async fn run<T>(
         self,
         session: &Session,

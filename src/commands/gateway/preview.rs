@@ -4,17 +4,20 @@ use serde_json::Value;
 use toolbooth_gateway::Preview;
 use toolbooth_protocol::{Amount, Function, Split};
 
-use crate::output::{self, Output};
+use crate::{
+    currency,
+    output::{self, Output},
+};
 
-pub(super) fn print(out: Output, preview: &Preview) {
+pub(super) fn print(out: Output, preview: &Preview, unit: Amount) {
     let Preview { record, fees, storage_deposit, operator_funds, .. } = preview;
-    let Split { creator, treasury } = record.price_per_call.split();
+    let Split { creator, treasury } = record.price_per_call.split_in(unit);
     let price = match record.creator_wallet.filter(|_| record.is_paid()) {
         Some(wallet) => format!(
             "{} a call: {} to {wallet}, and {} to the treasury",
-            record.price_per_call.tokens(),
-            creator.tokens(),
-            treasury.tokens()
+            currency::amount(record.price_per_call),
+            currency::amount(creator),
+            currency::amount(treasury)
         ),
         None => "free".into(),
     };

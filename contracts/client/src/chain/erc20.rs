@@ -1,7 +1,7 @@
 //! ERC-20 tokens, be they contracts or the precompiles of `pallet-assets`.
 
 use alloy_primitives::U256;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Address, Amount, Hash, ToolError};
 
 use super::{Chain, ContractCall, DryRun, NO_JOURNAL, Receipt, Reserve};
@@ -12,7 +12,7 @@ const SYMBOL_CHARS: usize = 16;
 const NO_SYMBOL: &str = "units";
 
 /// An ERC-20 token.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Erc20 {
     /// Its contract or precompile.

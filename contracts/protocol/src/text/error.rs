@@ -53,7 +53,7 @@ impl fmt::Display for ToolError {
                 "tool {id} is not paused; if it is silent, a heartbeat revives it"
             ),
             Self::FreeTool(id) => format!("tool {id} is free: call it without paying"),
-            Self::Underpaid(price) => format!("the price is {} tokens: send at least that", price.tokens()),
+            Self::Underpaid(price) => format!("this takes {}: send at least that", price.tokens()),
             Self::NothingToWithdraw => "the signer has no credit: payouts that succeed need no withdrawal".into(),
             Self::WithdrawalRefused(to) => format!("{to} refused the money: withdraw to another address"),
             Self::PeriodTooShort => format!(

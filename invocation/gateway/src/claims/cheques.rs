@@ -218,9 +218,11 @@ impl<'a> ChequeClaimer<'a> {
             self.resting.extend(failed.into_iter().map(|key| (key, Instant::now())));
         }
         // A total that was only seen in a block, or that a fork took away, is looked at again.
-        if self.sending.is_empty() {
-            self.sent.retain(|_, (_, since)| since.elapsed() < QUOTE_LIFE);
-        }
+        let (view, is_sending) = (&self.state.chain.chequebooks, !self.sending.is_empty());
+        self.sent.retain(|key, (total, since)| {
+            view.account(*key).is_some_and(|account| account.total.claimed < *total)
+                && (is_sending || since.elapsed() < QUOTE_LIFE)
+        });
     }
 }
 

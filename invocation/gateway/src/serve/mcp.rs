@@ -102,6 +102,7 @@ impl McpServer {
                 Ok(caller) => caller,
                 Err(error) => return Ok(bad_request(&message.id, error)),
             };
+        let currency = self.handler.state.registry.currency();
         let result = match (message.method.as_str(), caller.is_modern) {
             ("tools/call", _) => {
                 return Ok(call::call(
@@ -114,9 +115,12 @@ impl McpServer {
                 .await);
             }
             ("tools/list", _) => Ok(listing::functions(self.record(tool).await?, caller.is_modern)),
-            ("server/discover", true) => Ok(listing::discovery(&self.record(tool).await?)),
+            ("server/discover", true) => {
+                Ok(listing::discovery(&self.record(tool).await?, currency))
+            }
             ("initialize", false) => {
-                let greeting = listing::greeting(&self.record(tool).await?, &message.params);
+                let greeting =
+                    listing::greeting(&self.record(tool).await?, currency, &message.params);
                 let session = Session::new(&message.params["capabilities"]).to_string();
                 let reply = Json(reply(&message.id, Ok(greeting)));
                 return Ok(([(SESSION_HEADER, session)], reply).into_response());

@@ -86,7 +86,8 @@ impl ToolCache {
         let (read_at, view) = (Instant::now(), cx.registry.finalized().await?);
         let (tool, info) = tokio::try_join!(view.tool(id), view.info())?;
         let tool = tool.ok_or(ToolError::UnknownTool(id))?;
-        let record = match cached.as_ref().filter(|old| old.state.revision == tool.state.revision) {
+        let same = cached.as_ref().filter(|old| old.state.revision == tool.state.revision);
+        let record = match same {
             Some(old) => {
                 (*old.record).clone().with_state(&tool.state, info.now, info.config.liveness_ttl)
             }
@@ -94,7 +95,8 @@ impl ToolCache {
         };
         let fresh = CachedTool {
             fingerprint: fingerprint(&record),
-            unpriced_manifest: unpriced_manifest(&record),
+            unpriced_manifest: same
+                .map_or_else(|| unpriced_manifest(&record), |old| old.unpriced_manifest),
             record: record.into(),
             state: tool.state,
             read_at,

@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Map, Value};
+use toolbooth_client::Registry;
 use toolbooth_protocol::Amount;
 use toolbooth_transport::Output;
 
@@ -14,7 +15,7 @@ use crate::{policy::outlay::Outlay, wallet::receipt::Receipt};
 pub(crate) struct Call<'a> {
     pub(crate) tool: &'a CachedTool,
     pub(crate) function: &'a str,
-    /// The function's price, which a voucher pays. A direct payment is the tool's.
+    /// The function's price, which a voucher or a cheque pays. A direct payment is the tool's.
     pub(crate) price: Amount,
     pub(crate) arguments: &'a Map<String, Value>,
     pub(crate) options: &'a CallOptions,
@@ -54,22 +55,32 @@ pub struct Answer {
     /// A direct payment that the call did not use up. It is not refunded, and pays for the tool's
     /// next call.
     pub kept: Option<Amount>,
+    #[serde(skip)]
+    kept_notice: Option<String>,
 }
 
 impl Answer {
     pub(crate) fn free(output: Output) -> Self {
-        Self { output, receipt: None, kept: None }
+        Self::with_receipt(output, None)
+    }
+
+    pub(crate) fn with_receipt(output: Output, receipt: Option<Receipt>) -> Self {
+        Self { output, receipt, kept: None, kept_notice: None }
+    }
+
+    pub(crate) fn keeping(self, amount: Amount, registry: &Registry) -> Self {
+        Self { kept: Some(amount), kept_notice: Some(kept_notice(amount, registry)), ..self }
     }
 
     /// A sentence about the payment that is [`kept`](Self::kept), if there is one.
     pub fn kept_notice(&self) -> Option<String> {
-        self.kept.map(kept_notice)
+        self.kept_notice.clone()
     }
 }
 
-pub(crate) fn kept_notice(amount: Amount) -> String {
+pub(crate) fn kept_notice(amount: Amount, registry: &Registry) -> String {
+    let amount = registry.money(amount);
     format!(
-        "The direct payment of {} tokens is kept for the next call of this tool. It is not refunded.",
-        amount.tokens()
+        "The direct payment of {amount} is kept for the next call of this tool. It is not refunded."
     )
 }

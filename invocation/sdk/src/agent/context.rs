@@ -1,18 +1,28 @@
 //! What every part of an agent works with: a registry, a signer, a wallet and the limits on it.
 
-use toolbooth_client::{Action, Registry, Signer};
-use toolbooth_protocol::{Address, ToolId};
+use std::borrow::Cow;
+
+use toolbooth_client::{
+    Action, Error as ChainError, Receipt as TransactionReceipt, Registry, Signer,
+};
+use toolbooth_protocol::{Address, Amount, Hash, ToolDefinition, ToolId};
 use toolbooth_transport::Reach;
 
-use super::options::Options;
+use super::{call::Call, options::Options};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     policy::{
         budget::{Budget, Spend},
         limits::Policy,
         outlay::Outlay,
     },
-    wallet::{Wallet, receipt::Purpose, state::State},
+    wallet::{
+        Wallet,
+        chequebook::RegistryId,
+        receipt::{Purpose, Receipt},
+        state::{Entry, State},
+        system::{random, unix_now},
+    },
 };
 
 pub(crate) struct Context {
@@ -25,34 +35,114 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// The policy in effect, with the caps for this registry's currency as its own.
     pub(crate) fn policy(&self) -> Result<Policy> {
-        self.wallet.read(|state| self.policy_in(state))
+        let mut policy = self.wallet.read(|state| self.policy_in(state).into_owned())?;
+        policy.set_caps(None, policy.caps(self.asset()));
+        Ok(policy)
     }
 
-    fn policy_in(&self, state: &State) -> Policy {
+    fn policy_in<'a>(&self, state: &'a State) -> Cow<'a, Policy> {
         let own = self.options.policy.as_ref();
-        own.map_or_else(|| state.policy.clone(), |own| own.within(&state.policy))
+        own.map_or(Cow::Borrowed(&state.policy), |own| Cow::Owned(own.within(&state.policy)))
     }
 
     pub(crate) fn budget<'a>(&self, state: &'a State) -> Budget<'a> {
-        state.budget(self.policy_in(state))
+        state.budget(&self.policy_in(state), self.asset())
+    }
+
+    pub(crate) fn asset(&self) -> Option<Address> {
+        self.registry.asset().map(|asset| asset.address)
+    }
+
+    pub(crate) fn registry_id(&self) -> RegistryId {
+        let (genesis, contract) = (self.registry.chain().genesis(), self.registry.address());
+        RegistryId { genesis, contract, asset: self.asset() }
+    }
+
+    /// What a voucher or a cheque pays for one call of `function`.
+    pub(crate) fn price_of(&self, record: &ToolDefinition, function: &str) -> Amount {
+        record.price_of(function).round_down(self.registry.unit())
+    }
+
+    /// A cost to count against the caps.
+    pub(crate) fn spend(&self, tool: Option<ToolId>, price: Amount, fee: Amount) -> Spend {
+        Spend { tool, price, fee, asset: self.asset() }
+    }
+
+    /// What `outlay` counts for. A new account's deposit stays with the tool's payee.
+    fn cost_of(&self, tool: Option<ToolId>, outlay: Outlay) -> Spend {
+        self.spend(tool, Amount(outlay.payment.0.saturating_add(outlay.new_accounts.0)), outlay.fee)
     }
 
     /// Checks a transaction against the caps.
     pub(crate) fn allow_outlay(
         &self,
         state: &State,
-        tool: ToolId,
+        tool: Option<ToolId>,
         outlay: Outlay,
     ) -> Result<Spend> {
-        let (cost, genesis) = (outlay.cost(tool), self.registry.chain().genesis());
-        let allowed = self.budget(state).allow_outlay(cost, outlay.deposit);
-        allowed.map(|()| cost).map_err(|error| state.name_deposits_elsewhere(genesis, error))
+        let (cost, deposit) =
+            (self.cost_of(tool, outlay), outlay.deposit.checked_add(outlay.chequebook)?);
+        let allowed = self.budget(state).allow_outlay(cost, deposit);
+        allowed
+            .map(|()| cost)
+            .map_err(|error| state.name_deposits_elsewhere(self.registry_id(), error))
     }
 
     /// What the chain would charge for a transaction now. It fails as the transaction would.
     pub(crate) async fn estimate(&self, action: Action<'_>) -> Result<Outlay> {
-        Ok(Outlay::of(self.registry.cost(&self.signer, action).await?))
+        Ok(Outlay::of(self.registry.cost(&self.signer, action).await?, self.asset().is_some()))
+    }
+
+    /// Whether the caps leave room for this many transactions like `next`, and the chain would take that now.
+    pub(crate) async fn can_afford(
+        &self,
+        tool: Option<ToolId>,
+        next: Action<'_>,
+        transactions: u128,
+    ) -> Result<bool> {
+        let fee = match self.estimate(next).await {
+            // The close delay is running, or a block has taken this step already.
+            Err(Error::Chain(ChainError::Refused(_))) => return Ok(false),
+            outlay => Amount(outlay?.fee.0.saturating_mul(transactions)),
+        };
+        self.wallet
+            .read(|state| self.budget(state).allow(self.spend(tool, Amount::ZERO, fee)).is_ok())
+    }
+
+    /// Counts the most that the fee can be before `send` starts, in case the wait is interrupted.
+    pub(crate) async fn send_counted(
+        &self,
+        tool: Option<ToolId>,
+        action: Action<'_>,
+        send: impl Future<Output = std::result::Result<TransactionReceipt, ChainError>>,
+    ) -> Result<TransactionReceipt> {
+        let (cost, key) = (self.cost_of(tool, self.estimate(action).await?), Hash(random()?));
+        self.wallet.record([Entry::Held { key, cost }])?;
+        let sent = send.await;
+        self.wallet.record(match &sent {
+            Ok(receipt) => Some(Entry::landed(key, Amount::ZERO, receipt)?),
+            Err(error) => Entry::failed(key, error, true),
+        })?;
+        Ok(sent?)
+    }
+
+    /// A receipt that does not say yet how the call was paid.
+    pub(crate) fn receipt(&self, call: Call<'_>, amount: Amount, memo: Hash) -> Receipt {
+        Receipt {
+            tool_id: call.tool.state.id,
+            function: call.function.into(),
+            amount,
+            fee: Amount::ZERO,
+            new_accounts: Amount::ZERO,
+            memo,
+            time: unix_now(),
+            channel: None,
+            transaction: None,
+            chequebook: None,
+            asset: self.registry.asset().cloned(),
+        }
     }
 
     /// A remote node can call itself a dev chain, so its word alone opens no private address.

@@ -15,7 +15,7 @@ use reqwest::{Client, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::Mutex;
-use toolbooth_protocol::{Amount, Revision};
+use toolbooth_protocol::{Amount, Hash, Revision, SignedCheque};
 use toolbooth_transport::{
     Code, Error as TransportError, Output, Reach, http_client,
     x402::{self, Proof, Terms},
@@ -42,6 +42,7 @@ pub(crate) struct GatewayClient {
 struct LastOffer {
     with_channels: Mutex<Option<ChannelOffer>>,
     direct_only: AtomicBool,
+    no_cheques: AtomicBool,
 }
 
 /// A gateway has offered channels, on the chain's terms.
@@ -50,6 +51,7 @@ struct ChannelOffer {
     revision: Revision,
     /// Whether it has shown that it charges a function's own price.
     has_function_prices: bool,
+    cheque_limit: Option<Amount>,
 }
 
 /// What came of a call with a payment.
@@ -58,10 +60,14 @@ pub(crate) struct Presented {
     pub(crate) result: Result<Output>,
     /// What the receipt says was charged.
     pub(crate) charge: Option<Amount>,
+    /// What a refusal says is the highest cheque that the gateway has.
+    pub(crate) highest_cheque: Option<SignedCheque>,
 }
 
 pub(crate) struct Request<'a> {
     pub(crate) id: RequestId,
+    /// The hash of the gateway's base URL.
+    pub(crate) gateway: Hash,
     client: &'a Client,
     options: &'a Options,
     url: Url,
@@ -73,8 +79,8 @@ pub(crate) struct Request<'a> {
 
 /// A gateway's reply to a call that came without payment.
 pub(crate) enum Offer {
-    /// It would serve the call, on the chain's terms.
-    Pay { channels: bool },
+    /// It would serve the call, on the chain's terms. If it takes cheques, it names its limit.
+    Pay { channels: bool, cheque_limit: Option<Amount> },
     /// It has served it.
     Free(Output),
 }
@@ -109,12 +115,14 @@ impl GatewayClient {
         let (genesis, contract) = (cx.registry.chain().genesis(), cx.registry.address());
         Ok(Request {
             id: RequestId::new(call.function, call.arguments, &body),
+            gateway: gateway_id(gateway),
             client: self.client(reach)?,
             options,
             url,
             key: call.options.api_key.as_ref().or_else(|| options.key_for(gateway)),
             body,
             terms: Terms::new(genesis, contract, tool.id, tool.revision, tool.price)
+                .in_asset(cx.asset())
                 .for_function(call.price),
             last_offer: self.offers.get(tool.id),
         })
@@ -132,6 +140,11 @@ impl Request<'_> {
         !self.last_offer.direct_only.load(Ordering::Relaxed)
     }
 
+    /// The same for cheques.
+    pub(crate) fn expects_cheques(&self) -> bool {
+        !self.last_offer.no_cheques.load(Ordering::Relaxed)
+    }
+
     /// Asks without paying, so that a refusal which needs no payment costs nothing.
     pub(crate) async fn offer(&self) -> Result<Offer> {
         let offer = self.ask().await?;
@@ -144,18 +157,22 @@ impl Request<'_> {
     pub(crate) async fn recent_offer(&self) -> Result<Offer> {
         let mut with_channels = self.last_offer.with_channels.lock().await;
         let Terms { revision, function_price, .. } = self.terms;
-        if with_channels.is_some_and(|last| {
+        if let Some(ChannelOffer { cheque_limit, .. }) = with_channels.filter(|last| {
             last.revision == revision && (last.has_function_prices || function_price.is_none())
         }) {
-            return Ok(Offer::Pay { channels: true });
+            return Ok(Offer::Pay { channels: true, cheque_limit });
         }
         self.ask().await.inspect(|offer| self.remember(offer, &mut with_channels))
     }
 
     fn remember(&self, offer: &Offer, last: &mut Option<ChannelOffer>) {
-        if let Offer::Pay { channels: true } = offer {
+        if let Offer::Pay { channels: true, cheque_limit } = *offer {
             let Terms { revision, function_price, .. } = self.terms;
-            *last = Some(ChannelOffer { revision, has_function_prices: function_price.is_some() });
+            *last = Some(ChannelOffer {
+                revision,
+                has_function_prices: function_price.is_some(),
+                cheque_limit,
+            });
         }
     }
 
@@ -171,9 +188,11 @@ impl Request<'_> {
             {
                 let demand = demand.filter(|demand| agrees(demand, &self.terms));
                 let demand = demand.ok_or(Error::WrongTerms(self.terms.price))?;
-                let channels = x402::offers_channels(&demand);
+                let (channels, cheque_limit) =
+                    (x402::offers_channels(&demand), x402::cheque_limit(&demand));
+                self.last_offer.no_cheques.store(cheque_limit.is_none(), Ordering::Relaxed);
                 self.last_offer.direct_only.store(!channels, Ordering::Relaxed);
-                Ok(Offer::Pay { channels })
+                Ok(Offer::Pay { channels, cheque_limit })
             }
             Reply { result: Err(error), .. } => Err(error),
         }
@@ -214,12 +233,19 @@ impl Request<'_> {
                 {
                     (true, Err(Error::Unanswered(reason)))
                 }
-                // The wallet signs only within a finalized deposit, so that gateway's node is behind.
-                result if code == Some(Code::DepositExhausted) => (true, result),
+                // The wallet signs only within a finalized deposit or limit, so that gateway's node is behind.
+                result if matches!(code, Some(Code::DepositExhausted | Code::ChequeLimit)) => {
+                    (true, result)
+                }
                 result => (code.is_some_and(Code::is_transient), result),
             };
             if !again || !backoff.wait().await {
-                return Presented { outcome, result, charge: reply.charge };
+                return Presented {
+                    outcome,
+                    result,
+                    charge: reply.charge,
+                    highest_cheque: reply.cheque,
+                };
             }
         }
     }
@@ -249,6 +275,10 @@ impl Request<'_> {
     }
 }
 
+pub(crate) fn gateway_id(url: &str) -> Hash {
+    Hash::keccak(url.trim_end_matches('/'))
+}
+
 /// Whether a demand has other terms only because the gateway's node has yet to see this revision.
 fn is_behind(demand: &Value, terms: &Terms) -> bool {
     let revision = demand["accepts"][0]["extra"]["revision"].as_u64();
@@ -260,7 +290,7 @@ fn agrees(demand: &Value, terms: &Terms) -> bool {
     let ours = terms.required("", false, "");
     let (ours, offers) = (&ours["accepts"][0], demand["accepts"].as_array());
     let same = |offer: &Value| {
-        ["network", "amount", "payTo"].iter().all(|key| offer[key] == ours[key])
+        ["network", "amount", "asset", "payTo"].iter().all(|key| offer[key] == ours[key])
             && (terms.function_price.is_none() || offer["extra"]["price"] == ours["extra"]["price"])
     };
     offers.is_some_and(|offers| !offers.is_empty() && offers.iter().all(same))

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use secrecy::SecretString;
-use toolbooth_protocol::{Amount, Revision, ToolDefinition};
+use toolbooth_protocol::{Address, Amount, ChequebookId, Revision, ToolDefinition};
 use url::Url;
 
 use crate::{
@@ -34,18 +34,21 @@ pub struct Options {
     /// How long it repeats a request after a lost reply, and waits for a gateway to start
     /// closing a channel: 30 seconds. A wait for finality does not count.
     pub patience: Duration,
-    /// How long a channel that it opened by itself may lie unused: 24 hours.
+    /// How long a channel or a chequebook that it opened by itself may lie unused: 24 hours.
     pub idle: Duration,
     /// Bytes in a reply: 16 MiB.
     pub reply_bytes: usize,
+    /// Someone else's chequebook, whose session key is the agent's signer. The agent then pays by
+    /// cheque alone, and needs no account on the chain.
+    pub chequebook: Option<ChequebookId>,
     api_keys: HashMap<String, SecretString>,
 }
 
-/// How an agent pays when it has no unspent payment, and no open channel covers the call.
+/// How an agent pays when it has no unspent payment, and no channel or chequebook covers the call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// Whichever way costs less in fees. It opens, tops up and closes channels by itself.
+    /// Whichever way costs less in fees. It opens, tops up and closes chequebooks and channels by itself.
     #[default]
     Cheapest,
     /// Directly.
@@ -82,14 +85,25 @@ impl Options {
             patience: Duration::from_secs(30),
             idle: Duration::from_secs(DAY),
             reply_bytes: 16 << 20,
+            chequebook: None,
             api_keys: HashMap::new(),
         }
     }
 
     /// Gives the agent full autonomy, within `per_day` for prices, fees and deposits together.
+    /// That is in the chain's token, and allows nothing in a registry that has an asset.
     pub fn budget(mut self, per_day: Amount) -> Self {
         let policy = self.policy.get_or_insert_default();
         (policy.per_day, policy.security.autonomy) = (Some(per_day), Autonomy::Full);
+        self
+    }
+
+    /// The same for registries that are priced in the ERC-20 at `asset`, where fees have a
+    /// [cap of their own](crate::Caps::fees_per_day).
+    pub fn budget_in(mut self, asset: Address, per_day: Amount) -> Self {
+        let policy = self.policy.get_or_insert_default();
+        policy.assets.entry(asset).or_default().per_day = Some(per_day);
+        policy.security.autonomy = Autonomy::Full;
         self
     }
 

@@ -32,6 +32,12 @@ enum PinStatus {
     Changed(Vec<String>),
 }
 
+impl PinStatus {
+    fn grant(&self) -> Option<Grant> {
+        if let Self::Pinned(grant) = self { Some(*grant) } else { None }
+    }
+}
+
 /// Refuses the call, or allows it, if need be after asking. Returns the policy that did.
 /// `expected` is awaited only for a question.
 pub(crate) async fn permit_call(
@@ -50,7 +56,7 @@ pub(crate) async fn permit_call(
 
     let (policy, pin_status) = (cx.policy()?, pin_status(cx, tool)?);
     let supervised = policy.security.autonomy.must_ask(function, category, price)?;
-    let grant = if let PinStatus::Pinned(grant) = pin_status { Some(grant) } else { None };
+    let grant = pin_status.grant();
     check_spawn(tool, grant)?;
     // The owner's own call may spend an earlier payment, whatever the price is now.
     if !attended {
@@ -66,7 +72,8 @@ pub(crate) async fn permit_call(
         ask(cx, call, changes, expected).await?;
     }
     if grant.is_none() && !attended {
-        cx.wallet.approve(record, Grant::Pin).await?;
+        // A payment syncs it to disk. Without one, a pin that a power cut loses has cost nothing.
+        cx.wallet.pin(record, Grant::Pin)?;
     }
     Ok(policy)
 }
@@ -102,8 +109,7 @@ pub(crate) fn could_call(
     };
 
     let has_key = |gateway| options.api_key.is_some() || cx.options.key_for(gateway).is_some();
-    let grant =
-        if let PinStatus::Pinned(grant) = pin_status(cx, tool)? { Some(grant) } else { None };
+    let grant = pin_status(cx, tool)?.grant();
     let is_served = match record.gateway.as_deref() {
         Some(gateway) => record.is_subject_allowed(None) || has_key(gateway),
         None if record.tool_type == ToolType::Native => {
@@ -120,7 +126,7 @@ pub(crate) fn could_call(
 /// Asks again if the owner was asked, and said yes to less than `outlay`.
 pub(crate) async fn permit_outlay(cx: &Context, call: Call<'_>, outlay: Outlay) -> Result<()> {
     let approved = *call.approved.lock();
-    if approved.is_some_and(|it| outlay.total() > it.outlay.total() || outlay.payment > it.price) {
+    if approved.is_some_and(|it| outlay.exceeds(&it.outlay) || outlay.payment > it.price) {
         ask(cx, call, Vec::new(), async { Ok(outlay) }).await?;
     }
     Ok(())
@@ -140,6 +146,7 @@ async fn ask(
         function: call.function.into(),
         category: category(record, call.function)?,
         price: call.price,
+        currency: cx.registry.currency().into(),
         outlay: Outlay::default(),
         arguments: call.arguments.clone(),
         changes,

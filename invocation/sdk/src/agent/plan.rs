@@ -1,10 +1,12 @@
 //! How a call is to be paid. It reads nothing and changes nothing.
 
+pub(crate) mod chequebook;
 #[cfg(test)]
 mod tests;
 
-use toolbooth_protocol::Amount;
+use toolbooth_protocol::{Amount, Deposit};
 
+use self::chequebook::ChequebookFacts;
 use crate::policy::outlay::Outlay;
 
 /// Transactions that a channel costs its payer: to open it, to ask to close it, and to delete it.
@@ -13,6 +15,8 @@ const CHANNEL_TRANSACTIONS: u128 = 3;
 const DEPOSIT_FACTOR: u128 = 10;
 /// The most calls that a first deposit covers, however cheap they are.
 const DEPOSIT_CALLS: u128 = 10_000;
+/// No exchange rate is known, so for sizing a deposit a fee counts as a cent of a dollar asset.
+const FEE_IN_ASSET: u128 = Amount::TOKEN.0 / 100;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Facts {
@@ -21,9 +25,14 @@ pub(crate) struct Facts {
     pub(crate) gateway_takes_vouchers: bool,
     /// Whether an open channel covers the price.
     pub(crate) covered: bool,
+    pub(crate) gateway_takes_cheques: bool,
+    /// Whether a chequebook covers the price, within the gateway's limit.
+    pub(crate) covered_by_cheque: bool,
     /// Whether the agent's settings and the chain allow a deposit.
     pub(crate) may_deposit: bool,
-    /// These take requests to the node, and so are gathered only for [`Step::Estimate`].
+    /// These take requests to the node, and so are gathered only for [`Step::EstimateChequebook`].
+    pub(crate) chequebook: Option<ChequebookFacts>,
+    /// Likewise, for [`Step::Estimate`].
     pub(crate) deposit: Option<DepositFacts>,
 }
 
@@ -31,7 +40,11 @@ pub(crate) struct Facts {
 pub(crate) enum Step {
     KeptPayment,
     Voucher,
-    /// Learn what a deposit would cost, and ask again.
+    Cheque,
+    /// Learn what opening or topping up a chequebook would cost, and ask again.
+    EstimateChequebook,
+    Chequebook(Deposit, Outlay),
+    /// The same for a channel.
     Estimate,
     Deposit(Outlay),
     Direct,
@@ -65,16 +78,44 @@ pub(crate) fn next(facts: Facts) -> Step {
         Facts { kept_payment: true, .. } => Step::KeptPayment,
         Facts { gateway_takes_vouchers: false, .. } => Step::Direct,
         Facts { covered: true, .. } => Step::Voucher,
+        Facts { gateway_takes_cheques: true, covered_by_cheque: true, .. } => Step::Cheque,
         Facts { may_deposit: false, .. } => Step::Direct,
-        Facts { deposit: None, .. } => Step::Estimate,
-        Facts { deposit: Some(facts), .. } => deposit(facts).map_or(Step::Direct, Step::Deposit),
+        Facts { gateway_takes_cheques: true, chequebook: None, .. } => Step::EstimateChequebook,
+        Facts { chequebook, deposit: channel, .. } => {
+            match (chequebook.and_then(chequebook::deposit), channel) {
+                (Some((deposit, outlay)), _) => Step::Chequebook(deposit, outlay),
+                (None, None) => Step::Estimate,
+                (None, Some(facts)) => deposit(facts).map_or(Step::Direct, Step::Deposit),
+            }
+        }
     }
 }
 
-/// The deposit that is worth making, with its costs.
-fn deposit(facts: DepositFacts) -> Option<Outlay> {
+/// What a transaction's fee counts as in the registry's currency, and what the account and the
+/// budget leave for a deposit beside that transaction.
+fn fee_and_room(transaction: Outlay, left_today: Amount, spendable: Amount) -> (u128, u128) {
+    if transaction.in_asset {
+        return (FEE_IN_ASSET, left_today.min(spendable).0);
+    }
+    let (fee, spendable) =
+        (transaction.rounded().fee.0, spendable.0.saturating_sub(transaction.storage_deposit.0));
+    (fee, left_today.0.min(spendable).saturating_sub(fee))
+}
+
+/// The most that may be deposited beside `transaction`, if the owner was asked.
+fn allowed(allowance: Option<Outlay>, transaction: Outlay) -> u128 {
+    allowance.map_or(u128::MAX, |allowed| {
+        let deposits = allowed.deposit.0.saturating_add(allowed.chequebook.0);
+        let fits = !transaction.in_asset || transaction.costs() <= allowed.costs();
+        if fits { deposits.min(allowed.total().0.saturating_sub(transaction.total().0)) } else { 0 }
+    })
+}
+
+/// The deposit into a channel that is worth making, with its costs.
+pub(crate) fn deposit(facts: DepositFacts) -> Option<Outlay> {
     let DepositFacts { full_price, deposited, transaction, allowance, .. } = facts;
-    let (price, fee) = (facts.price.0, transaction.rounded().fee.0);
+    let (price, (fee, room)) =
+        (facts.price.0, fee_and_room(transaction, facts.left_today, facts.spendable));
     let waiting = facts.waiting as u128;
     let in_demand = waiting + u128::from(facts.paid_today) >= CHANNEL_TRANSACTIONS;
     // A direct payment saves the channel's other transactions, but pays the tool's full price.
@@ -87,14 +128,10 @@ fn deposit(facts: DepositFacts) -> Option<Outlay> {
     // All of these count calls. A top-up doubles the deposit.
     let first = (fee.saturating_mul(DEPOSIT_FACTOR) / price).clamp(DEPOSIT_FACTOR, DEPOSIT_CALLS);
     let wanted = first.max(deposited.unwrap_or_default().0 / price);
-    let spendable = facts.spendable.0.saturating_sub(transaction.storage_deposit.0);
-    let room = facts.left_today.0.min(spendable).saturating_sub(fee) / price;
+    let room = room / price;
     // Half is left for other tools, unless half is hardly worth the fee.
     let share = (room / 2).max(fee.saturating_mul(2) / price).max(CHANNEL_TRANSACTIONS);
-    let allowed = allowance.map_or(u128::MAX, |allowed| {
-        allowed.deposit.0.min(allowed.total().0.saturating_sub(transaction.total().0))
-    });
-    let most = room.min(facts.left_for_tool.0.min(allowed) / price);
+    let most = room.min(facts.left_for_tool.0.min(allowed(allowance, transaction)) / price);
     let least = match deposited {
         Some(_) => 1,
         None => full_price.0.div_ceil(price).max(CHANNEL_TRANSACTIONS),

@@ -25,7 +25,11 @@ pub(super) fn reply(result: ToolResult) -> CallToolResult {
     if let Some(receipt) = &result.receipt {
         add_notice(
             &mut reply,
-            format!("Toolbooth paid {} tokens for this call.", receipt.amount.tokens()),
+            format!(
+                "Toolbooth paid {} {} for this call.",
+                receipt.amount.tokens(),
+                receipt.currency()
+            ),
         );
     }
     reply.meta =

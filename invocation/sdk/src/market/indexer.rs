@@ -3,7 +3,7 @@
 use std::{error::Error, iter, time::Duration};
 
 use reqwest::Client;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use toolbooth_transport::{
     Error as TransportError, Reach, http_client, import::http_url, read_body,
@@ -52,8 +52,22 @@ impl Indexer {
     /// Asks `GET /v1/tools` with these query parameters. Nothing in the answer is checked.
     #[doc(hidden)]
     pub async fn page(&self, parameters: &[(&str, String)]) -> Result<Page, MarketError> {
+        self.get(self.tools.clone(), parameters).await
+    }
+
+    /// Asks `GET /v1/status`. Nothing in the answer is checked.
+    #[doc(hidden)]
+    pub async fn status(&self) -> Result<Value, MarketError> {
+        self.get(self.tools.join("status").expect("it is a relative path"), &[]).await
+    }
+
+    async fn get<T: DeserializeOwned>(
+        &self,
+        url: Url,
+        parameters: &[(&str, String)],
+    ) -> Result<T, MarketError> {
         let failed = |reason| unreachable(&self.tools, reason);
-        let sent = self.client.get(self.tools.clone()).query(parameters).send().await;
+        let sent = self.client.get(url).query(parameters).send().await;
         let response = sent.map_err(root_cause).map_err(failed)?;
         let status = response.status();
         let body = read_body(response, REPLY_BYTES).await.map_err(|error| match error {

@@ -55,7 +55,7 @@ impl RegistryFunction {
     fn new(market: &Market, record: &Arc<ToolDefinition>, function: &Function) -> Self {
         let spec = ToolSpec {
             name: name(record.tool_id, function.name()),
-            description: shown::offer(record, function),
+            description: shown::offer(record, function, market.currency()),
             parameters: shown::schema(function),
             category: Category::of(function),
         };
@@ -89,7 +89,9 @@ impl Tool for RegistryFunction {
     ) -> std::result::Result<ToolResult, ToolFailure> {
         let mut options = extensions.get::<CallOptions>().cloned().unwrap_or_default();
         options.record = Some(self.record.clone());
-        Ok(self.market.call(self.record.tool_id, &self.function, arguments, options).await?.into())
+        let answer =
+            self.market.call(self.record.tool_id, &self.function, arguments, options).await;
+        answer.map(Into::into).map_err(|error| self.market.failure(error))
     }
 
     fn category(&self) -> Category {

@@ -130,9 +130,12 @@ impl Tool for RegistryTool {
     }
 
     fn parameters_schema(&self) -> Value {
-        let text = |description| json!({ "type": "string", "description": description });
+        let text = |description: &str| json!({ "type": "string", "description": description });
         let tool = text("The tool_id that search gave");
-        let max_price = text("The most to pay for one call, in tokens, such as 0.25");
+        let max_price = text(&format!(
+            "The most to pay for one call, in {}, such as 0.25",
+            self.market.currency()
+        ));
         let (properties, required): (_, &[&str]) = match self.kind {
             Kind::Search => {
                 let query = text("What you need, in plain words");
@@ -158,12 +161,15 @@ impl Tool for RegistryTool {
     }
 
     async fn execute(&self, arguments: Value, extensions: &Extensions) -> Result<ToolResult> {
-        let answer = match self.kind {
+        let mut answer = match self.kind {
             Kind::Call => return self.call(from_value(arguments)?, extensions).await,
             Kind::Search => self.search(from_value(arguments)?, extensions).await?,
             Kind::Describe => self.describe(from_value(arguments)?).await?,
             Kind::Balance => self.balance().await?,
         };
+        if let Some(asset) = self.market.agent.registry().asset() {
+            answer["currency"] = asset.symbol.as_str().into();
+        }
         Ok(Output::from_json(answer).into())
     }
 
@@ -225,9 +231,9 @@ impl RegistryTool {
             {
                 let remedy = "the price has risen since you were shown it: describe the tool \
                               again, and call it only if it is worth the new price";
-                Err(Error::PriceTooHigh { price, cap, remedy }.into())
+                Err(self.market.failure(Error::PriceTooHigh { price, cap, remedy }.into()))
             }
-            answer => Ok(answer?.into()),
+            answer => answer.map(Into::into).map_err(|error| self.market.failure(error)),
         }
     }
 
@@ -242,6 +248,7 @@ impl RegistryTool {
         answer["in_tokens"] = json!({
             "spendable": balance.spendable.tokens(),
             "in_channels": balance.in_channels.tokens(),
+            "in_chequebooks": balance.in_chequebooks.tokens(),
             "spent_today": balance.spent_today.tokens(),
             "left_today": balance.left_today.map(Amount::tokens),
         });

@@ -41,6 +41,8 @@ pub struct Question {
     pub category: Category,
     /// The price on chain: the function's, or the tool's if the call is paid directly.
     pub price: Amount,
+    /// What the price is in: an asset's symbol, or `tokens`.
+    pub currency: String,
     /// All that leaves the account if the answer is yes. More than that needs another question.
     pub outlay: Outlay,
     /// The call's arguments.
@@ -59,6 +61,7 @@ impl Question {
             function: name.into(),
             category,
             price: Amount::ZERO,
+            currency: "tokens".into(),
             outlay: Outlay::default(),
             arguments,
             changes: Vec::new(),
@@ -97,7 +100,10 @@ impl fmt::Display for Question {
         }
         match self.price.is_zero() {
             true => write!(f, "?")?,
-            false => write!(f, " for {} tokens?\n{}", self.price.tokens(), self.outlay)?,
+            false => {
+                let (price, outlay) = (self.price.tokens(), self.outlay.describe(&self.currency));
+                write!(f, " for {price} {}?\n{outlay}", self.currency)?;
+            }
         }
         let arguments = serde_json::to_string(&self.arguments).map_err(|_| fmt::Error)?;
         write!(f, "\nArguments: {}", excerpt(&arguments, ARGUMENT_CHARS))?;

@@ -1,21 +1,22 @@
 //! A day's spending, and what the caps leave of it.
 //!
-//! A token counts once: as a deposit while it is unspent in a channel, and as a price from the
-//! moment that a voucher or a transaction is about to be signed for it.
+//! A token counts once: as a deposit while it is unspent in a channel or a chequebook, and as a
+//! price from the moment that a voucher, a cheque or a transaction is about to be signed for it.
+//! Each asset is counted apart. There the fees are too, since no exchange rate is known.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Amount, Hash, ToolId};
+use toolbooth_protocol::{Address, Amount, Hash, ToolId};
 
-use super::limits::Policy;
-use crate::error::{Error, Result};
+use super::limits::Caps;
+use crate::error::{Error, FEE_CAP, Result};
 
 /// What has been counted against the caps today.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Spending {
-    /// Prices and fees together.
+    /// Prices and fees together. In an asset, prices alone.
     pub spent_today: Amount,
     /// Direct payments, signed ceilings and payees' existential deposits, for each tool.
     pub tools: BTreeMap<ToolId, Amount>,
@@ -23,6 +24,8 @@ pub struct Spending {
     pub fees: Amount,
     /// Deposits that no voucher covers yet, whenever they were made.
     pub in_channels: Amount,
+    /// Bonds, and balances that no cheque covers yet, likewise.
+    pub in_chequebooks: Amount,
     /// What the daily cap leaves for new payments and deposits.
     pub left_today: Option<Amount>,
 }
@@ -30,10 +33,16 @@ pub struct Spending {
 /// What a transaction is expected to cost.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Spend {
-    pub(crate) tool: ToolId,
+    /// A chequebook's transaction is for none.
+    pub(crate) tool: Option<ToolId>,
     pub(crate) price: Amount,
     pub(crate) fee: Amount,
+    /// What the price is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) asset: Option<Address>,
 }
+
+pub(crate) static NO_SPENDING: DailySpending = DailySpending::new(0);
 
 /// One UTC day's counts. [`Budget`] checks each sum before it is added here.
 #[derive(Default, Serialize, Deserialize)]
@@ -48,27 +57,37 @@ pub(crate) struct DailySpending {
 }
 
 impl DailySpending {
-    pub(crate) fn new(number: u64) -> Self {
-        Self { number, ..Self::default() }
+    pub(crate) const fn new(number: u64) -> Self {
+        Self {
+            number,
+            prices: BTreeMap::new(),
+            direct_payments: BTreeMap::new(),
+            fees: Amount::ZERO,
+            holds: BTreeMap::new(),
+        }
     }
 
-    pub(crate) fn count(&mut self, Spend { tool, price, fee }: Spend) {
-        let paid = self.prices.entry(tool).or_default();
-        paid.0 = paid.0.saturating_add(price.0);
+    pub(crate) fn count(&mut self, Spend { tool, price, fee, .. }: Spend) {
+        if let Some(paid) = tool.map(|tool| self.prices.entry(tool).or_default()) {
+            paid.0 = paid.0.saturating_add(price.0);
+        }
         self.fees.0 = self.fees.0.saturating_add(fee.0);
     }
 
     pub(crate) fn hold(&mut self, key: Hash, cost: Spend) {
         self.count(cost);
         self.holds.insert(key, cost);
-        *self.direct_payments.entry(cost.tool).or_default() += u32::from(!cost.price.is_zero());
+        if let Some(tool) = cost.tool {
+            *self.direct_payments.entry(tool).or_default() += u32::from(!cost.price.is_zero());
+        }
     }
 
     /// Replaces a hold by what happened. Where that is not known, the estimate stands.
     pub(crate) fn book(&mut self, key: Hash, price: Option<Amount>, fee: Option<Amount>) {
         let Some(held) = self.holds.remove(&key) else { return };
-        let prices = self.prices.entry(held.tool).or_default();
-        for (sum, held, real) in [(prices, held.price, price), (&mut self.fees, held.fee, fee)] {
+        let prices =
+            held.tool.map(|tool| (self.prices.entry(tool).or_default(), held.price, price));
+        for (sum, held, real) in prices.into_iter().chain([(&mut self.fees, held.fee, fee)]) {
             sum.0 = sum.0.saturating_sub(held.0).saturating_add(real.unwrap_or(held).0);
         }
     }
@@ -76,54 +95,68 @@ impl DailySpending {
     pub(crate) fn direct_payments(&self, tool: ToolId) -> u32 {
         self.direct_payments.get(&tool).copied().unwrap_or(0)
     }
-
-    fn spent(&self) -> Amount {
-        Amount(self.prices.values().fold(self.fees.0, |sum, paid| sum.saturating_add(paid.0)))
-    }
 }
 
-/// A policy's caps, against a day.
+/// A policy's caps in one currency, against a day.
 pub(crate) struct Budget<'a> {
-    pub(crate) policy: Policy,
+    pub(crate) caps: Caps,
+    pub(crate) in_asset: bool,
     pub(crate) day: &'a DailySpending,
     pub(crate) in_channels: Amount,
+    pub(crate) in_chequebooks: Amount,
 }
 
 impl Budget<'_> {
     /// What `tool` may still be paid.
     pub(crate) fn left_for(&self, tool: ToolId) -> Amount {
-        left(self.policy.per_tool, &[self.day.prices.get(&tool).copied().unwrap_or_default()])
+        left(self.caps.per_tool, &[self.day.prices.get(&tool).copied().unwrap_or_default()])
     }
 
     /// What may still leave the signer's account.
     pub(crate) fn left(&self) -> Amount {
-        left(self.policy.per_day, &[self.day.spent(), self.in_channels])
+        left(self.caps.per_day, &[self.spent(), self.in_channels, self.in_chequebooks])
     }
 
     /// Checks a cost that is met from a deposit, or that brings one back.
-    pub(crate) fn allow(&self, Spend { tool, price, fee }: Spend) -> Result<()> {
-        within("per-tool", price, self.left_for(tool), Amount::ZERO)?;
-        let left = left(self.policy.per_day, &[self.day.spent()]);
-        within("per-day", price.checked_add(fee)?, left, Amount::ZERO)
+    pub(crate) fn allow(&self, cost: Spend) -> Result<()> {
+        let left = left(self.caps.per_day, &[self.spent()]);
+        within("per-day", self.check_parts(cost)?, left, Amount::ZERO)
     }
 
     /// Checks a cost that is met from the signer's account, along with a new `deposit`.
     pub(crate) fn allow_outlay(&self, cost: Spend, deposit: Amount) -> Result<()> {
-        within("per-tool", cost.price, self.left_for(cost.tool), Amount::ZERO)?;
-        let needed = cost.price.checked_add(cost.fee)?.checked_add(deposit)?;
-        within("per-day", needed, self.left(), self.in_channels)
+        let deposits = self.in_channels.checked_add(self.in_chequebooks)?;
+        within("per-day", self.check_parts(cost)?.checked_add(deposit)?, self.left(), deposits)
     }
 
     pub(crate) fn spending(&self) -> Spending {
         let mut tools = self.day.prices.clone();
         tools.retain(|_, paid| !paid.is_zero());
         Spending {
-            spent_today: self.day.spent(),
+            spent_today: self.spent(),
             tools,
             fees: self.day.fees,
             in_channels: self.in_channels,
-            left_today: self.policy.per_day.map(|_| self.left()),
+            in_chequebooks: self.in_chequebooks,
+            left_today: self.caps.per_day.map(|_| self.left()),
         }
+    }
+
+    /// Checks the caps on a tool and on fees. Returns what counts against the daily one.
+    fn check_parts(&self, Spend { tool, price, fee, .. }: Spend) -> Result<Amount> {
+        if let Some(tool) = tool {
+            within("per-tool", price, self.left_for(tool), Amount::ZERO)?;
+        }
+        if !self.in_asset {
+            return Ok(price.checked_add(fee)?);
+        }
+        within(FEE_CAP, fee, left(self.caps.fee_cap(), &[self.day.fees]), Amount::ZERO)
+            .map(|()| price)
+    }
+
+    fn spent(&self) -> Amount {
+        let fees = if self.in_asset { 0 } else { self.day.fees.0 };
+        Amount(self.day.prices.values().fold(fees, |sum, paid| sum.saturating_add(paid.0)))
     }
 }
 

@@ -1,11 +1,13 @@
 //! An owner's caps, and what tools may do.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Amount, Function};
+use toolbooth_protocol::{Address, Amount, Function};
 
 /// An owner's limits. The default pays for nothing, and asks before anything that may write.
+///
+/// Its own three caps are in the chain's token, and allow nothing in a registry that has an asset.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -21,6 +23,41 @@ pub struct Policy {
     pub allow_private: Option<bool>,
     /// What tools may do.
     pub security: ToolSecurity,
+    /// The caps for registries that are priced in an ERC-20, by its address.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub assets: BTreeMap<Address, Caps>,
+}
+
+/// An owner's caps in one asset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Caps {
+    /// The highest price of one call.
+    pub per_call: Option<Amount>,
+    /// The most that any one tool is paid in a UTC day.
+    pub per_tool: Option<Amount>,
+    /// The budget for a UTC day. It counts prices, and deposits that are not yet spent.
+    pub per_day: Option<Amount>,
+    /// The most in chain fees in a UTC day, in the chain's token. With a budget, the default is 1.
+    pub fees_per_day: Option<Amount>,
+}
+
+impl Caps {
+    /// The cap on fees that is in force.
+    pub fn fee_cap(&self) -> Option<Amount> {
+        self.fees_per_day.or(self.per_day.map(|_| Amount::TOKEN))
+    }
+
+    fn within(self, other: Self) -> Self {
+        let lower = |ours: Option<Amount>, theirs| ours.into_iter().chain(theirs).min();
+        Self {
+            per_call: lower(self.per_call, other.per_call),
+            per_tool: lower(self.per_tool, other.per_tool),
+            per_day: lower(self.per_day, other.per_day),
+            fees_per_day: lower(self.fees_per_day, other.fees_per_day),
+        }
+    }
 }
 
 /// What tools may do, and what a tool's program is given.
@@ -78,16 +115,34 @@ pub enum Category {
 }
 
 impl Policy {
+    /// The caps in `asset`, or with none in the chain's token, where the budget counts the fees.
+    pub fn caps(&self, asset: Option<Address>) -> Caps {
+        let Self { per_call, per_tool, per_day, .. } = *self;
+        match asset {
+            Some(asset) => self.assets.get(&asset).copied().unwrap_or_default(),
+            None => Caps { per_call, per_tool, per_day, fees_per_day: None },
+        }
+    }
+
+    /// Replaces those caps.
+    pub fn set_caps(&mut self, asset: Option<Address>, caps: Caps) {
+        match asset {
+            Some(asset) if caps == Caps::default() => _ = self.assets.remove(&asset),
+            Some(asset) => _ = self.assets.insert(asset, caps),
+            None => {
+                (self.per_call, self.per_tool, self.per_day) =
+                    (caps.per_call, caps.per_tool, caps.per_day)
+            }
+        }
+    }
+
     /// This policy, made no looser than the caps and the `readonly` that the owner has `stored`.
     pub(crate) fn within(&self, stored: &Self) -> Self {
-        let lower = |ours: Option<Amount>, theirs| ours.into_iter().chain(theirs).min();
-        let mut policy = Self {
-            per_call: lower(self.per_call, stored.per_call),
-            per_tool: lower(self.per_tool, stored.per_tool),
-            per_day: lower(self.per_day, stored.per_day),
-            allow_private: self.allow_private.or(stored.allow_private),
-            security: self.security.clone(),
-        };
+        let allow_private = self.allow_private.or(stored.allow_private);
+        let mut policy = Self { allow_private, ..self.clone() };
+        for asset in stored.assets.keys().copied().map(Some).chain([None]) {
+            policy.set_caps(asset, self.caps(asset).within(stored.caps(asset)));
+        }
         if stored.security.autonomy == Autonomy::Readonly {
             policy.security.autonomy = Autonomy::Readonly;
         }

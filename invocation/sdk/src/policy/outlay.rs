@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use toolbooth_protocol::{Amount, ToolId};
-
-use super::budget::Spend;
+use toolbooth_protocol::Amount;
 
 /// The most that leaves the signer's account for one call. It is all zero if the call is free, or
 /// an earlier deposit or payment covers it.
@@ -15,9 +13,13 @@ pub struct Outlay {
     pub payment: Amount,
     /// What goes into a channel, for this call and later ones.
     pub deposit: Amount,
+    /// What goes into a chequebook, bond included, for this call and later ones of any tool.
+    pub chequebook: Amount,
+    /// Whether the three above are in a registry's asset. The three below are in the chain's token.
+    pub in_asset: bool,
     /// The chain's fee for the transaction.
     pub fee: Amount,
-    /// What the chain holds while it stores a channel.
+    /// What the chain holds while it stores a channel or a chequebook.
     pub storage_deposit: Amount,
     /// The existential deposits for payees that have no account yet.
     pub new_accounts: Amount,
@@ -25,14 +27,25 @@ pub struct Outlay {
 
 impl Outlay {
     /// A transaction's own costs, without the value that it sends.
-    pub(crate) fn of(cost: toolbooth_client::Cost) -> Self {
+    pub(crate) fn of(cost: toolbooth_client::Cost, in_asset: bool) -> Self {
         let toolbooth_client::Cost { fee, storage_deposit, new_accounts, .. } = cost;
-        Self { fee, storage_deposit, new_accounts, ..Self::default() }
+        Self { fee, storage_deposit, new_accounts, in_asset, ..Self::default() }
     }
 
-    /// All of it together.
+    /// All of it that is in the registry's currency. Unless that is an asset, it is all of it.
     pub fn total(&self) -> Amount {
-        Amount(self.parts().iter().fold(0, |sum, (part, _)| part.0.saturating_add(sum)))
+        let costs = if self.in_asset { Amount::ZERO } else { self.costs() };
+        sum([self.payment, self.deposit, self.chequebook, costs])
+    }
+
+    /// What the transaction itself takes, in the chain's token.
+    pub fn costs(&self) -> Amount {
+        sum([self.fee, self.storage_deposit, self.new_accounts])
+    }
+
+    /// Whether it takes more of either currency than `other`.
+    pub(crate) fn exceeds(&self, other: &Self) -> bool {
+        self.total() > other.total() || self.in_asset && self.costs() > other.costs()
     }
 
     /// With the fee rounded up to two digits, so that it reads well and seldom changes by the block.
@@ -41,38 +54,43 @@ impl Outlay {
         Self { fee: Amount(self.fee.0.div_ceil(step).saturating_mul(step)), ..self }
     }
 
-    /// What it counts for against the caps. A new account's deposit stays with the tool's payee.
-    pub(crate) fn cost(&self, tool: ToolId) -> Spend {
-        Spend {
-            tool,
-            price: Amount(self.payment.0.saturating_add(self.new_accounts.0)),
-            fee: self.fee,
+    /// Its text, where the registry's amounts are in `currency`.
+    pub(crate) fn describe(&self, currency: &str) -> String {
+        if self.total().is_zero() && self.costs().is_zero() {
+            return "An earlier deposit or payment covers it: nothing more leaves your account."
+                .into();
         }
-    }
-
-    fn parts(&self) -> [(Amount, &'static str); 5] {
+        let (mut total, mut asset, mut native) =
+            (format!("{} {currency}", self.total().tokens()), String::new(), "");
+        if self.in_asset {
+            total += &format!(" and {} of the chain's tokens", self.costs().tokens());
+            (asset, native) = (format!(" {currency}"), " tokens");
+        }
         let deposit = "as a deposit for this call and later ones (closing its channel takes two \
                        more fees, and returns the rest)";
-        [
-            (self.payment, "as the price"),
-            (self.deposit, deposit),
-            (self.fee, "as the chain's fee"),
-            (self.storage_deposit, "as a storage deposit, which comes back"),
-            (self.new_accounts, "to open an account for each payee that has none"),
-        ]
+        let chequebook = "into a chequebook, for this call and later ones of any tool (closing it \
+                          takes two more fees and the close delay, and returns the rest)";
+        let parts = [
+            (self.payment, &*asset, "as the price"),
+            (self.deposit, &asset, deposit),
+            (self.chequebook, &asset, chequebook),
+            (self.fee, native, "as the chain's fee"),
+            (self.storage_deposit, native, "as a storage deposit, which comes back"),
+            (self.new_accounts, native, "to open an account for each payee that has none"),
+        ];
+        let parts = parts.into_iter().filter(|(part, ..)| !part.is_zero());
+        let lines =
+            parts.map(|(part, unit, purpose)| format!("\n  {}{unit} {purpose}", part.tokens()));
+        format!("At most {total} leave your account:{}", String::from_iter(lines))
     }
 }
 
 impl fmt::Display for Outlay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.total().is_zero() {
-            return write!(
-                f,
-                "An earlier deposit or payment covers it: nothing more leaves your account."
-            );
-        }
-        write!(f, "At most {} tokens leave your account:", self.total().tokens())?;
-        let mut parts = self.parts().into_iter().filter(|(part, _)| !part.is_zero());
-        parts.try_for_each(|(part, purpose)| write!(f, "\n  {} {purpose}", part.tokens()))
+        f.write_str(&self.describe(if self.in_asset { "of the asset" } else { "tokens" }))
     }
+}
+
+fn sum<const N: usize>(parts: [Amount; N]) -> Amount {
+    Amount(parts.iter().fold(0, |sum, part| part.0.saturating_add(sum)))
 }

@@ -192,7 +192,7 @@ fn outline(function: &Function) -> String {
     whole.sort_all_objects();
     let hash = Hash::keccak(whole.to_string()).to_string();
     let description = excerpt(function.description(), DESCRIPTION_CHARS);
-    let price = function.own_price().map(|price| format!(" for {} tokens", price.tokens()));
+    let price = function.own_price().map(|price| format!(" for {}", price.tokens()));
     format!(
         "{}{} {description:?} #{}",
         Category::of(function),

@@ -62,6 +62,12 @@ impl From<serde_json::Error> for ToolFailure {
 
 impl From<Error> for ToolFailure {
     fn from(error: Error) -> Self {
+        Self::in_currency(error, "tokens")
+    }
+}
+
+impl ToolFailure {
+    pub(crate) fn in_currency(error: Error, currency: &str) -> Self {
         let kind = match &error {
             error if error.is_denied() => FailureKind::Denied,
             error if error.is_not_found() => FailureKind::NotFound,
@@ -69,7 +75,7 @@ impl From<Error> for ToolFailure {
             error if error.is_transient() => FailureKind::Unavailable,
             _ => FailureKind::Other,
         };
-        Self::named(kind, error.name(), error)
+        Self::named(kind, error.name(), error.message_in(currency))
     }
 }
 

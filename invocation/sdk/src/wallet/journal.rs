@@ -7,14 +7,19 @@
 use std::{
     fs::File,
     io::{self, Write},
-    os::unix::fs::{FileExt, MetadataExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileExt, MetadataExt},
+    },
     path::{Path, PathBuf},
     sync::Arc,
+    time::UNIX_EPOCH,
 };
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use toolbooth_files::{open_lock, replace};
+use toolbooth_protocol::Hash;
 
 use super::{
     state::{Entry, State},
@@ -23,7 +28,9 @@ use super::{
 use crate::error::{Error, Result};
 
 /// Format 2 holds direct payments, and other entries that a program of format 1 takes for damage.
-const FORMAT: u32 = 2;
+const USUAL_FORMAT: u32 = 2;
+/// A wallet has format 3 from its first entry about a chequebook or an asset.
+const FORMAT: u32 = 3;
 /// Bytes of changes after which the file starts again from a new snapshot.
 const CHANGE_BYTES: u64 = 512 * 1024;
 
@@ -61,7 +68,7 @@ impl Journal {
         let lock = Arc::new(lock);
         let _locked = Locked::new(&lock)?;
         if !path.try_exists()? {
-            write_snapshot(&path, &State::default())?;
+            write_snapshot(&path, USUAL_FORMAT, &State::default())?;
             File::open(folder.join(".."))?.sync_all()?;
         }
         let (file, state) = (open(&path)?, State::default());
@@ -69,17 +76,29 @@ impl Journal {
             path,
             lock,
             file,
-            format: FORMAT,
+            format: USUAL_FORMAT,
             state,
             snapshot_bytes: 0,
             read_bytes: 0,
             writes: 0,
         };
         replica.catch_up()?;
-        if replica.format < FORMAT {
-            replica.compact()?;
+        if replica.format < USUAL_FORMAT {
+            replica.compact(USUAL_FORMAT)?;
         }
         Ok(Self { replica: Mutex::new(replica), synced: Default::default() })
+    }
+
+    /// What tells this journal's folder from a copy of it, or from itself in another place.
+    pub(super) fn folder(&self) -> io::Result<Hash> {
+        let replica = self.replica.lock();
+        let (path, lock) = (replica.path.canonicalize()?, replica.lock.metadata()?);
+        // Not its device, whose number can change at a restart. Not every file system has the time.
+        let made = lock.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let made = made.unwrap_or_default().as_nanos().to_le_bytes();
+        Ok(Hash::keccak(
+            [&lock.ino().to_le_bytes()[..], &made, path.as_os_str().as_bytes()].concat(),
+        ))
     }
 
     pub(super) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
@@ -99,10 +118,14 @@ impl Journal {
         let _locked = Locked::new(&replica.lock)?;
         replica.catch_up()?;
         if replica.read_bytes - replica.snapshot_bytes > CHANGE_BYTES.max(replica.snapshot_bytes) {
-            replica.compact()?;
+            let format = replica.format;
+            replica.compact(format)?;
         }
         let mut entries = Vec::new();
         let decided = decide(&replica.state, &mut entries)?;
+        if replica.format < FORMAT && entries.iter().any(Entry::needs_format_3) {
+            replica.compact(FORMAT)?;
+        }
         replica.append(entries)?;
         Ok(decided)
     }
@@ -140,9 +163,9 @@ impl Replica {
         (today > counted || today + 1 < counted).then_some(today)
     }
 
-    /// Starts the file again from a snapshot, in today's format.
-    fn compact(&mut self) -> Result<()> {
-        write_snapshot(&self.path, &self.state)?;
+    /// Starts the file again from a snapshot.
+    fn compact(&mut self, format: u32) -> Result<()> {
+        write_snapshot(&self.path, format, &self.state)?;
         self.reopen()?;
         self.catch_up()
     }
@@ -206,7 +229,7 @@ impl Replica {
         serde_json::from_slice(line).map_err(|_| {
             self.unreadable(format!(
                 "the line at byte {} is damaged: move the file away, set the policy again, and \
-                 close what `toolbooth channel list --all` shows",
+                 close what `toolbooth channel list --all` and `chequebook show --all` show",
                 self.read_bytes
             ))
         })
@@ -234,8 +257,8 @@ fn open(path: &Path) -> io::Result<Arc<File>> {
     File::options().read(true).append(true).open(path).map(Arc::new)
 }
 
-fn write_snapshot(path: &Path, state: &State) -> io::Result<()> {
-    replace(path, &line(&Snapshot { format: FORMAT, state })?)
+fn write_snapshot(path: &Path, format: u32, state: &State) -> io::Result<()> {
+    replace(path, &line(&Snapshot { format, state })?)
 }
 
 fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -67,6 +67,16 @@ impl Locks {
         self.take(format!("{tool}.closing")).await
     }
 
+    /// Waits for the sole right to open, top up or start closing a chequebook.
+    pub(crate) async fn chequebooks(&self) -> io::Result<File> {
+        self.take("chequebooks".into()).await
+    }
+
+    /// Waits for the sole right to close chequebooks. No call needs it either.
+    pub(crate) async fn closing_chequebooks(&self) -> io::Result<File> {
+        self.take("chequebooks.closing".into()).await
+    }
+
     async fn take(&self, name: String) -> io::Result<File> {
         let file = open_lock(&self.folder.join(name))?;
         loop {

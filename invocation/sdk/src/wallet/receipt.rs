@@ -1,7 +1,8 @@
 //! Who pays for what, and what an answer cost.
 
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Address, Amount, ChannelId, Hash, ToolId};
+use toolbooth_client::Erc20;
+use toolbooth_protocol::{Address, Amount, ChannelId, ChequebookId, Hash, ToolId};
 
 /// What one answer cost.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +27,19 @@ pub struct Receipt {
     pub channel: Option<ChannelId>,
     /// The transaction, if it was paid directly.
     pub transaction: Option<Hash>,
+    /// The chequebook, if it was paid by cheque.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chequebook: Option<ChequebookId>,
+    /// What the amount is in, unless that is the chain's token, which the fee is always in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asset: Option<Erc20>,
+}
+
+impl Receipt {
+    /// The word that follows its amount in a sentence: its asset's symbol, or `tokens`.
+    pub fn currency(&self) -> &str {
+        self.asset.as_ref().map_or("tokens", |asset| &asset.symbol)
+    }
 }
 
 /// Who pays for what.

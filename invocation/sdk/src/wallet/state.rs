@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use toolbooth_client::{Error as ChainError, Receipt as TransactionReceipt};
-use toolbooth_protocol::{Amount, Hash, ToolId};
+use toolbooth_protocol::{Address, Amount, Hash, ToolId};
 
 use super::{
     channel::{Change, LocalChannel, Stage},
+    chequebook::{ChequebookChange, LocalChequebook, RegistryId},
     direct::{DirectPayment, PaymentChange},
     receipt::{Purpose, Receipt},
     system::DAY,
@@ -17,7 +18,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     policy::{
-        budget::{Budget, DailySpending, Spend},
+        budget::{Budget, DailySpending, NO_SPENDING, Spend},
         limits::Policy,
         pin::Pin,
     },
@@ -29,10 +30,16 @@ const RECEIPTS: usize = 100;
 pub(crate) struct State {
     pub(crate) policy: Policy,
     pub(crate) pins: BTreeMap<ToolId, Pin>,
+    /// What was spent in the chain's own token, and in each asset.
     pub(crate) day: DailySpending,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    day_in_assets: BTreeMap<Address, DailySpending>,
     /// Channels, by session key, since an id comes only once one is open.
     #[serde(rename = "books")]
     pub(crate) channels: BTreeMap<Hash, LocalChannel>,
+    /// Chequebooks, by handle.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) chequebooks: BTreeMap<Hash, LocalChequebook>,
     /// Direct payments that are not spent, by memo.
     #[serde(default)]
     pub(crate) payments: BTreeMap<Hash, DirectPayment>,
@@ -47,7 +54,8 @@ pub(crate) enum Entry {
     Pinned(Pin),
     Unpinned(ToolId),
     Counted(Spend),
-    /// A transaction is about to be signed. `key` is its memo, or its channel's session key.
+    /// A transaction is about to be signed. `key` is its memo, its channel's session key or its
+    /// chequebook's handle.
     Held {
         key: Hash,
         cost: Spend,
@@ -69,9 +77,25 @@ pub(crate) enum Entry {
     Payment(Hash, PaymentChange),
     PaymentRemoved(Hash),
     Receipt(Receipt),
+    ChequebookCreated(Box<LocalChequebook>),
+    Chequebook(Hash, ChequebookChange),
+    ChequebookRemoved(Hash),
 }
 
 impl Entry {
+    /// Whether it is about a chequebook or an asset, which a program of format 2 would misread.
+    /// Every other such entry follows one of these.
+    pub(super) fn needs_format_3(&self) -> bool {
+        match self {
+            Self::Policy(policy) => !policy.assets.is_empty(),
+            Self::Counted(cost) | Self::Held { cost, .. } => {
+                cost.asset.is_some() || cost.tool.is_none()
+            }
+            Self::ChequebookCreated(_) => true,
+            _ => false,
+        }
+    }
+
     /// Books a transaction that succeeded, and paid a tool `price`.
     pub(crate) fn landed(key: Hash, price: Amount, receipt: &TransactionReceipt) -> Result<Self> {
         let price = Some(price.checked_add(receipt.new_accounts)?);
@@ -102,17 +126,24 @@ impl State {
     pub(super) fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Day(number) => {
-                self.day = DailySpending::new(number);
+                (self.day, self.day_in_assets) = (DailySpending::new(number), BTreeMap::new());
                 let yesterday = number.saturating_sub(1).saturating_mul(DAY);
-                self.channels.values_mut().for_each(|local| local.give_up_calls_before(yesterday));
+                self.channels
+                    .values_mut()
+                    .for_each(|local| local.account.give_up_calls_before(yesterday));
+                self.chequebooks
+                    .values_mut()
+                    .for_each(|local| local.give_up_calls_before(yesterday));
             }
             Entry::Policy(policy) => self.policy = policy,
             Entry::Pinned(pin) => _ = self.pins.insert(pin.approval.tool_id, pin),
             Entry::Unpinned(tool) => _ = self.pins.remove(&tool),
-            Entry::Counted(cost) => self.day.count(cost),
-            Entry::Held { key, cost } => self.day.hold(key, cost),
+            Entry::Counted(cost) => self.day_for(cost).count(cost),
+            Entry::Held { key, cost } => self.day_for(cost).hold(key, cost),
             Entry::Booked { key, paid, fee, price } => {
-                self.day.book(key, if paid { price } else { Some(Amount::ZERO) }, fee);
+                let price = if paid { price } else { Some(Amount::ZERO) };
+                let days = self.day_in_assets.values_mut().chain([&mut self.day]);
+                days.for_each(|day| day.book(key, price, fee));
             }
             Entry::FeeSeen {} => {}
             Entry::Created(local) => _ = self.channels.insert(local.key, *local),
@@ -131,34 +162,58 @@ impl State {
                 self.receipts.push_front(receipt);
                 self.receipts.truncate(RECEIPTS);
             }
-        }
-    }
-
-    pub(crate) fn budget(&self, policy: Policy) -> Budget<'_> {
-        let unspent = self.channels.values().map(|local| local.unspent().0);
-        Budget {
-            policy,
-            day: &self.day,
-            in_channels: Amount(unspent.fold(0, u128::saturating_add)),
-        }
-    }
-
-    /// Adds to a refusal by the daily cap the deposits that it counts on chains other than `genesis`.
-    pub(crate) fn name_deposits_elsewhere(&self, genesis: Hash, error: Error) -> Error {
-        let Error::OverBudget { needed, left, mut in_channels, .. } = error else { return error };
-        let mut elsewhere = Vec::new();
-        for local in self.channels.values().filter(|local| local.purpose.genesis != genesis) {
-            // A refusal that does not count deposits has none to take this from.
-            let Ok(rest) = in_channels.checked_sub(local.unspent()) else { continue };
-            if rest < in_channels {
-                let channel = local.id.map_or("a new channel".into(), |id| format!("channel {id}"));
-                elsewhere.push(format!(
-                    "{} tokens in {channel}: if its chain is gone, run `toolbooth channel write-off {}`",
-                    local.unspent().tokens(),
-                    local.purpose.genesis
-                ));
+            Entry::ChequebookCreated(local) => _ = self.chequebooks.insert(local.handle, *local),
+            Entry::Chequebook(handle, change) => {
+                self.chequebooks.entry(handle).and_modify(|local| local.apply(change));
             }
-            in_channels = rest;
+            Entry::ChequebookRemoved(handle) => _ = self.chequebooks.remove(&handle),
+        }
+    }
+
+    fn day_for(&mut self, cost: Spend) -> &mut DailySpending {
+        cost.asset.map_or(&mut self.day, |asset| self.day_in_assets.entry(asset).or_default())
+    }
+
+    /// What `policy` leaves of today in `asset`, or with none in the chain's token.
+    pub(crate) fn budget(&self, policy: &Policy, asset: Option<Address>) -> Budget<'_> {
+        let channels = self.channels.values().filter(|it| it.asset == asset).map(|it| it.unspent());
+        let chequebooks = self.chequebooks.values().filter(|it| it.registry.asset == asset);
+        let sum = |sum: Amount, more: Amount| Amount(sum.0.saturating_add(more.0));
+        Budget {
+            caps: policy.caps(asset),
+            in_asset: asset.is_some(),
+            day: asset
+                .map_or(&self.day, |asset| self.day_in_assets.get(&asset).unwrap_or(&NO_SPENDING)),
+            in_channels: channels.fold(Amount::ZERO, sum),
+            in_chequebooks: chequebooks.map(|it| it.unspent()).fold(Amount::ZERO, sum),
+        }
+    }
+
+    /// Adds to a refusal by the daily cap the deposits that it counts on chains other than `here`.
+    pub(crate) fn name_deposits_elsewhere(&self, here: RegistryId, error: Error) -> Error {
+        let Error::OverBudget { needed, left, mut in_channels, .. } = error else { return error };
+        let named = |kind: &str, id: Option<u64>| {
+            id.map_or(format!("a new {kind}"), |id| format!("{kind} {id}"))
+        };
+        let channels = self.channels.values().map(|it| {
+            (it.purpose.genesis, it.asset, it.unspent(), named("channel", it.id.map(|id| id.0)))
+        });
+        let chequebooks = self.chequebooks.values().map(|it| {
+            let RegistryId { genesis, asset, .. } = it.registry;
+            (genesis, asset, it.unspent(), named("chequebook", it.id().map(|id| id.0)))
+        });
+
+        let mut elsewhere = Vec::new();
+        for (genesis, asset, unspent, name) in channels.chain(chequebooks) {
+            // A refusal that does not count deposits has none to take this from.
+            let Ok(rest) = in_channels.checked_sub(unspent) else { continue };
+            if genesis != here.genesis && asset == here.asset && rest < in_channels {
+                let unspent = unspent.tokens() + asset.map_or(" tokens", |_| "");
+                elsewhere.push(format!(
+                    "{unspent} in {name}: if its chain is gone, run `toolbooth channel write-off {genesis}`"
+                ));
+                in_channels = rest;
+            }
         }
         if elsewhere.is_empty() {
             return error;

@@ -9,23 +9,23 @@ use toolbooth_transport::needs_task;
 const TTL_MILLIS: u32 = 10_000;
 
 /// The result of `initialize`.
-pub(super) fn greeting(record: &ToolDefinition, params: &Value) -> Value {
+pub(super) fn greeting(record: &ToolDefinition, currency: &str, params: &Value) -> Value {
     let mut legacy = ProtocolVersion::KNOWN_VERSIONS.iter().filter(|it| it.has_initialize());
     let agreed = legacy.find(|version| params["protocolVersion"] == version.as_str());
     json!({
         "protocolVersion": agreed.unwrap_or(&ProtocolVersion::LATEST_WITH_INITIALIZE),
         "capabilities": capabilities(),
         "serverInfo": identity(record),
-        "instructions": instructions(record),
+        "instructions": instructions(record, currency),
     })
 }
 
 /// The result of `server/discover`.
-pub(super) fn discovery(record: &ToolDefinition) -> Value {
+pub(super) fn discovery(record: &ToolDefinition, currency: &str) -> Value {
     cacheable(json!({
         "supportedVersions": ProtocolVersion::KNOWN_VERSIONS,
         "capabilities": capabilities(),
-        "instructions": instructions(record),
+        "instructions": instructions(record, currency),
         "_meta": { "io.modelcontextprotocol/serverInfo": identity(record) },
     }))
 }
@@ -52,11 +52,11 @@ fn identity(record: &ToolDefinition) -> Value {
     json!({ "name": record.name, "version": record.version })
 }
 
-fn instructions(record: &ToolDefinition) -> String {
+fn instructions(record: &ToolDefinition, currency: &str) -> String {
     let (description, price) = (&record.description, record.price_per_call.tokens());
     let bound = if record.lowest_price() < record.price_per_call { "at most " } else { "" };
     match record.is_paid() {
-        true => format!("A call costs {bound}{price} tokens, paid by x402. {description}")
+        true => format!("A call costs {bound}{price} {currency}, paid by x402. {description}")
             .trim_end()
             .into(),
         false => description.clone(),

@@ -2,38 +2,30 @@
 //!
 //! Each step follows from the channel's state on chain, so one that is interrupted needs no record.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use toolbooth_client::{Action, Error as ChainError, Receipt};
-use toolbooth_protocol::{Amount, Channel, ChannelId, ChannelStatus, Hash, ToolError, ToolId};
+use toolbooth_client::{Action, Error as ChainError};
+use toolbooth_protocol::{Channel, ChannelId, ChannelStatus, Hash, ToolError, ToolId};
 
 use super::{deposits::Deposits, status};
 use crate::{
-    agent::{context::Context, options::Method, reports::ChannelReport},
+    agent::{context::Context, reports::ChannelReport},
     error::{Error, Result},
-    policy::budget::Spend,
     wallet::{
         channel::{Change, LocalChannel, Stage},
         state::Entry,
-        system::{random, unix_now},
+        system::unix_now,
     },
 };
-
-const TIDY_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Closer {
     cx: Arc<Context>,
     deposits: Arc<Deposits>,
-    tidied_at: Mutex<Option<Instant>>,
 }
 
 impl Closer {
     pub(crate) fn new(cx: Arc<Context>, deposits: Arc<Deposits>) -> Self {
-        Self { cx, deposits, tidied_at: Mutex::default() }
+        Self { cx, deposits }
     }
 
     pub(crate) async fn close_channel(&self, id: ChannelId) -> Result<ChannelReport> {
@@ -49,22 +41,6 @@ impl Closer {
             result = result.and(self.tidy_tool(tool).await);
         }
         result
-    }
-
-    pub(crate) fn tidy_in_background(self: &Arc<Self>) {
-        let mut last = self.tidied_at.lock();
-        if self.cx.options.method != Method::Cheapest
-            || last.is_some_and(|at| at.elapsed() < TIDY_INTERVAL)
-        {
-            return;
-        }
-        *last = Some(Instant::now());
-        let closer = self.clone();
-        tokio::spawn(async move {
-            if let Err(error) = closer.tidy().await {
-                tracing::warn!("cannot tidy the wallet's channels: {error}");
-            }
-        });
     }
 
     async fn tidy_tool(&self, tool: ToolId) -> Result<()> {
@@ -83,7 +59,7 @@ impl Closer {
 
     fn is_done_with(&self, local: &LocalChannel) -> bool {
         let idle = unix_now().saturating_sub(local.used_at) >= self.cx.options.idle.as_secs();
-        local.stage != Stage::Open || local.automatic && idle && local.open_calls.is_empty()
+        local.stage != Stage::Open || local.automatic && idle && local.account.open_calls.is_empty()
     }
 
     async fn can_afford_to_close(&self, channel: &Channel) -> Result<bool> {
@@ -91,13 +67,7 @@ impl Closer {
             ChannelStatus::Open => (Action::RequestClose(channel.id), 2),
             _ => (Action::Reclaim(channel.id), 1),
         };
-        let fee = match self.cx.estimate(next).await {
-            // The close delay is running, or a block has taken this step already.
-            Err(Error::Chain(ChainError::Refused(_))) => return Ok(false),
-            outlay => Amount(outlay?.fee.0.saturating_mul(transactions)),
-        };
-        let cost = Spend { tool: channel.tool, price: Amount::ZERO, fee };
-        self.cx.wallet.read(|state| self.cx.budget(state).allow(cost).is_ok())
+        self.cx.can_afford(Some(channel.tool), next, transactions).await
     }
 
     async fn close(&self, channel: Channel) -> Result<ChannelReport> {
@@ -123,7 +93,7 @@ impl Closer {
         drop(lock);
 
         let request = self.cx.registry.request_close(&self.cx.signer, id);
-        match self.send_counted(tool, Action::RequestClose(id), request).await {
+        match self.cx.send_counted(Some(tool), Action::RequestClose(id), request).await {
             // The gateway, or an earlier request that was interrupted, got there first.
             Err(Error::Chain(ChainError::Refused(
                 ToolError::ChannelClosing(_) | ToolError::ChannelClosed(_),
@@ -138,14 +108,15 @@ impl Closer {
         // A refund frees its part of the budget, even if what follows is interrupted.
         status::refresh(&self.cx, Hash(channel.session_key.0), id).await?;
         let reclaim = self.cx.registry.reclaim(&self.cx.signer, id);
-        let receipt = match self.send_counted(channel.tool, Action::Reclaim(id), reclaim).await {
-            Err(Error::Chain(ChainError::Refused(
-                ToolError::CloseDelayRunning { .. }
-                | ToolError::CloseNotRequested(_)
-                | ToolError::UnknownChannel(_),
-            ))) => return status::report(&self.cx, &channel),
-            sent => sent?,
-        };
+        let receipt =
+            match self.cx.send_counted(Some(channel.tool), Action::Reclaim(id), reclaim).await {
+                Err(Error::Chain(ChainError::Refused(
+                    ToolError::CloseDelayRunning { .. }
+                    | ToolError::CloseNotRequested(_)
+                    | ToolError::UnknownChannel(_),
+                ))) => return status::report(&self.cx, &channel),
+                sent => sent?,
+            };
         // A claim may have come since it was read.
         let before = self.cx.registry.chain().block(receipt.block.saturating_sub(1)).await?;
         self.report_deleted(self.cx.registry.at(before).channel(id).await?.unwrap_or(channel))
@@ -156,22 +127,5 @@ impl Closer {
             status::report(&self.cx, &Channel { status: ChannelStatus::Closed, ..channel })?;
         status::forget(&self.cx, Hash(channel.session_key.0), channel.id)?;
         Ok(report)
-    }
-
-    /// Counts the most that the fee can be before `send` starts, in case the wait is interrupted.
-    async fn send_counted(
-        &self,
-        tool: ToolId,
-        action: Action<'_>,
-        send: impl Future<Output = std::result::Result<Receipt, ChainError>>,
-    ) -> Result<Receipt> {
-        let (cost, key) = (self.cx.estimate(action).await?.cost(tool), Hash(random()?));
-        self.cx.wallet.record([Entry::Held { key, cost }])?;
-        let sent = send.await;
-        self.cx.wallet.record(match &sent {
-            Ok(receipt) => Some(Entry::landed(key, Amount::ZERO, receipt)?),
-            Err(error) => Entry::failed(key, error, true),
-        })?;
-        Ok(sent?)
     }
 }

@@ -89,10 +89,10 @@ impl Deposits {
     ) -> Result<ChannelId> {
         let (purpose, seed, amount) = (self.cx.purpose(tool.id), random()?, outlay.deposit);
         let local = self.cx.wallet.update(|state, entries| {
-            let cost = self.cx.allow_outlay(state, tool.id, outlay)?;
+            let cost = self.cx.allow_outlay(state, Some(tool.id), outlay)?;
             let local = state.active_channel(purpose).cloned().unwrap_or_else(|| {
                 let key = Hash(Signer::from_seed(&seed).session_key().0);
-                let local = LocalChannel::new(key, Hash(seed), purpose, automatic);
+                let local = LocalChannel::new(key, Hash(seed), purpose, self.cx.asset(), automatic);
                 entries.push(Entry::Created(local.clone().into()));
                 local
             });

@@ -32,12 +32,14 @@ pub(crate) async fn refresh(cx: &Context, key: Hash, id: ChannelId) -> Result<Op
 /// Forgets a channel that is deleted, unless an answer can still be fetched with it.
 pub(crate) fn forget(cx: &Context, key: Hash, id: ChannelId) -> Result<()> {
     cx.wallet.update(|state, entries| {
-        entries.extend(state.channels.get(&key).map(|local| match local.open_calls.is_empty() {
-            true => Entry::Removed(key),
-            false => Entry::Channel(
-                key,
-                Change::Seen { id, deposit: local.deposit, stage: Stage::Closed },
-            ),
+        entries.extend(state.channels.get(&key).map(|local| {
+            match local.account.open_calls.is_empty() {
+                true => Entry::Removed(key),
+                false => Entry::Channel(
+                    key,
+                    Change::Seen { id, deposit: local.deposit, stage: Stage::Closed },
+                ),
+            }
         }));
         Ok(())
     })
@@ -93,7 +95,7 @@ pub(crate) fn open_id(cx: &Context, tool: ToolId) -> Result<Option<ChannelId>> {
 
 pub(crate) fn report(cx: &Context, channel: &Channel) -> Result<ChannelReport> {
     let Channel { id, tool, deposit, claimed, status, session_key, .. } = *channel;
-    let reclaim_at = status.reclaim_at(cx.registry.config().close_delay);
+    let (reclaim_at, reclaim_block) = cx.registry.reclaim_at(status).unzip();
     let refund =
         (Stage::from(status) == Stage::Closed).then(|| deposit.checked_sub(claimed)).transpose()?;
     cx.wallet.read(|state| {
@@ -105,11 +107,12 @@ pub(crate) fn report(cx: &Context, channel: &Channel) -> Result<ChannelReport> {
             deposit,
             claimed,
             refund,
-            reclaim_at: reclaim_at.map(|(time, _)| time),
-            charged: local.map_or(Amount::ZERO, |local| local.charged),
-            calls: local.map_or(0, |local| local.calls),
-            unanswered: local.map_or(0, |local| local.open_calls.len()),
-            signed: local.map_or(Amount::ZERO, |local| local.signed),
+            reclaim_at,
+            reclaim_block,
+            charged: local.map_or(Amount::ZERO, |local| local.account.charged),
+            calls: local.map_or(0, |local| local.account.calls),
+            unanswered: local.map_or(0, |local| local.account.open_calls.len()),
+            signed: local.map_or(Amount::ZERO, |local| local.account.signed),
         }
     })
 }

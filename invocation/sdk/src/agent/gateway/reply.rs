@@ -5,7 +5,7 @@ use reqwest::Response;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use toolbooth_protocol::Amount;
+use toolbooth_protocol::{Amount, SignedCheque};
 use toolbooth_transport::{
     Code, Error as TransportError, Output, Problem, read_body,
     x402::{self, Settlement},
@@ -35,6 +35,7 @@ pub(super) struct Reply {
     pub(super) outcome: Option<PaymentOutcome>,
     pub(super) demand: Option<Value>,
     pub(super) charge: Option<Amount>,
+    pub(super) cheque: Option<SignedCheque>,
 }
 
 impl Reply {
@@ -72,7 +73,13 @@ impl Reply {
                 PaymentOutcome::Unspent
             };
             let charge = settlement.and_then(|said| said.amount);
-            return Self { result: Ok(output), outcome: Some(outcome), demand: None, charge };
+            return Self {
+                result: Ok(output),
+                outcome: Some(outcome),
+                demand: None,
+                charge,
+                cheque: None,
+            };
         }
         let Ok(problem) = serde_json::from_slice::<Problem>(&body) else {
             return Self::bare(status);
@@ -83,11 +90,12 @@ impl Reply {
             (None, Code::GatewayFailed) => Some(PaymentOutcome::Unknown),
             (None, _) => None,
         };
-        Self { result: Self::refusal(problem, key), outcome, demand, charge: None }
+        let cheque = problem.cheque.as_deref().copied();
+        Self { result: Self::refusal(problem, key), outcome, demand, charge: None, cheque }
     }
 
     fn refusal(problem: Problem, key: Option<&SecretString>) -> Result<Output> {
-        let Problem { code, mut detail, result, .. } = problem;
+        let Problem { code, mut detail, result, cheque, .. } = problem;
         if let Some(output) = result.filter(Output::is_error) {
             return Ok(output);
         }
@@ -95,7 +103,7 @@ impl Reply {
             detail = detail.replace(key, "[API key]");
         }
         let mut detail = excerpt(&detail, DETAIL_CHARS);
-        if code == Code::VoucherTooLow {
+        if code == Code::VoucherTooLow && cheque.is_none() {
             detail += " (this wallet has signed for all that it was served: if its folder was \
                        restored from a backup, run `toolbooth channel close`)";
         }
@@ -103,7 +111,7 @@ impl Reply {
     }
 
     pub(super) fn unsent(error: Error) -> Self {
-        Self { result: Err(error), outcome: None, demand: None, charge: None }
+        Self { result: Err(error), outcome: None, demand: None, charge: None, cheque: None }
     }
 
     pub(super) fn lost(reason: impl Into<String>) -> Self {

@@ -90,7 +90,7 @@ impl DirectPayer {
 
     async fn outlay(&self, tool: &ToolState) -> Result<Outlay> {
         let outlay = Outlay { payment: tool.price, ..self.cx.estimate(Action::Pay(tool)).await? };
-        self.cx.wallet.read(|state| self.cx.allow_outlay(state, tool.id, outlay))??;
+        self.cx.wallet.read(|state| self.cx.allow_outlay(state, Some(tool.id), outlay))??;
         Ok(outlay)
     }
 
@@ -187,20 +187,20 @@ impl DirectPayer {
             PaymentOutcome::Unknown => {}
         }
         let receipt = (outcome == PaymentOutcome::Charged).then(|| Receipt {
-            tool_id: call.tool.state.id,
-            function: call.function.into(),
-            amount,
             fee: transaction.fee,
             new_accounts: transaction.new_accounts,
-            memo,
-            time: unix_now(),
-            channel: None,
             transaction: Some(transaction.transaction),
+            ..self.cx.receipt(call, amount, memo)
         });
         wallet.record(receipt.clone().map(Entry::Receipt))?;
         match (result, kept) {
-            (Err(error), Some(amount)) => Err(error.noting(&kept_notice(amount))),
-            (result, _) => Ok(Answer { output: result?, receipt, kept }),
+            (Err(error), Some(amount)) => {
+                Err(error.noting(&kept_notice(amount, &self.cx.registry)))
+            }
+            (Ok(output), Some(amount)) => {
+                Ok(Answer::free(output).keeping(amount, &self.cx.registry))
+            }
+            (result, None) => Ok(Answer::with_receipt(result?, receipt)),
         }
     }
 
@@ -221,8 +221,10 @@ impl DirectPayer {
         let payment = DirectPayment::new(self.cx.purpose(tool.id), Secret::random()?, holder);
         let memo = payment.memo();
         wallet.update(|state, entries| {
-            let held =
-                Entry::Held { key: memo, cost: self.cx.allow_outlay(state, tool.id, outlay)? };
+            let held = Entry::Held {
+                key: memo,
+                cost: self.cx.allow_outlay(state, Some(tool.id), outlay)?,
+            };
             entries.extend([held, Entry::PaymentCreated(payment.clone().into())]);
             Ok(())
         })?;

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use toolbooth_client::Signer;
-use toolbooth_protocol::{Amount, Hash, SignedVoucher, ToolId};
+use toolbooth_protocol::{Amount, Hash, SignedVoucher, ToolId, Voucher};
 use toolbooth_transport::{
     Code,
     x402::{Proof, Secret},
@@ -19,10 +19,10 @@ use crate::{
         per_tool::PerTool,
     },
     error::{Error, Result},
-    policy::budget::Spend,
     wallet::{
         Wallet,
-        channel::{Change, LocalChannel, OpenCall, Stage},
+        account::OpenCall,
+        channel::{Change, LocalChannel, Stage},
         receipt::Receipt,
         state::Entry,
         system::unix_now,
@@ -34,7 +34,7 @@ pub(crate) struct ReservedVoucher<'a> {
     wallet: &'a Wallet,
     key: Hash,
     seed: Hash,
-    call: OpenCall,
+    call: OpenCall<Voucher>,
     outcome: PaymentOutcome,
     finished: bool,
     /// Whether it bought nothing and no longer can, so that the call may be paid another way.
@@ -76,8 +76,8 @@ impl VoucherPayer {
             else {
                 return Ok(None);
             };
-            let raise = Amount(voucher.amount.0.saturating_sub(local.signed.0));
-            let cost = Spend { tool: tool.id, price: raise, fee: Amount::ZERO };
+            let raise = Amount(voucher.amount.0.saturating_sub(local.account.signed.0));
+            let cost = self.cx.spend(Some(tool.id), raise, Amount::ZERO);
             self.cx.budget(state).allow(cost)?;
 
             let (holder, time) = (Some(self.cx.wallet.locks().holder), unix_now());
@@ -107,7 +107,7 @@ impl VoucherPayer {
         let (purpose, locks) = (self.cx.purpose(call.tool.state.id), self.cx.wallet.locks());
         let abandoned = |local: &LocalChannel| {
             let mut same =
-                local.open_calls.values().filter(|open| request.id.matches(open.request));
+                local.account.open_calls.values().filter(|open| request.id.matches(open.request));
             Some((local.key, local.seed, *same.find(|open| locks.is_free(open.holder))?))
         };
         let found = self.cx.wallet.take(
@@ -136,7 +136,7 @@ impl VoucherPayer {
         let (synced, signed) = tokio::join!(biased; self.cx.wallet.sync(), sign);
         synced?;
         let resumed = reserved.outcome == PaymentOutcome::Unknown;
-        let Presented { outcome, result, charge } =
+        let Presented { outcome, result, charge, .. } =
             request.present(&Proof::Channel { voucher: signed, secret }, reserved.outcome).await;
         reserved.outcome = outcome;
         // A gateway can lower what is counted, and never raise it.
@@ -167,15 +167,8 @@ impl VoucherPayer {
         }
         let charged = reserved.outcome == PaymentOutcome::Charged;
         let receipt = charged.then(|| Receipt {
-            tool_id: call.tool.state.id,
-            function: call.function.into(),
-            amount: lowered.unwrap_or(price),
-            fee: Amount::ZERO,
-            new_accounts: Amount::ZERO,
-            memo: voucher.memo,
-            time: unix_now(),
             channel: Some(voucher.channel),
-            transaction: None,
+            ..self.cx.receipt(call, lowered.unwrap_or(price), voucher.memo)
         });
         if reserved.outcome != PaymentOutcome::Unknown {
             // Not synced: if a power cut loses it, the call counts as unanswered, which is safe.
@@ -188,7 +181,7 @@ impl VoucherPayer {
                 .record([finished].into_iter().chain(receipt.clone().map(Entry::Receipt)))?;
             reserved.finished = true;
         }
-        Ok(Answer { output: result?, receipt, kept: None })
+        Ok(Answer::with_receipt(result?, receipt))
     }
 
     /// Where a channel stands once any close that is under way has ended, and whether the seller
@@ -207,7 +200,7 @@ impl VoucherPayer {
             let Some(local) = state.channels.get(&key) else { return Ok((Stage::Closed, false)) };
             Ok((
                 local.stage,
-                claimed.checked_add(reserved.call.price)? > local.ceiling(Amount::ZERO)?,
+                claimed.checked_add(reserved.call.price)? > local.account.ceiling(Amount::ZERO)?,
             ))
         })?
     }
@@ -224,7 +217,7 @@ impl VoucherPayer {
 
     fn hold(
         &self,
-        (key, seed, call): (Hash, Hash, OpenCall),
+        (key, seed, call): (Hash, Hash, OpenCall<Voucher>),
         outcome: PaymentOutcome,
     ) -> ReservedVoucher<'_> {
         ReservedVoucher {

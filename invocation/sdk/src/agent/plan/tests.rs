@@ -3,6 +3,8 @@ use super::*;
 const TRANSACTION: Outlay = Outlay {
     payment: Amount::ZERO,
     deposit: Amount::ZERO,
+    chequebook: Amount::ZERO,
+    in_asset: false,
     fee: Amount(50),
     storage_deposit: Amount(30),
     new_accounts: Amount::ZERO,
@@ -41,9 +43,53 @@ fn the_first_way_that_applies_is_taken() {
         ([false, true, false, true], Step::Estimate),
     ];
     for (case @ [kept_payment, gateway_takes_vouchers, covered, may_deposit], step) in cases {
-        let facts =
-            Facts { kept_payment, gateway_takes_vouchers, covered, may_deposit, deposit: None };
+        let facts = Facts {
+            kept_payment,
+            gateway_takes_vouchers,
+            covered,
+            may_deposit,
+            ..Facts::default()
+        };
         assert_eq!(next(facts), step, "{case:?}");
+    }
+}
+
+#[test]
+fn a_chequebook_comes_after_an_open_channel_and_before_a_new_one() {
+    let takes_all = Facts {
+        gateway_takes_vouchers: true,
+        gateway_takes_cheques: true,
+        may_deposit: true,
+        ..Facts::default()
+    };
+    let chequebook = |seller_limit| ChequebookFacts {
+        price: Amount(10),
+        seller_limit: Amount(seller_limit),
+        held: None,
+        transaction: TRANSACTION,
+        left_today: Amount(1050),
+        spendable: Amount(u128::MAX),
+        allowance: None,
+        unit: Amount::ATTO,
+    };
+    let opening = Step::Chequebook(
+        Deposit { balance: Amount(400), bond: Amount(100) },
+        Outlay { chequebook: Amount(500), ..TRANSACTION },
+    );
+    let cases = [
+        (Facts { covered: true, covered_by_cheque: true, ..takes_all }, Step::Voucher),
+        (Facts { covered_by_cheque: true, may_deposit: false, ..takes_all }, Step::Cheque),
+        (
+            Facts { covered_by_cheque: true, gateway_takes_cheques: false, ..takes_all },
+            Step::Estimate,
+        ),
+        (Facts { may_deposit: false, ..takes_all }, Step::Direct),
+        (takes_all, Step::EstimateChequebook),
+        (Facts { chequebook: Some(chequebook(20)), ..takes_all }, opening),
+        (Facts { chequebook: Some(chequebook(19)), ..takes_all }, Step::Estimate),
+    ];
+    for (index, (facts, step)) in cases.into_iter().enumerate() {
+        assert_eq!(next(facts), step, "case {index}");
     }
 }
 

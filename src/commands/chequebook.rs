@@ -1,0 +1,177 @@
+//! `chequebook`.
+
+use anyhow::Result;
+use toolbooth_client::Registry;
+use toolbooth_protocol::{Account, Amount, ChequebookId, Deposit, SessionKey};
+use toolbooth_sdk::{Agent, ChequebookReport, Stage};
+
+use crate::{currency, failure::failure, output, session::Session};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Chequebook {
+    /// Deposit for calls of any tool, which then need no transaction
+    Open {
+        #[command(flatten)]
+        parts: Parts,
+        /// Let the holder of this key pay from it, and not this wallet: its SS58 form, or 64 hex digits
+        #[arg(long, value_name = "PUBLIC", value_parser = session_key)]
+        key: Option<SessionKey>,
+    },
+    /// Show your chequebooks
+    Show {
+        /// Only this one
+        id: Option<ChequebookId>,
+        /// Search the whole chain, for those that this data folder does not know
+        #[arg(long)]
+        all: bool,
+    },
+    /// Add to a chequebook's balance and bond
+    TopUp {
+        /// Its number [default: your only open one]
+        id: Option<ChequebookId>,
+        #[command(flatten)]
+        parts: Parts,
+    },
+    /// Stop a chequebook; run it again after the close delay to take back the balance and the bond
+    Close {
+        /// Its number [default: your only one]
+        id: Option<ChequebookId>,
+    },
+    /// As a seller, claim now what chequebooks owe your gateway
+    Claim(super::gateway::ClaimCheques),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Parts {
+    /// What to pay in, the bond included
+    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    deposit: Amount,
+    /// The part that is the bond; a gateway lets the chequebook owe half of it [default: a fifth]
+    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    bond: Option<Amount>,
+}
+
+impl Parts {
+    fn in_registry(&self, registry: &Registry) -> Result<Deposit> {
+        let Some(bond) = self.bond else { return Ok(Deposit::of(self.deposit, registry.unit())) };
+        let too_large =
+            |_| failure!("InvalidSetting", "--bond is a part of --deposit, so it cannot be larger");
+        Ok(Deposit { balance: self.deposit.checked_sub(bond).map_err(too_large)?, bond })
+    }
+}
+
+impl Chequebook {
+    pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let report = match self {
+            Self::Claim(command) => return command.run(session).await,
+            Self::Show { id, all } => return list(session, id, all).await,
+            Self::Open { parts, key } => {
+                let agent = session.agent().await?;
+                let report =
+                    agent.open_chequebook(parts.in_registry(agent.registry())?, key).await?;
+                if key.is_some() {
+                    output::note(format!(
+                        "The key's holder pays with `--chequebook {} --signer KEY`. They can take the \
+                         whole balance, and forfeit the bond.",
+                        report.chequebook_id
+                    ));
+                }
+                report
+            }
+            Self::TopUp { id, parts } => {
+                let agent = session.agent().await?;
+                let id =
+                    named_or_only(id, &agent, |it| it.status == Stage::Open && !it.bounced).await?;
+                agent.top_up_chequebook(id, parts.in_registry(agent.registry())?).await?
+            }
+            Self::Close { id } => {
+                let agent = session.agent().await?;
+                agent.close_chequebook(named_or_only(id, &agent, |_| true).await?).await?
+            }
+        };
+        show(session, &report);
+        Ok(())
+    }
+}
+
+async fn named_or_only(
+    id: Option<ChequebookId>,
+    agent: &Agent,
+    fits: impl Fn(&ChequebookReport) -> bool,
+) -> Result<ChequebookId> {
+    if let Some(id) = id {
+        return Ok(id);
+    }
+    let ids = Vec::from_iter(
+        agent.chequebooks().await?.into_iter().filter(fits).map(|it| it.chequebook_id.0),
+    );
+    match ids[..] {
+        [only] => Ok(ChequebookId(only)),
+        [] => Err(failure!(
+            "UnknownChequebook",
+            "this data folder has no such chequebook: see `toolbooth chequebook show --all`"
+        )),
+        _ => Err(failure!("AmbiguousChequebook", "name one of your chequebooks: {ids:?}")),
+    }
+}
+
+async fn list(session: &Session, id: Option<ChequebookId>, all: bool) -> Result<()> {
+    let agent = session.agent().await?;
+    let mut reports = agent.chequebooks().await?;
+    if all || id.is_some_and(|id| reports.iter().all(|it| it.chequebook_id != id)) {
+        reports = agent.chequebooks_on_chain().await?;
+    }
+    reports.retain(|report| id.is_none_or(|id| id == report.chequebook_id));
+    if let Some(id) = id.filter(|_| reports.is_empty()) {
+        return Err(toolbooth_sdk::Error::UnknownChequebook(id).into());
+    }
+    for (index, report) in reports.iter().enumerate() {
+        if index > 0 {
+            session.out.say("");
+        }
+        show(session, report);
+    }
+    if reports.is_empty() {
+        session.out.say("No chequebook. Open one with `toolbooth chequebook open --deposit X`.");
+    }
+    Ok(())
+}
+
+fn show(session: &Session, report: &ChequebookReport) {
+    let (id, is_open) = (report.chequebook_id, report.status == Stage::Open);
+    let unless_zero =
+        |amount: Amount| output::optional((!amount.is_zero()).then(|| currency::amount(amount)));
+    let fields = [
+        ("Chequebook", id.to_string()),
+        (
+            "Status",
+            format!("{}{}", report.status, if report.bounced { ", and bounced" } else { "" }),
+        ),
+        ("Balance", currency::amount(report.balance)),
+        ("Bond", currency::amount(report.bond)),
+        ("Calls", output::optional((report.calls > 0).then_some(report.calls))),
+        ("Signed", unless_zero(report.signed)),
+        ("Claimed", currency::amount(report.claimed)),
+        ("Left to spend", unless_zero(report.available)),
+        ("Signs nothing", output::optional(report.problem.as_ref().filter(|_| is_open))),
+        ("Refunded", output::optional(report.refund.map(currency::amount))),
+    ];
+    session.out.one(report, &fields);
+    if let Some((time, block)) = report.reclaim_at.zip(report.reclaim_block) {
+        output::note(format!(
+            "Sellers can claim until the close delay is over. From {} and block {block} on, run \
+             `toolbooth chequebook close {id}` to take the rest.",
+            output::time(time)
+        ));
+    }
+}
+
+fn session_key(text: &str) -> Result<SessionKey, &'static str> {
+    match (text.parse(), text.parse()) {
+        (Ok(key), _) => Ok(key),
+        (_, Ok(Account::Native(key))) => Ok(SessionKey(key)),
+        _ => Err(
+            "expected a public key, as its SS58 form or as 0x and 64 hex digits; a 0x address is too short",
+        ),
+    }
+}
