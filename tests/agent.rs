@@ -3,6 +3,7 @@
 mod approvals;
 mod budgets;
 mod channels;
+pub(crate) mod cheques;
 mod endpoints;
 mod finality;
 pub(crate) mod function_prices;

@@ -5,6 +5,7 @@ mod money;
 mod random;
 mod refusals;
 mod version_1;
+pub(crate) mod version_2;
 
 use toolbooth_client::{Error, Signer};
 use toolbooth_protocol::{

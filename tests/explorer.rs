@@ -10,7 +10,10 @@ use toolbooth_protocol::{
     Voucher,
 };
 
-use crate::support::{DEADLINE, Service, World, eventually, function, get, record, tokens};
+use crate::{
+    chequebooks::{OpenChequebook, cash, deposit},
+    support::{DEADLINE, Service, World, eventually, function, get, record, tokens},
+};
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/explorer");
 const DAY: u64 = 24 * 60 * 60;
@@ -45,6 +48,20 @@ async fn a_registry_whose_tools_are_all_silent_says_so() {
     world.node.advance_time(2 * DAY as u32).await;
     world.node.seal(true, None).await;
     browse_alone(world, "silent").await;
+}
+
+#[tokio::test]
+async fn a_registry_in_dollars_shows_its_chequebooks() {
+    let world = World::in_dollars().await;
+    let weather = world.register(&weather(&world)).await.id;
+    let book = OpenChequebook::open(&world, &world.agent, deposit("8", "2")).await;
+    assert_eq!(
+        cash(&world, &world.creator, &[book.claim(&world, weather, tokens("3"), 3)]).await,
+        []
+    );
+
+    let (_indexer, url) = start_indexer(&world).await;
+    browse(&world, &url, "dollars", json!({ "weather": weather })).await;
 }
 
 async fn browse_alone(world: World, suite: &str) {

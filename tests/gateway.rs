@@ -3,6 +3,7 @@
 mod access;
 mod accounts;
 mod arguments;
+mod cheques;
 mod choices;
 mod claims;
 mod crashes;

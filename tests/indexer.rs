@@ -7,6 +7,7 @@ mod api;
 mod database;
 
 mod channels;
+mod chequebooks;
 mod connections;
 mod disk;
 mod hostile;

@@ -102,7 +102,7 @@ async fn a_bad_file_names_each_record_field_and_cause_and_sends_nothing() {
 
     world.cli.write("good.json", records[0].to_string());
     world.cli.fails(&["register", "good.json", "--price", "1"], "MissingCreatorWallet").await;
-    assert_eq!(world.view().await.info().await.unwrap().log.sequence, 1);
+    assert_eq!(world.view().await.info().await.unwrap().log.sequence, 2);
 }
 
 #[tokio::test]

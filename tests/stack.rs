@@ -31,7 +31,7 @@ async fn until_found(cli: &Cli, calls: u64) -> Value {
 }
 
 #[tokio::test]
-async fn the_demo_finds_a_tool_and_buys_calls_both_ways() {
+async fn the_demo_finds_a_tool_and_pays_directly_and_by_cheque() {
     check_demo(&[]).await;
 }
 

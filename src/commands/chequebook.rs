@@ -80,13 +80,12 @@ impl Chequebook {
             }
             Self::TopUp { id, parts } => {
                 let agent = session.agent().await?;
-                let id =
-                    named_or_only(id, &agent, |it| it.status == Stage::Open && !it.bounced).await?;
+                let id = named_or_only(id, &agent, |it| it.status == Stage::Open && !it.bounced)?;
                 agent.top_up_chequebook(id, parts.in_registry(agent.registry())?).await?
             }
             Self::Close { id } => {
                 let agent = session.agent().await?;
-                agent.close_chequebook(named_or_only(id, &agent, |_| true).await?).await?
+                agent.close_chequebook(named_or_only(id, &agent, |_| true)?).await?
             }
         };
         show(session, &report);
@@ -94,7 +93,7 @@ impl Chequebook {
     }
 }
 
-async fn named_or_only(
+fn named_or_only(
     id: Option<ChequebookId>,
     agent: &Agent,
     fits: impl Fn(&ChequebookReport) -> bool,
@@ -103,7 +102,7 @@ async fn named_or_only(
         return Ok(id);
     }
     let ids = Vec::from_iter(
-        agent.chequebooks().await?.into_iter().filter(fits).map(|it| it.chequebook_id.0),
+        agent.chequebooks_as_last_read()?.into_iter().filter(fits).map(|it| it.chequebook_id.0),
     );
     match ids[..] {
         [only] => Ok(ChequebookId(only)),

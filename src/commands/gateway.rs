@@ -39,7 +39,7 @@ enum Action {
         tool: ToolName,
     },
     /// Serve the approved tools, send their heartbeats, and claim what they are owed
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Show what has been served, claimed and left unclaimed
     Status,
     /// Show a line for each call: time, tool, function, payer, outcome, charge and duration

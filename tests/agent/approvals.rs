@@ -11,7 +11,10 @@ use super::{
     interceptor::{Act, Interceptor, refuse},
     open,
 };
-use crate::support::{Cli, Shop, World, tokens};
+use crate::{
+    channels::version_2,
+    support::{Cli, Shop, World, tokens},
+};
 
 /// Says yes, and keeps the questions.
 #[derive(Default)]
@@ -50,7 +53,9 @@ async fn call(shop: &Shop, agent: &Agent, owner: &Owner) -> Vec<Outlay> {
 
 #[tokio::test]
 async fn a_question_shows_the_payment_or_deposit_with_all_that_the_chain_takes() {
-    let shop = Shop::with(World::with(&HUB_MONEY).await, "0.25", &[]).await;
+    // With no chequebooks, the first question is already about the way that it will pay.
+    let shop =
+        Shop::with(World::of_release_with(version_2::BLOB, &HUB_MONEY).await, "0.25", &[]).await;
     let (world, buyer, id) = (&shop.world, shop.world.buyer(), shop.tool.to_string());
     world.cli.json(&["update", &id, "--wallet", &format!("0x{}", "cd".repeat(20))]).await;
     let (agent, owner) = supervised(world, &buyer).await;

@@ -171,7 +171,7 @@ async fn an_approval_covers_a_function_s_price_cut_and_no_rise() {
     change(&shop, &["--function-price", "cheap=0.02"]).await;
     let refused = paid(&agent, &shop, "cheap").await.unwrap_err();
     assert_eq!(refused.name(), "ToolChanged");
-    assert!(refused.to_string().contains("for 0.02 tokens"), "{refused}");
+    assert!(refused.to_string().contains("-> write for 0.02 "), "{refused}");
     assert_eq!(echo().await.unwrap_err().name(), "WrongRevision");
 }
 

@@ -13,7 +13,7 @@ use super::{
 use crate::support::{Cli, Conduct, Shop, World, eventually, sealing, tokens};
 
 /// Kills a call at each of four stages, and repeats it. Each is answered by one run of the tool.
-async fn kill_at_every_stage(shop: &Shop, buyer: &Cli) -> Interceptor {
+pub(super) async fn kill_at_every_stage(shop: &Shop, buyer: &Cli) -> Interceptor {
     let (interceptor, id) = (Interceptor::of(shop).await, shop.tool.to_string());
     let call = ["call", &id, "--args", HELLO];
     for stage in 1..=4 {
@@ -96,7 +96,7 @@ async fn a_lost_reply_is_fetched_again_and_a_cancelled_call_waits_for_its_repeat
     assert_eq!([closed.signed, closed.charged, closed.claimed], [times(3, shop.price); 3]);
 }
 
-async fn next_nonce(world: &World) -> Value {
+pub(super) async fn next_nonce(world: &World) -> Value {
     world.node.rpc("system_accountNextIndex", json!([world.agent.account().to_string()])).await
 }
 
@@ -111,7 +111,7 @@ pub(super) async fn until_sent(world: &World, work: impl Future<Output: Debug>) 
 }
 
 /// Kills a command once its transaction waits for a block.
-async fn kill_when_sent(world: &World, buyer: &Cli, command: &[&str]) {
+pub(super) async fn kill_when_sent(world: &World, buyer: &Cli, command: &[&str]) {
     let (before, mut killed) = (next_nonce(world).await, buyer.spawn(command));
     eventually("the command sends", async || (next_nonce(world).await != before).then_some(()))
         .await;

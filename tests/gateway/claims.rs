@@ -14,8 +14,8 @@ use crate::support::{
 
 #[tokio::test]
 async fn it_claims_what_was_charged_once_that_is_worth_the_fee() {
-    let shop = Shop::new("2").await;
-    let (world, tab) = (&shop.world, shop.open("100").await);
+    let shop = Shop::new("2.5").await;
+    let (world, tab) = (&shop.world, shop.open("200").await);
     let earnings = async || {
         (world.balance(shop.wallet.address()).await, world.balance(world.treasury.address()).await)
     };
@@ -28,17 +28,17 @@ async fn it_claims_what_was_charged_once_that_is_worth_the_fee() {
     let channel = eventually("a claim", claimed).await;
     assert_eq!(
         (channel.claimed, channel.calls, channel.status),
-        (tokens("6"), 3, ChannelStatus::Open)
+        (tokens("7.5"), 3, ChannelStatus::Open)
     );
-    assert_eq!(earnings().await, (before.0 + tokens("5.7").0, before.1 + tokens("0.3").0));
+    assert_eq!(earnings().await, (before.0 + tokens("7.125").0, before.1 + tokens("0.375").0));
 
     shop.echo("hello", &shop.voucher(&tab, 50)).await.assert_charged();
     assert_eq!(
         (shop.total("claimed").await, shop.total("unclaimed").await),
-        (tokens("6"), tokens("2"))
+        (tokens("7.5"), tokens("2.5"))
     );
-    assert_eq!(world.cli.json(&["channel", "claim"]).await["claimed"], json!(tokens("8")));
-    assert_eq!(shop.channel(&tab).await.claimed, tokens("8"));
+    assert_eq!(world.cli.json(&["channel", "claim"]).await["claimed"], json!(tokens("10")));
+    assert_eq!(shop.channel(&tab).await.claimed, tokens("10"));
 }
 
 #[tokio::test]

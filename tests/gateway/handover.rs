@@ -89,7 +89,7 @@ async fn away_from_the_gateway_each_change_is_refused_with_what_is_at_stake() {
     ];
     for change in changes {
         let refusal = cli.fails(change, "UnclaimedAtStake").await;
-        assert!(refusal.contains("up to 5 tokens"), "{refusal}");
+        assert!(refusal.contains("up to 5 in all"), "{refusal}");
     }
     assert_eq!(shop.state().await, before);
 

@@ -232,7 +232,7 @@ async fn ends_with_a_clean_audit() {
     assert!(forks > 0 && kills > 0);
 
     let kinds = assert_all_agree(&world, processes, &databases).await;
-    assert_eq!(kinds.len(), 20, "a kind of event never came: {kinds:?}");
+    assert_eq!(kinds.len(), 21, "a kind of event never came: {kinds:?}");
 }
 
 #[tokio::test]

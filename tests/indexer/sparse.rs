@@ -27,7 +27,7 @@ async fn stretches_that_are_read_at_once_join_in_order() {
 
     // Each start moves the edges between stretches onto other blocks, with and without events.
     for skipped in 0..8 {
-        let cursor = Cursor { block: sent[skipped].0, sequence: 3 + skipped as u64 };
+        let cursor = Cursor { block: sent[skipped].0, sequence: 4 + skipped as u64 };
         let batch = pin!(world.registry.follow(cursor)).next().await.unwrap().unwrap();
         let read = batch.events.iter().map(|logged| match &logged.entry.event {
             Event::Heartbeat(beat) => (logged.block, beat.free_calls),

@@ -3,7 +3,7 @@
 use alloy_primitives::hex;
 use parity_scale_codec::Encode;
 use toolbooth_client::{Deployment, Error, Registry, message};
-use toolbooth_protocol::{CONTRACT_VERSION, Info, Log};
+use toolbooth_protocol::{Info, Log};
 
 use super::{Database, Indexer, assert_clean_audit, index_arguments};
 use crate::support::{World, record};
@@ -48,8 +48,7 @@ async fn a_database_that_does_not_continue_into_the_nodes_chain() {
     stops(&[], "DivergedChain").await;
 
     // An older schema shows its cursor only once it is migrated.
-    database.execute("DROP TABLE channels").await.unwrap();
-    database.execute("DELETE FROM _sqlx_migrations WHERE version > 1").await.unwrap();
+    database.undo_later_migrations().await.unwrap();
     stops(&[], "DivergedChain").await;
 }
 
@@ -73,10 +72,10 @@ async fn a_backfill_from_a_node_that_has_pruned_its_state() {
     assert_clean_audit(&world, &early).await;
 }
 
-/// EVM code for a contract that answers `version` and `info` as a registry does, and that emits a
+/// EVM code for a contract that answers `version` and `info` as a registry of version 2 does, and that emits a
 /// single zero byte when it is deployed.
 fn garbling_registry(info: Info) -> Vec<u8> {
-    let [version, info] = [Ok::<_, u8>(CONTRACT_VERSION).encode(), Ok::<_, u8>(info).encode()];
+    let [version, info] = [Ok::<_, u8>(2u32).encode(), Ok::<_, u8>(info).encode()];
     let returns =
         |length: usize, offset: usize| format!("60{length:02x}8060{offset:02x}6000396000f3");
     let code = format!(

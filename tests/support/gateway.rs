@@ -1,10 +1,12 @@
 //! A world with a running gateway, which sells the [`Mock`]'s `echo`.
 
+use std::mem::swap;
+
 use serde_json::Value;
 use toolbooth_client::Signer;
 use toolbooth_protocol::{Amount, ToolId, ToolState};
 
-use super::{Mock, Service, World, tokens};
+use super::{Cli, Mock, Service, World, eventually, get, tokens};
 
 pub(crate) struct Shop {
     /// Its `cli` is the seller's: the gateway's folder is in that data folder.
@@ -18,6 +20,14 @@ pub(crate) struct Shop {
     /// `//Eve`, who gets the creator's share and does nothing else.
     pub(crate) wallet: Signer,
     options: Vec<String>,
+}
+
+/// A gateway beside a shop's own, on the same chain.
+pub(crate) struct Seller {
+    cli: Cli,
+    gateway: Service,
+    url: String,
+    tool: ToolId,
 }
 
 impl Shop {
@@ -61,6 +71,36 @@ impl Shop {
         let wallet = self.wallet.address().to_string();
         let add = [&["gateway", "add", "--wallet", &wallet], arguments].concat();
         self.world.cli.json(&add).await["tool_id"].as_str().unwrap().parse().unwrap()
+    }
+
+    /// Sells the same `echo` at the same price as a tool called `name`, and waits until it is served.
+    pub(crate) async fn add_another(&self, name: &str) -> ToolId {
+        let price = self.price.tokens();
+        let tool =
+            self.add(&["--from-mcp", &self.mock.url, "--price", &price, "--name", name]).await;
+        let url = format!("{}/tools/{tool}", self.url);
+        eventually("the gateway serves it", async || get(&url).await).await;
+        tool
+    }
+
+    /// Starts a second gateway, with a folder of its own, that sells a tool called `name`.
+    pub(crate) async fn another_seller(&mut self, name: &str) -> Seller {
+        let cli = self.world.buyer().with("TOOLBOOTH_SIGNER", "//Alice");
+        let mut gateway = cli.spawn(&["gateway", "serve", "--listen", "127.0.0.1:0"]);
+        let url = gateway.next_line().await["gateway"].as_str().unwrap().into();
+        let mut seller = Seller { cli, gateway, url, tool: self.tool };
+        self.change_places(&mut seller);
+        self.tool = self.add_another(name).await;
+        self.change_places(&mut seller);
+        seller
+    }
+
+    /// Makes `seller` the shop's, and leaves the shop's own in its place.
+    pub(crate) fn change_places(&mut self, seller: &mut Seller) {
+        swap(&mut self.world.cli, &mut seller.cli);
+        swap(&mut self.gateway, &mut seller.gateway);
+        swap(&mut self.url, &mut seller.url);
+        swap(&mut self.tool, &mut seller.tool);
     }
 
     /// Starts the gateway again, on the same folder and port, once its process has ended.

@@ -99,7 +99,11 @@ impl World {
 
     /// A world with the contract of an earlier release, given as its `blob`.
     pub(crate) async fn of_release(blob: &[u8]) -> Self {
-        let world = Self::new().await;
+        Self::of_release_with(blob, &[]).await
+    }
+
+    pub(crate) async fn of_release_with(blob: &[u8], node_options: &[&str]) -> Self {
+        let world = Self::with(node_options).await;
         let input = message("new", (world.treasury.address(), world.registry.config()));
         let reverted = |_: &[u8]| Error::TransactionFailed("reverted".into());
         let contract = world.chain.instantiate(&world.creator, blob, &input, reverted).await;

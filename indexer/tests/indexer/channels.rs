@@ -178,8 +178,7 @@ async fn a_database_from_before_channels_opens_whole(database: &Database) -> Res
     let Stack { mut log, writer, indexer, .. } = stack;
     indexer.run_until(async {}).await?;
     drop(writer);
-    // The second migration only adds this table, so what is left is the first schema exactly.
-    database.execute("DROP TABLE channels; DELETE FROM _sqlx_migrations WHERE version = 2").await?;
+    database.undo_later_migrations().await?;
     assert_eq!(replay_differences(&database.url).await?, [""; 0], "an audit needs no migration");
 
     let mut stack = Stack::start(database).await?;

@@ -55,6 +55,18 @@ impl Database {
         })
     }
 
+    /// Leaves exactly the first schema, since each later migration only adds.
+    pub(crate) async fn undo_later_migrations(&self) -> Result<()> {
+        let undo = "DROP TABLE channels; DROP TABLE chequebooks; DROP TABLE cheque_totals;
+            DROP TABLE forfeits;
+            ALTER TABLE deployment DROP COLUMN close_delay_blocks;
+            ALTER TABLE deployment DROP COLUMN asset;
+            ALTER TABLE deployment DROP COLUMN asset_symbol;
+            ALTER TABLE deployment DROP COLUMN asset_decimals;
+            DELETE FROM _sqlx_migrations WHERE version > 1";
+        self.execute(undo).await.map(drop)
+    }
+
     /// Takes the lock from its holder, without telling it.
     pub(crate) async fn break_lock(&self) -> Result<()> {
         if !self.is_postgres() {

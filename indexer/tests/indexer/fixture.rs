@@ -10,9 +10,9 @@ use toolbooth_indexer::{
     offline::{Deployment, Writer},
 };
 use toolbooth_protocol::{
-    Address, Amount, Change, ChannelId, Event, Function, Hash, Listing, Manifest, PartRef, Payment,
-    Registration, Revision, SequencedEvent, SessionKey, Settlement, Status, ToolDefinition, ToolId,
-    ToolType, pack_functions,
+    Address, Amount, Change, ChannelId, ChequebookId, Deposit, Event, Function, Hash, Listing,
+    Manifest, PartRef, Payment, Registration, Revision, SequencedEvent, SessionKey, Settlement,
+    Status, ToolDefinition, ToolId, ToolType, pack_functions,
 };
 
 use crate::{api::Api, database::Database};
@@ -116,6 +116,12 @@ impl Log {
     /// Returns the payment's sequence number.
     pub(crate) fn pay(&mut self, record: &ToolDefinition, payer: Address) -> u64 {
         self.emit(Event::Paid(payment(record, payer, 1))).sequence
+    }
+
+    pub(crate) fn open_chequebook(&mut self, id: u64, payer: Address) {
+        let (chequebook, session_key) = (ChequebookId(id), SESSION_KEY);
+        let deposit = Deposit::of(Amount(500), Amount::ATTO);
+        self.emit(Event::ChequebookOpened { chequebook, payer, session_key, deposit });
     }
 
     pub(crate) fn open_channel(&mut self, id: u64, tool: ToolId, payer: Address, deposit: u128) {

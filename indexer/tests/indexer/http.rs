@@ -68,7 +68,7 @@ async fn status_readiness_and_metrics_report_the_lag(database: &Database) -> Res
         "lag_blocks": 100, "node_seen_at": null, "chain_time": START, "sequence": 2, "role": "replica",
         "chain": GENESIS, "contract": CONTRACT, "treasury": TREASURY, "commission_bps": 500,
         "token_symbol": "MINI", "amount_decimals": 18, "native_decimals": 12, "liveness_ttl": TTL,
-        "close_delay": 600, "tools": 1, "pending_vectors": null,
+        "close_delay": 600, "close_delay_blocks": 100, "native_symbol": "MINI", "asset": null, "tools": 1, "pending_vectors": null,
     });
     assert_eq!(status, expected);
     assert_mentions(stack.problem("/readyz", 503).await?, "catching up");
@@ -113,6 +113,7 @@ async fn every_documented_route_answers_as_documented() -> Result<()> {
     stack.log.pay(&tool, BOB);
     stack.log.open_channel(1, tool.tool_id, BOB, 500);
     stack.log.claim(1, &tool, BOB, 2);
+    stack.log.open_chequebook(1, BOB);
     stack.commit().await?;
 
     let document = stack.get("/openapi.json").await?;
@@ -123,13 +124,13 @@ async fn every_documented_route_answers_as_documented() -> Result<()> {
         let Some(schema) = responses.pointer("/200/content/application~1json/schema") else {
             continue;
         };
-        let id = if route.starts_with("/v1/channels") { "1" } else { &id };
+        let id = if route.starts_with("/v1/ch") { "1" } else { &id };
         let path = route.replace("{id}", id).replace("{version}", "latest");
         let path = path.replace("{name}", &format!("toolbooth.{id}%2Ftool"));
         assert_fits(&stack.get(&path).await?, schema, &document);
         checked += 1;
     }
-    assert_eq!(checked, 15);
+    assert_eq!(checked, 18);
     Ok(())
 }
 

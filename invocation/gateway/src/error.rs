@@ -100,8 +100,8 @@ pub enum Error {
     #[error("the tool is approved, but its operator has no tokens for fees: {0}")]
     OperatorNotFunded(toolbooth_client::Error),
     #[error(
-        "nothing was sent: the tool's gateway is not in this data folder, and may be owed up to {} \
-         by {channels} channel(s) or chequebook(s), which this change would lose. On that gateway's machine, run \
+        "nothing was sent: the tool's gateway is not in this data folder, and {channels} channel(s) or chequebook(s) \
+         may owe it up to {} in all, which this change would lose. On that gateway's machine, run \
          `toolbooth gateway remove {tool}` and `toolbooth channel claim`. Then repeat this with --force",
         held.tokens()
     )]

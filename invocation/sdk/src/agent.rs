@@ -288,6 +288,12 @@ impl Agent {
     pub async fn chequebooks(&self) -> Result<Vec<ChequebookReport>> {
         self.chequebooks.has_active().await?;
         self.chequebooks.catch_up(&self.chequebooks.lock().await?).await?;
+        self.chequebooks_as_last_read()
+    }
+
+    /// The same without finishing a deposit, which a command that is run again would then repeat.
+    #[doc(hidden)]
+    pub fn chequebooks_as_last_read(&self) -> Result<Vec<ChequebookReport>> {
         let mut reports = Vec::new();
         for handle in chequebook::status::handles(&self.cx)? {
             reports.extend(chequebook::status::local_report(&self.cx, handle)?);

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::task::JoinSet;
+use tokio::{sync::Notify, task::JoinSet};
 use toolbooth_client::{Action, Registry, Signer};
 use toolbooth_protocol::{Amount, ChequeClaim, Chequebook, ToolError};
 
@@ -45,10 +45,13 @@ impl<'a> ChequeClaimer<'a> {
     }
 
     pub(crate) async fn run(mut self) {
-        let state = self.state;
+        let (state, filed) = (self.state, Notify::new());
+        if let Some(amount) = state.config.smallest_claim {
+            state.ledger.set_smallest_claim(amount).await;
+        }
         let claim = async {
             loop {
-                let outcome = self.round().await;
+                let outcome = self.round(&filed).await;
                 let lasting = outcome.as_ref().is_err_and(|error| !error.is_transient());
                 let failed = self.failed_at.is_some_and(|at| at.elapsed() < 2 * QUOTE_LIFE);
                 state.operator.condition.lock().cheque_claims_fail = lasting || failed;
@@ -65,16 +68,16 @@ impl<'a> ChequeClaimer<'a> {
                 if let Err(error) = delete_totals(state).await {
                     tracing::warn!("cannot take back the storage deposits of old cheques: {error}");
                 }
-                tokio::time::sleep(DELETE_EVERY).await;
+                let _ = tokio::time::timeout(DELETE_EVERY, filed.notified()).await;
             }
         };
         tokio::join!(claim, tidy);
     }
 
-    async fn round(&mut self) -> Result {
+    async fn round(&mut self, filed: &Notify) -> Result {
         let GatewayState { registry, config, operator, ledger, .. } = self.state;
         self.collect();
-        let owing = self.owing().await?;
+        let owing = self.owing(filed).await?;
         // The claimer of channels reads the funds.
         let Some(funds) = operator.condition.lock().funds else { return Ok(()) };
         let costs = Costs::new(config, funds.base_fee, config.fee_in_asset(registry));
@@ -99,7 +102,7 @@ impl<'a> ChequeClaimer<'a> {
 
     /// Brings the ledger up to the chain, and files away what has ended. Returns the accounts that
     /// owe something, each chequebook's together.
-    async fn owing(&mut self) -> Result<Vec<(Chequebook, ChequeCharges)>> {
+    async fn owing(&mut self, filed: &Notify) -> Result<Vec<(Chequebook, ChequeCharges)>> {
         let GatewayState { registry, chain, ledger, .. } = self.state;
         let (view, now) = (&chain.chequebooks, chain.now());
         // A node that is behind has not heard of the chequebook yet.
@@ -113,12 +116,14 @@ impl<'a> ChequeClaimer<'a> {
 
         let ended = Vec::from_iter(ended.iter().map(|charges| charges.key()));
         for (key, total) in ended.iter().zip(view.read(registry, &ended).await?) {
-            let filed = ledger.observe_cheques(*key, total, true, now).await;
-            if let Some(lost) = filed.map(|charges| charges.unclaimed()).filter(|it| !it.is_zero())
-            {
+            let last = ledger.observe_cheques(*key, total, true, now).await;
+            if let Some(lost) = last.map(|charges| charges.unclaimed()).filter(|it| !it.is_zero()) {
                 let (id, tool, lost) = (key.0, key.1, registry.money(lost));
                 tracing::info!("chequebook {id} has ended with {lost} unclaimed for tool {tool}");
             }
+        }
+        if !ended.is_empty() {
+            filed.notify_one();
         }
         let keys = live.iter().map(|charges| charges.key());
         let unknown =

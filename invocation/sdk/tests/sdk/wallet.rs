@@ -67,7 +67,7 @@ fn a_damaged_or_newer_journal_is_refused_and_left_as_it_is() {
     let cases = [
         (format!("{good}[\"a-secret\"]\n"), "is damaged"),
         (String::new(), "is damaged"),
-        (good.replacen("\"format\":2", "\"format\":3", 1), "upgrade Toolbooth"),
+        (good.replacen("\"format\":2", "\"format\":4", 1), "upgrade Toolbooth"),
     ];
     for (text, cause) in cases {
         fs::write(journal(&folder), &text).unwrap();
