@@ -10,8 +10,8 @@ use tokio::{process::Command, time::timeout};
 use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, ToolId};
 
 use crate::{
-    agent::function_prices::change,
-    support::{Conduct, DEADLINE, Shop, World, eventually, tokens},
+    agent::{function_prices::change, funds},
+    support::{Conduct, DEADLINE, Shop, USDC, World, eventually, tokens},
 };
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/x402");
@@ -95,4 +95,32 @@ async fn it_signs_only_a_function_s_own_price() {
 
     let charges = [0, 1].map(|call| story["calls"][call]["settlement"]["amount"].clone());
     assert_eq!(json!(charges), json!([tokens("0.25"), tokens("0.25")]));
+}
+
+#[tokio::test]
+async fn it_pays_by_cheque_and_the_contract_honours_that() {
+    let shop = Shop::taking_cheques(World::new().await, "0.25", &[]).await;
+    let [deposit, bond] = ["10", "2"].map(|amount| tokens(amount).to_string());
+    assert_charged_and_answered(
+        &shop,
+        &story(&shop, &["--deposit", &deposit, "--bond", &bond]).await,
+    );
+
+    shop.world.cli.lines(&["chequebook", "claim"]).await;
+    let claimed = async || (shop.state().await.volume == tokens("0.5")).then_some(());
+    eventually("both cheques are claimed", claimed).await;
+}
+
+#[tokio::test]
+async fn it_pays_in_dollars_in_each_way_and_only_if_it_means_to() {
+    let shop = Shop::taking_cheques(World::in_dollars().await, "0.25", &[]).await;
+    assert!(!run(&shop, shop.tool, shop.price, &[]).await.status.success());
+    let (asset, before) = (USDC.to_string(), funds(&shop.world).await);
+    let [deposit, bond] = ["10", "2"].map(|amount| tokens(amount).to_string());
+    let options = ["--asset", &asset, "--deposit", &deposit, "--bond", &bond];
+
+    for given in [2, 4, 6] {
+        assert_charged_and_answered(&shop, &story(&shop, &options[..given]).await);
+    }
+    assert_eq!(before - funds(&shop.world).await, tokens("20.5").0);
 }

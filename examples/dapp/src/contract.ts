@@ -6,12 +6,29 @@ import type { Abi } from "@polkadot/api-contract";
 import type { Bytes, Enum, Result, Struct, u32, u128 } from "@polkadot/types";
 import type { DispatchError, WeightV2 } from "@polkadot/types/interfaces";
 import type { Codec } from "@polkadot/types/types";
+import { bnToU8a, compactStripLength, u8aConcat, u8aToHex } from "@polkadot/util";
+import { keccakAsU8a } from "@polkadot/util-crypto";
 
 /** The part of `ReviveApi.call`'s answer that matters here. */
 interface DryRun extends Struct {
   readonly weightRequired: WeightV2;
   readonly maxStorageDeposit: Enum & { readonly isCharge: boolean; readonly asCharge: u128 };
   readonly result: Result<Struct & { flags: Struct & { bits: u32 }; data: Bytes }, DispatchError>;
+}
+
+/** The ERC-20 that a registry is priced in. */
+export interface Asset {
+  address: string;
+  decimals: number;
+}
+
+interface Call {
+  label: string;
+  address: string;
+  input: Uint8Array;
+  atto: bigint;
+  /** Puts what a refusal returned into words. */
+  reason: (data: Uint8Array) => string;
 }
 
 /** A finalized message. */
@@ -39,13 +56,34 @@ export class Contract {
     private readonly api: ApiPromise,
     private readonly abi: Abi,
     readonly address: string,
+    readonly asset?: Asset,
   ) {}
 
   /** Sends a message with at least `atto` atto-tokens, and waits until it is finalized. */
   async send(signer: KeyringPair, label: string, args: unknown[], atto = 0n): Promise<Receipt> {
-    const { api, address } = this;
     const message = this.abi.findMessage(label);
-    const input = message.toU8a(args);
+    const reason = (data: Uint8Array) => {
+      const { lookupName, type } = required(message.returnType, "a return type");
+      return JSON.stringify(this.abi.registry.createType(lookupName ?? type, data).toHuman());
+    };
+    const call = { label, address: this.address, input: compactStripLength(message.toU8a(args))[1], atto, reason };
+    return this.receipt(await this.call(signer, call));
+  }
+
+  /** Sends a message that takes `amount` of the registry's currency. */
+  async sendMoney(signer: KeyringPair, label: string, args: unknown[], amount: bigint) {
+    if (!this.asset) return this.send(signer, label, args, amount);
+
+    // The contract pulls an asset, so it needs an approval first, in the asset's own unit.
+    const units = amount / 10n ** BigInt(18 - this.asset.decimals);
+    const words = [BigInt(this.address), units].map((word) => bnToU8a(word, { bitLength: 256, isLe: false }));
+    const input = u8aConcat(keccakAsU8a("approve(address,uint256)").subarray(0, 4), ...words);
+    await this.call(signer, { label: "approve", address: this.asset.address, input, atto: 0n, reason: u8aToHex });
+    return this.send(signer, label, args);
+  }
+
+  private async call(signer: KeyringPair, { label, address, input, atto, reason }: Call) {
+    const { api } = this;
 
     // A transaction's value is in native units. The contract gives back what is over.
     const ratio = this.constant("revive", "nativeToEthRatio");
@@ -53,13 +91,11 @@ export class Contract {
 
     // Only a dry run tells why a message is refused, and what limits it needs.
     const dryRun = required(api.call.reviveApi?.call, "ReviveApi.call");
-    const run = await dryRun<DryRun>(signer.address, address, value, null, null, input);
+    const run = await dryRun<DryRun>(signer.address, address, value, null, null, u8aToHex(input));
     if (run.result.isErr) throw new Error(`${label} failed: ${this.explain(run.result.asErr)}`);
     const { flags, data } = run.result.asOk;
     if (flags.bits.toNumber() & REVERT) {
-      const { lookupName, type } = required(message.returnType, "a return type");
-      const returned = this.abi.registry.createType(lookupName ?? type, data.toU8a(true));
-      throw new Error(`${label} was refused: ${JSON.stringify(returned.toHuman())}`);
+      throw new Error(`${label} was refused: ${reason(data.toU8a(true))}`);
     }
 
     const weight = {
@@ -69,7 +105,7 @@ export class Contract {
     const held = run.maxStorageDeposit;
     const deposit = withMargin(held.isCharge ? held.asCharge.toBigInt() : 0n);
     const call = required(api.tx.revive?.call, "Revive.call");
-    const transaction = call(address, value, weight, deposit, input);
+    const transaction = call(address, value, weight, deposit, u8aToHex(input));
 
     const result = await new Promise<SubmittableResult>((resolve, reject) => {
       const watch = (update: SubmittableResult) => {
@@ -81,7 +117,7 @@ export class Contract {
     if (result.dispatchError) {
       throw new Error(`${label} failed: ${this.explain(result.dispatchError)}`);
     }
-    return this.receipt(result);
+    return result;
   }
 
   private async receipt(result: SubmittableResult): Promise<Receipt> {

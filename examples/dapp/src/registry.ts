@@ -57,7 +57,7 @@ export async function pay(
 ): Promise<Receipt & { secret: Uint8Array }> {
   const secret = randomBytes(32);
   const args = [idBytes(tool.id), tool.revision, keccakAsHex(secret)];
-  return { ...(await contract.send(payer, "pay", args, tool.price)), secret };
+  return { ...(await contract.sendMoney(payer, "pay", args, tool.price)), secret };
 }
 
 /** Functions are too large for contract state: they go in events, and a manifest points there. */

@@ -5,18 +5,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { SchemeNetworkClient } from "@x402/core/types";
 import { wrapFetchWithPaymentFromConfig } from "@x402/fetch";
 
+import { type Target, currencyOf } from "./schemes.js";
+
 /** A gateway's errors that the same request, with the same payment, may get past in a moment. */
 const TRANSIENT = ["RateLimited", "Busy", "PaymentUnknown", "ChainUnavailable", "GatewayFailed"];
 /** The waits between attempts, in milliseconds. */
 const PAUSES = [100, 200, 500, 1000, 2000, 4000, 8000, 16_000];
 
-/** A `fetch` that pays up to `maxPrice` atto-tokens for a call, on the chain `genesis`. */
-export function payingFetch(client: SchemeNetworkClient, genesis: string, maxPrice: bigint) {
-  const network = `polkadot:${genesis.slice(2, 34)}` as const;
+/** A `fetch` that pays up to `maxPrice` for a call, in the currency of the target's registry. */
+export function payingFetch(client: SchemeNetworkClient, target: Target, maxPrice: bigint) {
+  const network = `polkadot:${target.genesis.slice(2, 34)}` as const;
+  const asset = currencyOf(target);
   return wrapFetchWithPaymentFromConfig(persistentFetch, {
     schemes: [{ network, client }],
     spendControls: {
-      allowedAssets: [{ network, asset: "native", maxAmountPerPayment: maxPrice.toString() }],
+      allowedAssets: [{ network, asset, maxAmountPerPayment: maxPrice.toString() }],
     },
   });
 }

@@ -1,4 +1,4 @@
-// Toolbooth's two payments, as schemes for the official x402 client.
+// Toolbooth's three payments, as schemes for the official x402 client.
 
 import { randomBytes } from "node:crypto";
 
@@ -19,12 +19,18 @@ export interface Target {
   tool: string;
 }
 
+/** How x402 names the currency of the target's registry. */
+export function currencyOf({ contract }: Target): string {
+  return contract.asset?.address.toLowerCase() ?? "native";
+}
+
 /** The price and revision that a gateway asks for, once it is clear that they are the target's. */
-function termsOf({ payTo, amount, extra }: PaymentRequirements, target: Target) {
+function termsOf({ payTo, asset, amount, extra }: PaymentRequirements, target: Target) {
   const { tool, revision } = extra;
   if (payTo !== target.contract.address.toLowerCase() || tool !== target.tool) {
     throw new Error("the gateway asks to be paid for another tool or contract");
   }
+  if (asset !== currencyOf(target)) throw new Error("the gateway asks for another currency");
   if (typeof revision !== "number" || !/^\d+$/.test(amount)) {
     throw new Error("the gateway names no revision or no price");
   }
@@ -69,9 +75,11 @@ export class DirectScheme implements SchemeNetworkClient {
   }
 }
 
-/** `batch-settlement`: one deposit, then a voucher for each call. */
-export class ChannelScheme implements SchemeNetworkClient {
-  readonly scheme = "batch-settlement";
+type SessionKey = ReturnType<typeof sr25519PairFromSeed>;
+
+/** What a channel and a chequebook share: one deposit, then a signed running total for each call. */
+abstract class RunningTotalScheme implements SchemeNetworkClient {
+  abstract readonly scheme: string;
   /** The calls that were charged or may yet be, and their price. */
   private readonly owed = { amount: 0n, calls: 0 };
   /** The highest amount signed. After a price cut, a lower one would not replace its voucher. */
@@ -91,42 +99,103 @@ export class ChannelScheme implements SchemeNetworkClient {
     },
   };
 
-  private constructor(
+  protected constructor(
     private readonly target: Target,
-    private readonly session: ReturnType<typeof sr25519PairFromSeed>,
-    /** The channel's id. */
-    readonly channel: number,
+    private readonly session: SessionKey,
+    /** The most that may ever be signed. */
+    private readonly balance: bigint,
   ) {}
 
-  /** Opens a channel with `deposit` atto-tokens, if the tool is still at `revision`. */
-  static async open(target: Target, payer: KeyringPair, revision: number, deposit: bigint) {
-    const session = sr25519PairFromSeed(randomBytes(32));
-    const args = [idBytes(target.tool), revision, u8aToHex(session.publicKey)];
-    const { event } = await target.contract.send(payer, "open_channel", args, deposit);
-    const { channelOpened } = event as { channelOpened: { channel: number } };
-    return new ChannelScheme(target, session, channelOpened.channel);
-  }
+  /** The domain tag, and what is signed between the contract's address and the revision. */
+  protected abstract account(target: Target): { tag: string; bytes: Uint8Array; fields: object };
 
   createPaymentPayload(x402Version: number, requirements: PaymentRequirements) {
-    const { target, session, channel } = this;
+    const { target, session } = this;
     const { revision } = termsOf(requirements, target);
-    this.owed.amount += voucherPrice(requirements);
-    if (this.owed.amount > this.signed) this.signed = this.owed.amount;
+    const total = this.owed.amount + voucherPrice(requirements);
+    // A cheque beyond the balance could bounce, and forfeit the bond.
+    if (total > this.balance) throw new Error("the deposit is used up");
+    this.owed.amount = total;
+    if (total > this.signed) this.signed = total;
     const [amount, calls] = [this.signed, (this.owed.calls += 1)];
     const secret = randomBytes(32);
 
+    const { tag, bytes, fields } = this.account(target);
     const message = u8aConcat(
-      stringToU8a("toolbooth/voucher/v1"),
+      stringToU8a(tag),
       hexToU8a(target.genesis),
       hexToU8a(target.contract.address),
-      bnToU8a(channel, { bitLength: 64 }),
+      bytes,
       bnToU8a(revision, { bitLength: 32 }),
       bnToU8a(amount, { bitLength: 128 }),
       bnToU8a(calls, { bitLength: 64 }),
       keccakAsU8a(secret),
     );
     const signature = u8aToHex(sr25519Sign(message, session));
-    const voucher = { channel, revision, amount: amount.toString(), calls, signature };
-    return Promise.resolve({ x402Version, payload: { ...voucher, secret: u8aToHex(secret) } });
+    const signed = { ...fields, revision, amount: amount.toString(), calls, signature };
+    return Promise.resolve({ x402Version, payload: { ...signed, secret: u8aToHex(secret) } });
+  }
+}
+
+/** `batch-settlement`: a deposit for one tool, and a voucher for each call. */
+export class ChannelScheme extends RunningTotalScheme {
+  readonly scheme = "batch-settlement";
+
+  private constructor(
+    target: Target,
+    session: SessionKey,
+    deposit: bigint,
+    readonly channel: number,
+  ) {
+    super(target, session, deposit);
+  }
+
+  /** Opens a channel with `deposit`, if the tool is still at `revision`. */
+  static async open(target: Target, payer: KeyringPair, revision: number, deposit: bigint) {
+    const { contract } = target;
+    const session = sr25519PairFromSeed(randomBytes(32));
+    const args = [idBytes(target.tool), revision, u8aToHex(session.publicKey)];
+    const { event } = contract.asset
+      ? await contract.sendMoney(payer, "open_channel_with_amount", [...args, deposit], deposit)
+      : await contract.sendMoney(payer, "open_channel", args, deposit);
+    const { channelOpened } = event as { channelOpened: { channel: number } };
+    return new ChannelScheme(target, session, deposit, channelOpened.channel);
+  }
+
+  protected account() {
+    const { channel } = this;
+    return { tag: "toolbooth/voucher/v1", bytes: bnToU8a(channel, { bitLength: 64 }), fields: { channel } };
+  }
+}
+
+/**
+ * `cheque`: a deposit that could pay any tool, and a cheque for each call. To pay several tools from
+ * one chequebook, keep a total for each, and keep their sum within the balance.
+ */
+export class ChequeScheme extends RunningTotalScheme {
+  readonly scheme = "cheque";
+
+  private constructor(
+    target: Target,
+    session: SessionKey,
+    balance: bigint,
+    readonly chequebook: number,
+  ) {
+    super(target, session, balance);
+  }
+
+  /** Opens a chequebook. A gateway lets it owe at most half of `bond` between claims. */
+  static async open(target: Target, payer: KeyringPair, balance: bigint, bond: bigint) {
+    const session = sr25519PairFromSeed(randomBytes(32));
+    const args = [u8aToHex(session.publicKey), { balance, bond }];
+    const { event } = await target.contract.sendMoney(payer, "open_chequebook", args, balance + bond);
+    const { chequebookOpened } = event as { chequebookOpened: { chequebook: number } };
+    return new ChequeScheme(target, session, balance, chequebookOpened.chequebook);
+  }
+
+  protected account({ tool }: Target) {
+    const { chequebook } = this;
+    const bytes = u8aConcat(bnToU8a(chequebook, { bitLength: 64 }), hexToU8a(idBytes(tool)));
+    return { tag: "toolbooth/cheque/v1", bytes, fields: { chequebook, tool } };
   }
 }
