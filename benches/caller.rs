@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use reqwest::header::CONTENT_TYPE;
 use toolbooth_client::{Opened, Paid, Registry, Signer};
-use toolbooth_protocol::{Amount, ToolState, Voucher};
+use toolbooth_protocol::{Amount, Cheque, ChequebookId, Deposit, ToolState, Voucher};
 use toolbooth_transport::{
     Reach, http_client,
     x402::{self, Proof, Secret, Settlement, Terms},
@@ -69,6 +69,34 @@ impl OpenChannel {
         let voucher = Voucher { channel, revision, amount, calls, memo: secret.memo() };
         let voucher = shop.registry.sign_voucher(&self.session, voucher);
         Ok(header(&shop.registry, &shop.paid, &Proof::Channel { voucher, secret }))
+    }
+}
+
+/// An open chequebook, and the calls of the shop's paid tool that it has signed for so far.
+pub(crate) struct OpenChequebook {
+    id: ChequebookId,
+    session: Signer,
+    pub(crate) calls: u64,
+}
+
+impl OpenChequebook {
+    pub(crate) async fn open(shop: &Shop, payer: &Signer) -> Result<Self> {
+        let (session, deposit) = (Signer::random()?, Deposit::of(DEPOSIT, Amount::ATTO));
+        let opened =
+            shop.registry.open_chequebook(payer, session.session_key(), deposit, |_| Ok(()));
+        Ok(Self { id: opened.await?.chequebook.id, session, calls: 0 })
+    }
+
+    /// The payment header for one more call.
+    pub(crate) fn sign(&mut self, shop: &Shop) -> Result<String> {
+        self.calls += 1;
+        let (secret, &ToolState { id: tool, revision, price, .. }) =
+            (Secret::random()?, &shop.paid);
+        let (chequebook, calls) = (self.id, self.calls);
+        let amount = Amount(price.0 * u128::from(calls));
+        let cheque = Cheque { chequebook, tool, revision, amount, calls, memo: secret.memo() };
+        let cheque = shop.registry.sign_cheque(&self.session, cheque);
+        Ok(header(&shop.registry, &shop.paid, &Proof::Cheque { cheque, secret }))
     }
 }
 

@@ -3,6 +3,8 @@
 mod backfill;
 mod caller;
 mod chains;
+mod cheques;
+mod contract;
 mod corpus;
 mod fees;
 mod latency;
@@ -57,7 +59,7 @@ enum Row {
     Search,
     /// The quality of search, on ToolE.
     Relevance,
-    /// Paid calls a second, against free ones and direct payment.
+    /// Paid calls a second, against free ones.
     Throughput,
     /// What the call log costs in paid calls a second.
     Log,
@@ -65,11 +67,16 @@ enum Row {
     Overhead,
     /// Chain fees over a channel of 1,000 calls.
     Fees,
+    /// First calls and fees with one chequebook and 100 tools, on a chain like Hub.
+    Cheques,
+    /// The contract's size, and the weight of a direct payment.
+    Contract,
     /// The gateway's memory, after 100,000 and 1,000,000 calls.
     Memory,
 }
 
-const WITHOUT_DATA: [Row; 5] = [Row::Throughput, Row::Log, Row::Overhead, Row::Fees, Row::Memory];
+const WITHOUT_DATA: [Row; 7] =
+    [Row::Throughput, Row::Log, Row::Overhead, Row::Fees, Row::Cheques, Row::Contract, Row::Memory];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -91,6 +98,8 @@ async fn main() -> Result<()> {
             Row::Log => throughput::log(&settings).await?,
             Row::Overhead => overhead::run(&settings).await?,
             Row::Fees => fees::run(&settings).await?,
+            Row::Cheques => cheques::run(&settings).await?,
+            Row::Contract => contract::run(&settings).await?,
             Row::Memory => throughput::memory(&settings).await?,
         }
     }

@@ -1,12 +1,14 @@
 //! A devnet in a process of its own.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use subxt::rpcs::{RpcClient, rpc_params};
+use tokio::time::sleep;
+use toolbooth_client::Chain;
 use toolbooth_protocol::Hash;
 
 use crate::{Settings, server::Server};
@@ -25,12 +27,13 @@ pub(crate) struct Node {
 impl Node {
     /// One that seals blocks only when told to.
     pub(crate) async fn start(settings: &Settings, folder: &Path) -> Result<Self> {
-        Self::sealing(settings, folder, "manual").await
+        Self::with(settings, folder, &["--block-time", "manual"]).await
     }
 
-    pub(crate) async fn sealing(settings: &Settings, folder: &Path, when: &str) -> Result<Self> {
+    /// With these options of `devnet`.
+    pub(crate) async fn with(settings: &Settings, folder: &Path, options: &[&str]) -> Result<Self> {
         let folder = folder.to_str().context("the chain's folder is not UTF-8")?;
-        let arguments = ["devnet", "--port", "0", "--block-time", when, "--dir", folder];
+        let arguments = [&["devnet", "--port", "0", "--dir", folder], options].concat();
         let server = Server::start(&settings.scratch, &arguments, "node").await?;
         let url = server.url.clone();
         Ok(Self { server, rpc: RpcClient::from_insecure_url(&url).await?, url })
@@ -44,6 +47,16 @@ impl Node {
         }
         let request = self.rpc.request("engine_createBlock", rpc_params![true, finalize]);
         Ok(request.await.map(|Sealed { hash }| hash)?)
+    }
+
+    /// Moves the clock on by `seconds`, and waits until `block` is final.
+    pub(crate) async fn pass(&self, seconds: u32, block: u32) -> Result<()> {
+        self.rpc.request::<Box<RawValue>>("dev_advanceTime", rpc_params![seconds]).await?;
+        let chain = Chain::connect(&self.url).await?;
+        while chain.finalized().await?.number < block {
+            sleep(Duration::from_secs(1)).await;
+        }
+        Ok(())
     }
 
     pub(crate) async fn finalize(&self, block: Hash) -> Result<()> {

@@ -26,7 +26,7 @@ const BUDGET: Amount = Amount(100 * Amount::TOKEN.0);
 
 pub(crate) async fn run(settings: &Settings) -> Result<()> {
     report::heading(&format!("What paying adds: {CALLS} calls of each kind, one at a time"));
-    let (shop, caller) = (Shop::open(settings).await?, Caller::new()?);
+    let (shop, caller) = (Shop::with(settings, &["--no-cheques"]).await?, Caller::new()?);
     let mut open = OpenChannel::open(&shop, &Signer::from_uri("//Bob")?).await?;
     let options = Options::new(shop.folder.path().join("agent")).budget(BUDGET);
     let agent = Agent::open(shop.registry.clone(), Signer::from_uri("//Charlie")?, options)?;

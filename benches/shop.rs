@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir_in};
 use tokio::{net::TcpListener, task::JoinSet};
 use toolbooth_client::{Chain, Deployment, Registry, Signer};
-use toolbooth_protocol::{Amount, ToolState};
+use toolbooth_protocol::{Amount, ToolId, ToolState, limits};
 
 use crate::{
     Settings,
@@ -31,7 +31,7 @@ pub(crate) struct Shop {
     pub(crate) upstream: String,
     pub(crate) free: ToolState,
     pub(crate) paid: ToolState,
-    node: Node,
+    pub(crate) node: Node,
     _service: JoinSet<std::io::Result<()>>,
     /// The gateway's data folder. It is on a real disk, which the system's temporary one may not be.
     pub(crate) folder: TempDir,
@@ -44,10 +44,21 @@ impl Shop {
 
     /// With these options of `gateway serve`.
     pub(crate) async fn with(settings: &Settings, options: &[&str]) -> Result<Self> {
+        Self::on(settings, &["--block-time", "instant"], options).await
+    }
+
+    /// On a chain with Hub's token, blocks and finality.
+    pub(crate) async fn like_hub(settings: &Settings) -> Result<Self> {
+        Self::on(settings, &["--like-hub"], &[]).await
+    }
+
+    /// With these options of `devnet`, and of `gateway serve`.
+    pub(crate) async fn on(settings: &Settings, devnet: &[&str], options: &[&str]) -> Result<Self> {
         let folder = tempdir_in(&settings.scratch)?;
-        let node = Node::sealing(settings, &folder.path().join("chain"), "instant").await?;
+        let node = Node::with(settings, &folder.path().join("chain"), devnet).await?;
         let chain = Chain::connect(&node.url).await?;
-        let deployment = Deployment::new(Signer::from_uri("//Ferdie")?.account());
+        let mut deployment = Deployment::new(Signer::from_uri("//Ferdie")?.account());
+        deployment.close_delay_blocks = Some(limits::CLOSE_DELAY_BLOCKS);
         let registry = Registry::deploy(&chain, &Signer::from_uri("//Alice")?, deployment).await?;
         let (service, _service) = serve_nothing().await?;
 
@@ -78,11 +89,35 @@ impl Shop {
         format!("{}/tools/{}/call/{FUNCTION}", self.gateway.url, tool.id)
     }
 
+    /// Registers and serves `count` more tools like the paid one, each with a manifest of its own.
+    pub(crate) async fn add_copies(&self, count: usize, price: Amount) -> Result<Vec<ToolId>> {
+        let view = self.registry.finalized().await?;
+        let paid = view.tool(self.paid.id).await?.context("the tool is not registered")?;
+        let record = self.registry.record(&paid, view.info().await?.now).await?;
+        let copy = |number| {
+            let mut copy = record.clone();
+            (copy.tool_id, copy.name) = (ToolId::random(), format!("copy-{number}"));
+            copy.price_per_call = price;
+            copy.functions[0].0.insert("title".into(), copy.name.clone().into());
+            copy
+        };
+        let copies = Vec::from_iter((0..count).map(copy));
+        self.registry.register(&Signer::from_uri("//Alice")?, &copies, |_| {}).await?;
+        for copy in &copies {
+            self.run(&["gateway", "add", &copy.tool_id.to_string(), "--signer", "//Alice"]).await?;
+        }
+        Ok(copies.iter().map(|copy| copy.tool_id).collect())
+    }
+
     /// What `gateway status` prints.
     pub(crate) async fn status(&self) -> Result<Value> {
+        self.run(&["gateway", "status"]).await
+    }
+
+    async fn run(&self, command: &[&str]) -> Result<Value> {
         let contract = self.registry.address().to_string();
-        let status = ["gateway", "status", "--node", &self.node.url, "--contract", &contract];
-        server::run(self.folder.path(), &status).await
+        let chain = ["--node", &self.node.url, "--contract", &contract];
+        server::run(self.folder.path(), &[command, &chain].concat()).await
     }
 }
 

@@ -10,7 +10,7 @@ use toolbooth_protocol::Amount;
 
 use crate::{
     Settings,
-    caller::{Caller, OpenChannel, buy_directly},
+    caller::{Caller, OpenChannel, OpenChequebook},
     report::{self, Target, Timings},
     shop::Shop,
 };
@@ -21,34 +21,45 @@ const ROUND_CALLS: usize = 313;
 const ROUNDS: usize = 5;
 /// A small difference needs more rounds to show.
 const LOG_ROUNDS: usize = 15;
-const DIRECT_CALLS: usize = 4;
 const PAYERS: [&str; 3] = ["//Bob", "//Charlie", "//Dave"];
 
-/// Each connection has a channel of its own, as separate agents would.
+/// Each connection has a channel and a chequebook of its own, as separate agents would.
 struct Buyers {
     shop: Shop,
-    members: Vec<(Caller, Signer, OpenChannel)>,
+    members: Vec<(Caller, OpenChannel, OpenChequebook)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Payment {
+    None,
+    Voucher,
+    Cheque,
 }
 
 pub(crate) async fn rate(settings: &Settings) -> Result<()> {
     report::heading(&format!("Calls through the gateway, on {CONNECTIONS} connections"));
     let mut buyers = Buyers::start(settings, &[]).await?;
-    let (mut free, mut paid) = (Timings::default(), Timings::default());
-    buyers.round(true).await?;
-    for _ in 0..ROUNDS {
-        free.push(buyers.round(false).await?);
-        paid.push(buyers.round(true).await?);
+    let kinds =
+        [("free", Payment::None), ("by voucher", Payment::Voucher), ("by cheque", Payment::Cheque)];
+    let mut timings = <[Timings; 3]>::default();
+    for round in 0..=ROUNDS {
+        for ((_, payment), times) in kinds.iter().zip(&mut timings) {
+            let time = buyers.round(*payment).await?;
+            if round > 0 {
+                times.push(time);
+            }
+        }
     }
     buyers.check_ledger().await?;
-    let direct = (CONNECTIONS * DIRECT_CALLS) as f64 / buyers.pay_directly().await?.as_secs_f64();
 
     let rate = |time: &Timings| (CONNECTIONS * ROUND_CALLS) as f64 * 1e3 / time.median();
-    for (label, time) in [("free", &free), ("paid by voucher", &paid)] {
+    for ((label, _), time) in kinds.iter().zip(&timings) {
         report::figure(label, format!("{:.0} calls/s, a round in {}", rate(time), time.range()));
     }
-    report::figure("paid directly on chain", format!("{direct:.1} calls/s"));
-    report::verdict("vouchers against free", rate(&paid) / rate(&free), "x", Target::AtLeast(0.4));
-    report::verdict("vouchers against direct", rate(&paid) / direct, "x", Target::AtLeast(100.0));
+    for ((label, _), time) in kinds.iter().zip(&timings).skip(1) {
+        let share = rate(time) / rate(&timings[0]);
+        report::verdict(&format!("{label}, against free"), share, "x", Target::AtLeast(0.5));
+    }
     Ok(())
 }
 
@@ -62,7 +73,7 @@ pub(crate) async fn log(settings: &Settings) -> Result<()> {
     for round in 0..=LOG_ROUNDS {
         for side in [round % 2, 1 - round % 2] {
             let (_, buyers, times) = &mut sides[side];
-            let time = buyers.round(true).await?;
+            let time = buyers.round(Payment::Voucher).await?;
             if round > 0 {
                 times.push(time);
             }
@@ -82,7 +93,7 @@ pub(crate) async fn memory(settings: &Settings) -> Result<()> {
     let mut buyers = Buyers::start(settings, &[]).await?;
     let mut after = async |calls| {
         while buyers.calls() < calls {
-            buyers.round(true).await?;
+            buyers.round(Payment::Voucher).await?;
         }
         let megabytes = buyers.shop.gateway.peak_megabytes()?;
         report::figure(
@@ -101,30 +112,35 @@ impl Buyers {
         let shop = Shop::with(settings, options).await?;
         let join = async |uri| {
             let payer = Signer::from_uri(uri)?;
-            let open = OpenChannel::open(&shop, &payer).await?;
-            anyhow::Ok((Caller::new()?, payer, open))
+            let channel = OpenChannel::open(&shop, &payer).await?;
+            anyhow::Ok((Caller::new()?, channel, OpenChequebook::open(&shop, &payer).await?))
         };
         let members = try_join_all(PAYERS.into_iter().cycle().take(CONNECTIONS).map(join)).await?;
         Ok(Self { shop, members })
     }
 
-    /// The calls that have been paid by voucher.
+    /// The calls that have been paid for.
     fn calls(&self) -> u64 {
-        self.members.iter().map(|(_, _, open)| open.calls).sum()
+        self.members.iter().map(|(_, channel, chequebook)| channel.calls + chequebook.calls).sum()
     }
 
     /// The time that every connection takes for its calls. Signing comes before it.
-    async fn round(&mut self, paid: bool) -> Result<Duration> {
+    async fn round(&mut self, payment: Payment) -> Result<Duration> {
         let Self { shop, members } = self;
         let mut scripts = Vec::new();
-        for (caller, _, open) in members {
-            let payments = (0..ROUND_CALLS).map(|_| paid.then(|| open.sign(shop)).transpose());
+        for (caller, channel, chequebook) in members {
+            let payments = (0..ROUND_CALLS).map(|_| match payment {
+                Payment::None => Ok(None),
+                Payment::Voucher => channel.sign(shop).map(Some),
+                Payment::Cheque => chequebook.sign(shop).map(Some),
+            });
             scripts.push((caller.clone(), payments.collect::<Result<Vec<_>>>()?));
         }
 
         let (started, mut tasks) = (Instant::now(), JoinSet::new());
+        let url = shop.url(if payment == Payment::None { &shop.free } else { &shop.paid });
         for (caller, payments) in scripts {
-            let url = shop.url(if paid { &shop.paid } else { &shop.free });
+            let url = url.clone();
             tasks.spawn(async move {
                 for payment in payments {
                     caller.call(&url, payment.as_deref()).await?;
@@ -136,19 +152,7 @@ impl Buyers {
         Ok(started.elapsed())
     }
 
-    async fn pay_directly(&self) -> Result<Duration> {
-        let started = Instant::now();
-        let buyers = self.members.iter().map(async |(caller, payer, _)| {
-            for _ in 0..DIRECT_CALLS {
-                buy_directly(&self.shop, caller, payer).await?;
-            }
-            anyhow::Ok(())
-        });
-        try_join_all(buyers).await?;
-        Ok(started.elapsed())
-    }
-
-    /// Another process reads from the disk that every voucher was charged once.
+    /// Another process reads from the disk that every call was charged once.
     async fn check_ledger(&self) -> Result<()> {
         let served: Amount = serde_json::from_value(self.shop.status().await?["served"].take())?;
         let signed = Amount(self.shop.paid.price.0 * u128::from(self.calls()));
