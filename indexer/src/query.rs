@@ -14,6 +14,7 @@ mod record;
 mod revisions;
 mod servers;
 mod status;
+mod tool_earnings;
 mod tools;
 
 use std::sync::Arc;
@@ -36,6 +37,7 @@ pub(crate) use self::{
     revisions::Revision,
     servers::{ServerEntry, ServerFilter, ServerList},
     status::Status,
+    tool_earnings::{ToolEarnings, ToolEarningsFilter},
     tools::{FacetCount, Facets, ToolFilter},
 };
 use crate::{

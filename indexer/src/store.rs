@@ -25,7 +25,8 @@ pub(crate) use self::{
     listings::{StoredListing, server_id},
     rows::{
         ChannelRow, ChequeTotalRow, ChequebookRow, CreditRow, EarningsRow, EventRow, ForfeitsRow,
-        FunctionsRow, ListingRow, PayerRow, Progress, RevisionRow, ToolRow,
+        FunctionsRow, ListingRow, PayerDaysRow, PayerRow, Progress, ReturningPayersRow,
+        RevisionRow, SaleRow, ToolEarningsRow, ToolRow,
     },
     sql::Sql,
     table::Table,

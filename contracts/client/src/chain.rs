@@ -30,7 +30,7 @@ use url::{Host, Url};
 
 pub(crate) use self::{
     contracts::{ContractCall, Reserve},
-    node::Node,
+    node::{Node, transaction_hash},
     runtime::{Emitted, Runtime},
     transaction::{Journal, NO_JOURNAL, Outcome},
 };

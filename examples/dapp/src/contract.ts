@@ -147,7 +147,7 @@ function toBigInt(number: Codec): bigint {
   return BigInt(number.toString());
 }
 
-function required<T>(value: T | null | undefined, what: string): T {
+export function required<T>(value: T | null | undefined, what: string): T {
   if (value === undefined || value === null) throw new Error(`expected ${what} from the chain`);
   return value;
 }

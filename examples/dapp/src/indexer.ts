@@ -1,12 +1,25 @@
-// Reads the registry through an indexer: GraphQL for state, server-sent events for news.
+// Reads the registry through an indexer: REST and GraphQL for state, server-sent events for news.
 
 import { EventSourceParserStream } from "eventsource-parser/stream";
+import createClient from "openapi-fetch";
+
+import type { paths } from "./api.js";
 
 /** The fields of a feed event that this dapp reads. */
 export interface FeedEvent {
   kind: string;
   sequence: number;
   tool_id?: string;
+}
+
+/** A client whose routes, parameters and answers are typed by the indexer's OpenAPI document. */
+export function rest(indexer: string) {
+  return createClient<paths>({ baseUrl: indexer });
+}
+
+export function answer<T>({ data, error }: { data?: T; error?: { detail: string } }): T {
+  if (data === undefined) throw new Error(`the indexer refused: ${String(error?.detail)}`);
+  return data;
 }
 
 export async function graphql<T>(indexer: string, query: string, variables = {}): Promise<T> {

@@ -9,7 +9,7 @@ import { Abi } from "@polkadot/api-contract";
 
 import { Contract } from "./contract.js";
 import { signedExtensions } from "./extensions.js";
-import { type FeedEvent, feed, graphql } from "./indexer.js";
+import { type FeedEvent, answer, feed, graphql, rest } from "./indexer.js";
 import { addressOf, pay, register } from "./registry.js";
 
 const [node = "ws://127.0.0.1:9944", indexer = "http://127.0.0.1:8080"] = process.argv.slice(2);
@@ -18,7 +18,6 @@ const METADATA = new URL("../../../contracts/registry/artifacts/registry.json", 
 /** A quarter of a token. */
 const PRICE = 250_000_000_000_000_000n;
 
-const STATUS = "{ status { contract sequence } }";
 const TOOL = `query ($id: String!) {
   tool(id: $id) {
     toolId name owner pricePerCall invalidReason functions
@@ -27,10 +26,8 @@ const TOOL = `query ($id: String!) {
 }`;
 
 async function story(api: ApiPromise) {
-  interface Status {
-    status: { contract: string; sequence: number };
-  }
-  const { status } = await graphql<Status>(indexer, STATUS);
+  const client = rest(indexer);
+  const status = answer(await client.GET("/v1/status"));
   const contract = new Contract(api, new Abi(readFileSync(METADATA, "utf8")), status.contract);
   const keyring = new Keyring({ type: "sr25519" });
   const [alice, bob] = [keyring.addFromUri("//Alice"), keyring.addFromUri("//Bob")];
@@ -64,7 +61,9 @@ async function story(api: ApiPromise) {
     if (event.kind === "paid") break;
   }
   const { tool } = await graphql<{ tool: unknown }>(indexer, TOOL, { id });
-  return { transaction, events, tool };
+  const query = { owner: addressOf(alice) };
+  const { items } = answer(await client.GET("/v1/earnings/tools", { params: { query } }));
+  return { transaction, events, tool, earned: items.find((it) => it.tool_id === id)?.creator_share };
 }
 
 const provider = new WsProvider(node);

@@ -19,8 +19,11 @@ impl Conditions {
         let mut filter = query.filter.clone();
         filter.category = filter.category.map(|category| category.to_lowercase());
         filter.capability = filter.capability.map(|capability| capability.to_lowercase());
-        let marks =
-            Marks::default().with(filter.owner).with(filter.tool_type.map(<&str>::from)).with(
+        let marks = Marks::default()
+            .with(filter.owner)
+            .with(filter.wallet)
+            .with(filter.tool_type.map(<&str>::from))
+            .with(
                 [&filter.category, &filter.capability, &filter.creator_did].into_iter().flatten(),
             );
         Self { filter, marks, clock: query.clock }
@@ -35,6 +38,7 @@ impl Conditions {
         let has = |wanted| labels.capabilities.iter().any(|capability| capability == wanted);
 
         filter.owner.is_none_or(|wanted| wanted == attributes.owner)
+            && filter.wallet.is_none_or(|wanted| Some(wanted) == attributes.wallet)
             && filter.creator_did.as_deref().is_none_or(claims)
             && filter.category.as_deref().is_none_or(|wanted| wanted == &*labels.category)
             && filter.status.is_none_or(|wanted| wanted == status)

@@ -142,7 +142,7 @@ impl Index {
         if let Some(cursor) = cursor {
             plan.restore(&cursor.rarities);
         }
-        let mut scores = snapshot.scores(&plan, table.end()).map_err(text_error)?;
+        let mut scores = snapshot.scores(&plan, &table).map_err(text_error)?;
         if let Some(meaning) = &meaning {
             meaning.blend_tools(&mut scores, plan.total_weight());
         }

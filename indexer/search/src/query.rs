@@ -59,6 +59,8 @@ pub struct Filter {
     pub capability: Option<String>,
     /// Its owner.
     pub owner: Option<Address>,
+    /// The wallet that it pays.
+    pub wallet: Option<Address>,
     /// The DID that it claims, exactly.
     pub creator_did: Option<String>,
     /// Its status at the query's clock.
@@ -76,6 +78,7 @@ impl Default for Filter {
             tool_type: None,
             capability: None,
             owner: None,
+            wallet: None,
             creator_did: None,
             status: Some(ToolStatus::Active),
             callable: None,

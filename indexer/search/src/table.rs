@@ -4,6 +4,10 @@ use toolbooth_protocol::{Address, Amount, Function, Status, ToolDefinition, Tool
 
 use crate::{Clock, filter::Marks, limits};
 
+/// A score rises by this share for each digit of the whole tokens that its tool has been paid.
+const GAIN_PER_DIGIT: f32 = 0.05;
+const MOST_DIGITS: u32 = 6;
+
 /// What changes with a payment, a heartbeat or a transfer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -16,6 +20,8 @@ pub struct Attributes {
     pub price: Amount,
     /// Its owner.
     pub owner: Address,
+    /// The wallet that it pays.
+    pub wallet: Option<Address>,
     /// The sum of all payments for it.
     pub volume: Amount,
     /// How many accounts have paid for it.
@@ -25,12 +31,23 @@ pub struct Attributes {
 impl Attributes {
     /// A tool that nobody has paid for.
     pub fn new(status: Status, last_seen_at: u64, price: Amount, owner: Address) -> Self {
-        Self { status, last_seen_at, price, owner, volume: Amount::ZERO, payers: 0 }
+        Self { status, last_seen_at, price, owner, wallet: None, volume: Amount::ZERO, payers: 0 }
     }
 
     /// The same, with money received and distinct payers.
     pub fn with_earnings(self, volume: Amount, payers: u32) -> Self {
         Self { volume, payers, ..self }
+    }
+
+    /// The same, with the wallet that it pays.
+    pub fn with_wallet(self, wallet: Option<Address>) -> Self {
+        Self { wallet, ..self }
+    }
+
+    /// What its text score is multiplied by. Only money counts, since faking that costs the commission.
+    fn sales_factor(&self) -> f32 {
+        let digits = (self.volume.0 / Amount::TOKEN.0).checked_ilog10().map_or(0, |log| log + 1);
+        1.0 + GAIN_PER_DIGIT * digits.min(MOST_DIGITS) as f32
     }
 }
 
@@ -96,6 +113,7 @@ pub(crate) struct Table {
     attributes: Vec<Option<Attributes>>,
     labels: Vec<Option<Labels>>,
     marks: Vec<Marks>,
+    sales_factors: Vec<f32>,
 }
 
 /// A tool that has both text and attributes.
@@ -119,6 +137,7 @@ impl Table {
     }
 
     pub(crate) fn set_attributes(&mut self, position: u32, attributes: Attributes) {
+        *slot(&mut self.sales_factors, position) = attributes.sales_factor();
         *slot(&mut self.attributes, position) = Some(attributes);
         self.mark(position);
     }
@@ -133,8 +152,14 @@ impl Table {
         &self.marks[..self.labels.len()]
     }
 
+    pub(crate) fn sales_factor(&self, position: u32) -> f32 {
+        self.sales_factors.get(position as usize).copied().unwrap_or(1.0)
+    }
+
     fn mark(&mut self, position: u32) {
-        let marks = self.row(position).map(|row| row.labels.marks.with([row.attributes.owner]));
+        let marks = self
+            .row(position)
+            .map(|row| row.labels.marks.with([row.attributes.owner]).with(row.attributes.wallet));
         *slot(&mut self.marks, position) = marks.unwrap_or_default();
     }
 }

@@ -8,8 +8,8 @@ use crate::{
     error::{Error, Result},
     store::{
         ChannelRow, ChequeTotalRow, ChequebookRow, Connection, CreditRow, EarningsRow, EventRow,
-        ForfeitsRow, FunctionsRow, Head, ListingRow, PayerRow, Progress, RevisionRow, Sql, Store,
-        ToolRow, Writer,
+        ForfeitsRow, FunctionsRow, Head, ListingRow, PayerDaysRow, PayerRow, Progress,
+        ReturningPayersRow, RevisionRow, SaleRow, Sql, Store, ToolEarningsRow, ToolRow, Writer,
     },
 };
 
@@ -41,6 +41,12 @@ pub(super) async fn compare(
             compare_table::<ChequebookRow>(snapshot, expected, differences).await?;
             compare_table::<ChequeTotalRow>(snapshot, expected, differences).await?;
             compare_table::<ForfeitsRow>(snapshot, expected, differences).await?;
+        }
+        if snapshot.has_sales().await? {
+            compare_table::<SaleRow>(snapshot, expected, differences).await?;
+            compare_table::<ToolEarningsRow>(snapshot, expected, differences).await?;
+            compare_table::<PayerDaysRow>(snapshot, expected, differences).await?;
+            compare_table::<ReturningPayersRow>(snapshot, expected, differences).await?;
         }
     }
     store.close().await;

@@ -87,7 +87,7 @@ pub(crate) struct Treasury {
 }
 
 impl Sums {
-    fn new(payments: u64, creator_share: U256, treasury_share: U256) -> Self {
+    pub(super) fn new(payments: u64, creator_share: U256, treasury_share: U256) -> Self {
         Self {
             payments,
             volume: creator_share.saturating_add(treasury_share).to_string(),

@@ -11,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Answer, Channel, ChequeTotal, Chequebook, CreatorEarnings, DailyEarnings, Payment, QueryError,
-    Revision, Tool,
+    Revision, Tool, ToolEarnings,
 };
 
 /// A value without stray spaces. A blank one, as an empty form field sends, is no value.
@@ -99,6 +99,7 @@ pub(super) fn cut<T, K: Encode>(
 #[graphql(concrete(name = "ChequebookPage", params(Chequebook)))]
 #[graphql(concrete(name = "ChequeTotalPage", params(ChequeTotal)))]
 #[graphql(concrete(name = "CreatorEarningsPage", params(CreatorEarnings)))]
+#[graphql(concrete(name = "ToolEarningsPage", params(ToolEarnings)))]
 #[graphql(concrete(name = "DailyEarningsPage", params(DailyEarnings)))]
 pub(crate) struct Page<T: OutputType> {
     pub(crate) items: Vec<T>,

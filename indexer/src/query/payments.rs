@@ -1,4 +1,4 @@
-//! Payments, by tool, payer or transaction.
+//! Payments, by tool, payer, wallet or transaction.
 
 use async_graphql::{InputObject, SimpleObject};
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use super::{
     record::text,
     tools::find_tool,
 };
-use crate::store::{EventRow, Sql};
+use crate::store::{EventRow, Sql, Table};
 
 const LIST: &str = "payments";
 
@@ -24,7 +24,9 @@ pub(crate) struct PaymentFilter {
     tool: Option<String>,
     /// SS58 or 0x.
     payer: Option<String>,
-    /// A transaction's hash.
+    /// The wallet that was paid, in SS58 or 0x.
+    wallet: Option<String>,
+    /// A transaction's hash, or the one that an Ethereum wallet knows it by.
     transaction: Option<String>,
 }
 
@@ -45,6 +47,9 @@ pub(crate) struct Payment {
     pub(crate) block: u32,
     pub(crate) timestamp: u64,
     pub(crate) transaction: Option<String>,
+    /// In lists, its hash on the Ethereum side, if an Ethereum wallet sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) ethereum_transaction: Option<String>,
     pub(crate) tool_id: String,
     /// The revision that was paid for.
     pub(crate) revision: u32,
@@ -75,6 +80,7 @@ impl Payment {
             block: row.block,
             timestamp: row.occurred_at,
             transaction: text(row.transaction_hash),
+            ethereum_transaction: None,
             tool_id: payment.tool.to_string(),
             revision: payment.revision.0,
             payer: payment.payer.to_string(),
@@ -102,22 +108,35 @@ impl Queries {
         paging: &Paging,
     ) -> Answer<Page<Payment>> {
         let limit = paging.limit()?;
-        let select = Sql::new("SELECT * FROM events WHERE payer IS NOT NULL")
+        let select =
+            "SELECT * FROM events LEFT JOIN sales USING (sequence) WHERE payer IS NOT NULL";
+        let mut select = Sql::new(select)
             .filter(" AND payer = ?", address("payer", &filter.payer)?)
-            .filter(" AND transaction_hash = ?", parse::<Hash>("transaction", &filter.transaction)?)
+            .filter(" AND wallet = ?", address("wallet", &filter.wallet)?)
             .filter(" AND sequence < ?", paging.after::<u64>(LIST)?);
+        if let Some(hash) = parse::<Hash>("transaction", &filter.transaction)? {
+            let by_either = " AND sequence IN (SELECT sequence FROM events WHERE transaction_hash = ? \
+                UNION ALL SELECT sequence FROM sales WHERE ethereum_hash = ?)";
+            select = select.push(by_either).bind(hash).bind(hash);
+        }
         let (mut connection, _) = self.open().await?;
         let tool = match given(&filter.tool) {
             Some(id) => Some(find_tool(&mut connection, id).await?.position),
             None => None,
         };
         let select = select.filter(" AND tool = ?", tool).push(" ORDER BY sequence DESC LIMIT ?");
-        let mut rows: Vec<EventRow> = select.bind(limit + 1).all(&mut connection).await?;
+        let mut rows = Vec::new();
+        for row in select.bind(limit + 1).rows(&mut connection).await? {
+            rows.push((EventRow::read(&row)?, row.get::<Option<Hash>>("ethereum_hash")?));
+        }
 
-        let next_cursor = cut(&mut rows, limit, LIST, |row| row.sequence);
+        let next_cursor = cut(&mut rows, limit, LIST, |(row, _)| row.sequence);
         let mut items = Vec::with_capacity(rows.len());
-        for row in &rows {
-            items.extend(Payment::new(row, &row.event()?));
+        for (row, ethereum_hash) in &rows {
+            let payment = Payment::new(row, &row.event()?);
+            items.extend(
+                payment.map(|it| Payment { ethereum_transaction: text(*ethereum_hash), ..it }),
+            );
         }
         Ok(Page { items, next_cursor })
     }

@@ -34,15 +34,17 @@ pub(crate) struct Tool {
     pub(crate) last_seen_at: u64,
     /// Paid calls, plus the free calls that its owner reports.
     pub(crate) invocation_count: u64,
-    #[schema(value_type = Option<Object>)]
+    #[schema(value_type = Option<std::collections::HashMap<String, Value>>)]
     pub(crate) upstream_auth: Option<Json>,
-    #[schema(value_type = Option<Object>)]
+    #[schema(value_type = Option<std::collections::HashMap<String, Value>>)]
     pub(crate) spawn_spec: Option<Json>,
     pub(crate) allowed_to_subjects: Option<Vec<String>>,
     pub(crate) gateway: Option<String>,
+    /// The host that the gateway's URL leads to, in ASCII.
+    pub(crate) gateway_host: Option<String>,
     /// Its MCP `Tool` objects. Lists leave them out.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Vec<Object>>)]
+    #[schema(value_type = Option<Vec<std::collections::HashMap<String, Value>>>)]
     #[graphql(skip)]
     pub(crate) functions: Option<Box<RawValue>>,
     pub(crate) owner: String,
@@ -75,6 +77,8 @@ pub(crate) struct Stats {
     pub(crate) payments: u64,
     /// Distinct accounts that have paid.
     pub(crate) payers: u32,
+    /// Those of them that have paid on more than one UTC day.
+    pub(crate) returning_payers: u32,
     pub(crate) function_count: u32,
     /// Its last revision or change of status.
     pub(crate) updated_at: u64,
@@ -99,10 +103,16 @@ pub(super) fn text(value: Option<impl ToString>) -> Option<String> {
 }
 
 impl Tool {
-    pub(super) fn new(row: &ToolRow, stored: &StoredListing, head: &Head) -> Self {
+    pub(super) fn new(
+        row: &ToolRow,
+        stored: &StoredListing,
+        returning_payers: u32,
+        head: &Head,
+    ) -> Self {
         let (state, ttl) = (row.state(), head.deployment.liveness_ttl);
         let record = describe(&stored.listing).with_state(&state, head.progress.chain_time, ttl);
         Self {
+            gateway_host: record.gateway_host(),
             tool_id: record.tool_id.to_string(),
             name: record.name,
             version: record.version,
@@ -132,6 +142,7 @@ impl Tool {
                 volume: row.volume.to_string(),
                 payments: row.payments,
                 payers: row.payers,
+                returning_payers,
                 function_count: stored.verdict.function_count,
                 updated_at: row.updated_at,
                 silent_at: state.silent_at(ttl),

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Error,
-    store::{Connection, FunctionsRow, Head, Sql, StoredListing, ToolRow},
+    store::{Connection, FunctionsRow, Head, ReturningPayersRow, Sql, StoredListing, ToolRow},
 };
 
 /// The list of invalid records, which are in no index.
@@ -93,6 +93,7 @@ impl Queries {
         let select = Sql::new(select)
             .bind(after.unwrap_or(-1i64))
             .filter(" AND owner = ?", selection.query.filter.owner)
+            .filter(" AND wallet = ?", selection.query.filter.wallet)
             .filter(" AND price <= ?", selection.query.filter.max_price)
             .push(" ORDER BY tool LIMIT ?")
             .bind(room + 1);
@@ -171,5 +172,16 @@ pub(super) async fn find_tool(connection: &mut Connection, id: &str) -> Answer<T
 async fn describe(connection: &mut Connection, rows: &[ToolRow], head: &Head) -> Answer<Vec<Tool>> {
     let sequences: Vec<u64> = rows.iter().map(|row| row.listing).collect();
     let listings = StoredListing::load(connection, &sequences).await?;
-    Ok(rows.iter().map(|row| Tool::new(row, &listings[&row.listing], head)).collect())
+    let paid = Vec::from_iter(rows.iter().filter(|row| row.payments > 1).map(|row| row.position));
+    let returning: Vec<ReturningPayersRow> = connection.find("tool", &paid).await?;
+    let returning = HashMap::<_, _>::from_iter(returning.iter().map(|row| (row.tool, row.payers)));
+    let tool = |row: &ToolRow| {
+        Tool::new(
+            row,
+            &listings[&row.listing],
+            returning.get(&row.position).copied().unwrap_or(0),
+            head,
+        )
+    };
+    Ok(rows.iter().map(tool).collect())
 }

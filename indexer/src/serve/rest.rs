@@ -11,7 +11,7 @@ use super::{
 use crate::query::{
     Channel, ChannelFilter, ChequeTotal, Chequebook, ChequebookFilter, CreatorEarnings,
     CreatorFilter, DailyEarnings, DayFilter, Facets, Page, Paging, Payment, PaymentFilter, Queries,
-    Revision, Status, Tool, ToolFilter, Treasury,
+    Revision, Status, Tool, ToolEarnings, ToolEarningsFilter, ToolFilter, Treasury,
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -29,6 +29,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_cheque_totals))
         .routes(routes!(list_earnings))
         .routes(routes!(list_daily_earnings))
+        .routes(routes!(list_tool_earnings))
         .routes(routes!(get_treasury))
         .routes(routes!(get_status))
 }
@@ -164,6 +165,16 @@ async fn list_daily_earnings(
     Params(filter, paging): Params<DayFilter>,
 ) -> Reply<Page<DailyEarnings>> {
     Ok(Json(queries.daily_earnings(&filter, &paging).await?))
+}
+
+/// List what each tool has earned.
+#[utoipa::path(get, path = "/v1/earnings/tools", tag = "money", params(ToolEarningsFilter, Paging),
+    responses((status = OK, description = "Highest first", body = Page<ToolEarnings>)))]
+async fn list_tool_earnings(
+    State(queries): State<Queries>,
+    Params(filter, paging): Params<ToolEarningsFilter>,
+) -> Reply<Page<ToolEarnings>> {
+    Ok(Json(queries.tool_earnings(&filter, &paging).await?))
 }
 
 /// Get the treasury and its totals.

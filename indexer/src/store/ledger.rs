@@ -4,12 +4,14 @@ mod channels;
 mod chequebooks;
 mod earnings;
 mod fold;
+mod sales;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use toolbooth_client::LoggedEvent;
 use toolbooth_protocol::{Address, Event, ToolId};
 
+pub(super) use self::sales::Sales;
 use self::{channels::Channels, chequebooks::Chequebooks, earnings::Earnings};
 use super::{
     Connection, CreditRow, EventRow, PayerRow, Progress, RevisionRow, ToolRow,
@@ -26,6 +28,7 @@ pub(super) struct Ledger {
     channels: Channels,
     chequebooks: Chequebooks,
     earnings: Earnings,
+    sales: Sales,
     payers: BTreeSet<(u32, Address)>,
     events: Vec<EventRow>,
     revisions: Vec<RevisionRow>,
@@ -62,6 +65,7 @@ impl Ledger {
             channels: Channels::load(connection, events).await?,
             chequebooks: Chequebooks::load(connection, events).await?,
             earnings: Earnings::default(),
+            sales: Sales::default(),
             payers: BTreeSet::new(),
             events: Vec::with_capacity(events.len()),
             revisions: Vec::new(),
@@ -93,6 +97,7 @@ impl Ledger {
         self.channels.save(connection).await?;
         self.chequebooks.save(connection).await?;
         self.earnings.save(connection).await?;
+        self.sales.save(connection).await?;
         Ok(self.progress)
     }
 }

@@ -2,6 +2,7 @@
 
 mod channel;
 mod chequebook;
+mod sales;
 
 use alloy_primitives::U256;
 use parity_scale_codec::DecodeAll;
@@ -14,6 +15,7 @@ use toolbooth_protocol::{
 pub(crate) use self::{
     channel::ChannelRow,
     chequebook::{ChequeTotalRow, ChequebookRow, ForfeitsRow},
+    sales::{PayerDaysRow, ReturningPayersRow, SaleRow, ToolEarningsRow},
 };
 use super::{
     cell::{AnyText, Cell, Column, Kind},

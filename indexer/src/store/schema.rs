@@ -13,10 +13,11 @@ use super::{
 use crate::error::{Error, Result};
 
 /// In order, from version 1.
-const MIGRATIONS: [(&str, &str); 3] = [
+const MIGRATIONS: [(&str, &str); 4] = [
     ("registry", include_str!("../../migrations/0001_registry.sql")),
     ("channels", include_str!("../../migrations/0002_channels.sql")),
     ("chequebooks", include_str!("../../migrations/0003_chequebooks.sql")),
+    ("sales", include_str!("../../migrations/0004_sales.sql")),
 ];
 pub(super) const VERSION: i64 = MIGRATIONS.len() as i64;
 
@@ -51,6 +52,11 @@ impl Connection {
     /// The same for the tables of chequebooks, and the columns of `deployment` that came with them.
     pub(crate) async fn has_chequebooks(&mut self) -> Result<bool> {
         Ok(version(self).await? >= 3)
+    }
+
+    /// The same for the tables of each tool's sales.
+    pub(crate) async fn has_sales(&mut self) -> Result<bool> {
+        Ok(version(self).await? >= 4)
     }
 
     /// Selects every column of `tables`, among which is `deployment`, as today's schema has them.

@@ -5,8 +5,11 @@ use std::time::UNIX_EPOCH;
 use toolbooth_client::{Batch, Cursor, LoggedEvent};
 
 use super::{
-    COMMITS, Connection, Deployment, Head, Progress, Sql, Store, ledger::Ledger, lock::Lock,
-    schema, table::Conflict,
+    COMMITS, Connection, Deployment, Head, Progress, Sql, Store,
+    ledger::{Ledger, Sales},
+    lock::Lock,
+    schema,
+    table::Conflict,
 };
 use crate::error::{Error, Result};
 
@@ -67,6 +70,7 @@ impl Writer {
             }
         };
         head.deployment.check_same(deployment)?;
+        Sales::catch_up(connection).await?;
         Sql::new("COMMIT").run(connection).await?;
 
         store.announce();

@@ -172,7 +172,7 @@ async fn a_database_from_before_channels_opens_whole(database: &Database) -> Res
     stack.log.register(ALICE, &tool);
     stack.log.pay(&tool, BOB);
     stack.commit().await?;
-    let lists = ["/v1/tools", "/v1/payments", "/v1/earnings"];
+    let lists = ["/v1/tools", "/v1/payments", "/v1/earnings", "/v1/earnings/tools"];
     let before = futures::future::try_join_all(lists.map(|path| stack.all(path))).await?;
 
     let Stack { mut log, writer, indexer, .. } = stack;

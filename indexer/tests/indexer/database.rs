@@ -58,7 +58,8 @@ impl Database {
     /// Leaves exactly the first schema, since each later migration only adds.
     pub(crate) async fn undo_later_migrations(&self) -> Result<()> {
         let undo = "DROP TABLE channels; DROP TABLE chequebooks; DROP TABLE cheque_totals;
-            DROP TABLE forfeits;
+            DROP TABLE forfeits; DROP TABLE sales; DROP TABLE tool_earnings; DROP TABLE payer_days;
+            DROP TABLE returning_payers;
             ALTER TABLE deployment DROP COLUMN close_delay_blocks;
             ALTER TABLE deployment DROP COLUMN asset;
             ALTER TABLE deployment DROP COLUMN asset_symbol;

@@ -130,7 +130,7 @@ async fn every_documented_route_answers_as_documented() -> Result<()> {
         assert_fits(&stack.get(&path).await?, schema, &document);
         checked += 1;
     }
-    assert_eq!(checked, 18);
+    assert_eq!(checked, 19);
     Ok(())
 }
 

@@ -31,5 +31,6 @@ mod hostile;
 mod http;
 mod mcp;
 mod money;
+mod sales;
 mod tools;
 mod writer;

@@ -50,8 +50,8 @@ story("an owner's page has what each tool was paid, whatever its wallet", async 
   const paid = [tiny, `${stack.owner}/text_stats`];
   await Promise.all(paid.map((tool) => toolbooth("pay", tool, "--signer", "//Bob")));
 
-  await sees(page, "#sales tfoot", /All of them\s*3 /);
-  await sees(page, "#sales tbody tr", /keccak256[^]*0.000002 /);
+  await sees(page, "#sales tfoot", /All of them\s*2.85/);
+  await sees(page, "#sales tbody tr", /keccak256[^]*0.0000019 /);
   await sees(page, `#sales a[href="/creators/${stack.wallet}"]`, "0x");
   await sees(page, ".chart figcaption", "micro-");
   assert.deepEqual(await texts(page.locator(".marks span")), ["2", "1", "0"]);

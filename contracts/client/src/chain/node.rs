@@ -159,6 +159,11 @@ impl Node {
 
     /// The hashes of a block's transactions, in order.
     pub(crate) async fn transactions(&self, block: BlockRef) -> Result<Vec<Hash>> {
+        Ok(self.extrinsics(block).await?.iter().map(|bytes| transaction_hash(bytes)).collect())
+    }
+
+    /// The same transactions, as they were sent.
+    pub(crate) async fn extrinsics(&self, block: BlockRef) -> Result<Vec<Bytes>> {
         #[derive(Deserialize)]
         struct Signed {
             block: Body,
@@ -169,9 +174,12 @@ impl Node {
         }
         let signed: Option<Signed> = self.request("chain_getBlock", json!([block.hash])).await?;
         let pruned = || Error::StatePruned(format!("it has no body for block {}", block.number));
-        let extrinsics = signed.ok_or_else(pruned)?.block.extrinsics;
-        Ok(extrinsics.iter().map(|bytes| Hash(sp_crypto_hashing::blake2_256(bytes))).collect())
+        Ok(signed.ok_or_else(pruned)?.block.extrinsics)
     }
+}
+
+pub(crate) fn transaction_hash(extrinsic: &[u8]) -> Hash {
+    Hash(sp_crypto_hashing::blake2_256(extrinsic))
 }
 
 /// Reads a node's address, which must be a `ws://` or `wss://` URL.

@@ -4,7 +4,7 @@ mod records;
 
 use std::collections::{HashMap, HashSet};
 
-use parity_scale_codec::Decode;
+use parity_scale_codec::{Compact, Decode};
 use scale_info::TypeDef;
 use sp_crypto_hashing::twox_128;
 use subxt::{
@@ -15,7 +15,7 @@ use subxt::{
     tx::DynamicPayload,
     utils::{AccountId32, H256, MultiSignature},
 };
-use toolbooth_protocol::Address;
+use toolbooth_protocol::{Address, Hash};
 
 use self::records::Record;
 use super::{BlockRef, Chain};
@@ -73,6 +73,18 @@ impl Runtime {
     pub(super) fn has_call(&self, pallet: &str, name: &str) -> bool {
         let pallet = self.0.metadata_ref().pallet_by_name(pallet);
         pallet.is_some_and(|pallet| pallet.call_variant_by_name(name).is_some())
+    }
+
+    /// If `extrinsic` only carries an Ethereum transaction, the hash that its wallet knows it by.
+    pub(crate) fn ethereum_hash(&self, mut extrinsic: &[u8]) -> Option<Hash> {
+        /// The bits of the version byte that mark an extrinsic with a signature or extensions.
+        const NOT_BARE: u8 = 0b1100_0000;
+        let pallet = self.0.metadata_ref().pallet_by_name("Revive")?;
+        let call = [pallet.call_index(), pallet.call_variant_by_name("eth_transact")?.index];
+        let (_, version, called) = <(Compact<u32>, u8, [u8; 2])>::decode(&mut extrinsic).ok()?;
+        let payload =
+            (version & NOT_BARE == 0 && called == call).then(|| decode::<Vec<u8>>(extrinsic));
+        payload?.ok().map(Hash::keccak)
     }
 
     /// Whether this method of `ReviveApi` has a versioned form.

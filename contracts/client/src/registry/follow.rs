@@ -8,7 +8,11 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future, stream};
 use toolbooth_protocol::{Hash, Info, SequencedEvent};
 
 use super::Registry;
-use crate::{BlockRef, Error, chain::Runtime, error::Result};
+use crate::{
+    BlockRef, Error,
+    chain::{Runtime, transaction_hash},
+    error::Result,
+};
 
 /// The events that a window is sized to hold. Each window costs the node a dry run.
 const WINDOW_EVENTS: u64 = 4096;
@@ -38,6 +42,8 @@ pub struct LoggedEvent {
     pub block: u32,
     /// For a direct payment or a claim, the transaction that made it.
     pub transaction: Option<Hash>,
+    /// If an Ethereum wallet sent that transaction, the hash that it knows it by.
+    pub ethereum_transaction: Option<Hash>,
     /// The event.
     pub entry: SequencedEvent,
 }
@@ -46,7 +52,7 @@ impl LoggedEvent {
     /// For the indexer, which replays and joins what it is given.
     #[doc(hidden)]
     pub fn new(block: u32, transaction: Option<Hash>, entry: SequencedEvent) -> Self {
-        Self { block, transaction, entry }
+        Self { block, transaction, ethereum_transaction: None, entry }
     }
 }
 
@@ -199,17 +205,20 @@ impl Registry {
         runtime: Option<&Runtime>,
     ) -> Result<Vec<LoggedEvent>> {
         let block = self.chain.block(number).await?;
-        let log = self.block_log(block, runtime).await?;
+        let runtime = self.runtime_of(block, runtime).await?;
+        let log = self.block_log(block, Some(&runtime)).await?;
 
         let is_payment = |entry: &SequencedEvent| entry.event.payment().is_some();
         let transactions = match log.iter().any(|(_, entry)| is_payment(entry)) {
-            true => self.chain.node().transactions(block).await?,
+            true => self.chain.node().extrinsics(block).await?,
             false => Vec::new(),
         };
         let locate = |(index, entry): (Option<u32>, SequencedEvent)| {
             let index = index.filter(|_| is_payment(&entry));
-            let transaction = index.and_then(|index| transactions.get(index as usize).copied());
-            LoggedEvent { block: number, transaction, entry }
+            let sent = index.and_then(|index| transactions.get(index as usize));
+            let transaction = sent.map(|bytes| transaction_hash(bytes));
+            let ethereum_transaction = sent.and_then(|bytes| runtime.ethereum_hash(bytes));
+            LoggedEvent { block: number, transaction, ethereum_transaction, entry }
         };
         Ok(log.into_iter().map(locate).collect())
     }
@@ -220,11 +229,15 @@ impl Registry {
         block: BlockRef,
         runtime: Option<&Runtime>,
     ) -> Result<Vec<(Option<u32>, SequencedEvent)>> {
-        let runtime = match runtime {
-            Some(runtime) => runtime.clone(),
-            None => self.chain.runtime_of(block.number).await?,
-        };
+        let runtime = self.runtime_of(block, runtime).await?;
         self.decode_log(block.number, &self.chain.events(block, &runtime).await?.emitted)
+    }
+
+    async fn runtime_of(&self, block: BlockRef, known: Option<&Runtime>) -> Result<Runtime> {
+        match known {
+            Some(runtime) => Ok(runtime.clone()),
+            None => self.chain.runtime_of(block.number).await,
+        }
     }
 }
 

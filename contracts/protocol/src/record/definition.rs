@@ -295,6 +295,12 @@ impl ToolDefinition {
         !self.price_per_call.is_zero()
     }
 
+    /// The host that its gateway's URL leads to. One outside ASCII is in punycode, so that it cannot
+    /// pass for another.
+    pub fn gateway_host(&self) -> Option<String> {
+        url::Url::parse(self.gateway.as_deref()?).ok()?.host_str().map(Into::into)
+    }
+
     /// Whether the tool can be called.
     pub fn is_available(&self) -> bool {
         self.status == ToolStatus::Active

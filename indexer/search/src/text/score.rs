@@ -7,18 +7,18 @@ use tantivy::{
 };
 
 use super::{Plan, Snapshot, document::IMPACT_STEPS};
-use crate::table::slot;
+use crate::table::{Table, slot};
 
 /// Puts a tool whose name is the query above every other, with or without a model.
 const EXACT_NAME: f32 = 30.0;
 
 impl Snapshot {
-    /// The score of every position below `end`: zero where nothing matches.
+    /// The score of every position of `table`: zero where nothing matches.
     ///
     /// Each tool's sum is made in the order of the clauses, so it is the same in any segment.
-    pub(crate) fn scores(&self, plan: &Plan, end: u32) -> Result<Vec<f32>> {
+    pub(crate) fn scores(&self, plan: &Plan, table: &Table) -> Result<Vec<f32>> {
         let fields = self.fields;
-        let mut scores = vec![0.0; end as usize];
+        let mut scores = vec![0.0; table.end() as usize];
         let mut best = Vec::new();
         for (segment, digest) in self.segments() {
             let index = segment.inverted_index(fields.stems)?;
@@ -37,6 +37,9 @@ impl Snapshot {
                     for_each_posting(&index, fields.stems, stem, raise)?;
                 }
                 sums.iter_mut().zip(&best).for_each(|(sum, best)| *sum += step * best);
+            }
+            for (sum, position) in sums.iter_mut().zip(&digest.positions) {
+                *sum *= table.sales_factor(*position);
             }
             let name = Term::from_field_text(fields.name, &plan.name_key);
             let names = segment.inverted_index(fields.name)?;

@@ -77,3 +77,20 @@ fn registering_a_typo_does_not_hide_its_repair() {
     tools.push(tool("squatter", "Wether"));
     assert_eq!(found(&index_of(&tools), "wether"), [5, 0, 1, 2, 3, 4]);
 }
+
+#[test]
+fn sales_put_an_original_above_a_copy_that_matches_a_little_better_and_no_further() {
+    let original = tool("tide-tables", "Gives the times of high and low water for any harbour");
+    let copy =
+        tool("tide-tables", "Gives the times of high and low water, at all times, for any harbour");
+    let index = index_of(&[original, copy, tool("other", "Lists ports, and the times of trains")]);
+    let earned = |tokens| active().with_earnings(Amount(tokens * Amount::TOKEN.0), 1);
+    assert_eq!(found(&index, "harbour times"), [1, 0, 2]);
+
+    index.set_attributes([(0, earned(1_000)), (2, earned(u64::MAX.into()))]);
+    assert_eq!(found(&index, "harbour times"), [0, 1, 2]);
+
+    // Payers cost only fees, so any number of them does not make up for money.
+    index.set_attributes([(1, active().with_earnings(Amount(1), u32::MAX))]);
+    assert_eq!(found(&index, "harbour times"), [0, 1, 2]);
+}

@@ -84,7 +84,7 @@ impl Feeder {
 
 fn attributes(tool: &ToolRow) -> (u32, Attributes) {
     let attributes = Attributes::new(tool.status, tool.last_seen_at, tool.price, tool.owner);
-    (tool.position, attributes.with_earnings(tool.volume, tool.payers))
+    (tool.position, attributes.with_earnings(tool.volume, tool.payers).with_wallet(tool.wallet))
 }
 
 /// `None` keeps an invalid record out of every result.

@@ -19,11 +19,11 @@ const TEXT_CHARS: usize = 100;
 #[derive(Serialize, ToSchema)]
 pub(crate) struct ServerEntry {
     /// Its `server.json`.
-    #[schema(value_type = Object)]
+    #[schema(value_type = std::collections::HashMap<String, Value>)]
     server: Value,
     /// Its status under the official registry's key, and its price under `toolbooth/registry`.
     #[serde(rename = "_meta")]
-    #[schema(value_type = Object)]
+    #[schema(value_type = std::collections::HashMap<String, Value>)]
     meta: Value,
 }
 

@@ -29,6 +29,8 @@ pub(crate) struct ToolFilter {
     pub(crate) capability: Option<String>,
     /// SS58 or 0x.
     pub(crate) owner: Option<String>,
+    /// The wallet that it pays now, in SS58 or 0x.
+    pub(crate) wallet: Option<String>,
     /// The DID that it claims.
     pub(crate) creator_did: Option<String>,
     /// `active` (the default), `inactive`, `deprecated`, `invalid` or `any`.
@@ -75,6 +77,7 @@ impl ToolFilter {
         query.filter.tool_type = tool_type.map_err(|_| QueryError::invalid("tool_type", types))?;
         query.filter.capability = given(&self.capability).map(String::from);
         query.filter.owner = address("owner", &self.owner)?;
+        query.filter.wallet = address("wallet", &self.wallet)?;
         query.filter.creator_did = given(&self.creator_did).map(String::from);
         query.filter.status = status;
         query.filter.callable = self.callable;

@@ -15,7 +15,8 @@ use super::{
     site::Site,
 };
 use crate::query::{
-    Answer, CreatorEarnings, CreatorFilter, Page, Paging, Queries, QueryError, Tool, ToolFilter,
+    Answer, CreatorEarnings, CreatorFilter, Page, Paging, Queries, QueryError, Tool, ToolEarnings,
+    ToolEarningsFilter, ToolFilter,
 };
 
 const ROWS: i64 = 20;
@@ -39,7 +40,7 @@ struct CreatorPage {
     tools: Page<Tool>,
     tool_count: u32,
     /// Its tools that have been paid for, the best-selling first.
-    sales: Vec<Tool>,
+    sales: Vec<ToolEarnings>,
     /// Those of the address, or else of the wallet that its best-selling tool pays.
     earnings: Option<(CreatorEarnings, Chart)>,
 }
@@ -63,8 +64,8 @@ pub(super) async fn page(
     let owned = ToolFilter { owner, status, ..ToolFilter::default() };
 
     let best = Paging { limit: Some(SALES as i64), cursor: None };
-    let mut sales = queries.tools(&owned, &best).await?.items;
-    sales.retain(|tool| tool.stats.payments > 0);
+    let sold = ToolEarningsFilter { owner: owned.owner.clone(), wallet: None };
+    let sales = queries.tool_earnings(&sold, &best).await?.items;
 
     let earnings = match earnings(&queries, &address, sales.first()).await? {
         Some(earnings) => {
@@ -86,7 +87,7 @@ pub(super) async fn page(
 async fn earnings(
     queries: &Queries,
     address: &str,
-    best: Option<&Tool>,
+    best: Option<&ToolEarnings>,
 ) -> Answer<Option<CreatorEarnings>> {
     let one = Paging { limit: Some(1), cursor: None };
     let payee = best.and_then(|tool| tool.creator_wallet.clone());
@@ -100,8 +101,9 @@ async fn earnings(
 }
 
 impl CreatorPage {
-    fn volume(&self) -> U256 {
-        let volumes = self.sales.iter().map(|tool| tool.stats.volume.parse().unwrap_or_default());
-        volumes.fold(U256::ZERO, U256::saturating_add)
+    fn earned(&self) -> U256 {
+        let shares =
+            self.sales.iter().map(|tool| tool.sums.creator_share.parse().unwrap_or_default());
+        shares.fold(U256::ZERO, U256::saturating_add)
     }
 }

@@ -6,7 +6,8 @@ use async_graphql::{ComplexObject, Context, ErrorExtensions, Object, Result};
 use crate::query::{
     Answer, Channel, ChannelFilter, ChequeTotal, Chequebook, ChequebookFilter, CreatorEarnings,
     CreatorFilter, DailyEarnings, DayFilter, Facets, Json, Page, Paging, Payment, PaymentFilter,
-    Queries, QueryError, Revision, Status, Tool, ToolFilter, Treasury,
+    Queries, QueryError, Revision, Status, Tool, ToolEarnings, ToolEarningsFilter, ToolFilter,
+    Treasury,
 };
 
 /// A field that reads the database.
@@ -142,6 +143,19 @@ impl Query {
     ) -> Result<Page<DailyEarnings>> {
         let (filter, paging) = (filter.unwrap_or_default(), Paging { limit, cursor });
         reply(queries(context).daily_earnings(&filter, &paging).await)
+    }
+
+    /// What each tool has earned, highest first.
+    #[graphql(complexity = "paged(READ, limit, child_complexity)")]
+    async fn tool_earnings(
+        &self,
+        context: &Context<'_>,
+        filter: Option<ToolEarningsFilter>,
+        limit: Option<i64>,
+        cursor: Option<String>,
+    ) -> Result<Page<ToolEarnings>> {
+        let (filter, paging) = (filter.unwrap_or_default(), Paging { limit, cursor });
+        reply(queries(context).tool_earnings(&filter, &paging).await)
     }
 
     /// The treasury and its totals.

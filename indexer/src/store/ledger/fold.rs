@@ -77,7 +77,7 @@ impl Ledger {
         let tool = self.change_tool(logged).map_err(inconsistent)?;
 
         self.payers.extend(tool.zip(payer));
-        self.events.push(EventRow {
+        let row = EventRow {
             sequence,
             block: logged.block,
             occurred_at: logged.entry.timestamp,
@@ -86,7 +86,11 @@ impl Ledger {
             payer,
             transaction_hash: logged.transaction,
             data: event.encode(),
-        });
+        };
+        if let Some(payment) = event.payment() {
+            self.sales.book(&row, payment, logged.ethereum_transaction);
+        }
+        self.events.push(row);
         self.progress.sequence = sequence;
         self.progress.event_block = logged.block;
         Ok(())
