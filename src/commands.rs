@@ -22,6 +22,7 @@ mod record_file;
 mod register;
 mod search;
 mod source;
+mod spending;
 mod status;
 mod toolset;
 mod update;
@@ -102,6 +103,8 @@ pub(crate) enum Command {
     Channel(channel::Channel),
     /// Show and set what agents may do and spend
     Policy(policy::Policy),
+    /// Show what each tool has cost this wallet, on each day
+    Spending(crate::selection::Selection),
     /// Check and install toolsets
     #[command(subcommand)]
     Toolset(toolset::Toolset),
@@ -147,6 +150,7 @@ impl Command {
             Self::Chequebook(command) => command.run(session).await,
             Self::Channel(command) => command.run(session).await,
             Self::Policy(command) => command.run(session).await,
+            Self::Spending(selection) => spending::run(session, selection).await,
             Self::Toolset(command) => command.run(session).await,
             Self::Mcp(command) => command.run(session).await,
             Self::Completions(command) => command.run(session),

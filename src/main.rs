@@ -4,6 +4,7 @@ mod commands;
 mod currency;
 mod failure;
 mod output;
+mod selection;
 mod session;
 mod settings;
 mod signal;

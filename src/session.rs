@@ -76,6 +76,21 @@ impl Session {
         }
     }
 
+    /// For a command that can do without. If the registry is out of reach, it notes the `consequence`.
+    pub(crate) async fn registry_if_reachable(&self, consequence: &str) -> Option<Registry> {
+        const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+        self.settings.contract?;
+        let reason = match tokio::time::timeout(PATIENCE, self.registry()).await {
+            Ok(Ok(registry)) => return Some(registry),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "the node does not answer".into(),
+        };
+        crate::output::note(format!(
+            "note: {consequence}, since the registry cannot be read: {reason}"
+        ));
+        None
+    }
+
     pub(crate) fn signer(&self) -> Result<Signer> {
         self.signer_if_any()?.ok_or_else(|| {
             failure!("NoSigner", "name a key with --signer, or make one with `toolbooth key new`")

@@ -16,6 +16,7 @@ mod prices;
 mod recovery;
 mod repeats;
 mod simulation;
+mod spending;
 
 use std::fs;
 
@@ -27,7 +28,8 @@ use crate::support::{Cli, Shop, World, tokens};
 
 const HELLO: &str = r#"{"text":"hello"}"#;
 /// A node with Polkadot Hub's money, whose blocks are final at once.
-const HUB_MONEY: [&str; 5] = ["--like-hub", "--block-time", "instant", "--finality-lag", "0"];
+pub(crate) const HUB_MONEY: [&str; 5] =
+    ["--like-hub", "--block-time", "instant", "--finality-lag", "0"];
 
 /// An agent on `buyer`'s data folder, with a budget that no test reaches.
 pub(crate) fn agent(world: &World, buyer: &Cli) -> Agent {

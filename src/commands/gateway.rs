@@ -16,6 +16,7 @@ use toolbooth_protocol::ToolId;
 pub(crate) use self::money::{Claim, ClaimCheques, Handover};
 use crate::{
     failure::failure,
+    selection::Selection,
     session::{Session, gateway_dir},
     tool_name::ToolName,
 };
@@ -43,11 +44,11 @@ enum Action {
     /// Show what has been served, claimed and left unclaimed
     Status,
     /// Show a line for each call: time, tool, function, payer, outcome, charge and duration
-    Log(accounts::Selection),
+    Log(Selection),
     /// Show what each tool was charged for, has claimed, paid in fees and is owed, in each period
     Statement {
         #[command(flatten)]
-        selection: accounts::Selection,
+        selection: Selection,
         /// The length of a period: day or month
         #[arg(long, value_name = "PERIOD", default_value = "day")]
         by: Period,

@@ -3,7 +3,6 @@
 use std::{
     path::{Path, PathBuf},
     str::FromStr,
-    time::Duration,
 };
 
 use anyhow::Result;
@@ -12,8 +11,6 @@ use toolbooth_protocol::{Address, Amount, ParseError, Revision, ToolType};
 use toolbooth_sdk::{Autonomy, Error, Grant, Policy as Stored, Wallet};
 
 use crate::{currency, failure::failure, output, session::Session, tool_name::ToolName};
-
-const NODE_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Policy {
@@ -116,17 +113,8 @@ impl Policy {
 /// The policy needs no node. Without one this goes by the chain's token, whose caps allow nothing
 /// in an asset.
 async fn registry_asset(session: &Session) -> Option<Address> {
-    session.settings.contract?;
-    let reason = match tokio::time::timeout(NODE_PATIENCE, session.registry()).await {
-        Ok(Ok(registry)) => return registry.asset().map(|asset| asset.address),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "the node does not answer".into(),
-    };
-    output::note(format!(
-        "note: these caps are in the chain's token, since the registry's currency is not known \
-         ({reason}); for an ERC-20, give --asset"
-    ));
-    None
+    let consequence = "these caps are in the chain's token (for an ERC-20, give --asset)";
+    session.registry_if_reachable(consequence).await?.asset().map(|asset| asset.address)
 }
 
 impl Set {

@@ -62,6 +62,7 @@ impl Show {
             ("Offered to", optional(tool.state.offered_to)),
             ("Operator", optional(record.operator)),
             ("Status", output::status(&record)),
+            ("Registered", output::time(record.created_at)),
             ("Last seen", output::time(record.last_seen_at)),
             ("Goes silent", optional(silent_at.map(output::time))),
             ("Calls", record.invocation_count.to_string()),

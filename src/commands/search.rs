@@ -1,5 +1,7 @@
 //! `search`.
 
+use std::time::UNIX_EPOCH;
+
 use anyhow::Result;
 use serde_json::Value;
 use toolbooth_protocol::{Account, Amount};
@@ -10,6 +12,8 @@ use crate::{
     output::{self, Output, excerpt},
     session::Session,
 };
+
+const DAY_SECS: u64 = 24 * 60 * 60;
 
 #[derive(clap::Args)]
 pub(crate) struct Search {
@@ -91,7 +95,7 @@ pub(super) async fn query(indexer: &str, parameters: &[(&str, String)]) -> Resul
 }
 
 pub(super) fn print(items: &[Value], out: Output) {
-    out.list(items, ["Name", "Price", "Id", "Description"], |item| {
+    out.list(items, ["Name", "Price", "Id", "Seller", "Description"], |item| {
         let text = |key| item[key].as_str().unwrap_or_default();
         let mut description = excerpt(text("description"), 100);
         if let Some(function) = item["matched_function"].as_str() {
@@ -104,6 +108,20 @@ pub(super) fn print(items: &[Value], out: Output) {
         let full = price("price_per_call").unwrap_or_default();
         let range = price("lowest_price").map(|lowest| format!("{lowest} to {full}"));
         let price = price("matched_function_price").or(range).unwrap_or(full);
-        [text("name").into(), price, text("tool_id").into(), description]
+        [text("name").into(), price, text("tool_id").into(), seller(item), description]
     });
+}
+
+/// What tells a tool from a copy: its gateway's host, its age and its payers.
+fn seller(item: &Value) -> String {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let days = item["created_at"].as_u64().map(|then| now.saturating_sub(then) / DAY_SECS);
+    let count = |key: &str| item["stats"][key].as_u64();
+    let parts = [
+        item["gateway_host"].as_str().map(String::from),
+        days.map(|days| format!("{days} d old")),
+        count("payers").map(|payers| format!("{payers} paid")),
+        count("returning_payers").filter(|it| *it > 0).map(|it| format!("{it} came back")),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }

@@ -178,9 +178,9 @@ async fn a_refused_cheque_is_not_paid_twice_and_the_next_call_pays_another_way()
     let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
     open(&buyer, "10", "2").await;
     let (agent, before) = (direct_agent(&shop.world, &buyer), funds(&shop.world).await);
-    let unspent = x402::Settlement::unspent(shop.world.chain.genesis(), Code::ChequeLimit);
+    let unspent = x402::Settlement::unspent(shop.world.chain.genesis(), Code::ChequesUnavailable);
     let header = (x402::RECEIPT_HEADER, x402::to_header(&unspent));
-    interceptor.on_paid(refuse(Code::ChequeLimit, Some(header)).once());
+    interceptor.on_paid(refuse(Code::ChequesUnavailable, Some(header)).once());
 
     let error = echo(&agent, &shop, "hello").await.unwrap_err();
 

@@ -1,10 +1,12 @@
 //! The bridge's search lists what its wallet can call.
 
 use serde_json::{Value, json};
-use toolbooth_protocol::{ToolDefinition, ToolType};
+use toolbooth_protocol::{Hash, ToolDefinition, ToolId, ToolType};
 
-use crate::support::{McpClient, World, function, indexer_of, record, tokens};
+use crate::chequebooks::audited_indexer;
+use crate::support::{McpClient, Shop, World, function, indexer_of, record, tokens};
 
+const DAY: u64 = 24 * 60 * 60;
 const GATEWAY: &str = "http://127.0.0.1:9";
 
 #[tokio::test]
@@ -44,4 +46,34 @@ async fn a_tool_that_the_policy_or_a_missing_key_rules_out_is_not_listed() {
     assert_eq!(found(&mut client).await, json!(["reads", "keyed"]));
     cli.text(&["policy", "set", "--allow-private", "false"]).await;
     assert_eq!(found(&mut client).await, json!([]));
+}
+
+#[tokio::test]
+async fn a_model_can_tell_an_original_from_its_copy() {
+    let shop = Shop::new("1").await;
+    let (world, state) = (&shop.world, shop.state().await);
+    let mut copy = world.registry.record(&world.tool(shop.tool).await, 0).await.unwrap();
+    (copy.tool_id, copy.gateway) = (ToolId::random(), Some("https://\u{435}cho.example".into()));
+    world.registry.register(&world.stranger, &[copy], |_| {}).await.unwrap();
+    for payer in [&world.agent, &world.stranger] {
+        world.registry.pay(payer, &state, Hash([7; 32])).await.unwrap();
+    }
+    let now = world.view().await.info().await.unwrap().now;
+    world.node.advance_time((DAY - now % DAY) as u32).await;
+    world.registry.pay(&world.agent, &state, Hash([7; 32])).await.unwrap();
+    let (_indexer, url) = audited_indexer(world).await;
+    let cli = world.buyer().with("TOOLBOOTH_INDEXER", url);
+    let mut client = McpClient::start(&cli, &[]).await;
+
+    let found = client.read("search", json!({ "query": "echo" })).await;
+    let described = client.read("describe", json!({ "tool": shop.tool })).await;
+
+    let facts = |it: &Value| {
+        json!([it["gateway_host"], it["age_days"], it["payers"], it["returning_payers"]])
+    };
+    let original = json!(["127.0.0.1", 0, 2, 1]);
+    assert_eq!([facts(&found["tools"][0]), facts(&described)], [original.clone(), original]);
+    assert_eq!(facts(&found["tools"][1]), json!(["xn--cho-qdd.example", 0, 0, 0]));
+    let table = cli.text(&["search", "echo"]).await;
+    assert!(table.contains("127.0.0.1, 0 d old, 2 paid, 1 came back"), "{table}");
 }

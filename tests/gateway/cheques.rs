@@ -12,6 +12,7 @@ use toolbooth_transport::x402::{Proof, Secret};
 
 use super::Got;
 use crate::{
+    agent::HUB_MONEY,
     channels::{gains, wait_out_the_delay},
     chequebooks::{OpenChequebook, deposit},
     support::{Conduct, Shop, World, eventually, tokens},
@@ -198,7 +199,8 @@ async fn a_change_of_operator_claims_first() {
 
 #[tokio::test]
 async fn the_storage_deposits_of_reclaimed_chequebooks_come_back_to_the_operator() {
-    let shop = Shop::taking_cheques(World::new().await, "0.5", &["--claim-at", "100"]).await;
+    let shop =
+        Shop::taking_cheques(World::with(&HUB_MONEY).await, "0.5", &["--claim-at", "100"]).await;
     let books = join_all((0..16).map(|_| shop.chequebook("1", "2"))).await;
     join_all(books.iter().map(|book| shop.buy_by_cheque(book, 0, 1))).await;
     assert_eq!(shop.world.cli.lines(&["chequebook", "claim"]).await.len(), 16);

@@ -291,7 +291,16 @@ impl Agent {
         self.chequebooks_as_last_read()
     }
 
-    /// The same without finishing a deposit, which a command that is run again would then repeat.
+    /// Reads its chequebooks from the chain into the wallet. Unlike the above, it finishes no deposit.
+    #[doc(hidden)]
+    pub async fn read_chequebooks(&self) -> Result<()> {
+        for handle in chequebook::status::handles(&self.cx)? {
+            chequebook::status::refresh(&self.cx, handle).await?;
+        }
+        Ok(())
+    }
+
+    /// Its chequebooks, without finishing a deposit, which a command that is run again would then repeat.
     #[doc(hidden)]
     pub fn chequebooks_as_last_read(&self) -> Result<Vec<ChequebookReport>> {
         let mut reports = Vec::new();

@@ -27,7 +27,7 @@ pub use foreign::excerpt;
 pub use http::Extensions;
 #[doc(hidden)]
 pub use market::Page;
-pub use market::{Found, Indexer, Market, MarketError, Query};
+pub use market::{Found, Indexer, Market, MarketError, Payers, Query};
 pub use policy::{
     approver::{Approver, Question},
     budget::Spending,
@@ -44,4 +44,4 @@ pub use toolbooth_client::Signer;
 pub use toolbooth_protocol::{Amount, ChequebookId, Deposit, ToolId};
 pub use toolbooth_transport::{Native, Output};
 pub use toolset::{Capability, InstalledToolset, ToolsetError, ToolsetFile};
-pub use wallet::{Wallet, channel::Stage, receipt::Receipt};
+pub use wallet::{Wallet, channel::Stage, history::SpendingLine, receipt::Receipt};

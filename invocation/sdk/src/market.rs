@@ -19,7 +19,7 @@ use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
 pub use self::{
     error::MarketError,
     indexer::{Indexer, Page},
-    search::{Found, Query},
+    search::{Found, Payers, Query},
 };
 use crate::{
     Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt, ToolFailure,

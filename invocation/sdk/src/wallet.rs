@@ -4,6 +4,7 @@ pub(crate) mod account;
 pub(crate) mod channel;
 pub(crate) mod chequebook;
 pub(crate) mod direct;
+pub(crate) mod history;
 mod journal;
 mod locks;
 mod payment_file;
@@ -176,6 +177,14 @@ impl Wallet {
     /// The last 100 receipts, newest first.
     pub fn receipts(&self) -> Result<Vec<Receipt>> {
         self.read(|state| state.receipts.iter().cloned().collect())
+    }
+
+    /// What each tool has cost on each UTC day, from the day of the Unix time `since` on, the oldest
+    /// first. It covers all signers and chains that have used this wallet.
+    pub fn statement(&self, since: u64) -> Result<Vec<history::SpendingLine>> {
+        let mut lines = self.0.journal.statement(since - since % system::DAY)?;
+        lines.sort_by_key(|line| (line.day, line.asset, line.tool_id.is_none(), line.tool_id));
+        Ok(lines)
     }
 
     pub(crate) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {

@@ -1,6 +1,6 @@
 //! `gateway log` and `gateway statement`.
 
-use std::{collections::HashMap, time::UNIX_EPOCH};
+use std::collections::HashMap;
 
 use anyhow::Result;
 use serde_json::json;
@@ -8,7 +8,7 @@ use toolbooth_gateway::{Filter, Folder, LogLine, Period, StatementLine};
 use toolbooth_protocol::Amount;
 
 use super::approved;
-use crate::{currency, failure::failure, output, session::Session, tool_name::ToolName};
+use crate::{currency, output, selection::Selection, session::Session};
 
 const LOG_COLUMNS: [&str; 8] =
     ["time", "tool", "tool_id", "function", "payer", "outcome", "charge", "duration_ms"];
@@ -26,34 +26,17 @@ const STATEMENT_COLUMNS: [&str; 11] = [
     "owed",
 ];
 
-#[derive(clap::Args)]
-pub(super) struct Selection {
-    /// From this time on: a date such as 2026-01-31, a time in UTC, or a time ago such as 7d
-    #[arg(long, value_name = "TIME", value_parser = since)]
-    since: Option<u64>,
-    /// Only this tool: its id, or its name while it is approved
-    #[arg(long)]
-    tool: Option<ToolName>,
-    /// Print CSV, with amounts as plain numbers
-    #[arg(long)]
-    csv: bool,
-}
-
-impl Selection {
-    fn filter(&self, session: &Session, folder: &Folder) -> Result<Filter> {
-        if self.csv && session.out.json {
-            return Err(failure!("InvalidSetting", "give --csv or --json, not both"));
-        }
-        let mut filter = Filter::default();
-        filter.since = self.since;
-        filter.tool = self.tool.as_ref().map(|tool| approved(folder, tool)).transpose()?;
-        Ok(filter)
-    }
+fn filter(selection: &Selection, session: &Session, folder: &Folder) -> Result<Filter> {
+    selection.check(session)?;
+    let mut filter = Filter::default();
+    filter.since = selection.since;
+    filter.tool = selection.tool.as_ref().map(|tool| approved(folder, tool)).transpose()?;
+    Ok(filter)
 }
 
 /// It prints each line as it is read, since a log can be far larger than memory.
 pub(super) async fn log(session: &Session, folder: &Folder, selection: &Selection) -> Result<()> {
-    let (filter, registry) = (selection.filter(session, folder)?, session.registry().await?);
+    let (filter, registry) = (filter(selection, session, folder)?, session.registry().await?);
     let (names, mut is_empty) = (HashMap::<_, _>::from_iter(folder.tools()?), true);
     if selection.csv {
         output::csv_line(LOG_COLUMNS);
@@ -100,7 +83,7 @@ pub(super) async fn statement(
     selection: &Selection,
     period: Period,
 ) -> Result<()> {
-    let (filter, registry) = (selection.filter(session, folder)?, session.registry().await?);
+    let (filter, registry) = (filter(selection, session, folder)?, session.registry().await?);
     let statement = folder.statement(&registry, &filter, period).await?;
     if session.out.json {
         output::json_line(&statement);
@@ -163,14 +146,4 @@ fn row(
     let (period, name) = (line.period.clone(), output::optional(line.name.as_ref()));
     let (id, served) = (line.tool_id.to_string(), line.served.to_string());
     [period, name, id, served, charged, direct, claimed, commission, fees, lost, owed]
-}
-
-/// A time in Unix seconds. One with no zone is in UTC.
-fn since(text: &str) -> Result<u64, &'static str> {
-    let (text, now) = (text.trim(), UNIX_EPOCH.elapsed().unwrap_or_default());
-    let ago = humantime::parse_duration(text).ok().map(|ago| now.saturating_sub(ago));
-    let at = |text: &str| humantime::parse_rfc3339_weak(text).ok()?.duration_since(UNIX_EPOCH).ok();
-    let text = text.to_uppercase();
-    let since = ago.or_else(|| at(&text)).or_else(|| at(&format!("{text}T00:00:00")));
-    since.map(|since| since.as_secs()).ok_or("expected a date such as 2026-01-31, a time in UTC such as 2026-01-31T12:00:00Z, or a time ago such as 7d")
 }

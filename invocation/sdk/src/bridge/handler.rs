@@ -20,7 +20,7 @@ use toolbooth_protocol::Hash;
 use super::{
     ask::Asker,
     progress,
-    reply::{mark_shared, reply},
+    reply::{self, mark_shared, reply},
     runs::{ANSWER_LIFE, Request, RunId, Runs},
 };
 use crate::{
@@ -137,7 +137,7 @@ impl Call<'_> {
 }
 
 fn refusal(failure: ToolFailure) -> CallToolResponse {
-    reply(ToolResult::failed(failure.message)).into()
+    reply::refusal(failure).into()
 }
 
 fn offers_again(tool: &dyn Tool) -> bool {

@@ -6,9 +6,10 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Map, Value, from_value, json};
 
 use super::runs::ANSWER_LIFE;
-use crate::ToolResult;
+use crate::{FailureKind, ToolFailure, ToolResult};
 
 const RECEIPT_KEY: &str = "toolbooth/receipt";
+const ERROR_KEY: &str = "toolbooth/error";
 const SHARED_KEY: &str = "toolbooth/shared";
 /// Many clients show a model only the structured content, so that has the bridge's words too.
 const NOTICES_KEY: &str = "toolbooth/notices";
@@ -34,6 +35,18 @@ pub(super) fn reply(result: ToolResult) -> CallToolResult {
     }
     reply.meta =
         result.receipt.map(|receipt| Map::from_iter([(RECEIPT_KEY.into(), json!(receipt))]).into());
+    reply
+}
+
+/// The failure in words for a model, and by name and kind for a program. No tool can forge those.
+pub(super) fn refusal(ToolFailure { kind, message, retryable }: ToolFailure) -> CallToolResult {
+    let name = message.split_once(": ").map(|(name, _)| name);
+    let name = name
+        .filter(|name| kind != FailureKind::Tool && name.chars().all(|c| c.is_ascii_alphabetic()));
+    let cause =
+        json!({ "name": name.unwrap_or("ToolFailed"), "kind": kind, "retryable": retryable });
+    let mut reply = reply(ToolResult::failed(message));
+    reply.meta.get_or_insert_default().insert(ERROR_KEY.into(), cause);
     reply
 }
 

@@ -5,6 +5,7 @@ use std::{error::Error, iter, time::Duration};
 use reqwest::Client;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+use toolbooth_protocol::ToolId;
 use toolbooth_transport::{
     Error as TransportError, Reach, http_client, import::http_url, read_body,
 };
@@ -13,6 +14,7 @@ use url::Url;
 use crate::{MarketError, foreign};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Room for the largest page: 1,000 records of the largest size.
 const REPLY_BYTES: usize = 32 * 1024 * 1024;
 const DETAIL_CHARS: usize = 500;
@@ -59,6 +61,13 @@ impl Indexer {
     #[doc(hidden)]
     pub async fn status(&self) -> Result<Value, MarketError> {
         self.get(self.tools.join("status").expect("it is a relative path"), &[]).await
+    }
+
+    /// Asks `GET /v1/tools/{id}`, for what a caller can do without, and so does not wait long.
+    pub(super) async fn tool(&self, id: ToolId) -> Result<Value, MarketError> {
+        let url = self.tools.join(&format!("tools/{id}")).expect("it is a relative path");
+        let answer = tokio::time::timeout(OPTIONAL_TIMEOUT, self.get(url, &[])).await;
+        answer.unwrap_or_else(|_| Err(unreachable(&self.tools, "it does not answer".into())))
     }
 
     async fn get<T: DeserializeOwned>(

@@ -100,6 +100,11 @@ struct Describe {
     function: Option<String>,
 }
 
+#[derive(Default, Deserialize)]
+struct Balance {
+    receipts: Option<usize>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Call {
@@ -155,7 +160,10 @@ impl Tool for RegistryTool {
                 });
                 (properties, &["tool", "function"])
             }
-            Kind::Balance => (json!({}), &[]),
+            Kind::Balance => {
+                let receipts = json!({ "type": "integer", "minimum": 0, "description": "How many of the latest paid calls to list" });
+                (json!({ "receipts": receipts }), &[])
+            }
         };
         json!({ "type": "object", "properties": properties, "required": required })
     }
@@ -165,7 +173,9 @@ impl Tool for RegistryTool {
             Kind::Call => return self.call(from_value(arguments)?, extensions).await,
             Kind::Search => self.search(from_value(arguments)?, extensions).await?,
             Kind::Describe => self.describe(from_value(arguments)?).await?,
-            Kind::Balance => self.balance().await?,
+            Kind::Balance => {
+                self.balance(from_value::<Option<_>>(arguments)?.unwrap_or_default()).await?
+            }
         };
         if let Some(asset) = self.market.agent.registry().asset() {
             answer["currency"] = asset.symbol.as_str().into();
@@ -200,7 +210,8 @@ impl RegistryTool {
             let reason = "the tool has no such function: describe it without one, to list them";
             return Err(ToolFailure::named(FailureKind::NotFound, "UnknownFunction", reason));
         }
-        let mut answer = shown::record(&record, &functions);
+        let mut answer =
+            shown::record(&record, &functions, self.market.payers(record.tool_id).await);
         // A tool that cannot be bought now has no quote, and can still be described.
         let quote = match &function {
             Some(function) => self.market.quote_function(record.tool_id, function).await,
@@ -242,7 +253,7 @@ impl RegistryTool {
         self.shown_prices.lock().insert(record.tool_id, prices);
     }
 
-    async fn balance(&self) -> Result<Value> {
+    async fn balance(&self, Balance { receipts }: Balance) -> Result<Value> {
         let balance = self.market.balance().await?;
         let mut answer = json!(balance);
         answer["in_tokens"] = json!({
@@ -253,10 +264,13 @@ impl RegistryTool {
             "left_today": balance.left_today.map(Amount::tokens),
         });
         if self.market.grants(Capability::ObserveEvent) {
-            let receipts = self.market.receipts()?.into_iter().take(RECEIPTS).map(|mut receipt| {
-                receipt.function = foreign::line(&receipt.function, FUNCTION_CHARS);
-                json!(receipt)
-            });
+            let receipts =
+                self.market.receipts()?.into_iter().take(receipts.unwrap_or(RECEIPTS)).map(
+                    |mut receipt| {
+                        receipt.function = foreign::line(&receipt.function, FUNCTION_CHARS);
+                        json!(receipt)
+                    },
+                );
             answer["receipts"] = receipts.collect();
         }
         Ok(answer)

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, future, stream};
+use serde::Deserialize;
 use serde_json::Value;
 use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
 
@@ -41,6 +42,35 @@ pub struct Found {
     pub record: Arc<ToolDefinition>,
     /// The one of its functions that matches best.
     pub function: Option<String>,
+    /// Who has paid for it, by the indexer's word.
+    pub payers: Option<Payers>,
+}
+
+/// How many accounts have paid for a tool. Each costs a fee or two to fake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Payers {
+    /// All of them.
+    #[serde(rename = "payers")]
+    pub distinct: u32,
+    /// Those that have paid on more than one UTC day. An older indexer does not say.
+    #[serde(rename = "returning_payers")]
+    pub returning: Option<u32>,
+}
+
+impl Payers {
+    /// From an indexer's record of a tool.
+    fn of(item: &Value) -> Option<Self> {
+        Self::deserialize(&item["stats"]).ok()
+    }
+}
+
+/// What an indexer suggests.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    id: ToolId,
+    function: Option<&'a str>,
+    payers: Option<Payers>,
 }
 
 impl Market {
@@ -71,18 +101,22 @@ impl Market {
 
         let mut seen = HashSet::new();
         let checks: Vec<_> = (page.items.iter().filter_map(candidate))
-            .filter(|&(id, _)| self.pinned(id).is_ok() && seen.insert(id))
+            .filter(|&Candidate { id, .. }| self.pinned(id).is_ok() && seen.insert(id))
             .take(reads)
-            .map(|(id, function)| self.check(id, function, max_price, caller))
+            .map(|candidate| self.check(candidate, max_price, caller))
             .collect();
         let found = stream::iter(checks).buffered(PARALLEL_READS).try_filter_map(future::ok);
         found.take(limit).try_collect().await
     }
 
+    /// Who has paid for `tool`, if there is an indexer and it says so.
+    pub async fn payers(&self, tool: ToolId) -> Option<Payers> {
+        Payers::of(&self.indexer.as_ref()?.tool(tool).await.ok()?)
+    }
+
     async fn check(
         &self,
-        id: ToolId,
-        function: Option<&str>,
+        Candidate { id, function, payers }: Candidate<'_>,
         max_price: Option<Amount>,
         caller: Option<&CallOptions>,
     ) -> Result<Option<Found>> {
@@ -105,15 +139,16 @@ impl Market {
             // If only the best match is ruled out, the tool is still worth a look.
             for function in [function, None] {
                 if self.agent.could_call(id, function, options).await? {
-                    return Ok(Some(Found { function: function.map(Into::into), record }));
+                    return Ok(Some(Found { function: function.map(Into::into), record, payers }));
                 }
             }
             return Ok(None);
         }
-        Ok(fits.then(|| Found { function: function.map(Into::into), record }))
+        Ok(fits.then(|| Found { function: function.map(Into::into), record, payers }))
     }
 }
 
-fn candidate(item: &Value) -> Option<(ToolId, Option<&str>)> {
-    Some((item["tool_id"].as_str()?.parse().ok()?, item["matched_function"].as_str()))
+fn candidate(item: &Value) -> Option<Candidate<'_>> {
+    let id = item["tool_id"].as_str()?.parse().ok()?;
+    Some(Candidate { id, function: item["matched_function"].as_str(), payers: Payers::of(item) })
 }

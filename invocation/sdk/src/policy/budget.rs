@@ -10,7 +10,14 @@ use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Address, Amount, Hash, ToolId};
 
 use super::limits::Caps;
-use crate::error::{Error, FEE_CAP, Result};
+use crate::{
+    error::{Error, FEE_CAP, Result},
+    wallet::{
+        history::{SpendingLine, ToolDays},
+        receipt::Receipt,
+        system::DAY,
+    },
+};
 
 /// What has been counted against the caps today.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -54,6 +61,11 @@ pub(crate) struct DailySpending {
     fees: Amount,
     /// Transactions that are counted already, and whose outcome is not known.
     holds: BTreeMap<Hash, Spend>,
+    /// For the statement alone, as is what chequebooks lost to others than this wallet's calls.
+    #[serde(default)]
+    tools: ToolDays,
+    #[serde(default)]
+    taken_from_chequebooks: Amount,
 }
 
 impl DailySpending {
@@ -64,14 +76,50 @@ impl DailySpending {
             direct_payments: BTreeMap::new(),
             fees: Amount::ZERO,
             holds: BTreeMap::new(),
+            tools: BTreeMap::new(),
+            taken_from_chequebooks: Amount::ZERO,
         }
     }
 
     pub(crate) fn count(&mut self, Spend { tool, price, fee, .. }: Spend) {
-        if let Some(paid) = tool.map(|tool| self.prices.entry(tool).or_default()) {
-            paid.0 = paid.0.saturating_add(price.0);
+        if let Some(tool) = tool {
+            raise(self.prices.entry(tool).or_default(), price);
+            raise(&mut self.tools.entry(tool).or_default().fees, fee);
         }
-        self.fees.0 = self.fees.0.saturating_add(fee.0);
+        raise(&mut self.fees, fee);
+    }
+
+    pub(crate) fn count_call(&mut self, receipt: &Receipt) {
+        let tool = self.tools.entry(receipt.tool_id).or_default();
+        tool.calls += 1;
+        raise(&mut tool.charged, receipt.amount);
+    }
+
+    pub(crate) fn count_taken(&mut self, amount: Amount) {
+        raise(&mut self.taken_from_chequebooks, amount);
+    }
+
+    /// Its part of the statement, as the day `number` in `asset`.
+    pub(crate) fn lines(&self, number: u64, asset: Option<Address>) -> Vec<SpendingLine> {
+        let (day, mut tools) = (number.saturating_mul(DAY), self.tools.clone());
+        self.prices.keys().for_each(|tool| _ = tools.entry(*tool).or_default());
+        let mut lines = Vec::from_iter(tools.into_iter().map(|(tool, it)| {
+            let (tool_id, paid) = (Some(tool), self.prices.get(&tool).copied().unwrap_or_default());
+            SpendingLine {
+                day,
+                tool_id,
+                asset,
+                calls: it.calls,
+                charged: it.charged,
+                paid,
+                fees: it.fees,
+            }
+        }));
+        let fees = left(Some(self.fees), &Vec::from_iter(lines.iter().map(|line| line.fees)));
+        let (charged, paid) = (Amount::ZERO, self.taken_from_chequebooks);
+        lines.push(SpendingLine { day, tool_id: None, asset, calls: 0, charged, paid, fees });
+        lines.retain(|line| line.calls > 0 || !line.paid.is_zero() || !line.fees.is_zero());
+        lines
     }
 
     pub(crate) fn hold(&mut self, key: Hash, cost: Spend) {
@@ -87,7 +135,9 @@ impl DailySpending {
         let Some(held) = self.holds.remove(&key) else { return };
         let prices =
             held.tool.map(|tool| (self.prices.entry(tool).or_default(), held.price, price));
-        for (sum, held, real) in prices.into_iter().chain([(&mut self.fees, held.fee, fee)]) {
+        let own = held.tool.map(|tool| &mut self.tools.entry(tool).or_default().fees);
+        let fees = own.into_iter().chain([&mut self.fees]).map(|sum| (sum, held.fee, fee));
+        for (sum, held, real) in prices.into_iter().chain(fees) {
             sum.0 = sum.0.saturating_sub(held.0).saturating_add(real.unwrap_or(held).0);
         }
     }
@@ -158,6 +208,10 @@ impl Budget<'_> {
         let fees = if self.in_asset { 0 } else { self.day.fees.0 };
         Amount(self.day.prices.values().fold(fees, |sum, paid| sum.saturating_add(paid.0)))
     }
+}
+
+fn raise(sum: &mut Amount, more: Amount) {
+    sum.0 = sum.0.saturating_add(more.0);
 }
 
 /// With no cap, what is left is what the counters can still hold.

@@ -21,7 +21,8 @@ pub struct ToolFailure {
 }
 
 /// The cause of a [`ToolFailure`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FailureKind {
     /// The arguments are no JSON, or not what the tool takes.

@@ -219,6 +219,17 @@ impl LocalChequebook {
         sum([balance.min(self.available()), bond, adding.balance, adding.bond])
     }
 
+    /// What `change` shows to have left its payer's deposit without a cheque of this wallet.
+    pub(super) fn taken_by_others(&self, change: &ChequebookChange) -> Amount {
+        let (ChequebookChange::Seen(now, _), Some(before)) = (change, self.chain) else {
+            return Amount::ZERO;
+        };
+        let claimed =
+            now.claimed.checked_sub(before.claimed.max(self.signed())).unwrap_or_default();
+        let forfeited = if now.bounced && !before.bounced { before.bond } else { Amount::ZERO };
+        if self.key == Key::Given { Amount::ZERO } else { sum([claimed, forfeited]) }
+    }
+
     pub(super) fn apply(&mut self, change: ChequebookChange) {
         use ChequebookChange::*;
         self.written_off = matches!(change, WrittenOff);

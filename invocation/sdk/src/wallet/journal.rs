@@ -22,6 +22,7 @@ use toolbooth_files::{open_lock, replace};
 use toolbooth_protocol::Hash;
 
 use super::{
+    history::{self, SpendingLine},
     state::{Entry, State},
     system::{DAY, unix_now},
 };
@@ -108,6 +109,16 @@ impl Journal {
             replica.catch_up()?;
         }
         Ok(look(&replica.state))
+    }
+
+    /// The lines of the days that start at `since` or later, today's included.
+    pub(super) fn statement(&self, since: u64) -> Result<Vec<SpendingLine>> {
+        let mut replica = self.replica.lock();
+        let _locked = Locked::new(&replica.lock)?;
+        replica.catch_up()?;
+        let mut lines = history::read(replica.folder(), since)?;
+        lines.extend(replica.state.spending_lines().into_iter().filter(|line| line.day >= since));
+        Ok(lines)
     }
 
     pub(super) fn update<T>(
@@ -198,7 +209,15 @@ impl Replica {
             entries.into_iter().for_each(|entry| self.state.apply(entry));
             self.read_bytes += line.len() as u64;
         }
-        self.append(self.new_day().map(Entry::Day).into_iter().collect())
+        let Some(today) = self.new_day() else { return Ok(()) };
+        history::file(self.folder(), &self.state.spending_lines())?;
+        self.append(vec![Entry::Day(today)])?;
+        // Were this lost, the day could be filed again with other counts.
+        Ok(self.file.sync_data()?)
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().expect("the journal is in a folder")
     }
 
     fn load(&mut self, line: &[u8]) -> Result<()> {

@@ -12,6 +12,7 @@ use super::{
     channel::{Change, LocalChannel, Stage},
     chequebook::{ChequebookChange, LocalChequebook, RegistryId},
     direct::{DirectPayment, PaymentChange},
+    history::SpendingLine,
     receipt::{Purpose, Receipt},
     system::DAY,
 };
@@ -138,8 +139,8 @@ impl State {
             Entry::Policy(policy) => self.policy = policy,
             Entry::Pinned(pin) => _ = self.pins.insert(pin.approval.tool_id, pin),
             Entry::Unpinned(tool) => _ = self.pins.remove(&tool),
-            Entry::Counted(cost) => self.day_for(cost).count(cost),
-            Entry::Held { key, cost } => self.day_for(cost).hold(key, cost),
+            Entry::Counted(cost) => self.day_in(cost.asset).count(cost),
+            Entry::Held { key, cost } => self.day_in(cost.asset).hold(key, cost),
             Entry::Booked { key, paid, fee, price } => {
                 let price = if paid { price } else { Some(Amount::ZERO) };
                 let days = self.day_in_assets.values_mut().chain([&mut self.day]);
@@ -159,19 +160,31 @@ impl State {
             }
             Entry::PaymentRemoved(memo) => _ = self.payments.remove(&memo),
             Entry::Receipt(receipt) => {
+                self.day_in(receipt.asset.as_ref().map(|asset| asset.address)).count_call(&receipt);
                 self.receipts.push_front(receipt);
                 self.receipts.truncate(RECEIPTS);
             }
             Entry::ChequebookCreated(local) => _ = self.chequebooks.insert(local.handle, *local),
             Entry::Chequebook(handle, change) => {
-                self.chequebooks.entry(handle).and_modify(|local| local.apply(change));
+                if let Some(local) = self.chequebooks.get_mut(&handle) {
+                    let (asset, taken) = (local.registry.asset, local.taken_by_others(&change));
+                    local.apply(change);
+                    self.day_in(asset).count_taken(taken);
+                }
             }
             Entry::ChequebookRemoved(handle) => _ = self.chequebooks.remove(&handle),
         }
     }
 
-    fn day_for(&mut self, cost: Spend) -> &mut DailySpending {
-        cost.asset.map_or(&mut self.day, |asset| self.day_in_assets.entry(asset).or_default())
+    fn day_in(&mut self, asset: Option<Address>) -> &mut DailySpending {
+        asset.map_or(&mut self.day, |asset| self.day_in_assets.entry(asset).or_default())
+    }
+
+    /// Today's part of the statement.
+    pub(super) fn spending_lines(&self) -> Vec<SpendingLine> {
+        let in_assets = self.day_in_assets.iter().map(|(asset, day)| (Some(*asset), day));
+        let days = [(None, &self.day)].into_iter().chain(in_assets);
+        days.flat_map(|(asset, day)| day.lines(self.day.number, asset)).collect()
     }
 
     /// What `policy` leaves of today in `asset`, or with none in the chain's token.

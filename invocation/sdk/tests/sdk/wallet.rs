@@ -101,3 +101,30 @@ fn only_the_owner_can_read_it() {
     let mode = |path: PathBuf| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!((mode(folder.path().join("wallet")), mode(journal(&folder))), (0o700, 0o600));
 }
+
+#[test]
+fn each_day_s_spending_is_filed_once_and_outlasts_the_day() {
+    const DAY: u64 = 24 * 60 * 60;
+    let folder = TempDir::new().unwrap();
+    let today = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / DAY;
+    Wallet::open(folder.path()).unwrap();
+    let spend_on = |day: u64, price| {
+        let tool = "0b7e5a52-6f0c-4a41-9d53-3f1c2a9e8d10";
+        let counted = format!(r#"{{"counted":{{"tool":"{tool}","price":"{price}","fee":"1"}}}}"#);
+        append(&journal(&folder), format!("[{{\"day\":{day}}},{counted}]\n").as_bytes());
+    };
+    let paid = |since| {
+        let lines = Wallet::open(folder.path()).unwrap().statement(since).unwrap();
+        Vec::from_iter(lines.iter().map(|line| (today - line.day / DAY, line.paid.0, line.fees.0)))
+    };
+
+    spend_on(today - 9, 5);
+    let before_a_crash = fs::read(journal(&folder)).unwrap();
+    assert_eq!(paid(0), [(9, 5, 1)]);
+    fs::write(journal(&folder), before_a_crash).unwrap();
+    assert_eq!(paid(0), [(9, 5, 1)]);
+
+    spend_on(today - 2, 7);
+    assert_eq!(paid(0), [(9, 5, 1), (2, 7, 1)]);
+    assert_eq!(paid((today - 2) * DAY + 60), [(2, 7, 1)]);
+}
