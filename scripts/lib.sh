@@ -33,6 +33,6 @@ install_commit() {
 }
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
-TYPESCRIPT_PROJECTS=(examples/dapp examples/x402 benches/subsquid tests/interop tests/explorer)
+TYPESCRIPT_PROJECTS=(examples/dapp examples/x402 benches/subsquid tests/interop tests/explorer packages/npm)
 # shellcheck disable=SC2034 # likewise
 PYTHON_PROJECT=tests/python

@@ -31,6 +31,11 @@ impl McpClient {
         Self::with("elicitation", cli, &[]).await
     }
 
+    /// A client without elicitation, of whatever server `command` starts.
+    pub(crate) async fn of(command: Command) -> Self {
+        Self::spawn("plain", |node| pass_command(node, command)).await
+    }
+
     /// A client with elicitation, of the server at `url`.
     pub(crate) async fn over_http(url: &str, token: &str) -> Self {
         Self::spawn("elicitation", |node| _ = node.args([url, token])).await

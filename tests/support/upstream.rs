@@ -22,7 +22,7 @@ pub(crate) enum Conduct {
     /// Returns its `text` and, unless `structured` is false, which run this is. It asks to be
     /// charged its `charge`, if that is given.
     Answer,
-    /// Returns `isError`.
+    /// Returns `isError`, as it also does for the text "fail".
     Fail,
     /// Answers a call with HTTP 500.
     Break,
@@ -142,7 +142,7 @@ async fn echo(mock: &Shared, arguments: &Value) -> Option<Value> {
     let conduct = *changes.wait_for(|conduct| *conduct != Conduct::Hold).await.ok()?;
     let text = arguments["text"].as_str().unwrap_or_default();
     let content = |text| json!([{ "type": "text", "text": text }]);
-    match conduct {
+    match if text == "fail" { Conduct::Fail } else { conduct } {
         Conduct::Answer if arguments["structured"] == false => {
             Some(json!({ "content": content(text) }))
         }

@@ -1,0 +1,81 @@
+// What the client returns. Amounts are exact decimal strings, such as "0.25".
+
+import type { ContentBlock } from "@modelcontextprotocol/sdk/types.js";
+import { z } from "zod";
+
+const Amount = z.string().transform((atto) => {
+  const digits = atto.padStart(19, "0");
+  return `${digits.slice(0, -18)}.${digits.slice(-18)}`.replace(/\.?0*$/, "");
+});
+
+const ToolFields = z.object({
+  tool_id: z.string(),
+  name: z.string(),
+  description: z.string(),
+  owner: z.string(),
+  revision: z.number(),
+  /** The most that one call costs. */
+  price_per_call: Amount,
+  gateway_host: z.string().nullable(),
+  age_days: z.number(),
+  /** Accounts that have paid for it, by the indexer's word. */
+  payers: z.number().optional(),
+  /** Those of them that have paid on more than one day. */
+  returning_payers: z.number().optional(),
+});
+/** A registry tool. A stranger wrote its name and description. */
+export type Tool = z.infer<typeof ToolFields>;
+
+export const Match = ToolFields.extend({ matched_function: z.string().nullable() });
+export type Match = z.infer<typeof Match>;
+
+const ToolFunction = z.object({
+  name: z.string(),
+  description: z.string(),
+  inputSchema: z.record(z.string(), z.unknown()),
+  /** Its price, if the tool's functions do not all cost the same. */
+  price_in_tokens: z.string().optional(),
+});
+export type ToolFunction = z.infer<typeof ToolFunction>;
+
+export const Description = ToolFields.extend({
+  status: z.string(),
+  functions: z.array(ToolFunction),
+  /** Those that there was no room for. Describe each by its name. */
+  other_functions: z.array(z.string()),
+});
+export type Description = z.infer<typeof Description>;
+
+export const Receipt = z.object({
+  tool_id: z.string(),
+  function: z.string(),
+  amount: Amount,
+  /** A direct payment's chain fee, in the chain's token. */
+  fee: Amount,
+  time: z.number(),
+  chequebook: z.number().nullable().default(null),
+  channel: z.number().nullable(),
+  transaction: z.string().nullable(),
+});
+export type Receipt = z.infer<typeof Receipt>;
+
+export const Balance = z.object({
+  address: z.string(),
+  currency: z.string().default("tokens"),
+  spendable: Amount,
+  in_channels: Amount,
+  in_chequebooks: Amount,
+  spent_today: Amount,
+  left_today: Amount.nullable(),
+});
+export type Balance = z.infer<typeof Balance>;
+
+export interface Answer {
+  text: string;
+  content: ContentBlock[];
+  structured: Record<string, unknown> | undefined;
+  /** Undefined for a free call. */
+  receipt: Receipt | undefined;
+  /** Whether this is the answer of an earlier, slow call. Its receipt is then that call's. */
+  shared: boolean;
+}
