@@ -1,4 +1,4 @@
-//! The explorer in a real Chromium. This makes the records, and `explorer/src` looks at them.
+//! The explorer in real browsers. This makes the records, and `explorer/src` looks at them.
 
 use std::{path::Path, process::Stdio};
 
@@ -12,7 +12,7 @@ use toolbooth_protocol::{
 
 use crate::{
     chequebooks::{OpenChequebook, cash, deposit},
-    support::{DEADLINE, Service, World, eventually, function, get, record, tokens},
+    support::{DEADLINE, Nginx, Service, World, eventually, function, get, record, tokens},
 };
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/explorer");
@@ -28,6 +28,7 @@ async fn people_can_browse_the_registry() {
 
     browse(&world, &url, "empty", json!({})).await;
     let tools = stock(&world).await;
+    browse(&world, &url, "firefox", json!({})).await;
     browse(&world, &url, "stocked", tools).await;
 }
 
@@ -64,6 +65,18 @@ async fn a_registry_in_dollars_shows_its_chequebooks() {
     browse(&world, &url, "dollars", json!({ "weather": weather })).await;
 }
 
+#[tokio::test]
+async fn a_page_behind_a_proxy_outlives_its_replica_while_finality_lags() {
+    let world = World::lagging().await;
+    let weather = world.register(&weather(&world)).await.id;
+    let (_writer, url) = start_indexer(&world).await;
+    let nginx = Nginx::start(&url, &url).await;
+    catch_up(&world, &url).await;
+
+    let stack = json!({ "url": nginx.registry, "replicas": nginx.replicas, "tools": { "weather": weather } });
+    run_suite(&world, "proxied", stack).await;
+}
+
 async fn browse_alone(world: World, suite: &str) {
     let (_indexer, url) = start_indexer(&world).await;
     browse(&world, &url, suite, json!({})).await;
@@ -78,20 +91,23 @@ async fn start_indexer(world: &World) -> (Service, String) {
 
 /// Runs one file of browser tests, once the indexer has all that is finalized.
 async fn browse(world: &World, url: &str, suite: &str, tools: Value) {
+    catch_up(world, url).await;
+    run_suite(world, suite, json!({ "url": url, "tools": tools })).await;
+}
+
+async fn catch_up(world: &World, url: &str) {
     let head = world.chain.finalized().await.unwrap().number;
     eventually("the indexer has caught up", async || {
         let indexed = get(&format!("{url}/v1/status")).await?["indexed_block"].as_u64()?;
         (indexed >= head.into()).then_some(())
     })
     .await;
+}
 
-    let stack = json!({
-        "url": url,
-        "tools": tools,
-        "owner": world.creator.address(),
-        "wallet": world.stranger.address(),
-        "command": env!("CARGO_BIN_EXE_toolbooth"),
-    });
+async fn run_suite(world: &World, suite: &str, mut stack: Value) {
+    stack["owner"] = json!(world.creator.address());
+    stack["wallet"] = json!(world.stranger.address());
+    stack["command"] = env!("CARGO_BIN_EXE_toolbooth").into();
     let mut node = Command::new("node");
     node.args(["--import", "tsx", &format!("src/{suite}.ts"), &stack.to_string()]);
     let settings = world.cli.command(&[]);

@@ -4,6 +4,7 @@ mod canned_indexer;
 mod cli;
 mod gateway;
 mod mcp_client;
+mod nginx;
 mod node;
 mod proxy;
 pub(crate) mod runtime;
@@ -24,6 +25,7 @@ pub(crate) use self::{
     cli::{Cli, Service},
     gateway::Shop,
     mcp_client::{McpClient, echo, pass_command},
+    nginx::Nginx,
     node::{Node, sealing},
     proxy::Proxy,
     service::EchoService,

@@ -1,41 +1,16 @@
 // One Chromium for all the stories, and what each of them is held to.
 
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
-import { delimiter, resolve } from "node:path";
 import { after, test } from "node:test";
-import { promisify } from "node:util";
 
 import { type BrowserContextOptions, type Locator, type Page, chromium } from "playwright-core";
 
-/** What `tests/explorer.rs` has set up. */
-interface Stack {
-  url: string;
-  tools: Record<"weather" | "hostile" | "huge" | "sleepy" | "disguised" | "malformed", string>;
-  owner: string;
-  wallet: string;
-  command: string;
-}
+import { DEADLINE_MS, findProgram, stack } from "./stack.js";
 
-export const stack = JSON.parse(process.argv[2] ?? "") as Stack;
-
-/** Runs the command, as the tools' owner unless the words name another signer. */
-export const toolbooth = (...words: string[]) => promisify(execFile)(stack.command, words);
-
-/** Far beyond what anything should take, even on a busy machine. */
-const DEADLINE_MS = 90_000;
-
-function findChromium(): string {
-  const name = process.env.CHROMIUM ?? "chromium";
-  const folders = (process.env.PATH ?? "").split(delimiter);
-  const found = folders.map((folder) => resolve(folder, name)).find(existsSync);
-  assert(found, `${name} is not on PATH: install Chromium, or set CHROMIUM to its path`);
-  return found;
-}
+export { stack, toolbooth } from "./stack.js";
 
 const browser = await chromium.launch({
-  executablePath: findChromium(),
+  executablePath: findProgram("CHROMIUM", "chromium"),
   args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"],
 });
 after(() => browser.close());

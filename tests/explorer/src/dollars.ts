@@ -21,6 +21,7 @@ story("a payment leads to its chequebook, whose page follows the chain", async (
 story("prices and activity are in dollars, and no such chequebook is a page", async (page) => {
   await visit(page, "/");
   await sees(page, ".cards", "USDC");
+  await sees(page, ".cards .facts", /1 payer\s+at gateway.example\s+added /);
   await sees(page, "#news li", /Chequebook 1\s+8 USDC\s+Opened/);
   await visit(page, "/chequebooks/2", 404);
 }, { expected: /404/ });
