@@ -33,7 +33,10 @@ use anyhow::Result;
 
 #[cfg(feature = "devnet")]
 pub(crate) use self::{liveness::silent_tools, wallet::FAUCET};
-use crate::session::Session;
+use crate::{
+    session::Session,
+    typed_amount::{self, Currency},
+};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -116,6 +119,13 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        let currency = match &self {
+            Self::Send(command) => command.currency(),
+            Self::Policy(command) => command.currency(),
+            _ => Currency::OfRegistry,
+        };
+        typed_amount::check_symbols(session, currency).await?;
+
         match self {
             #[cfg(feature = "devnet")]
             Self::Demo(command) => command.run(session).await,

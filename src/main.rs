@@ -5,12 +5,14 @@ mod currency;
 mod failure;
 mod output;
 mod selection;
+mod semantic;
 mod session;
 mod settings;
 mod signal;
 #[cfg(feature = "devnet")]
 mod stack;
 mod tool_name;
+mod typed_amount;
 mod waits;
 
 use std::{io::IsTerminal, process::ExitCode};
@@ -25,7 +27,7 @@ const DEFAULT_LOG: &str = "error,toolbooth=info";
 /// A pay-per-call registry for the tools that AI agents use.
 ///
 /// Start with `toolbooth demo`. While `toolbooth dev` runs, no command needs any option. Amounts
-/// are numbers such as 0.25, in the registry's asset if it has one, and else in the chain's token.
+/// are such as 0.25 or 0.25USDC, in the registry's asset if it has one, and else in the chain's token.
 /// Addresses are SS58 or 0x. A TOOL is an id or OWNER/NAME; a bare name serves for reading and for
 /// your own tools.
 #[derive(Parser)]

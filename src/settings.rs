@@ -11,7 +11,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Address, Amount, ChequebookId};
 
-use crate::failure::failure;
+use crate::{failure::failure, typed_amount};
 
 const DEFAULT_NODE: &str = "ws://127.0.0.1:9944";
 const DEV_SIGNER: &str = "//Alice";
@@ -54,7 +54,7 @@ pub(crate) struct Flags {
     chequebook: Option<ChequebookId>,
     /// The most storage deposit that one transaction may lock, in tokens
     #[arg(long, global = true, env = "TOOLBOOTH_MAX_DEPOSIT", default_value = "5")]
-    #[arg(value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(value_name = "X", value_parser = typed_amount::native)]
     max_deposit: Amount,
     /// How long to wait for a transaction's outcome
     #[arg(long, global = true, env = "TOOLBOOTH_TIMEOUT", default_value = "5m")]

@@ -176,3 +176,18 @@ async fn the_devnet_runs_another_runtime_and_each_chain_has_its_own_genesis() {
         .await;
     assert!(error.contains("0 for a free one"), "{error}");
 }
+
+#[tokio::test]
+async fn one_option_turns_on_search_by_meaning() {
+    // The model stays in the user's own cache, where the search crate's tests have it too.
+    let cache = std::env::home_dir().unwrap().join(".cache/huggingface");
+    let cli =
+        Cli::new().with("HF_HOME", std::env::var("HF_HOME").unwrap_or(cache.display().to_string()));
+    let mut dev = cli.spawn(&[&DEV[..], &["--semantic"]].concat());
+    let indexer = dev.next_line().await["indexer"].as_str().unwrap().to_owned();
+    cli.json(&["register", EXAMPLE]).await;
+
+    assert_eq!(get(&format!("{indexer}/v1/status")).await.unwrap()["ranking"], "blended");
+    let search = async || cli.lines(&["search", "will it rain tomorrow"]).await.pop();
+    assert_eq!(eventually("it is found by its meaning", search).await["name"], "weather");
+}

@@ -7,7 +7,9 @@ use toolbooth_client::Signer;
 use toolbooth_protocol::{Amount, Function, ToolDefinition};
 use toolbooth_sdk::{Agent, Answer, CallOptions, Output, Receipt};
 
-use crate::{currency, failure::failure, output, session::Session, tool_name::ToolName};
+use crate::{
+    currency, failure::failure, output, session::Session, tool_name::ToolName, typed_amount,
+};
 
 /// Characters of function names, or of a tool's own error, that a failure shows.
 const SHOWN_CHARS: usize = 2000;
@@ -22,7 +24,7 @@ pub(crate) struct Call {
     #[arg(long, value_name = "JSON", default_value = "{}")]
     args: String,
     /// Make no new payment if the price is above this
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     max_price: Option<Amount>,
     /// The API key for a restricted tool's gateway
     #[arg(long, value_name = "K")]

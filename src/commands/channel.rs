@@ -9,6 +9,7 @@ use toolbooth_sdk::{Agent, ChannelReport, Wallet};
 
 use crate::{
     currency, failure::failure, output, session::Session, settings::duration, tool_name::ToolName,
+    typed_amount,
 };
 
 #[derive(clap::Subcommand)]
@@ -18,10 +19,10 @@ pub(crate) enum Channel {
         /// An id, or OWNER/NAME
         tool: ToolName,
         /// The amount to deposit
-        #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+        #[arg(long, value_name = "X", value_parser = typed_amount::money)]
         deposit: Amount,
         /// Deposit nothing if the tool's price is above this
-        #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+        #[arg(long, value_name = "X", value_parser = typed_amount::money)]
         max_price: Option<Amount>,
     },
     /// Show the channels that you pay through
@@ -35,7 +36,7 @@ pub(crate) enum Channel {
         /// Its number
         channel: ChannelId,
         /// The amount to add
-        #[arg(value_parser = Amount::from_tokens)]
+        #[arg(value_parser = typed_amount::money)]
         amount: Amount,
     },
     /// As a seller, claim now what channels owe your gateway

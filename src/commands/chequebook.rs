@@ -5,7 +5,7 @@ use toolbooth_client::Registry;
 use toolbooth_protocol::{Account, Amount, ChequebookId, Deposit, SessionKey};
 use toolbooth_sdk::{Agent, ChequebookReport, Stage};
 
-use crate::{currency, failure::failure, output, session::Session};
+use crate::{currency, failure::failure, output, session::Session, typed_amount};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Chequebook {
@@ -44,10 +44,10 @@ pub(crate) enum Chequebook {
 #[derive(clap::Args)]
 pub(crate) struct Parts {
     /// What to pay in, the bond included
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     deposit: Amount,
     /// The part that is the bond; a gateway lets the chequebook owe half of it [default: a fifth]
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     bond: Option<Amount>,
 }
 

@@ -9,6 +9,7 @@ use toolbooth_protocol::Address;
 
 use crate::{
     output::optional,
+    semantic::Semantic,
     session::Session,
     settings::{duration, seconds},
     signal::stop_requested,
@@ -59,16 +60,14 @@ pub(crate) struct Dev {
     /// `usdc` prices the registry in the chain's dollar asset; that stack is kept apart from the usual one
     #[arg(long, value_name = "NAME", value_parser = asset)]
     asset: Option<Address>,
-    /// A Hugging Face name or a folder, for semantic search
-    #[arg(long, value_name = "MODEL")]
-    embedding_model: Option<String>,
+    #[command(flatten)]
+    semantic: Semantic,
 }
 
 impl Dev {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let stop = stop_requested()?;
-        let Self { realism, port, node_port, gateway_port, liveness_ttl, asset, embedding_model } =
-            self;
+        let Self { realism, port, node_port, gateway_port, liveness_ttl, asset, semantic } = self;
         let mut node = realism.node_options();
         node.port = node_port;
         let options = stack::Options {
@@ -77,7 +76,7 @@ impl Dev {
             gateway_port,
             liveness_ttl,
             asset,
-            embedding_model,
+            embedding_model: semantic.model(),
         };
         let stack = Stack::start(&session.settings.data_dir, &session.cache_dir(), options).await?;
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use toolbooth_files::create_private_dir;
 use toolbooth_indexer::{Config, Indexer};
 
-use crate::{failure::failure, session::Session, signal::stop_requested};
+use crate::{failure::failure, semantic::Semantic, session::Session, signal::stop_requested};
 
 #[derive(clap::Args)]
 struct Database {
@@ -41,9 +41,8 @@ pub(crate) struct Index {
     /// Only serve what another process writes to the database; needs no node
     #[arg(long)]
     replica: bool,
-    /// A Hugging Face name or a folder, for semantic search
-    #[arg(long, value_name = "MODEL")]
-    embedding_model: Option<String>,
+    #[command(flatten)]
+    semantic: Semantic,
 }
 
 impl Index {
@@ -51,7 +50,7 @@ impl Index {
         let stop = stop_requested()?;
         let cache = session.settings.data_dir.join("cache");
         let mut config = Config::new(self.database.url(session)?, self.listen, cache);
-        config.embedding_model = self.embedding_model;
+        config.embedding_model = self.semantic.model();
         config.contract = session.settings.contract;
         if !self.replica {
             config.nodes.clone_from(&session.settings.nodes);

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use toolbooth_client::Paid;
 use toolbooth_protocol::{Amount, Payment};
 
-use crate::{currency, output::optional, session::Session, tool_name::ToolName};
+use crate::{currency, output::optional, session::Session, tool_name::ToolName, typed_amount};
 
 #[derive(clap::Args)]
 pub(crate) struct Pay {
     /// An id, or OWNER/NAME
     tool: ToolName,
     /// Refuse if the price is above this
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     max_price: Option<Amount>,
 }
 

@@ -10,7 +10,14 @@ use serde_json::json;
 use toolbooth_protocol::{Address, Amount, ParseError, Revision, ToolType};
 use toolbooth_sdk::{Autonomy, Error, Grant, Policy as Stored, Wallet};
 
-use crate::{currency, failure::failure, output, session::Session, tool_name::ToolName};
+use crate::{
+    currency,
+    failure::failure,
+    output,
+    session::Session,
+    tool_name::ToolName,
+    typed_amount::{self, Currency},
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Policy {
@@ -52,7 +59,7 @@ struct Set {
     #[arg(long, value_name = "X")]
     per_day: Option<Cap>,
     /// In an asset, the most in chain fees in a UTC day, in the chain's token [default: 1]
-    #[arg(long, value_name = "X")]
+    #[arg(long, value_name = "X", value_parser = fee_cap)]
     fees_per_day: Option<Cap>,
     /// readonly, supervised or full
     #[arg(long, value_name = "LEVEL", value_parser = autonomy)]
@@ -84,6 +91,11 @@ struct Approve {
 struct Cap(Option<Amount>);
 
 impl Policy {
+    pub(crate) fn currency(&self) -> Currency {
+        let chosen = |AssetChoice(asset)| asset.map_or(Currency::Native, Currency::Asset);
+        self.asset.map_or(Currency::OfRegistry, chosen)
+    }
+
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let wallet = Wallet::open(&session.settings.data_dir)?;
         let set = match self.action.unwrap_or(Action::Show) {
@@ -248,8 +260,13 @@ impl FromStr for Cap {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let given = !text.trim().eq_ignore_ascii_case("none");
-        given.then(|| Amount::from_tokens(text)).transpose().map(Self)
+        given.then(|| typed_amount::money(text)).transpose().map(Self)
     }
+}
+
+fn fee_cap(text: &str) -> Result<Cap, ParseError> {
+    let given = !text.trim().eq_ignore_ascii_case("none");
+    given.then(|| typed_amount::native(text)).transpose().map(Cap)
 }
 
 impl FromStr for AssetChoice {

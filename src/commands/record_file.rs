@@ -14,7 +14,7 @@ use toolbooth_protocol::{
     read_changes, read_records,
 };
 
-use crate::{failure::failure, output};
+use crate::{failure::failure, output, typed_amount};
 
 const FILE_BYTES: u64 = 64 << 20;
 const PROBLEMS_SHOWN: usize = 20;
@@ -23,7 +23,7 @@ const PROBLEMS_SHOWN: usize = 20;
 #[derive(clap::Args, Clone, Copy)]
 pub(super) struct Terms {
     /// The price of one call, such as 0.25, in place of the file's
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     pub(super) price: Option<Amount>,
     /// Where the creator's share goes, in place of the file's
     #[arg(long, value_name = "ADDR")]

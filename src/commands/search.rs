@@ -11,6 +11,7 @@ use crate::{
     currency,
     output::{self, Output, excerpt},
     session::Session,
+    typed_amount,
 };
 
 const DAY_SECS: u64 = 24 * 60 * 60;
@@ -37,7 +38,7 @@ pub(crate) struct Search {
     #[arg(long)]
     callable: bool,
     /// Only tools with a function that costs at most this
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     max_price: Option<Amount>,
     /// relevance, newest, oldest, price, volume or name
     #[arg(long)]

@@ -11,6 +11,7 @@ use crate::{
     failure::failure,
     output::{self, optional},
     session::Session,
+    typed_amount::{self, Currency},
 };
 
 /// An account that development chains fund, and that people seldom use.
@@ -81,7 +82,7 @@ pub(crate) struct Send {
     #[arg(value_name = "ADDR")]
     to: Account,
     /// Such as 0.25
-    #[arg(value_parser = Amount::from_tokens)]
+    #[arg(value_parser = typed_amount::money)]
     amount: Amount,
     /// Send the registry's asset, and not the chain's token
     #[arg(long)]
@@ -89,6 +90,10 @@ pub(crate) struct Send {
 }
 
 impl Send {
+    pub(crate) fn currency(&self) -> Currency {
+        if self.asset { Currency::OfRegistry } else { Currency::Native }
+    }
+
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let (signer, chain) = (session.signer()?, session.chain().await?);
         let to = destination(session, &chain, self.to).await?;

@@ -36,7 +36,7 @@ async fn a_newcomer_sells_and_buys_in_dollars_on_the_dev_stack() {
     let wallet = Signer::from_uri("//Eve").unwrap().address().to_string();
     let add = ["gateway", "add", "--from-mcp", &mock.url, "--wallet", &wallet, "--price"];
     cli.fails(&[&add[..], &["0.0000001"]].concat(), "FractionalAmount").await;
-    assert_says(&cli.text(&[&add[..], &["0.25"]].concat()).await, "0.25 USDC");
+    assert_says(&cli.text(&[&add[..], &["0.25 usdc"]].concat()).await, "0.25 USDC");
     let found =
         eventually("it is found", async || cli.lines(&["search", "echo"]).await.pop()).await;
     assert_says(&cli.text(&["search", "echo"]).await, "0.25 USDC");
@@ -54,7 +54,16 @@ async fn a_newcomer_sells_and_buys_in_dollars_on_the_dev_stack() {
     assert_eq!(cli.json(&call).await["receipt"]["chequebook"], 1);
     assert_says(&cli.text(&["channel", "open", tool, "--deposit", "1"]).await, "1 USDC");
     assert_eq!(cli.json(&call).await["receipt"]["channel"], 1);
-    cli.text(&["send", &wallet, "0.75", "--asset"]).await;
+    cli.text(&["send", &wallet, "0.75USDC", "--asset"]).await;
+    let mistaken: [&[&str]; 4] = [
+        &["send", &wallet, "1USDC"],
+        &["chequebook", "top-up", "--deposit", "1DOT"],
+        &["policy", "set", "--fees-per-day", "1USDC"],
+        &["policy", "set", "--asset", "native", "--per-day", "1USDC"],
+    ];
+    for command in mistaken {
+        cli.fails(command, "WrongCurrency").await;
+    }
 
     assert_eq!(held().await["amount"], json!(tokens("8")), "no fee is taken in dollars");
     assert_says(&cli.text(&["gateway", "status"]).await, "0.75 USDC");
@@ -129,7 +138,9 @@ async fn a_model_reads_every_amount_with_its_symbol() {
 
     let result = client.call("call", &call).await;
     assert_eq!(result["content"][1]["text"], "Toolbooth paid 0.25 USDC for this call.");
-    call["max_price"] = "0.1".into();
+    call["max_price"] = "1 DOT".into();
+    assert_says(&client.fails("call", &call, "InvalidArguments").await, "are in USDC");
+    call["max_price"] = "0.1 USDC".into();
     assert_says(&client.fails("call", &call, "PriceTooHigh").await, "0.25 USDC");
     assert_eq!(client.read("balance", json!({})).await["asset"]["symbol"], "USDC");
 }

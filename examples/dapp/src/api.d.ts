@@ -1024,6 +1024,8 @@ export interface components {
              * @description Tools that semantic search does not cover yet. Null without a model.
              */
             pending_vectors?: number | null;
+            /** @description How search ranks: `text`, or `blended` with meaning. */
+            ranking: string;
             role: components["schemas"]["Role"];
             /**
              * Format: int64

@@ -47,9 +47,16 @@ pub(crate) fn each(text: &str, mut visit: impl FnMut(&str, Kind)) {
         visit(&word[..word.floor_char_boundary(limits::WORD_BYTES)], kind);
     };
     let chars: Vec<char> = fold(text).chars().collect();
-    for run in chars.chunk_by(|a, b| class(*a) == class(*b)) {
+    for (run, signed) in runs(&chars) {
         match class(run[0]) {
             Class::Gap => {}
+            Class::Spaced if signed.len() > run.len() => {
+                push(signed, Kind::Whole);
+                // `C++` is not about `C`, though `Notepad++` is a notepad.
+                pieces(run)
+                    .filter(|piece| piece.len() > 1)
+                    .for_each(|piece| push(piece, Kind::Piece));
+            }
             Class::Unspaced if run.len() == 1 => push(run, Kind::Pair),
             Class::Unspaced => {
                 run.windows(2).for_each(|pair| push(pair, Kind::Pair));
@@ -65,10 +72,31 @@ pub(crate) fn each(text: &str, mut visit: impl FnMut(&str, Kind)) {
     }
 }
 
-/// What is left of a name without its case, accents and punctuation: empty only if it is blank.
+/// Each run of characters of one class, and the same with the punctuation that is part of it as a
+/// name: the signs of `C++` and `F#`, and the dot of `.NET`.
+fn runs(chars: &[char]) -> impl Iterator<Item = (&[char], &[char])> {
+    let mut end = 0;
+    chars.chunk_by(|a, b| class(*a) == class(*b)).map(move |run| {
+        let start = end;
+        end += run.len();
+        let signs = chars[end..].iter().take_while(|c| matches!(c, '+' | '#')).count();
+        // In `a+b` and `page#2` a sign only joins two things, but `C++17` is a version.
+        let joins = |c: &char| c.is_alphabetic() || c.is_numeric() && signs < 2;
+        let signs = if chars.get(end + signs).is_some_and(joins) { 0 } else { signs };
+        let has_dot = matches!(chars[..start], ['.'] | [.., ' ' | '(' | '/', '.']);
+        match run[0].is_alphabetic() {
+            true => (run, &chars[start - usize::from(has_dot)..end + signs]),
+            false => (run, run),
+        }
+    })
+}
+
+/// What is left of a name without its case, accents and mere punctuation: empty only if it is blank.
 pub(crate) fn name_key(name: &str) -> String {
     let folded = fold(name).to_lowercase();
-    let key: String = folded.chars().filter(|c| class(*c) != Class::Gap).collect();
+    let chars = Vec::from_iter(folded.chars());
+    let words = runs(&chars).filter(|(run, _)| class(run[0]) != Class::Gap);
+    let key: String = words.flat_map(|(_, signed)| signed).collect();
     if key.is_empty() { folded.split_whitespace().collect() } else { key }
 }
 

@@ -50,6 +50,8 @@ pub(crate) struct Status {
     pub(crate) close_delay_blocks: u32,
     /// Tools ever registered.
     pub(crate) tools: u32,
+    /// How search ranks: `text`, or `blended` with meaning.
+    pub(crate) ranking: String,
     /// Tools that semantic search does not cover yet. Null without a model.
     pub(crate) pending_vectors: Option<u64>,
 }
@@ -100,6 +102,7 @@ impl Queries {
             liveness_ttl: deployment.liveness_ttl,
             close_delay: deployment.close_delay,
             tools: progress.tools,
+            ranking: self.live.pending_vectors().map_or("text", |_| "blended").into(),
             pending_vectors: self.live.pending_vectors().map(|count| count as u64),
         })
     }

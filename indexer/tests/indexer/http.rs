@@ -68,7 +68,7 @@ async fn status_readiness_and_metrics_report_the_lag(database: &Database) -> Res
         "lag_blocks": 100, "node_seen_at": null, "chain_time": START, "sequence": 2, "role": "replica",
         "chain": GENESIS, "contract": CONTRACT, "treasury": TREASURY, "commission_bps": 500,
         "token_symbol": "MINI", "amount_decimals": 18, "native_decimals": 12, "liveness_ttl": TTL,
-        "close_delay": 600, "close_delay_blocks": 100, "native_symbol": "MINI", "asset": null, "tools": 1, "pending_vectors": null,
+        "close_delay": 600, "close_delay_blocks": 100, "native_symbol": "MINI", "asset": null, "tools": 1, "pending_vectors": null, "ranking": "text",
     });
     assert_eq!(status, expected);
     assert_mentions(stack.problem("/readyz", 503).await?, "catching up");

@@ -11,7 +11,7 @@ use toolbooth_protocol::Amount;
 use super::approved;
 use crate::{
     commands::source::named_secret, output, session::Session, settings::duration,
-    tool_name::ToolName,
+    tool_name::ToolName, typed_amount,
 };
 
 #[derive(clap::Subcommand)]
@@ -77,7 +77,7 @@ pub(super) enum Key {
         #[arg(long = "tool", value_name = "TOOL")]
         tools: Vec<ToolName>,
         /// The highest price of a call
-        #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+        #[arg(long, value_name = "X", value_parser = typed_amount::money)]
         max_price: Option<Amount>,
         /// How long it works, such as 30d [default: until revoked]
         #[arg(long, value_name = "TIME", value_parser = duration)]

@@ -15,6 +15,7 @@ use crate::{
     output,
     session::Session,
     tool_name::ToolName,
+    typed_amount,
 };
 
 #[derive(clap::Args)]
@@ -63,7 +64,7 @@ pub(super) struct Add {
     #[arg(long, value_name = "N", requires = "tool")]
     revision: Option<u32>,
     /// Tokens to keep in the operator's account [default: about 200 of this chain's fees]
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::native)]
     operator_funds: Option<Amount>,
     /// Take the tool from another gateway, and give up what that one has not claimed
     #[arg(long)]
@@ -127,5 +128,5 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 fn function_price(text: &str) -> Result<(String, Amount), String> {
     let (name, price) = text.rsplit_once('=').ok_or("expected FUNCTION=X")?;
-    Ok((name.trim().into(), Amount::from_tokens(price).map_err(|error| error.to_string())?))
+    Ok((name.trim().into(), typed_amount::money(price).map_err(|error| error.to_string())?))
 }

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use toolbooth_gateway::{Config, DEFAULT_LISTEN, Folder, Gateway};
 use toolbooth_protocol::Amount;
 
-use crate::{session::Session, settings::duration, signal::stop_requested};
+use crate::{session::Session, settings::duration, signal::stop_requested, typed_amount};
 
 /// The signal for a write past the limit on a file's size. Its number is the same on Linux and macOS.
 const SIGXFSZ: SignalKind = SignalKind::from_raw(25);
@@ -46,22 +46,22 @@ pub(super) struct Serve {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     check_every: Option<Duration>,
     /// Claim from a channel or a chequebook once it owes this much [default: 100 times a claim's fee; in an asset, 100 times --smallest-claim]
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     claim_at: Option<Amount>,
     /// Never claim a chequebook's debt to a tool that is below this [default: what one more cheque adds to a fee; in an asset, 0.01]
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     smallest_claim: Option<Amount>,
     /// Take no cheques
     #[arg(long)]
     no_cheques: bool,
     /// The most that one chequebook may owe [default: 5]
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     cheque_limit: Option<Amount>,
     /// The most that all chequebooks together may owe [default: 500]
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     cheque_cap: Option<Amount>,
     /// The most that all debts below --smallest-claim may come to [default: 5]
-    #[arg(long, value_name = "X", value_parser = Amount::from_tokens)]
+    #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     small_debt_cap: Option<Amount>,
     /// Refund a payer who asks to close at once, even if the channel owes less than that costs
     #[arg(long)]

@@ -23,9 +23,10 @@ void test("going back with filters set shows the list and the filters of the add
   const showing = async (count: string) => {
     await page.waitForFunction((text) => document.querySelector("#count")?.textContent.trim() === text, {}, count);
     return page.evaluate(() => {
-      const value = (selector: string) => document.querySelector<HTMLInputElement>(selector)?.value;
-      const names = [...document.querySelectorAll(".cards h3")].map((name) => name.textContent);
-      return [value("[name=q]"), value("[name=category]:checked"), new URL(location.href).search, names[0]];
+      const [q, category] = ["[name=q]", "[name=category]:checked"].map(
+        (selector) => document.querySelector<HTMLInputElement>(selector)?.value,
+      );
+      return [q, category, location.search, document.querySelector(".cards h3")?.textContent];
     });
   };
   const back = () => page.evaluate(() => { history.back(); });

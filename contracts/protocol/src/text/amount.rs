@@ -32,6 +32,15 @@ impl Amount {
         format!("{whole}{fraction:0<DECIMALS$}").parse()
     }
 
+    /// As [`from_tokens`](Self::from_tokens), for a number that a currency's symbol may follow, as in
+    /// `0.25 USDC`. The caller checks that symbol.
+    pub fn from_tokens_with_symbol(text: &str) -> Result<(Self, Option<&str>), ParseError> {
+        let text = text.trim();
+        let number = text.trim_end_matches(char::is_alphabetic);
+        let symbol = Some(&text[number.len()..]).filter(|symbol| !symbol.is_empty());
+        Ok((Self::from_tokens(number)?, symbol))
+    }
+
     /// The exact number of tokens, such as `0.25`.
     pub fn tokens(self) -> String {
         let (whole, fraction) = (self.0 / Self::TOKEN.0, self.0 % Self::TOKEN.0);

@@ -160,3 +160,26 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn punctuation_that_is_part_of_a_name_counts() {
+    let index = index_of(&[
+        tool("C", "Compiles C programs"),
+        tool("C++", "Compiles C++17 programs"),
+        tool("sharp", "Compiles C# and F# programs, for .NET."),
+        tool("trawler", "Casts a net"),
+        tool("editor", "Drives Notepad++, or copy+paste"),
+    ]);
+    let firsts = [
+        ("c", 0),
+        ("C++", 1),
+        ("compile c++ code", 1),
+        ("a C# compiler", 2),
+        (".net", 2),
+        ("notepad", 4),
+        ("paste", 4),
+    ];
+    for (query, first) in firsts {
+        assert_eq!(found(&index, query)[0], first, "{query}");
+    }
+}

@@ -195,7 +195,7 @@ impl RegistryTool {
         extensions: &Extensions,
     ) -> Result<Value> {
         let mut query = Query::from(query.as_str());
-        (query.max_price, query.limit) = (tokens(max_price)?, limit.unwrap_or(query.limit));
+        (query.max_price, query.limit) = (self.price(max_price)?, limit.unwrap_or(query.limit));
         let caller = extensions.get::<CallOptions>().cloned().unwrap_or_default();
         let found = self.market.search_for(query, Some(&caller)).await?;
         found.iter().for_each(|found| self.remember_price(&found.record));
@@ -227,7 +227,7 @@ impl RegistryTool {
     async fn call(&self, call: Call, extensions: &Extensions) -> Result<ToolResult> {
         let mut options = extensions.get::<CallOptions>().cloned().unwrap_or_default();
         // The model can lower the caller's limit, and never raise it.
-        let named = tokens(call.max_price)?;
+        let named = self.price(call.max_price)?;
         options.max_price = options.max_price.into_iter().chain(named).min();
         let (tool, arguments) = (self.id(&call.tool).await?, call.arguments.unwrap_or_default());
         // A model that names a limit may pay the full price that it was shown, as directly.
@@ -279,11 +279,18 @@ impl RegistryTool {
     async fn id(&self, tool: &str) -> Result<ToolId> {
         Ok(lookup::id(self.market.agent.registry(), tool).await?)
     }
-}
 
-/// Models write a price as a number as often as they write it as text.
-fn tokens(price: Option<Value>) -> Result<Option<Amount>> {
-    let text = price.map(|price| price.as_str().map_or_else(|| price.to_string(), Into::into));
-    let price = text.map(|text| Amount::from_tokens(&text)).transpose();
-    price.map_err(|error| ToolFailure::invalid_arguments(format!("max_price: {error}")))
+    /// Models write a price as a number as often as they write it as text, with its symbol or without.
+    fn price(&self, price: Option<Value>) -> Result<Option<Amount>> {
+        let Some(price) = price else { return Ok(None) };
+        let text = price.as_str().map_or_else(|| price.to_string(), Into::into);
+        let invalid = |reason| ToolFailure::invalid_arguments(format!("max_price: {reason}"));
+        let (amount, symbol) =
+            Amount::from_tokens_with_symbol(&text).map_err(|it| invalid(it.to_string()))?;
+        let currency = self.market.currency();
+        match symbol.is_none_or(|symbol| symbol.eq_ignore_ascii_case(currency)) {
+            true => Ok(Some(amount)),
+            false => Err(invalid(format!("this registry's prices are in {currency}"))),
+        }
+    }
 }
