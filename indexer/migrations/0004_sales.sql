@@ -1,13 +1,15 @@
 -- What follows from the payments for each tool. The writer fills these from an older database's log
--- when it starts. Only `ethereum_hash` cannot be had from there, and stays null for those payments.
+-- when it starts. Only the last two columns of `sales` cannot be had from there, and stay null.
 
 CREATE TABLE sales (
-    sequence      BIGINT PRIMARY KEY, -- of a payment in `events`
-    wallet        BYTEA NOT NULL,
-    ethereum_hash BYTEA
+    sequence        BIGINT PRIMARY KEY, -- of a payment in `events`
+    wallet          BYTEA NOT NULL,
+    ethereum_hash   BYTEA,
+    transaction_fee BYTEA -- of a direct payment
 );
 CREATE INDEX sales_by_wallet ON sales (wallet, sequence);
 CREATE INDEX sales_by_ethereum_hash ON sales (ethereum_hash) WHERE ethereum_hash IS NOT NULL;
+CREATE INDEX sales_with_fees ON sales (sequence) WHERE transaction_fee IS NOT NULL;
 
 -- The zero address, which can never be a wallet, is all the wallets that the tool has had.
 CREATE TABLE tool_earnings (

@@ -53,8 +53,8 @@ fn compare_rows<T: Table>(
     };
     for ((column, _), (found, wanted)) in T::COLUMNS.iter().zip(found.iter().zip(wanted)) {
         let same = match *column {
-            // Neither follows from the log.
-            "node_seen_at" | "ethereum_hash" => true,
+            // None of these follows from the log.
+            "node_seen_at" | "ethereum_hash" | "transaction_fee" => true,
             // Another release may word it otherwise.
             "invalid_reason" => found.is_null() == wanted.is_null(),
             _ => found == wanted,

@@ -2,7 +2,7 @@
 
 use async_graphql::{InputObject, SimpleObject};
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Event, Hash};
+use toolbooth_protocol::{Amount, Event, Hash};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     record::text,
     tools::find_tool,
 };
-use crate::store::{EventRow, Sql, Table};
+use crate::store::{EventRow, SaleRow, Sql, Table};
 
 const LIST: &str = "payments";
 
@@ -101,6 +101,17 @@ impl Payment {
 }
 
 impl Queries {
+    /// The chain's fee for a direct payment. It is the median of the latest few, since any one may
+    /// have been part of a larger transaction.
+    pub(crate) async fn usual_fee(&self) -> Answer<Option<Amount>> {
+        let latest =
+            "SELECT * FROM sales WHERE transaction_fee IS NOT NULL ORDER BY sequence DESC LIMIT 9";
+        let rows: Vec<SaleRow> = Sql::new(latest).all(&mut self.open().await?.0).await?;
+        let mut fees = Vec::from_iter(rows.iter().filter_map(|row| row.transaction_fee));
+        fees.sort();
+        Ok(fees.get(fees.len() / 2).copied())
+    }
+
     /// Newest first.
     pub(crate) async fn payments(
         &self,

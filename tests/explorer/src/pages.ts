@@ -19,7 +19,7 @@ story(
       "units array of Unit (string)",
     ]);
     assert.match(await rows("#payments tbody tr"), /paid directly 1 \w+ 0.95 \w+ 0.05 \w+$/);
-    await sees(page, "#commands .label", /costs 0.25 \w+, and the chain's fee/);
+    await sees(page, "#commands .label", /costs 0.25 \w+, and the chain's fee of about 0.04\d* \w+ /);
     await sees(page, "#commands code", /channel open \S+ --deposit 25 --max-price 0.25$/);
     assert.match(await rows("#revisions li"), /^Revision 2 .* Price 1 \w+ → 0.25 \w+; Registered/);
     assert.match(await rows("#payments tbody tr"), /8 calls, on channel 1 2 .*; .*paid directly 1 /);

@@ -37,7 +37,7 @@ pub(crate) struct BlockEvents {
     /// Why each failed transaction failed, by its index.
     pub(super) failures: HashMap<u32, String>,
     /// The fee of each signed transaction in native units, by its index.
-    pub(super) fees: HashMap<u32, u128>,
+    pub(crate) fees: HashMap<u32, u128>,
     /// How many accounts each transaction created with the chain's token, by its index.
     pub(super) new_accounts: HashMap<u32, u32>,
 }

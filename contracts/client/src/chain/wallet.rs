@@ -91,7 +91,7 @@ impl Chain {
         self.latest_runtime().await.constant("Balances", "ExistentialDeposit")
     }
 
-    pub(super) fn to_atto(&self, native: u128) -> Result<Amount> {
+    pub(crate) fn to_atto(&self, native: u128) -> Result<Amount> {
         Ok(native.checked_mul(self.0.ratio).map(Amount).ok_or(ToolError::Overflow)?)
     }
 

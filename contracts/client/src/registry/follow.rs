@@ -5,7 +5,7 @@
 //! sequence numbers found must then be exactly those that state counted.
 
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future, stream};
-use toolbooth_protocol::{Hash, Info, SequencedEvent};
+use toolbooth_protocol::{Amount, Event, Hash, Info, SequencedEvent};
 
 use super::Registry;
 use crate::{
@@ -44,6 +44,8 @@ pub struct LoggedEvent {
     pub transaction: Option<Hash>,
     /// If an Ethereum wallet sent that transaction, the hash that it knows it by.
     pub ethereum_transaction: Option<Hash>,
+    /// For a direct payment, the chain's fee for that whole transaction.
+    pub fee: Option<Amount>,
     /// The event.
     pub entry: SequencedEvent,
 }
@@ -52,7 +54,7 @@ impl LoggedEvent {
     /// For the indexer, which replays and joins what it is given.
     #[doc(hidden)]
     pub fn new(block: u32, transaction: Option<Hash>, entry: SequencedEvent) -> Self {
-        Self { block, transaction, ethereum_transaction: None, entry }
+        Self { block, transaction, ethereum_transaction: None, fee: None, entry }
     }
 }
 
@@ -205,8 +207,12 @@ impl Registry {
         runtime: Option<&Runtime>,
     ) -> Result<Vec<LoggedEvent>> {
         let block = self.chain.block(number).await?;
-        let runtime = self.runtime_of(block, runtime).await?;
-        let log = self.block_log(block, Some(&runtime)).await?;
+        let runtime = match runtime {
+            Some(runtime) => runtime.clone(),
+            None => self.chain.runtime_of(number).await?,
+        };
+        let events = self.chain.events(block, &runtime).await?;
+        let log = self.decode_log(number, &events.emitted)?;
 
         let is_payment = |entry: &SequencedEvent| entry.event.payment().is_some();
         let transactions = match log.iter().any(|(_, entry)| is_payment(entry)) {
@@ -218,7 +224,9 @@ impl Registry {
             let sent = index.and_then(|index| transactions.get(index as usize));
             let transaction = sent.map(|bytes| transaction_hash(bytes));
             let ethereum_transaction = sent.and_then(|bytes| runtime.ethereum_hash(bytes));
-            LoggedEvent { block: number, transaction, ethereum_transaction, entry }
+            let direct = index.filter(|_| matches!(entry.event, Event::Paid(_)));
+            let fee = direct.and_then(|index| self.chain.to_atto(*events.fees.get(&index)?).ok());
+            LoggedEvent { block: number, transaction, ethereum_transaction, fee, entry }
         };
         Ok(log.into_iter().map(locate).collect())
     }
@@ -229,15 +237,11 @@ impl Registry {
         block: BlockRef,
         runtime: Option<&Runtime>,
     ) -> Result<Vec<(Option<u32>, SequencedEvent)>> {
-        let runtime = self.runtime_of(block, runtime).await?;
+        let runtime = match runtime {
+            Some(runtime) => runtime.clone(),
+            None => self.chain.runtime_of(block.number).await?,
+        };
         self.decode_log(block.number, &self.chain.events(block, &runtime).await?.emitted)
-    }
-
-    async fn runtime_of(&self, block: BlockRef, known: Option<&Runtime>) -> Result<Runtime> {
-        match known {
-            Some(runtime) => Ok(runtime.clone()),
-            None => self.chain.runtime_of(block.number).await,
-        }
     }
 }
 

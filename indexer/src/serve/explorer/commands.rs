@@ -19,6 +19,7 @@ pub(super) fn of_tool(
     price: Amount,
     functions: &Functions,
     status: &Status,
+    usual_fee: Option<Amount>,
 ) -> Vec<Command> {
     let id = &tool.tool_id;
     let command = |purpose: &str, line| Command { purpose: purpose.into(), line };
@@ -38,9 +39,13 @@ pub(super) fn of_tool(
         Amount::ZERO => "It is free.".into(),
         cost => {
             let (cost, Status { token_symbol, native_symbol, .. }) = (cost.tokens(), status);
+            let fee = match usual_fee {
+                Some(fee) => format!("of about {} {native_symbol}", show::brief_tokens(fee)),
+                None => format!("in {native_symbol}"),
+            };
             format!(
-                "It costs {cost} {token_symbol}, and the chain's fee in {native_symbol} for one \
-                 transaction, unless a deposit of yours covers it."
+                "It costs {cost} {token_symbol}, and the chain's fee {fee} for one transaction, unless \
+                 a deposit of yours covers it."
             )
         }
     };

@@ -88,7 +88,7 @@ impl Ledger {
             data: event.encode(),
         };
         if let Some(payment) = event.payment() {
-            self.sales.book(&row, payment, logged.ethereum_transaction);
+            self.sales.book(&row, payment, Some(logged));
         }
         self.events.push(row);
         self.progress.sequence = sequence;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use alloy_primitives::U256;
-use toolbooth_protocol::{Address, Hash, Payment};
+use toolbooth_client::LoggedEvent;
+use toolbooth_protocol::{Address, Payment};
 
 use super::earnings::add;
 use crate::{
@@ -50,13 +51,16 @@ impl Sales {
         &mut self,
         event: &EventRow,
         payment: &Payment,
-        ethereum_hash: Option<Hash>,
+        logged: Option<&LoggedEvent>,
     ) {
         let Some(tool) = event.tool else { return };
+        let ethereum_hash = logged.and_then(|it| it.ethereum_transaction);
+        let transaction_fee = logged.and_then(|it| it.fee);
         self.sales.push(SaleRow {
             sequence: event.sequence,
             wallet: payment.wallet,
             ethereum_hash,
+            transaction_fee,
         });
         for wallet in [payment.wallet, ToolEarningsRow::ALL_WALLETS] {
             self.earn(ToolEarningsRow {

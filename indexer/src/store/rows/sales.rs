@@ -1,7 +1,7 @@
 //! The tables that follow from the payments for each tool.
 
 use alloy_primitives::U256;
-use toolbooth_protocol::{Address, Hash};
+use toolbooth_protocol::{Address, Amount, Hash};
 
 use crate::{
     error::Result,
@@ -17,6 +17,7 @@ table! {
         sequence: u64,
         wallet: Address,
         ethereum_hash: Option<Hash>,
+        transaction_fee: Option<Amount>,
     }
 }
 
