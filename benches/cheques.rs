@@ -22,11 +22,14 @@ const BUDGET: Amount = Amount(100 * Amount::TOKEN.0);
 
 pub(crate) async fn run(settings: &Settings) -> Result<()> {
     report::heading(&format!("Cheques on a chain like Hub: {CALLS} calls of {TOOLS} tools"));
-    let (shop, caller) = (Shop::like_hub(settings).await?, Caller::new()?);
-    let payer = Signer::from_uri("//Dave")?;
-    let (tools, direct) =
-        tokio::try_join!(shop.add_copies(TOOLS, PRICE), buy_directly(&shop, &caller, &payer))?;
-    let direct = direct.receipt.fee;
+    let (mut shop, caller) = (Shop::with_hub_s_token(settings).await?, Caller::new()?);
+    let mut tools = Vec::new();
+    for number in 0..TOOLS {
+        tools.push(shop.add(&format!("tool-{number}"), PRICE).await?.id);
+    }
+    // Only the setting up was spared the waits for finality.
+    shop.node.restart(settings, &["--like-hub"]).await?;
+    let direct = buy_directly(&shop, &caller, &Signer::from_uri("//Dave")?).await?.receipt.fee;
 
     let buyer = shop_around(&shop, &tools).await?;
     let (fees, (full, shorter)) = tokio::try_join!(close(&shop, &buyer), async {

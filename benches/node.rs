@@ -1,6 +1,9 @@
 //! A devnet in a process of its own.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -22,6 +25,7 @@ pub(crate) struct Node {
     pub(crate) server: Server,
     pub(crate) url: String,
     pub(crate) rpc: RpcClient,
+    folder: PathBuf,
 }
 
 impl Node {
@@ -32,11 +36,33 @@ impl Node {
 
     /// With these options of `devnet`.
     pub(crate) async fn with(settings: &Settings, folder: &Path, options: &[&str]) -> Result<Self> {
-        let folder = folder.to_str().context("the chain's folder is not UTF-8")?;
-        let arguments = [&["devnet", "--port", "0", "--dir", folder], options].concat();
+        Self::on_port(settings, folder, "0", options).await
+    }
+
+    /// Starts it again on the same chain and port, with other options.
+    pub(crate) async fn restart(&mut self, settings: &Settings, options: &[&str]) -> Result<()> {
+        self.server.kill().await?;
+        let port = self.url.rsplit(':').next().context("its URL has no port")?;
+        *self = Self::on_port(settings, &self.folder, port, options).await?;
+        Ok(())
+    }
+
+    async fn on_port(
+        settings: &Settings,
+        folder: &Path,
+        port: &str,
+        options: &[&str],
+    ) -> Result<Self> {
+        let dir = folder.to_str().context("the chain's folder is not UTF-8")?;
+        let arguments = [&["devnet", "--port", port, "--dir", dir], options].concat();
         let server = Server::start(&settings.scratch, &arguments, "node").await?;
         let url = server.url.clone();
-        Ok(Self { server, rpc: RpcClient::from_insecure_url(&url).await?, url })
+        Ok(Self {
+            server,
+            rpc: RpcClient::from_insecure_url(&url).await?,
+            url,
+            folder: folder.into(),
+        })
     }
 
     /// Seals a block with as many waiting transactions as fit.

@@ -64,6 +64,10 @@ impl Server {
         Ok(Self { child, url: url.into() })
     }
 
+    pub(crate) async fn kill(&mut self) -> Result<()> {
+        Ok(self.child.kill().await?)
+    }
+
     /// The most memory that it has had resident, in millions of bytes.
     pub(crate) fn peak_megabytes(&self) -> Result<f64> {
         let status = self.proc_file("status")?;

@@ -1,10 +1,10 @@
 //! A gateway in a process of its own, which sells a REST service that does nothing.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, path::Path};
 
 use anyhow::{Context, Result};
 use axum::{
-    Json, Router,
+    Json, Router, extract,
     routing::{get, post},
     serve::ListenerExt,
 };
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir_in};
 use tokio::{net::TcpListener, task::JoinSet};
 use toolbooth_client::{Chain, Deployment, Registry, Signer};
-use toolbooth_protocol::{Amount, ToolId, ToolState, limits};
+use toolbooth_protocol::{Amount, ToolState, limits};
 
 use crate::{
     Settings,
@@ -32,6 +32,7 @@ pub(crate) struct Shop {
     pub(crate) free: ToolState,
     pub(crate) paid: ToolState,
     pub(crate) node: Node,
+    service: String,
     _service: JoinSet<std::io::Result<()>>,
     /// The gateway's data folder. It is on a real disk, which the system's temporary one may not be.
     pub(crate) folder: TempDir,
@@ -47,13 +48,14 @@ impl Shop {
         Self::on(settings, &["--block-time", "instant"], options).await
     }
 
-    /// On a chain with Hub's token, blocks and finality.
-    pub(crate) async fn like_hub(settings: &Settings) -> Result<Self> {
-        Self::on(settings, &["--like-hub"], &[]).await
+    /// On a chain with Hub's token, whose blocks are final at once.
+    pub(crate) async fn with_hub_s_token(settings: &Settings) -> Result<Self> {
+        Self::on(settings, &["--like-hub", "--block-time", "instant", "--finality-lag", "0"], &[])
+            .await
     }
 
     /// With these options of `devnet`, and of `gateway serve`.
-    pub(crate) async fn on(settings: &Settings, devnet: &[&str], options: &[&str]) -> Result<Self> {
+    async fn on(settings: &Settings, devnet: &[&str], options: &[&str]) -> Result<Self> {
         let folder = tempdir_in(&settings.scratch)?;
         let node = Node::with(settings, &folder.path().join("chain"), devnet).await?;
         let chain = Chain::connect(&node.url).await?;
@@ -69,19 +71,16 @@ impl Shop {
         let serve = [&serve[..], options, &chain].concat();
         let gateway = Server::start(folder.path(), &serve, "gateway").await?;
 
-        let document = format!("{service}/openapi.json");
-        let wallet = Signer::from_uri("//Eve")?.address().to_string();
-        let add = async |name, price: Amount| {
-            let add = ["gateway", "add", "--signer", "//Alice", "--from-openapi", &document];
-            let terms = ["--name", name, "--price", &price.tokens(), "--wallet", &wallet];
-            let added = server::run(folder.path(), &[&add[..], &terms, &chain].concat()).await?;
-            let id = serde_json::from_value(added["tool_id"].clone())?;
-            let tool = registry.finalized().await?.tool(id).await?;
-            anyhow::Ok(tool.context("the tool is not registered")?.state)
+        let seller = Seller {
+            folder: folder.path(),
+            registry: &registry,
+            node: &node.url,
+            service: &service,
         };
-        let (free, paid) = (add("free", Amount::ZERO).await?, add("paid", PRICE).await?);
+        let (free, paid) =
+            (seller.add("free", Amount::ZERO).await?, seller.add("paid", PRICE).await?);
         let upstream = format!("{service}/{FUNCTION}");
-        Ok(Self { gateway, registry, upstream, free, paid, node, _service, folder })
+        Ok(Self { gateway, registry, upstream, free, paid, node, service, _service, folder })
     }
 
     /// Where the gateway takes calls of `tool`.
@@ -89,35 +88,49 @@ impl Shop {
         format!("{}/tools/{}/call/{FUNCTION}", self.gateway.url, tool.id)
     }
 
-    /// Registers and serves `count` more tools like the paid one, each with a manifest of its own.
-    pub(crate) async fn add_copies(&self, count: usize, price: Amount) -> Result<Vec<ToolId>> {
-        let view = self.registry.finalized().await?;
-        let paid = view.tool(self.paid.id).await?.context("the tool is not registered")?;
-        let record = self.registry.record(&paid, view.info().await?.now).await?;
-        let copy = |number| {
-            let mut copy = record.clone();
-            (copy.tool_id, copy.name) = (ToolId::random(), format!("copy-{number}"));
-            copy.price_per_call = price;
-            copy.functions[0].0.insert("title".into(), copy.name.clone().into());
-            copy
-        };
-        let copies = Vec::from_iter((0..count).map(copy));
-        self.registry.register(&Signer::from_uri("//Alice")?, &copies, |_| {}).await?;
-        for copy in &copies {
-            self.run(&["gateway", "add", &copy.tool_id.to_string(), "--signer", "//Alice"]).await?;
-        }
-        Ok(copies.iter().map(|copy| copy.tool_id).collect())
+    /// Sells the service once more, as a tool with a manifest of its own.
+    pub(crate) async fn add(&self, name: &str, price: Amount) -> Result<ToolState> {
+        self.seller().add(name, price).await
     }
 
     /// What `gateway status` prints.
     pub(crate) async fn status(&self) -> Result<Value> {
-        self.run(&["gateway", "status"]).await
+        self.seller().run(&["gateway", "status"]).await
+    }
+
+    fn seller(&self) -> Seller<'_> {
+        let Self { registry, node, service, folder, .. } = self;
+        Seller { folder: folder.path(), registry, node: &node.url, service }
+    }
+}
+
+/// The command, as the gateway's owner runs it.
+struct Seller<'a> {
+    folder: &'a Path,
+    registry: &'a Registry,
+    node: &'a str,
+    service: &'a str,
+}
+
+impl Seller<'_> {
+    async fn add(&self, name: &str, price: Amount) -> Result<ToolState> {
+        let document = format!("{}/{name}/openapi.json", self.service);
+        let wallet = Signer::from_uri("//Eve")?.address().to_string();
+        let add = ["gateway", "add", "--signer", "//Alice", "--from-openapi", &document];
+        let terms = ["--name", name, "--price", &price.tokens(), "--wallet", &wallet];
+        // Enough for the reserve that many channels and chequebooks need.
+        let added = self.run(&[&add[..], &terms, &["--operator-funds", "100"]].concat()).await?;
+        let id = serde_json::from_value(added["tool_id"].clone())?;
+        Ok(self.registry.finalized().await?.tool(id).await?.context("it is not registered")?.state)
     }
 
     async fn run(&self, command: &[&str]) -> Result<Value> {
         let contract = self.registry.address().to_string();
-        let chain = ["--node", &self.node.url, "--contract", &contract];
-        server::run(self.folder.path(), &[command, &chain].concat()).await
+        server::run(
+            self.folder,
+            &[command, &["--node", self.node, "--contract", &contract]].concat(),
+        )
+        .await
     }
 }
 
@@ -136,9 +149,13 @@ async fn serve_nothing() -> Result<(String, JoinSet<std::io::Result<()>>)> {
         "servers": [{ "url": url }],
         "paths": { &path: { "post": operation } },
     });
-    let router = Router::new()
-        .route("/openapi.json", get(Json(document)))
-        .route(&path, post(Json(json!({}))));
+    let named = async move |extract::Path(name): extract::Path<String>| {
+        let mut document = document;
+        document["paths"][format!("/{FUNCTION}")]["post"]["summary"] = name.into();
+        Json(document)
+    };
+    let router =
+        Router::new().route("/{name}/openapi.json", get(named)).route(&path, post(Json(json!({}))));
 
     let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or_default());
     let mut task = JoinSet::new();
