@@ -119,7 +119,7 @@ fn seller(item: &Value) -> String {
     let days = item["created_at"].as_u64().map(|then| now.saturating_sub(then) / DAY_SECS);
     let count = |key: &str| item["stats"][key].as_u64();
     let parts = [
-        item["gateway_host"].as_str().map(String::from),
+        item["stats"]["gateway_host"].as_str().map(String::from),
         days.map(|days| format!("{days} d old")),
         count("payers").map(|payers| format!("{payers} paid")),
         count("returning_payers").filter(|it| *it > 0).map(|it| format!("{it} came back")),

@@ -770,8 +770,6 @@ export interface components {
                     [key: string]: unknown;
                 }[] | null;
                 gateway?: string | null;
-                /** @description The host that the gateway's URL leads to, in ASCII. */
-                gateway_host?: string | null;
                 /** @description `paused` or `silent`. */
                 inactive_reason?: string | null;
                 /** @description Why the record is unusable, if it is. Its descriptive fields may then be placeholders. */
@@ -934,6 +932,8 @@ export interface components {
         Stats: {
             /** Format: int32 */
             function_count: number;
+            /** @description The host that the gateway's URL leads to, in ASCII. */
+            gateway_host?: string | null;
             /** @description Who may accept its ownership. */
             offered_to?: string | null;
             /**
@@ -1067,8 +1067,6 @@ export interface components {
                 [key: string]: unknown;
             }[] | null;
             gateway?: string | null;
-            /** @description The host that the gateway's URL leads to, in ASCII. */
-            gateway_host?: string | null;
             /** @description `paused` or `silent`. */
             inactive_reason?: string | null;
             /** @description Why the record is unusable, if it is. Its descriptive fields may then be placeholders. */

@@ -40,8 +40,6 @@ pub(crate) struct Tool {
     pub(crate) spawn_spec: Option<Json>,
     pub(crate) allowed_to_subjects: Option<Vec<String>>,
     pub(crate) gateway: Option<String>,
-    /// The host that the gateway's URL leads to, in ASCII.
-    pub(crate) gateway_host: Option<String>,
     /// Its MCP `Tool` objects. Lists leave them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<std::collections::HashMap<String, Value>>>)]
@@ -79,6 +77,8 @@ pub(crate) struct Stats {
     pub(crate) payers: u32,
     /// Those of them that have paid on more than one UTC day.
     pub(crate) returning_payers: u32,
+    /// The host that the gateway's URL leads to, in ASCII.
+    pub(crate) gateway_host: Option<String>,
     pub(crate) function_count: u32,
     /// Its last revision or change of status.
     pub(crate) updated_at: u64,
@@ -111,8 +111,8 @@ impl Tool {
     ) -> Self {
         let (state, ttl) = (row.state(), head.deployment.liveness_ttl);
         let record = describe(&stored.listing).with_state(&state, head.progress.chain_time, ttl);
+        let gateway_host = record.gateway_host();
         Self {
-            gateway_host: record.gateway_host(),
             tool_id: record.tool_id.to_string(),
             name: record.name,
             version: record.version,
@@ -143,6 +143,7 @@ impl Tool {
                 payments: row.payments,
                 payers: row.payers,
                 returning_payers,
+                gateway_host,
                 function_count: stored.verdict.function_count,
                 updated_at: row.updated_at,
                 silent_at: state.silent_at(ttl),

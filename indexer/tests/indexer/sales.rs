@@ -74,7 +74,7 @@ async fn a_payer_returns_once_and_only_on_another_day(database: &Database) -> Re
         stack.commit().await?;
         assert_eq!(stack.tool(tool.tool_id).await?["stats"]["returning_payers"], returning);
     }
-    assert_eq!(stack.tool(tool.tool_id).await?["gateway_host"], "xn--gteway-3nf.example");
+    assert_eq!(stack.tool(tool.tool_id).await?["stats"]["gateway_host"], "xn--gteway-3nf.example");
     assert_eq!(replay_differences(&database.url).await?, [""; 0]);
     Ok(())
 }

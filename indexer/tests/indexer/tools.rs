@@ -51,6 +51,7 @@ async fn a_record_comes_back_as_it_was_registered(database: &Database) -> Result
     expected["stats"] = json!({
         "volume": "0", "payments": 0, "payers": 0, "function_count": 800, "updated_at": START,
         "silent_at": START + u64::from(TTL) + 1, "offered_to": null,
+        "returning_payers": 0, "gateway_host": "gateway.example",
     });
     assert_eq!(stack.tool(id).await?, expected);
     assert_eq!(serde_json::from_str::<ToolDefinition>(&text)?, sent);
