@@ -18,9 +18,10 @@ target_dir() {
   cargo metadata --no-deps --format-version 1 | sed -n 's/.*"target_directory":"\([^"]*\)".*/\1/p'
 }
 
-# Runs cargo as a release is built: with the node's OpenSSL compiled in, as `cargo install` has it.
+# Runs cargo as a release is built: with the node's OpenSSL compiled in, as `cargo install` has it,
+# and likewise the C++ library, which the vector index needs.
 release_cargo() {
-  OPENSSL_NO_VENDOR=0 cargo "$@"
+  OPENSSL_NO_VENDOR=0 CXXSTDLIB_STATIC=1 cargo "$@"
 }
 
 # Installs the checkout's last commit from a git URL, as a user would. Arguments go to `cargo install`.

@@ -39,6 +39,10 @@ struct Arguments {
     flags: Flags,
 }
 
+/// With glibc's allocator, a gateway serves about a fifth fewer paid calls.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let Arguments { command, flags } = Arguments::parse();

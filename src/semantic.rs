@@ -1,11 +1,11 @@
 //! The options that turn on search by meaning.
 
 /// It is small enough for a CPU, and the blend's weights were tuned with it.
-const USUAL_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
+const USUAL_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 
 #[derive(clap::Args)]
 pub(crate) struct Semantic {
-    /// Search by meaning as well as by words; this downloads a model of 90 MB once
+    /// Search by meaning as well as by words; this downloads a model of 24 MB once
     #[arg(long)]
     semantic: bool,
     /// The same with this model: a Hugging Face name, or a folder

@@ -191,3 +191,31 @@ async fn one_option_turns_on_search_by_meaning() {
     let search = async || cli.lines(&["search", "will it rain tomorrow"]).await.pop();
     assert_eq!(eventually("it is found by its meaning", search).await["name"], "weather");
 }
+
+#[tokio::test]
+async fn the_model_s_download_obeys_the_offline_and_proxy_variables() {
+    let (seen, mut requests) = tokio::sync::mpsc::unbounded_channel();
+    let refuse = async move |uri: axum::http::Uri| {
+        seen.send(uri.to_string()).unwrap();
+        reqwest::StatusCode::UNAUTHORIZED
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let server = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(refuse)).into_future());
+
+    // The one server is both the hub and the proxy. Only a proxy is sent a whole URL.
+    let failure = async |name, value: &str| {
+        let cli = Cli::new().with("HF_HOME", "hub").with("HF_ENDPOINT", &server);
+        let cli = cli.with("HTTP_PROXY", &server).with("NO_PROXY", "").with(name, value);
+        cli.write("index.db", "");
+        let output =
+            cli.run(&["index", "--replica", "--listen", "127.0.0.1:0", "--semantic"]).await;
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let path = "/Xenova/all-MiniLM-L6-v2/resolve/main/config.json";
+    assert!(failure("HF_HUB_OFFLINE", "1").await.contains("HF_HUB_OFFLINE forbids a download"));
+    assert!(failure("HF_HUB_OFFLINE", "0").await.contains("answered with status 401"));
+    assert_eq!(requests.try_recv().unwrap(), format!("{server}{path}"));
+    failure("NO_PROXY", "127.0.0.1").await;
+    assert_eq!(requests.try_recv().unwrap(), path);
+}

@@ -8,13 +8,13 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::sync::CancellationToken;
-use toolbooth_search::Index;
+use toolbooth_search::Folder;
 
 use crate::{
     Config,
     error::{Error, Result, blocking},
     follow::Follower,
-    query::Queries,
+    query::{Queries, open_index},
     serve,
     store::Store,
     telemetry::Telemetry,
@@ -22,12 +22,15 @@ use crate::{
 
 /// How long requests under way get to finish, and connections to close.
 const GRACE: Duration = Duration::from_secs(3);
+/// Several times as long as saving a search index of a million tools takes.
+const SAVE_TIME: Duration = Duration::from_secs(8);
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
 
 /// A running indexer. Dropping it stops it.
 pub struct Indexer {
     address: SocketAddr,
     store: Store,
+    queries: Queries,
     tasks: JoinSet<Result>,
     server: JoinHandle<()>,
     stop_serving: CancellationToken,
@@ -45,7 +48,8 @@ impl Indexer {
         if let (Some(known), Some(contract)) = (store.deployment().await?, contract) {
             known.check_contract(contract)?;
         }
-        let index = blocking(move || Index::open(cache_dir, embedding_model.as_deref())).await??;
+        let folder = blocking(move || Folder::claim(cache_dir)).await?;
+        let index = open_index(&store, folder, embedding_model).await?;
         let telemetry = Arc::new(Telemetry::new());
 
         let mut tasks = JoinSet::new();
@@ -58,7 +62,8 @@ impl Indexer {
         tasks.spawn(store.clone().relay_announcements());
 
         let stop_serving = CancellationToken::new();
-        let server = serve::serve(listener, queries, telemetry.clone(), stop_serving.clone());
+        let server =
+            serve::serve(listener, queries.clone(), telemetry.clone(), stop_serving.clone());
         let server = tokio::spawn(server);
         tasks.spawn(async move {
             loop {
@@ -66,7 +71,7 @@ impl Indexer {
                 telemetry.tidy();
             }
         });
-        Ok(Self { address, store, tasks, server, stop_serving })
+        Ok(Self { address, store, queries, tasks, server, stop_serving })
     }
 
     /// Where it serves.
@@ -84,6 +89,7 @@ impl Indexer {
         self.stop_serving.cancel();
         timeout(GRACE, &mut self.server).await.ok();
         self.tasks.shutdown().await;
+        timeout(SAVE_TIME, self.queries.save_index()).await.ok();
         timeout(GRACE, self.store.close()).await.ok();
         outcome
     }

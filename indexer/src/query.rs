@@ -32,6 +32,7 @@ pub(crate) use self::{
     events::FeedEvent,
     input::{Page, Paging},
     json::Json,
+    live::open_index,
     payments::{Payment, PaymentFilter},
     record::Tool,
     revisions::Revision,
@@ -67,6 +68,11 @@ impl Queries {
     ) -> Result<Self> {
         let live = Live::start(store.clone(), index, contract, tasks).await?;
         Ok(Self { store, live, telemetry, last_feed_page: Arc::default() })
+    }
+
+    /// Saves the search index, once the tasks that were started have ended.
+    pub(crate) async fn save_index(&self) {
+        self.live.save().await;
     }
 
     /// A connection, and the head that the database has on it now.

@@ -28,6 +28,7 @@ pub(crate) use self::{
         FunctionsRow, ListingRow, PayerDaysRow, PayerRow, Progress, ReturningPayersRow,
         RevisionRow, SaleRow, ToolEarningsRow, ToolRow,
     },
+    schema::VERSION as SCHEMA_VERSION,
     sql::Sql,
     table::Table,
 };

@@ -45,6 +45,12 @@ pub enum SearchError {
         /// What failed.
         cause: io::Error,
     },
+    /// The index's folder could not be read or written.
+    #[error("cannot use the search index's files: {0}")]
+    Disk(io::Error),
+    /// The vector index failed.
+    #[error("the vector index failed: {0}")]
+    Vectors(Cause),
     /// The text index failed.
     #[error("the text index failed: {0}")]
     Text(Cause),

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use crate::{Clock, limits, table::Row};
+use crate::{Clock, filter::Conditions, limits, order::Collector};
 
 /// How the tools that match a query divide up. Each list has its commonest value first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,23 +30,44 @@ pub struct Count {
     pub count: u32,
 }
 
-pub(crate) fn count<'a>(rows: impl Iterator<Item = Row<'a>>, clock: Clock) -> Facets {
-    let [mut categories, mut tool_types, mut capabilities, mut statuses] = Default::default();
-    let add = |tally: &mut HashMap<&'a str, u32>, value| *tally.entry(value).or_default() += 1;
-    let mut total = 0;
-    for row in rows {
-        total += 1;
-        add(&mut categories, &*row.labels.category);
-        add(&mut tool_types, row.labels.tool_type.into());
-        add(&mut statuses, row.status(clock).into());
-        row.labels.capabilities.iter().for_each(|value| add(&mut capabilities, value));
+/// Counts the tools that pass a filter.
+pub(crate) struct Tally<'a> {
+    conditions: &'a Conditions<'a>,
+    clock: Clock,
+    total: u32,
+    /// By category, type, capability and status.
+    counts: [HashMap<&'a str, u32>; 4],
+}
+
+impl<'a> Tally<'a> {
+    pub(crate) fn new(conditions: &'a Conditions<'a>, clock: Clock) -> Self {
+        Self { conditions, clock, total: 0, counts: Default::default() }
     }
-    Facets {
-        total,
-        categories: commonest(categories),
-        tool_types: commonest(tool_types),
-        capabilities: commonest(capabilities),
-        statuses: commonest(statuses),
+
+    pub(crate) fn facets(self) -> Facets {
+        let [categories, tool_types, capabilities, statuses] = self.counts.map(commonest);
+        Facets { total: self.total, categories, tool_types, capabilities, statuses }
+    }
+}
+
+impl Collector for Tally<'_> {
+    fn threshold(&self) -> f32 {
+        0.0
+    }
+
+    fn may_admit(&self, position: u32) -> bool {
+        self.conditions.may_admit(position)
+    }
+
+    fn collect(&mut self, position: u32, _: f32) {
+        let Some(row) = self.conditions.admitted(position) else { return };
+        let [categories, tool_types, capabilities, statuses] = &mut self.counts;
+        let add = |tally: &mut HashMap<_, u32>, value| *tally.entry(value).or_default() += 1;
+        self.total += 1;
+        add(categories, row.labels.category());
+        add(tool_types, row.labels.tool_type());
+        add(statuses, row.status(self.clock).into());
+        row.labels.capabilities().for_each(|value| add(capabilities, value));
     }
 }
 

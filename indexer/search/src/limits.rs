@@ -14,3 +14,7 @@ pub const FUNCTIONS: usize = 1_024;
 pub const EMBEDDED_FUNCTIONS: usize = 64;
 /// Bytes in one word. A longer one is cut there, in tools and queries alike.
 pub const WORD_BYTES: usize = 48;
+/// Bytes of each name, description or query that the model is given.
+pub const EMBEDDED_BYTES: usize = 1_024;
+/// Arguments of one function whose words are searched.
+pub const ARGUMENTS: usize = 64;

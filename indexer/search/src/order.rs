@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use parity_scale_codec::{Decode, DecodeAll, Encode};
 use toolbooth_protocol::Hash;
 
-use crate::{Query, SearchError, Sort, table::Row};
+use crate::{Query, SearchError, Sort, filter::Conditions, table::Row};
 
 /// Longer than any cursor that a page gives.
 const CURSOR_BYTES: usize = 1_024;
@@ -43,7 +43,7 @@ impl<'a> Key<'a> {
         match sort {
             Sort::Newest | Sort::Oldest => key,
             Sort::Price => Self { amount: row.lowest_price().0, ..key },
-            Sort::Name => Self { name: Cow::Borrowed(&labels.name), ..key },
+            Sort::Name => Self { name: labels.name().into(), ..key },
             Sort::Relevance | Sort::Volume => {
                 Self { amount: !attributes.volume.0, payers: !attributes.payers, ..key }
             }
@@ -51,39 +51,73 @@ impl<'a> Key<'a> {
     }
 }
 
-/// The least `count` keys above `after`, in order, among the positions that have a row which
-/// `passes`. Each comes with its score, and with whether it stands any chance.
-pub(crate) fn first<'a>(
-    count: usize,
-    sort: Sort,
-    after: Option<&Key<'a>>,
-    scored: impl Iterator<Item = (u32, f32, bool)>,
-    row: impl Fn(u32) -> Option<Row<'a>>,
-    passes: impl Fn(Row<'a>) -> bool,
-) -> Vec<Key<'a>> {
-    let mut kept = BinaryHeap::with_capacity(count + 1);
-    let mut last: Option<Key> = None;
-    let mut last_lead = u32::MAX;
-    for (position, score, possible) in scored {
-        // Most tools are turned down here, before their rows are read. Either test alone is a
-        // branch that cannot be predicted.
+/// Takes the tools that match a query's text, each at most once.
+pub(crate) trait Collector {
+    /// No lower score is of use any more. It never falls.
+    fn threshold(&self) -> f32;
+
+    /// A quick test. A tool that fails it is of no use.
+    fn may_admit(&self, position: u32) -> bool;
+
+    fn collect(&mut self, position: u32, score: f32);
+}
+
+/// Keeps the first tools after a cursor that pass a filter.
+pub(crate) struct First<'a> {
+    conditions: &'a Conditions<'a>,
+    query: &'a Query,
+    after: Option<&'a Key<'a>>,
+    /// One more than a page, to tell whether there is another. Each has its score's bits.
+    kept: BinaryHeap<(Key<'a>, u32)>,
+}
+
+impl<'a> First<'a> {
+    pub(crate) fn new(
+        conditions: &'a Conditions<'a>,
+        query: &'a Query,
+        after: Option<&'a Key<'a>>,
+    ) -> Self {
+        Self { conditions, query, after, kept: BinaryHeap::new() }
+    }
+
+    /// In order, with their scores.
+    pub(crate) fn into_keys(self) -> Vec<(Key<'a>, f32)> {
+        let sorted = self.kept.into_sorted_vec().into_iter();
+        sorted.map(|(key, score)| (key, f32::from_bits(score))).collect()
+    }
+
+    /// The one to beat, once there are enough.
+    fn last(&self) -> Option<&(Key<'a>, u32)> {
+        self.kept.peek().filter(|_| self.kept.len() > self.query.limit)
+    }
+}
+
+impl Collector for First<'_> {
+    fn threshold(&self) -> f32 {
+        let last = self.last().filter(|_| self.query.stops_early());
+        last.map_or(0.0, |(_, score)| f32::from_bits(*score))
+    }
+
+    fn may_admit(&self, position: u32) -> bool {
+        self.conditions.may_admit(position)
+    }
+
+    fn collect(&mut self, position: u32, score: f32) {
+        let (sort, last) = (self.query.sort, self.last().map(|(key, _)| key));
         let lead = lead(sort, position, score);
-        if !(possible & (lead <= last_lead)) {
-            continue;
+        if last.is_some_and(|last| lead > last.lead) {
+            return;
         }
-        let Some(row) = row(position) else { continue };
+        let Some(row) = self.conditions.table.row(position) else { return };
         let key = Key::new(sort, lead, row);
-        let in_range = after.is_none_or(|a| key > *a) && last.as_ref().is_none_or(|l| key < *l);
-        if in_range && passes(row) {
-            kept.push(key);
-            if kept.len() > count {
-                kept.pop();
-                last = kept.peek().cloned();
-                last_lead = last.as_ref().map_or(u32::MAX, |last| last.lead);
+        let in_range = self.after.is_none_or(|it| key > *it) && last.is_none_or(|it| key < *it);
+        if in_range && self.conditions.admit(row) {
+            if last.is_some() {
+                self.kept.pop();
             }
+            self.kept.push((key, score.to_bits()));
         }
     }
-    kept.into_sorted_vec()
 }
 
 /// Where a page ended. It holds no reference to an index, so any replica can go on from it.

@@ -31,6 +31,8 @@ pub struct Query {
     pub cursor: Option<String>,
     /// The chain's time.
     pub clock: Clock,
+    /// Scores every tool, and compares every vector: what the short cuts are checked against.
+    pub exhaustive: bool,
 }
 
 impl Query {
@@ -43,7 +45,13 @@ impl Query {
             limit: 20,
             cursor: None,
             clock,
+            exhaustive: false,
         }
+    }
+
+    /// Whether only the best matches count.
+    pub(crate) fn stops_early(&self) -> bool {
+        self.sort == Sort::Relevance && !self.exhaustive
     }
 }
 

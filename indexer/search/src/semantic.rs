@@ -2,25 +2,32 @@
 
 mod blend;
 mod cache;
+mod encoder;
+mod graph;
 mod hub;
 mod model;
+mod nearest;
+mod vectors;
 
 use std::{
-    collections::BTreeMap,
-    path::Path,
+    io,
     sync::Arc,
     thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 use parking_lot::{Condvar, Mutex, RwLock};
-use toolbooth_protocol::ToolDefinition;
 
 pub(crate) use self::blend::Meaning;
-use self::{
-    cache::Cache,
-    model::{Model, Passage},
+use self::vectors::Vectors;
+pub use self::{cache::Cache, model::Model};
+use crate::{
+    Folder, SearchError,
+    error::text_error,
+    folder::VectorFiles,
+    request::Request,
+    text::{Snapshot, Text},
 };
-use crate::{SearchError, limits, table::slot};
 
 pub(crate) struct Semantic {
     shared: Arc<Shared>,
@@ -28,29 +35,45 @@ pub(crate) struct Semantic {
 }
 
 struct Shared {
-    model: Model,
-    queue: Mutex<Queue>,
-    queue_changed: Condvar,
-    /// By position: the tool's own vector, then its functions'. Empty until they are all made.
-    vectors: RwLock<Vec<Box<[i8]>>>,
+    model: Arc<Model>,
+    text: Arc<Mutex<Snapshot>>,
+    /// Held for every change to `vectors`, and during a save: a writer that waited at their own
+    /// lock would hold up queries.
+    state: Mutex<State>,
+    changed: Condvar,
+    vectors: RwLock<Vectors>,
+    unsaved_work: Arc<Mutex<Duration>>,
 }
 
-#[derive(Default)]
-struct Queue {
-    /// A tool stays here until its vectors are in use.
-    tools: BTreeMap<u32, Arc<[Passage]>>,
+struct State {
+    /// The tool that is being embedded, unless its text has changed since.
+    in_hand: Option<u32>,
+    /// The files that have the vectors as they are now.
+    saved: Option<VectorFiles>,
     closed: bool,
 }
 
 impl Semantic {
-    pub(crate) fn open(cache: &Path, model: &str) -> Result<Self, SearchError> {
-        let model = Model::load(model)?;
-        let path = cache.join(format!("vectors-{}", model.fingerprint));
-        let unusable = |cause| SearchError::Cache { path: path.clone(), cause };
-        let cache = Cache::open(&path, model.dimensions).map_err(unusable)?;
-
-        let (queue, queue_changed, vectors) = Default::default();
-        let shared = Arc::new(Shared { model, queue, queue_changed, vectors });
+    pub(crate) fn start(
+        model: Arc<Model>,
+        folder: &Folder,
+        saved: Option<&VectorFiles>,
+        text: &Text,
+        unsaved_work: Arc<Mutex<Duration>>,
+    ) -> Result<Self, SearchError> {
+        let cache = Cache::open(&folder.cache, &model)?;
+        let vectors = match saved {
+            Some(files) => Vectors::load(model.dimensions(), folder, files)?,
+            None => Vectors::new(model.dimensions())?,
+        };
+        let shared = Arc::new(Shared {
+            model,
+            text: text.published.clone(),
+            state: Mutex::new(State { in_hand: None, saved: saved.cloned(), closed: false }),
+            changed: Condvar::new(),
+            vectors: RwLock::new(vectors),
+            unsaved_work,
+        });
         let worker = thread::spawn({
             let shared = shared.clone();
             move || shared.work(cache)
@@ -58,72 +81,82 @@ impl Semantic {
         Ok(Self { shared, worker: Some(worker) })
     }
 
-    /// Forgets the tool's vectors, and queues its new text if it has any.
-    pub(crate) fn set(&self, position: u32, tool: Option<&ToolDefinition>) {
-        let passages = tool.map(|tool| {
-            let functions = tool.functions.iter().take(limits::EMBEDDED_FUNCTIONS);
-            let functions = functions.map(|f| Passage::new(f.name(), f.description()));
-            let about = format!("{} {}", tool.description, tool.capabilities.join(", "));
-            [Passage::new(&tool.name, &about)].into_iter().chain(functions).collect()
-        });
-        let mut queue = self.shared.queue.lock();
-        match passages {
-            Some(passages) => queue.tools.insert(position, passages),
-            None => queue.tools.remove(&position),
-        };
-        self.shared.store(position, Vec::new());
-        self.shared.queue_changed.notify_one();
+    /// Forgets the vectors of tools whose new text has been published, and queues them.
+    pub(crate) fn renew(&self, positions: impl Iterator<Item = u32>) {
+        let (mut state, mut vectors) = (self.shared.state.lock(), self.shared.vectors.write());
+        for position in positions {
+            state.in_hand.take_if(|in_hand| *in_hand == position);
+            vectors.forget(position);
+        }
+        state.saved = None;
+        self.shared.changed.notify_one();
     }
 
     pub(crate) fn pending(&self) -> usize {
-        self.shared.queue.lock().tools.len()
+        self.shared.vectors.read().pending().len()
     }
 
-    pub(crate) fn meaning(&self, query: &str) -> Result<Meaning<'_>, SearchError> {
-        Ok(Meaning { query: self.shared.model.query(query)?, vectors: &self.shared.vectors })
+    pub(crate) fn save(&self, folder: &Folder) -> io::Result<VectorFiles> {
+        let mut state = self.shared.state.lock();
+        let files = match state.saved.take() {
+            Some(files) => files,
+            None => self.shared.vectors.read().save(folder, self.shared.model.fingerprint())?,
+        };
+        Ok(state.saved.insert(files).clone())
+    }
+
+    pub(crate) fn meaning(&self, request: &Request) -> Result<Meaning<'_>, SearchError> {
+        Meaning::of(request, &self.shared.model, &self.shared.vectors)
     }
 }
 
 impl Drop for Semantic {
     fn drop(&mut self) {
-        self.shared.queue.lock().closed = true;
-        self.shared.queue_changed.notify_one();
+        self.shared.state.lock().closed = true;
+        self.shared.changed.notify_one();
         self.worker.take().map(JoinHandle::join);
     }
 }
 
 impl Shared {
-    fn store(&self, position: u32, vectors: Vec<i8>) {
-        *slot(&mut self.vectors.write(), position) = vectors.into();
-    }
-
     /// The newest tool that waits, so that a backlog delays no new one. `None` once closed.
-    fn next(&self) -> Option<(u32, Arc<[Passage]>)> {
-        let idle = |queue: &mut Queue| queue.tools.is_empty() && !queue.closed;
-        let mut queue = self.queue.lock();
-        self.queue_changed.wait_while(&mut queue, idle);
-        let (position, passages) = queue.tools.last_key_value().filter(|_| !queue.closed)?;
-        Some((*position, passages.clone()))
+    fn next(&self) -> Option<u32> {
+        let newest = || self.vectors.read().pending().last().copied();
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, |state| !state.closed && newest().is_none());
+        state.in_hand = newest().filter(|_| !state.closed);
+        state.in_hand
     }
 
     fn work(&self, mut cache: Cache) {
-        while let Some((position, passages)) = self.next() {
-            let mut vectors = Vec::new();
-            for passage in passages.iter().take_while(|_| !self.queue.lock().closed) {
-                match cache.get_or_make(passage.key(), || self.model.passage(passage)) {
-                    Ok(vector) => vectors.extend(vector),
-                    Err(error) => {
-                        tracing::warn!(position, %error, "a tool is left without some vectors");
-                        break;
-                    }
+        while let Some(position) = self.next() {
+            let (started, mut made) = (Instant::now(), Vec::new());
+            let embedded = self.embed(position, &mut cache, &mut made);
+            let mut state = self.state.lock();
+            if state.in_hand == Some(position) && !state.closed {
+                state.saved = None;
+                if let Err(error) = embedded.and(self.vectors.write().set(position, &made)) {
+                    tracing::warn!(position, %error, "a tool is left without some vectors");
                 }
-            }
-            // The tool may have changed meanwhile.
-            let mut queue = self.queue.lock();
-            if queue.tools.get(&position).is_some_and(|queued| Arc::ptr_eq(queued, &passages)) {
-                self.store(position, vectors);
-                queue.tools.remove(&position);
+                *self.unsaved_work.lock() += started.elapsed();
             }
         }
+    }
+
+    fn embed(
+        &self,
+        position: u32,
+        cache: &mut Cache,
+        made: &mut Vec<(cache::Key, Vec<i8>)>,
+    ) -> Result<(), SearchError> {
+        let snapshot = self.text.lock().clone();
+        let passages = snapshot.details(position).map_err(text_error)?.passages;
+        for passage in passages.iter().take_while(|_| !self.state.lock().closed) {
+            let key = cache::key(passage);
+            let known = self.vectors.read().find(key).map(Vec::from);
+            let make = || cache.get_or_make(key, || self.model.passage(passage));
+            made.push((key, known.map_or_else(make, Ok)?));
+        }
+        Ok(())
     }
 }

@@ -1,15 +1,19 @@
 //! What filters and sorts read: one row for each tool, by position.
 
-use toolbooth_protocol::{Address, Amount, Function, Status, ToolDefinition, ToolStatus, ToolType};
+mod labels;
 
-use crate::{Clock, filter::Marks, limits};
+use parity_scale_codec::{Decode, Encode};
+use toolbooth_protocol::{Address, Amount, Status, ToolStatus};
+
+pub(crate) use self::labels::Labels;
+use crate::{Clock, filter::Marks};
 
 /// A score rises by this share for each digit of the whole tokens that its tool has been paid.
 const GAIN_PER_DIGIT: f32 = 0.05;
 const MOST_DIGITS: u32 = 6;
 
 /// What changes with a payment, a heartbeat or a transfer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[non_exhaustive]
 pub struct Attributes {
     /// The status last recorded on chain.
@@ -44,76 +48,27 @@ impl Attributes {
         Self { wallet, ..self }
     }
 
-    /// What its text score is multiplied by. Only money counts, since faking that costs the commission.
-    fn sales_factor(&self) -> f32 {
+    /// Only money raises a score, since faking that costs the commission.
+    fn sales_digits(&self) -> u8 {
         let digits = (self.volume.0 / Amount::TOKEN.0).checked_ilog10().map_or(0, |log| log + 1);
-        1.0 + GAIN_PER_DIGIT * digits.min(MOST_DIGITS) as f32
+        digits.min(MOST_DIGITS) as u8
     }
 }
 
-/// What changes only with a tool's text.
-pub(crate) struct Labels {
-    /// In lower case, as are `category` and `capabilities`.
-    pub(crate) name: Box<str>,
-    pub(crate) category: Box<str>,
-    pub(crate) capabilities: Names,
-    pub(crate) functions: Names,
-    /// What each of `functions` states as its price. It is empty if none states any.
-    function_prices: Box<[Option<Amount>]>,
-    lowest_function_price: Option<Amount>,
-    pub(crate) tool_type: ToolType,
-    pub(crate) creator_did: Option<Box<str>>,
-    pub(crate) has_gateway: bool,
-    marks: Marks,
-}
-
-impl Labels {
-    pub(crate) fn new(tool: &ToolDefinition) -> Self {
-        let mut capabilities: Vec<_> = tool.capabilities.iter().map(|c| c.to_lowercase()).collect();
-        capabilities.sort_unstable();
-        capabilities.dedup();
-        let category = tool.category.to_lowercase();
-        let marks = Marks::default()
-            .with([<&str>::from(tool.tool_type)])
-            .with(capabilities.iter().chain([&category]).chain(&tool.creator_did));
-        let prices = || tool.functions.iter().map(Function::own_price);
-        let lowest_function_price = prices().flatten().min();
-        let priced = if lowest_function_price.is_some() { limits::FUNCTIONS } else { 0 };
-        Self {
-            function_prices: prices().take(priced).collect(),
-            lowest_function_price,
-            name: tool.name.to_lowercase().into(),
-            category: category.into(),
-            capabilities: Names::new(capabilities.iter().map(String::as_str)),
-            functions: Names::new(tool.functions.iter().take(limits::FUNCTIONS).map(|f| f.name())),
-            tool_type: tool.tool_type,
-            creator_did: tool.creator_did.as_deref().map(Into::into),
-            has_gateway: tool.gateway.is_some(),
-            marks,
-        }
-    }
-}
-
-/// A list of short strings in one allocation. Each ends in NUL, which no valid record holds.
-pub(crate) struct Names(Box<str>);
-
-impl Names {
-    fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
-        Self(names.flat_map(|name| name.split('\0').chain(["\0"])).collect())
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
-        self.0.split_terminator('\0')
-    }
+fn sales_factor(digits: u8) -> f32 {
+    1.0 + GAIN_PER_DIGIT * f32::from(digits)
 }
 
 /// Columns, since most rows are turned down on their marks or attributes alone.
-#[derive(Default)]
+#[derive(Default, Encode, Decode)]
 pub(crate) struct Table {
     attributes: Vec<Option<Attributes>>,
     labels: Vec<Option<Labels>>,
     marks: Vec<Marks>,
-    sales_factors: Vec<f32>,
+    sales_digits: Vec<u8>,
+    most_sales_digits: u8,
+    /// How often a tool's sales have begun to raise its score.
+    pub(crate) first_sales: u64,
 }
 
 /// A tool that has both text and attributes.
@@ -137,7 +92,10 @@ impl Table {
     }
 
     pub(crate) fn set_attributes(&mut self, position: u32, attributes: Attributes) {
-        *slot(&mut self.sales_factors, position) = attributes.sales_factor();
+        let digits = attributes.sales_digits();
+        let before = std::mem::replace(slot(&mut self.sales_digits, position), digits);
+        self.first_sales += u64::from(before == 0 && digits > 0);
+        self.most_sales_digits = self.most_sales_digits.max(digits);
         *slot(&mut self.attributes, position) = Some(attributes);
         self.mark(position);
     }
@@ -147,19 +105,24 @@ impl Table {
         self.mark(position);
     }
 
-    /// The marks of each position below [`Table::end`].
-    pub(crate) fn marks(&self) -> &[Marks] {
-        &self.marks[..self.labels.len()]
+    pub(crate) fn marks(&self, position: u32) -> Marks {
+        self.marks.get(position as usize).copied().unwrap_or_default()
     }
 
+    /// What the tool's text score is multiplied by.
     pub(crate) fn sales_factor(&self, position: u32) -> f32 {
-        self.sales_factors.get(position as usize).copied().unwrap_or(1.0)
+        sales_factor(self.sales_digits.get(position as usize).copied().unwrap_or_default())
+    }
+
+    pub(crate) fn highest_sales_factor(&self) -> f32 {
+        sales_factor(self.most_sales_digits)
     }
 
     fn mark(&mut self, position: u32) {
-        let marks = self
-            .row(position)
-            .map(|row| row.labels.marks.with([row.attributes.owner]).with(row.attributes.wallet));
+        let marks = self.row(position).map(|Row { attributes, labels, .. }| {
+            let accounts = attributes.wallet.into_iter().chain([attributes.owner]);
+            Marks::default().with(labels.values()).with(accounts.map(|account| account.0))
+        });
         *slot(&mut self.marks, position) = marks.unwrap_or_default();
     }
 }
@@ -176,14 +139,11 @@ pub(crate) fn slot<T: Default>(column: &mut Vec<T>, position: u32) -> &mut T {
 impl Row<'_> {
     /// The price of its cheapest function.
     pub(crate) fn lowest_price(self) -> Amount {
-        self.price_within(self.labels.lowest_function_price)
+        self.price_within(self.labels.lowest_function_price.as_deref().copied())
     }
 
-    pub(crate) fn function_price(self, index: usize) -> Amount {
-        self.price_within(self.labels.function_prices.get(index).copied().flatten())
-    }
-
-    fn price_within(self, own: Option<Amount>) -> Amount {
+    /// The price of a function that states its `own`.
+    pub(crate) fn price_within(self, own: Option<Amount>) -> Amount {
         own.map_or(self.attributes.price, |own| own.min(self.attributes.price))
     }
 

@@ -101,7 +101,6 @@ pub(crate) fn name_key(name: &str) -> String {
 }
 
 /// A name as prose, for a language model: `get_stockPrice` gives `get stock Price`.
-#[cfg(feature = "semantic")]
 pub(crate) fn spell_out(name: &str) -> String {
     let chars: Vec<char> = name.chars().collect();
     let parts = chars.split(|c| class(*c) == Class::Gap).flat_map(pieces);

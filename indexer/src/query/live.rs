@@ -1,18 +1,21 @@
 //! Keeps up with the database, whoever writes it: how far it is committed, and how far searchable.
 
 mod feeder;
+mod stamp;
 
 use std::{num::NonZero, sync::Arc, thread::available_parallelism, time::Duration};
 
+use parity_scale_codec::Encode;
 use tokio::{
     sync::{Semaphore, watch},
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use toolbooth_protocol::Address;
 use toolbooth_search::{Index, SearchError};
 
-use self::feeder::Feeder;
+pub(crate) use self::stamp::open_index;
+use self::{feeder::Feeder, stamp::Stamp};
 use super::{Answer, QueryError};
 use crate::{
     error::{Error, Result, blocking},
@@ -22,6 +25,12 @@ use crate::{
 /// How long a search waits for the index to catch up with the database.
 const PATIENCE: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_secs(1);
+/// The index is saved once its unsaved changes have taken this many times as long as the last save,
+/// and at least `LEAST_WORK`. That bounds both the cost of saving and the work that a crash loses.
+const WORK_PER_SAVE: u32 = 10;
+const LEAST_WORK: Duration = Duration::from_secs(1);
+/// How often that is checked when no event comes, for the sake of new vectors.
+const SAVE_CHECK: Duration = Duration::from_secs(5);
 
 /// A sequence number, or `None` before the first look at a database that is set up.
 type Mark = watch::Sender<Option<u64>>;
@@ -117,14 +126,38 @@ impl Live {
 
     async fn feed(self: Arc<Self>) -> Result {
         let feeder = Feeder::new(self.store.clone(), self.index.clone());
-        let mut committed = self.committed();
+        let saved = Stamp::read(self.index.stamp()).map_or(0, |stamp| stamp.complete);
+        let (mut committed, mut work_per_save) = (self.committed(), LEAST_WORK);
         loop {
             let fed = self.searchable();
-            let target = committed.wait_for(|mark| *mark > fed).await.ok().and_then(|mark| *mark);
-            match feeder.feed_since(fed.unwrap_or(0)).await {
-                Ok(()) => advance(&self.searchable, target.unwrap_or(0)),
-                Err(error) => wait_out(error).await?,
+            let newer = async { *committed.wait_for(|mark| *mark > fed).await.ok()? };
+            if let Ok(target) = timeout(SAVE_CHECK, newer).await {
+                match feeder.feed_since(fed.unwrap_or(saved)).await {
+                    Ok(()) => advance(&self.searchable, target.unwrap_or(0)),
+                    Err(error) => wait_out(error).await?,
+                }
             }
+            if self.index.unsaved_work() >= work_per_save {
+                let started = Instant::now();
+                self.save().await;
+                work_per_save = LEAST_WORK.max(started.elapsed() * WORK_PER_SAVE);
+            }
+        }
+    }
+
+    /// Saves the index, which nothing may be feeding. A failure only slows the next start.
+    pub(super) async fn save(&self) {
+        let Some(complete) = self.searchable().filter(|_| !self.index.unsaved_work().is_zero())
+        else {
+            return;
+        };
+        let save = async {
+            let Some(stamp) = Stamp::now(&self.store, complete).await? else { return Ok(()) };
+            let index = self.index.clone();
+            Ok::<_, Error>(blocking(move || index.save(stamp.encode())).await??)
+        };
+        if let Err(error) = save.await {
+            tracing::warn!("the search index is not saved: {error}");
         }
     }
 }

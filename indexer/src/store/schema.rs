@@ -19,7 +19,7 @@ const MIGRATIONS: [(&str, &str); 4] = [
     ("chequebooks", include_str!("../../migrations/0003_chequebooks.sql")),
     ("sales", include_str!("../../migrations/0004_sales.sql")),
 ];
-pub(super) const VERSION: i64 = MIGRATIONS.len() as i64;
+pub(crate) const VERSION: i64 = MIGRATIONS.len() as i64;
 
 pub(super) async fn migrate(pool: &Pool) -> Result {
     let migrations = MIGRATIONS.iter().zip(1..).map(|((name, sql), version)| {

@@ -31,6 +31,7 @@ mod hostile;
 mod http;
 mod mcp;
 mod money;
+mod restart;
 mod sales;
 mod tools;
 mod writer;

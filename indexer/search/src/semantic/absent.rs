@@ -1,31 +1,65 @@
 //! Stands for `semantic.rs` in a build without that feature, where no model can be opened.
 
-use std::path::Path;
+use std::{io, sync::Arc, time::Duration};
 
-use toolbooth_protocol::ToolDefinition;
+use parking_lot::Mutex;
 
-use crate::SearchError;
+use crate::{
+    Folder, SearchError,
+    filter::Conditions,
+    folder::VectorFiles,
+    request::Request,
+    text::{Plan, Snapshot, Text},
+};
 
 pub(crate) enum Semantic {}
 
+pub(crate) type Model = Semantic;
 pub(crate) type Meaning<'a> = &'a Semantic;
 
 impl Semantic {
-    pub(crate) fn open(_: &Path, _: &str) -> Result<Self, SearchError> {
+    pub(crate) fn load(_: &str) -> Result<Self, SearchError> {
         Err(SearchError::SemanticUnavailable)
     }
 
-    pub(crate) fn set(&self, _: u32, _: Option<&ToolDefinition>) {}
+    pub(crate) fn fingerprint(&self) -> &str {
+        match *self {}
+    }
+
+    pub(crate) fn start(
+        model: Arc<Model>,
+        _: &Folder,
+        _: Option<&VectorFiles>,
+        _: &Text,
+        _: Arc<Mutex<Duration>>,
+    ) -> Result<Self, SearchError> {
+        match *model {}
+    }
+
+    pub(crate) fn renew(&self, _: impl Iterator<Item = u32>) {}
 
     pub(crate) fn pending(&self) -> usize {
         match *self {}
     }
 
-    pub(crate) fn meaning(&self, _: &str) -> Result<Meaning<'_>, SearchError> {
+    pub(crate) fn save(&self, _: &Folder) -> io::Result<VectorFiles> {
         match *self {}
     }
 
-    pub(crate) fn blend_tools(&self, _: &mut [f32], _: f32) {}
+    pub(crate) fn meaning(&self, _: &Request) -> Result<Meaning<'_>, SearchError> {
+        match *self {}
+    }
 
-    pub(crate) fn blend_functions(&self, _: u32, _: &mut Vec<f32>) {}
+    pub(crate) fn collect<C>(
+        &self,
+        _: &Snapshot,
+        _: &Plan,
+        _: &Conditions,
+        _: Option<usize>,
+        _: impl Fn() -> C,
+    ) -> Result<C, SearchError> {
+        match *self {}
+    }
+
+    pub(crate) fn blend_functions(&self, _: u32, _: &mut [f32]) {}
 }

@@ -1,4 +1,5 @@
-//! Keeps vectors across restarts, in one file that only grows.
+//! Keeps every vector that a model has made, in one file that only grows. An index that is built
+//! anew, and any other that shares the cache, then need not run the model again.
 //!
 //! Each record is the hash of a text, its vector and a checksum, and all have one length. Processes
 //! append under the file's lock, and read each other's records. A torn or damaged record fails its
@@ -11,13 +12,21 @@ use std::{
     path::Path,
 };
 
-use toolbooth_protocol::Hash;
+use toolbooth_protocol::{Hash, ToolDefinition};
+
+use super::{Model, model::quantize};
+use crate::{SearchError, passage::Passage};
 
 pub(super) type Key = [u8; 32];
 
 const CHECKSUM_BYTES: usize = 8;
 
-pub(super) struct Cache {
+pub(super) fn key(passage: &Passage) -> Key {
+    Hash::keccak(format!("{}\0{}", passage.name, passage.description)).0
+}
+
+/// One model's file of vectors.
+pub struct Cache {
     file: File,
     record_bytes: usize,
     /// Where each key's last record starts, among those before `scanned`.
@@ -27,15 +36,29 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    pub(super) fn open(path: &Path, dimensions: usize) -> io::Result<Self> {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    /// Opens the file for `model` in the folder `cache`.
+    pub fn open(cache: &Path, model: &Model) -> Result<Self, SearchError> {
+        let path = cache.join(format!("vectors-{}", model.fingerprint()));
+        let open = |()| File::options().read(true).append(true).create(true).open(&path);
+        let file = fs::create_dir_all(cache).and_then(open);
         Ok(Self {
-            file: File::options().read(true).append(true).create(true).open(path)?,
-            record_bytes: size_of::<Key>() + dimensions + CHECKSUM_BYTES,
+            file: file.map_err(|cause| SearchError::Cache { path, cause })?,
+            record_bytes: size_of::<Key>() + model.dimensions() + CHECKSUM_BYTES,
             offsets: HashMap::new(),
             scanned: 0,
             warned: false,
         })
+    }
+
+    /// Gives `tool` itself the vector that it would have if its name and description were embedded
+    /// as `embedding`. A benchmark cannot wait for a million tools to go through the model.
+    pub fn supply(
+        &mut self,
+        tool: &ToolDefinition,
+        embedding: Vec<f32>,
+        model: &Model,
+    ) -> io::Result<()> {
+        self.put(key(&Passage::all(tool)[0]), &quantize(model.without_generic(embedding)))
     }
 
     /// The vector kept for `key`, or a new one. A failing disk only costs the keeping.

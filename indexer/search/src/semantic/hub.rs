@@ -1,130 +1,188 @@
 //! Downloads a model's files from Hugging Face, or a mirror of it, into the usual cache.
 //!
 //! hf-hub only reads the cache. Its 0.x downloader needs headers on a ranged `GET` that some mirrors
-//! send only on `HEAD`, and 1.0 would link a second TLS provider into the whole program.
+//! send only on `HEAD`. Its 1.0 would link a second TLS provider into the whole program, and has no
+//! offline mode.
 
+mod settings;
 #[cfg(test)]
 mod tests;
 
 use std::{
-    env,
     error::Error,
     fs::{self, Permissions},
-    io,
+    io::{self, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    thread,
     time::Duration,
 };
 
-use backon::{BlockingRetryable, ConstantBuilder};
+use backon::{ExponentialBuilder, Retryable};
 use hf_hub::{Cache, Repo};
-use ureq::{Agent, AgentBuilder, RedirectAuthHeaders, Response};
+use reqwest::{Client, Method, Response, header::HeaderMap};
 
-use super::model::{CONFIG, FILES, Fallible};
+use self::settings::Settings;
+use super::model::{CONFIG, Fallible, TOKENIZER, WEIGHTS, no_weights};
 
-/// How long the hub may stay silent. A mirror may fetch a whole file before it answers.
-const SILENCE: Duration = Duration::from_secs(300);
+const TRIES: usize = 5;
+/// The hub counts requests over five minutes, and so never has a reason to ask for more.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 pub(super) struct Hub {
-    endpoint: String,
+    settings: Settings,
     cache: Cache,
-    agent: Agent,
+    http: Client,
 }
 
 impl Hub {
-    pub(super) fn from_env() -> Self {
-        let endpoint = env::var("HF_ENDPOINT");
-        Self::new(endpoint.as_deref().unwrap_or("https://huggingface.co"), Cache::from_env())
-    }
-
-    fn new(endpoint: &str, cache: Cache) -> Self {
-        let agent = AgentBuilder::new()
-            .try_proxy_from_env(true)
-            .redirect_auth_headers(RedirectAuthHeaders::SameHost)
-            .timeout_read(SILENCE)
-            .build();
-        Self { endpoint: endpoint.trim_end_matches('/').into(), cache, agent }
+    /// `variable` reads the environment. reqwest reads the proxy's variables itself.
+    pub(super) fn new(variable: impl Fn(&str) -> Option<String>) -> Fallible<Self> {
+        let settings = Settings::read(variable)?;
+        // This fails only if a provider has been chosen already.
+        #[expect(deprecated, reason = "ring is the one provider in the build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let http = Client::builder().read_timeout(settings.silence).build()?;
+        Ok(Self { cache: Cache::new(settings.cache.clone()), settings, http })
     }
 
     /// The folder that has all of the model's files, from one commit. Once it does, no request is made.
     pub(super) fn folder(&self, model: &str) -> Fallible<PathBuf> {
         let cached = self.cache.model(model.into());
-        if let [Some(mut path), Some(_), Some(_)] = FILES.map(|file| cached.get(file)) {
+        if let [Some(mut path), Some(_)] = [CONFIG, TOKENIZER].map(|file| cached.get(file))
+            && WEIGHTS.iter().any(|file| cached.get(file).is_some())
+        {
             path.pop();
             return Ok(path);
         }
+        if self.settings.is_offline {
+            let cache = self.cache.path().display();
+            return Err(
+                format!("it is not in {cache}, and HF_HUB_OFFLINE forbids a download").into()
+            );
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(self.download(model))
+    }
 
-        let commit = fetching(CONFIG, || self.commit(model))?;
+    async fn download(&self, model: &str) -> Fallible<PathBuf> {
+        let commit = retrying(|| self.commit(model)).await.map_err(|it| it.about(CONFIG))?;
         let repo = self.cache.path().join(Repo::model(model.into()).folder_name());
         let folder = repo.join("snapshots").join(&commit);
-        fs::create_dir_all(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
-        for file in FILES.into_iter().filter(|file| !folder.join(file).exists()) {
-            fetching(file, || save(self.request("GET", model, &commit, file)?, &folder, file))?;
+        let fetch = async |file| {
+            let (url, path) = (self.url(model, &commit, file), folder.join(file));
+            let attempt = || async { save(self.request(Method::GET, &url).await?, &path).await };
+            if path.exists() { Ok(()) } else { retrying(attempt).await }
+        };
+        for file in [CONFIG, TOKENIZER] {
+            fetch(file).await.map_err(|failure| failure.about(file))?;
         }
-        cached.create_ref(&commit)?;
-        Ok(folder)
+        for file in WEIGHTS {
+            match fetch(file).await {
+                // Some mirrors say 403 for a file that they lack.
+                Err(Failure::Status { status: 403 | 404, .. }) => continue,
+                fetched => fetched.map_err(|failure| failure.about(file))?,
+            }
+            self.cache.model(model.into()).create_ref(&commit)?;
+            return Ok(folder);
+        }
+        Err(no_weights().into())
     }
 
     /// Asks about the small file: a large one redirects to a CDN, which does not name the commit.
-    fn commit(&self, model: &str) -> Result<String, Failure> {
-        let response = self.request("HEAD", model, "main", CONFIG)?;
+    async fn commit(&self, model: &str) -> Result<String, Failure> {
+        let response = self.request(Method::HEAD, &self.url(model, "main", CONFIG)).await?;
         // It becomes a folder's name.
         let is_hash = |text: &&str| text.len() >= 40 && text.bytes().all(|b| b.is_ascii_hexdigit());
-        response.header("x-repo-commit").filter(is_hash).map(Into::into).ok_or(Failure::NoCommit)
+        let commit = header(response.headers(), "x-repo-commit").filter(is_hash);
+        commit.map(Into::into).ok_or(Failure::NoCommit)
     }
 
-    fn request(
-        &self,
-        method: &str,
-        model: &str,
-        at: &str,
-        file: &str,
-    ) -> Result<Response, Failure> {
-        let url = format!("{}/{model}/resolve/{at}/{file}", self.endpoint);
-        let mut request = self.agent.request(method, &url);
-        if let Some(token) = self.cache.token() {
-            request = request.set("authorization", &format!("Bearer {token}"));
+    fn url(&self, model: &str, at: &str, file: &str) -> String {
+        format!("{}/{model}/resolve/{at}/{file}", self.settings.endpoint)
+    }
+
+    async fn request(&self, method: Method, url: &str) -> Result<Response, Failure> {
+        let mut request = self.http.request(method, url);
+        if let Some(token) = &self.settings.token {
+            request = request.bearer_auth(token);
         }
-        // ureq's own messages quote the URL or a bad header, and either may hold a secret.
-        request.call().map_err(|error| match error {
-            ureq::Error::Status(status, _) => Failure::Status(status),
-            ureq::Error::Transport(error) => Failure::Unreachable(match error.source() {
-                Some(cause) => format!("{}: {cause}", error.kind()),
-                None => error.kind().to_string(),
-            }),
-        })
+        let response = request.send().await?;
+        match response.status().as_u16() {
+            200 => Ok(response),
+            status => Err(Failure::Status { status, wait: asked_wait(response.headers()) }),
+        }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
-    #[error("the model hub answered with status {0}")]
-    Status(u16),
+    #[error("the model hub answered with status {status}")]
+    Status { status: u16, wait: Option<Duration> },
     #[error("the model hub did not name the model's commit")]
     NoCommit,
     #[error("the model hub cannot be reached: {0}")]
     Unreachable(String),
-    #[error("the download failed: {0}")]
-    Download(#[from] io::Error),
+    #[error("it cannot be stored: {0}")]
+    Disk(#[from] io::Error),
 }
 
-/// Tries up to four times, unless the hub's answer is final.
-fn fetching<T>(file: &str, attempt: impl FnMut() -> Result<T, Failure>) -> Fallible<T> {
+impl Failure {
+    fn about(self, file: &str) -> String {
+        format!("{file}: {self}")
+    }
+
+    /// How long to wait before another try, unless this answer is final.
+    fn wait(&self, usual: Option<Duration>) -> Option<Duration> {
+        match self {
+            Self::Status { status: 429 | 500.., wait } => {
+                usual.map(|usual| wait.unwrap_or(usual)).filter(|wait| *wait <= LONGEST_WAIT)
+            }
+            Self::Unreachable(_) => usual,
+            _ => None,
+        }
+    }
+}
+
+/// Leaves out the URL, which may hold a secret.
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+        Self::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// From `Retry-After`, or from the hub's own `RateLimit: "resolvers";r=0;t=55`.
+fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
+    let until_reset =
+        || header(headers, "ratelimit")?.split(';').find_map(|it| it.trim().strip_prefix("t="));
+    header(headers, "retry-after").or_else(until_reset)?.parse().ok().map(Duration::from_secs)
+}
+
+async fn retrying<T, F>(attempt: impl FnMut() -> F) -> Result<T, Failure>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
     attempt
-        .retry(ConstantBuilder::new().with_max_times(3))
-        .sleep(thread::sleep)
-        .when(|failure| !matches!(failure, Failure::Status(..500) | Failure::NoCommit))
-        .call()
-        .map_err(|failure| format!("{file}: {failure}").into())
+        .retry(ExponentialBuilder::new().with_max_times(TRIES - 1))
+        .adjust(Failure::wait)
+        .notify(|failure, wait| tracing::warn!("{failure}: trying again in {} s", wait.as_secs()))
+        .await
 }
 
 /// A file gets its name only when it is whole, so other processes may share the cache.
-fn save(response: Response, folder: &Path, file: &str) -> Result<(), Failure> {
-    let readable = Permissions::from_mode(0o644);
+async fn save(mut response: Response, path: &Path) -> Result<(), Failure> {
+    let (folder, readable) = (path.with_file_name(""), Permissions::from_mode(0o644));
+    fs::create_dir_all(&folder)?;
     let mut partial = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
-    io::copy(&mut response.into_reader(), &mut partial)?;
+    while let Some(bytes) = response.chunk().await? {
+        partial.write_all(&bytes)?;
+    }
     partial.as_file().sync_all()?;
-    partial.persist(folder.join(file)).map_err(io::Error::from)?;
+    partial.persist(path).map_err(io::Error::from)?;
     Ok(())
 }

@@ -1,66 +1,58 @@
-//! Loads a BERT sentence encoder, and runs it on the CPU.
+//! Loads a sentence encoder, and turns queries and passages into vectors.
 
 use std::{
+    collections::HashMap,
     fs,
     path::{Path, PathBuf},
 };
 
-use candle_core::{DType, Device, Tensor};
-use candle_nn::VarBuilder;
-use candle_transformers::models::bert::{BertModel, Config};
+use candle_transformers::models::bert::Config;
+use parking_lot::Mutex;
 use tokenizers::{Tokenizer, TruncationParams};
 use toolbooth_protocol::Hash;
 
-use super::{cache::Key, hub::Hub};
-use crate::{SearchError, words};
+use super::{encoder::Encoder, hub::Hub};
+use crate::{
+    SearchError,
+    passage::{Passage, start},
+};
 
 pub(super) type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 pub(super) const CONFIG: &str = "config.json";
-const TOKENIZER: &str = "tokenizer.json";
-const WEIGHTS: &str = "model.safetensors";
-pub(super) const FILES: [&str; 3] = [CONFIG, TOKENIZER, WEIGHTS];
+pub(super) const TOKENIZER: &str = "tokenizer.json";
+/// The first of these that a model has is used.
+pub(super) const WEIGHTS: [&str; 3] =
+    ["model.safetensors", "onnx/model_quantized.onnx", "onnx/model.onnx"];
 
 /// How much of a text the model reads, which bounds the time it takes.
 const TOKENS: usize = 128;
-const TEXT_BYTES: usize = 1_024;
 /// A name's part in a passage's vector, against its description's.
 const NAME_WEIGHT: f32 = 0.5;
+/// What every passage says, and so tells none from another. This share of its vector is taken off
+/// theirs, or a vague description would be close to every query.
+const GENERIC: &str = "A tool";
+const GENERIC_WEIGHT: f32 = 0.65;
 /// Change this with any change to how vectors are made, so that kept ones are not used.
-const RECIPE: &[u8] = b"1";
+const RECIPE: &[u8] = b"2";
 
-/// A tool or one function, as the model reads it.
-pub(super) struct Passage {
-    name: Box<str>,
-    description: Box<str>,
-}
-
-impl Passage {
-    pub(super) fn new(name: &str, description: &str) -> Self {
-        Self { name: words::spell_out(start(name)).into(), description: start(description).into() }
-    }
-
-    pub(super) fn key(&self) -> Key {
-        Hash::keccak(format!("{}\0{}", self.name, self.description)).0
-    }
-}
-
-fn start(text: &str) -> &str {
-    text[..text.floor_char_boundary(TEXT_BYTES)].trim()
-}
-
-pub(super) struct Model {
+/// An embedding model.
+pub struct Model {
     name: String,
-    bert: BertModel,
+    encoder: Encoder,
     tokenizer: Tokenizer,
-    pub(super) dimensions: usize,
-    /// Tells this model's vectors from any other's.
-    pub(super) fingerprint: String,
+    generic: Vec<f32>,
+    fixed_queries: Mutex<HashMap<&'static str, Vec<i8>>>,
+    fingerprint: String,
+    weights: PathBuf,
 }
 
 impl Model {
-    pub(super) fn load(name: &str) -> Result<Self, SearchError> {
-        Self::try_load(name).map_err(|cause| SearchError::Model { model: name.into(), cause })
+    /// `name` is a folder or a Hugging Face name, which is downloaded if need be.
+    pub fn load(name: &str) -> Result<Self, SearchError> {
+        let loaded = Self::try_load(name);
+        let model = loaded.map_err(|cause| SearchError::Model { model: name.into(), cause })?;
+        Ok(Self { generic: model.embed(GENERIC)?, ..model })
     }
 
     fn try_load(name: &str) -> Fallible<Self> {
@@ -70,7 +62,9 @@ impl Model {
         let config: Config = serde_json::from_slice(&config_json)
             .map_err(|error| format!("config.json is not a BERT model's: {error}"))?;
         let tokenizer_json = read(TOKENIZER)?;
-        let weights = read(WEIGHTS)?;
+        let file = WEIGHTS.into_iter().find(|file| folder.join(file).exists());
+        let file = file.ok_or_else(no_weights)?;
+        let weights = read(file)?;
 
         // Training changes nearly every weight, so a sample of them tells models apart.
         let mut identity = [RECIPE, &config_json, &tokenizer_json].concat();
@@ -82,37 +76,80 @@ impl Model {
         let max_length = TOKENS.min(config.max_position_embeddings);
         tokenizer.with_padding(None);
         tokenizer.with_truncation(Some(TruncationParams { max_length, ..Default::default() }))?;
-        let weights = VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)?;
-        let bert = BertModel::load(weights, &config)?;
-        Ok(Self { name: name.into(), bert, tokenizer, dimensions: config.hidden_size, fingerprint })
+        let encoder = match file.ends_with(".onnx") {
+            true => Encoder::onnx(weights),
+            false => Encoder::safetensors(weights, &config),
+        };
+        Ok(Self {
+            name: name.into(),
+            encoder: encoder.map_err(|error| format!("{file}: {error}"))?,
+            tokenizer,
+            generic: Vec::new(),
+            fixed_queries: Mutex::default(),
+            fingerprint,
+            weights: folder.join(file),
+        })
+    }
+
+    /// The file that its weights were read from.
+    pub fn weights(&self) -> &Path {
+        &self.weights
+    }
+
+    /// Tells this model's vectors from any other's.
+    pub fn fingerprint(&self) -> &str {
+        &self.fingerprint
+    }
+
+    pub(super) fn dimensions(&self) -> usize {
+        self.generic.len()
     }
 
     pub(super) fn query(&self, text: &str) -> Result<Vec<i8>, SearchError> {
         Ok(quantize(self.embed(start(text))?))
     }
 
+    /// The same for a text of our own, which is embedded once.
+    pub(super) fn fixed_query(&self, text: &'static str) -> Result<Vec<i8>, SearchError> {
+        let mut known = self.fixed_queries.lock();
+        let vector = known.get(text).cloned().map_or_else(|| self.query(text), Ok)?;
+        Ok(known.entry(text).or_insert(vector).clone())
+    }
+
     /// Embeds the two parts apart: in one text, a long description would drown the name.
     pub(super) fn passage(&self, passage: &Passage) -> Result<Vec<i8>, SearchError> {
-        let mut sum = vec![0.0; self.dimensions];
+        let mut sum = vec![0.0; self.dimensions()];
         for (text, weight) in [(&passage.name, NAME_WEIGHT), (&passage.description, 1.0)] {
             if !text.is_empty() {
-                sum.iter_mut().zip(self.embed(text)?).for_each(|(sum, x)| *sum += weight * x);
+                add(&mut sum, &self.embed(text)?, weight);
             }
         }
-        Ok(quantize(sum))
+        Ok(quantize(self.without_generic(sum)))
+    }
+
+    pub(super) fn without_generic(&self, vector: Vec<f32>) -> Vec<f32> {
+        let mut vector = unit(vector);
+        add(&mut vector, &self.generic, -GENERIC_WEIGHT);
+        vector
     }
 
     /// The mean of the tokens' vectors, at length one. Texts go through singly, so that a vector
     /// never depends on its neighbours in a batch.
-    fn embed(&self, text: &str) -> Result<Vec<f32>, SearchError> {
+    pub fn embed(&self, text: &str) -> Result<Vec<f32>, SearchError> {
         let run = || -> Fallible<Vec<f32>> {
-            let tokens = self.tokenizer.encode(text, true)?;
-            let ids = Tensor::new(tokens.get_ids(), &Device::Cpu)?.unsqueeze(0)?;
-            let states = self.bert.forward(&ids, &ids.zeros_like()?, None)?;
-            Ok(states.squeeze(0)?.mean(0)?.to_vec1()?)
+            let tokens = self.tokenizer.encode_fast(text, true)?;
+            let states = self.encoder.run(tokens.get_ids())?;
+            let dimensions = states.len().checked_div(tokens.len()).filter(|it| *it > 0);
+            let mut sum = vec![0.0; dimensions.ok_or("it gives no vector for a token")?];
+            states.chunks_exact(sum.len()).for_each(|state| add(&mut sum, state, 1.0));
+            Ok(sum)
         };
         run().map(unit).map_err(|cause| SearchError::Model { model: self.name.clone(), cause })
     }
+}
+
+pub(super) fn no_weights() -> String {
+    format!("it has none of {}", WEIGHTS.join(", "))
 }
 
 /// Where the model's files are: the folder that it names, or its download from Hugging Face.
@@ -127,7 +164,11 @@ fn folder(model: &str) -> Fallible<PathBuf> {
     if !model.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)) {
         return Err("the model is neither a folder nor a Hugging Face name (owner/model)".into());
     }
-    Hub::from_env().folder(model)
+    Hub::new(|name| std::env::var(name).ok())?.folder(model)
+}
+
+fn add(sum: &mut [f32], vector: &[f32], weight: f32) {
+    sum.iter_mut().zip(vector).for_each(|(sum, x)| *sum += weight * x);
 }
 
 fn unit(mut vector: Vec<f32>) -> Vec<f32> {
@@ -141,7 +182,7 @@ pub(super) fn scale(dimensions: usize) -> f32 {
     f32::from(i8::MAX) * (dimensions as f32).sqrt() / 5.0
 }
 
-fn quantize(vector: Vec<f32>) -> Vec<i8> {
+pub(super) fn quantize(vector: Vec<f32>) -> Vec<i8> {
     let scale = scale(vector.len());
     unit(vector).into_iter().map(|x| (x * scale).round() as i8).collect()
 }

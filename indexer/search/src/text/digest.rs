@@ -1,78 +1,81 @@
-//! What every query would otherwise work out from a segment, which never changes.
+//! What every query would otherwise work out from a segment, which only ever loses documents.
 
-use tantivy::{Result, SegmentReader, index::SegmentId, termdict::TermOrdinal};
+use std::{collections::HashMap, sync::Arc};
 
-use super::{Fields, POSITION};
+use parking_lot::Mutex;
+use tantivy::{DocId, Result, SegmentReader, Term, index::SegmentId, schema::IndexRecordOption};
+
+use super::{Fields, POSITION, outlines::Outlines};
+use crate::table::Table;
+
+/// A shorter list of postings is counted faster than it is worth remembering.
+const LONG_LIST: u32 = 1_024;
 
 pub(super) struct Digest {
     pub(super) segment: SegmentId,
     /// Each document's tool.
     pub(super) positions: Vec<u32>,
-    /// Each spelling's outline and its place in the dictionary, in order.
-    outlines: Vec<(Outline, u32)>,
+    /// The documents, in the order of their tools.
+    by_position: Vec<DocId>,
+    pub(super) outlines: Outlines,
+    /// The live documents of long lists, each with how many the segment had lost when it was counted.
+    live_counts: Mutex<HashMap<Term, (u32, u32)>>,
+    /// With the table's `first_sales` when they were listed.
+    sellers: Mutex<(u64, Arc<[DocId]>)>,
 }
 
 impl Digest {
     pub(super) fn of(segment: &SegmentReader, fields: Fields) -> Result<Self> {
         let column = segment.fast_fields().u64(POSITION)?.values;
-        let spellings = segment.inverted_index(fields.spellings)?;
-        let mut outlines = Vec::with_capacity(spellings.terms().num_terms());
-        let mut stream = spellings.terms().stream()?;
-        while stream.advance() {
-            let outline = Outline::of(&String::from_utf8_lossy(stream.key()));
-            outlines.push((outline, stream.term_ord() as u32));
+        let positions = Vec::from_iter(column.iter().map(|position| position as u32));
+        let mut by_position = Vec::from_iter(0..segment.max_doc());
+        by_position.sort_by_key(|doc| positions[*doc as usize]);
+        Ok(Self {
+            segment: segment.segment_id(),
+            positions,
+            by_position,
+            outlines: Outlines::of(segment.inverted_index(fields.spellings)?.terms())?,
+            live_counts: Mutex::default(),
+            sellers: Mutex::default(),
+        })
+    }
+
+    pub(super) fn live_doc(&self, segment: &SegmentReader, position: u32) -> Option<DocId> {
+        let position_of = |doc: &DocId| self.positions[*doc as usize];
+        let first = self.by_position.partition_point(|doc| position_of(doc) < position);
+        let versions = self.by_position[first..].iter().copied();
+        versions
+            .take_while(|doc| position_of(doc) == position)
+            .find(|doc| !segment.is_deleted(*doc))
+    }
+
+    /// In order, at least the documents whose tools' sales raise their scores.
+    pub(super) fn sellers(&self, table: &Table) -> Arc<[DocId]> {
+        let mut known = self.sellers.lock();
+        if known.0 != table.first_sales {
+            let sellers =
+                (0..).zip(&self.positions).filter(|(_, it)| table.sales_factor(**it) > 1.0);
+            *known = (table.first_sales, sellers.map(|(doc, _)| doc).collect());
         }
-        outlines.sort_unstable();
-        let positions = column.iter().map(|position| position as u32).collect();
-        Ok(Self { segment: segment.segment_id(), positions, outlines })
+        known.1.clone()
     }
 
-    /// Every spelling within `edits` of `word`, among a few that are not. With `same_start`, only
-    /// those with its first byte. This scan is far quicker than an automaton's walk of the dictionary.
-    pub(super) fn near(
-        &self,
-        word: &str,
-        edits: u8,
-        same_start: bool,
-    ) -> impl Iterator<Item = TermOrdinal> {
-        let Outline { length, start, letters } = Outline::of(word);
-        let (first, last) = if same_start { (start, start) } else { (0, u8::MAX) };
-        let lengths = length.saturating_sub(edits)..=length.saturating_add(edits);
-        let alike = lengths.flat_map(move |length| self.between((length, first), (length, last)));
-
-        // An edit takes at most one letter away, and brings at most one.
-        let few = move |letters: u32| (0..edits).fold(letters, without_lowest) == 0;
-        let near = move |other: u32| few(letters & !other) && few(other & !letters);
-        alike.filter(move |(other, _)| near(other.letters)).map(|(_, place)| (*place).into())
-    }
-
-    /// The outlines from one length and first byte to another.
-    fn between(&self, first: (u8, u8), last: (u8, u8)) -> &[(Outline, u32)] {
-        let from = self.outlines.partition_point(|(it, _)| (it.length, it.start) < first);
-        let to = self.outlines.partition_point(|(it, _)| (it.length, it.start) <= last);
-        &self.outlines[from..to]
-    }
-}
-
-fn without_lowest(bits: u32, _: u8) -> u32 {
-    bits & bits.wrapping_sub(1)
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Outline {
-    /// In characters.
-    length: u8,
-    start: u8,
-    /// A bit for each character. Only those from a to z are sure to have different ones.
-    letters: u32,
-}
-
-impl Outline {
-    fn of(word: &str) -> Self {
-        Self {
-            letters: word.chars().fold(0, |bits, c| bits | 1 << (u32::from(c) % u32::BITS)),
-            length: word.chars().count().try_into().unwrap_or(u8::MAX),
-            start: word.bytes().next().unwrap_or_default(),
+    /// The number of live documents that have `term`.
+    pub(super) fn live_count(&self, segment: &SegmentReader, term: &Term) -> Result<u32> {
+        let index = segment.inverted_index(term.field())?;
+        let Some(info) = index.get_term_info(term)? else { return Ok(0) };
+        let Some(alive) = segment.alive_bitset() else { return Ok(info.doc_freq) };
+        let lost = segment.num_deleted_docs();
+        if let Some(&(then, count)) = self.live_counts.lock().get(term)
+            && then == lost
+        {
+            return Ok(count);
         }
+        let postings = index.read_postings_from_terminfo(&info, IndexRecordOption::Basic)?;
+        let count = postings.doc_freq_given_deletes(alive);
+        if info.doc_freq >= LONG_LIST {
+            self.live_counts.lock().insert(term.clone(), (lost, count));
+        }
+        Ok(count)
     }
 }

@@ -2,11 +2,12 @@
 
 use std::{collections::HashMap, rc::Rc};
 
+use super::details::stem_hash;
 use crate::words::{Kind, Stems};
 
 /// A stem's number in its lexicon.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Stem(usize);
+pub(super) struct Stem(u32);
 
 struct Entry {
     stem: Stem,
@@ -18,7 +19,8 @@ pub(super) struct Lexicon {
     stemmer: Stems,
     words: HashMap<Box<str>, Entry>,
     numbers: HashMap<Rc<str>, Stem>,
-    stems: Vec<Rc<str>>,
+    /// Each with its hash.
+    stems: Vec<(Rc<str>, u32)>,
     document: usize,
     spellings: String,
 }
@@ -53,7 +55,11 @@ impl Lexicon {
     }
 
     pub(super) fn text(&self, stem: Stem) -> &str {
-        &self.stems[stem.0]
+        &self.stems[stem.0 as usize].0
+    }
+
+    pub(super) fn hash(&self, stem: Stem) -> u32 {
+        self.stems[stem.0 as usize].1
     }
 
     /// Ends the document in hand, and gives its distinct spellings, with spaces between them.
@@ -66,8 +72,8 @@ impl Lexicon {
         if let Some(known) = self.numbers.get(stem) {
             return *known;
         }
-        let (text, number) = (Rc::<str>::from(stem), Stem(self.stems.len()));
-        self.stems.push(text.clone());
+        let (text, number) = (Rc::<str>::from(stem), Stem(self.stems.len() as u32));
+        self.stems.push((text.clone(), stem_hash(stem)));
         self.numbers.insert(text, number);
         number
     }

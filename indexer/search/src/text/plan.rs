@@ -2,19 +2,22 @@
 
 use tantivy::Result;
 
-use super::Snapshot;
+use super::{Snapshot, impact::IMPACT_STEPS};
 use crate::{
     limits,
+    request::Request,
     words::{self, Kind, Stems, Word},
 };
 
+/// Worths and emphases are in tenths. Whole numbers add up to the same score in any order.
+const WHOLE: u32 = 10;
 /// What a completed prefix and a repaired typo are worth, against the word itself.
-const COMPLETION: f32 = 0.5;
-const REPAIR: f32 = 0.4;
-/// The emphasis of a word that only frames the request, or is a piece of another.
-const WEAK: f32 = 0.4;
+const COMPLETION: u32 = 5;
+const REPAIR: u32 = 4;
+/// The emphasis of a word that only frames the request, or is a piece of another or of a path.
+const WEAK: u32 = 4;
 /// The emphasis of a word that the query repeats.
-const REPEATED: f32 = 1.5;
+const REPEATED: u32 = 15;
 
 /// A query this short is keywords, where even a known word may be the start of another.
 const KEYWORD_QUERY: usize = 4;
@@ -24,7 +27,9 @@ const RARE: u32 = 3;
 const EXPANDED_WORDS: usize = 8;
 
 /// Rarities are whole sixteenths, so that each takes one byte of a cursor.
-const RARITY_STEPS: f32 = 16.0;
+const RARITY_STEPS: u32 = 16;
+/// Weights times impacts make *points*, of which one of score has this many.
+pub(super) const POINTS: u32 = WHOLE * WHOLE * RARITY_STEPS * IMPACT_STEPS;
 
 /// What to look for.
 pub(crate) struct Plan {
@@ -35,18 +40,26 @@ pub(crate) struct Plan {
 /// One word of the query. A tool scores for the best of its stems.
 pub(super) struct Clause {
     /// Each with its worth.
-    pub(super) stems: Vec<(String, f32)>,
-    emphasis: f32,
+    stems: Vec<(String, u32)>,
+    emphasis: u32,
     rarity: u8,
 }
 
 impl Clause {
-    pub(super) fn weight(&self) -> f32 {
-        self.emphasis * f32::from(self.rarity) / RARITY_STEPS
+    pub(super) fn weighted_stems(&self) -> impl ExactSizeIterator<Item = (&str, u32)> {
+        self.stems.iter().map(|(stem, worth)| (&**stem, worth * self.weight()))
+    }
+
+    fn weight(&self) -> u32 {
+        self.emphasis * u32::from(self.rarity)
     }
 }
 
 impl Plan {
+    pub(super) fn score(points: u32) -> f32 {
+        points as f32 / POINTS as f32
+    }
+
     /// The part of the weights that shifts as tools come and go.
     pub(crate) fn rarities(&self) -> Vec<u8> {
         self.clauses.iter().map(|clause| clause.rarity).collect()
@@ -59,24 +72,26 @@ impl Plan {
 
     /// A bound on the score that the words alone can give.
     pub(crate) fn total_weight(&self) -> f32 {
-        self.clauses.iter().map(Clause::weight).sum()
+        Self::score(WHOLE * IMPACT_STEPS * self.clauses.iter().map(Clause::weight).sum::<u32>())
     }
 }
 
 /// The distinct words that count, each with its stem and emphasis.
-fn significant(text: &str, stemmer: &mut Stems) -> Vec<(Word, String, f32)> {
-    let mut all = words::split(text);
+fn significant(request: &Request, stemmer: &mut Stems) -> Vec<(Word, String, u32)> {
+    let mut all = words::split(&request.prose);
+    let in_literals = request.literals.iter().flat_map(|literal| words::split(literal));
+    all.extend(in_literals.map(|word| Word { kind: Kind::Piece, ..word }));
     all.retain(|word| word.kind != Kind::Single);
     if all.iter().any(|word| !words::is_stop_word(&word.text)) {
         all.retain(|word| !words::is_stop_word(&word.text));
     }
-    let mut distinct: Vec<(Word, String, f32)> = Vec::new();
+    let mut distinct: Vec<(Word, String, u32)> = Vec::new();
     for word in all {
         let stem = stemmer.of(&word.text);
         let weak = word.kind == Kind::Piece || words::is_request_stem(&stem);
-        let emphasis = if weak { WEAK } else { 1.0 };
+        let emphasis = if weak { WEAK } else { WHOLE };
         match distinct.iter().position(|(_, known, _)| *known == stem) {
-            Some(first) => distinct[first].2 = distinct[first].2.max(emphasis * REPEATED),
+            Some(first) => distinct[first].2 = distinct[first].2.max(emphasis * REPEATED / WHOLE),
             None if distinct.len() < limits::QUERY_WORDS => distinct.push((word, stem, emphasis)),
             None => break,
         }
@@ -85,15 +100,15 @@ fn significant(text: &str, stemmer: &mut Stems) -> Vec<(Word, String, f32)> {
 }
 
 impl Snapshot {
-    pub(crate) fn plan(&self, text: &str) -> Result<Plan> {
+    pub(crate) fn plan(&self, request: &Request) -> Result<Plan> {
         let mut stemmer = Stems::new();
-        let words = significant(text, &mut stemmer);
+        let words = significant(request, &mut stemmer);
         let keywords = words.len() <= KEYWORD_QUERY;
         let mut expansions = 0;
         let mut clauses = Vec::new();
         for (word, stem, emphasis) in words {
-            let own = self.tools_with(self.fields.stems, &stem)?;
-            let mut stems = vec![(stem, 1.0)];
+            let own = self.tools_with_stem(&stem)?;
+            let mut stems = vec![(stem, WHOLE)];
             let mut commonest = own;
             if word.kind == Kind::Whole && (keywords || own <= RARE) && expansions < EXPANDED_WORDS
             {
@@ -120,12 +135,12 @@ impl Snapshot {
             }
             clauses.push(Clause { stems, emphasis, rarity: self.rarity(commonest) });
         }
-        Ok(Plan { name_key: words::name_key(text), clauses })
+        Ok(Plan { name_key: words::name_key(request.text), clauses })
     }
 
     /// BM25's inverse document frequency.
     fn rarity(&self, tools: u32) -> u8 {
         let idf = ((self.searcher.num_docs() as f32 + 1.0) / (tools as f32 + 0.5)).ln();
-        ((idf * RARITY_STEPS).round() as u8).max(1)
+        ((idf * RARITY_STEPS as f32).round() as u8).max(1)
     }
 }

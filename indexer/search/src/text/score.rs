@@ -1,131 +1,144 @@
-//! Scores tools, and the functions of those on a page.
+//! Scores tools, and passes over those that cannot reach the page: MaxScore, a window at a time.
+//!
+//! Lists are read whole until the rest could not lift a document to the collector's threshold. The
+//! rest are then only looked into, for the documents that still stand a chance.
 
-use tantivy::{
-    DocId, DocSet, InvertedIndexReader, Result, TERMINATED, Term,
-    postings::Postings,
-    schema::{Field, IndexRecordOption},
+use tantivy::Result;
+
+use super::{
+    Plan, Snapshot,
+    lists::{self, List, Sums},
+    plan::POINTS,
 };
+use crate::{order::Collector, table::Table};
 
-use super::{Plan, Snapshot, document::IMPACT_STEPS};
-use crate::table::{Table, slot};
-
-/// Puts a tool whose name is the query above every other, with or without a model.
-const EXACT_NAME: f32 = 30.0;
+/// Documents in a window. The first are small, so that there soon is a threshold.
+const SMALLEST_WINDOW: u32 = 64;
+const LARGEST_WINDOW: u32 = 8_192;
+/// Lists are read whole until the rest give less than this share of the threshold. Stopping as
+/// soon as possible would leave most documents to be looked up, which costs more.
+const UNREAD_SHARE: f32 = 0.5;
+/// Keeps a threshold below any score that would be rounded up to it.
+const ROUNDING: f32 = 0.9999;
 
 impl Snapshot {
-    /// The score of every position of `table`: zero where nothing matches.
-    ///
-    /// Each tool's sum is made in the order of the clauses, so it is the same in any segment.
-    pub(crate) fn scores(&self, plan: &Plan, table: &Table) -> Result<Vec<f32>> {
-        let fields = self.fields;
-        let mut scores = vec![0.0; table.end() as usize];
-        let mut best = Vec::new();
+    /// Gives `collector` every tool that matches, but for some that it would turn down.
+    pub(crate) fn collect(
+        &self,
+        plan: &Plan,
+        table: &Table,
+        collector: &mut impl Collector,
+    ) -> Result<()> {
+        let (mut sums, mut seen) = (Sums::default(), 0);
+        let (mut slots, mut candidates) = (Vec::new(), Vec::new());
         for (segment, digest) in self.segments() {
-            let index = segment.inverted_index(fields.stems)?;
-            let mut sums = vec![0.0; segment.max_doc() as usize];
-            for clause in &plan.clauses {
-                let step = clause.weight() / IMPACT_STEPS as f32;
-                if let [(stem, worth)] = &clause.stems[..] {
-                    let add = |doc, impact| sums[doc] += step * (worth * impact);
-                    for_each_posting(&index, fields.stems, stem, add)?;
-                    continue;
+            let mut lists = lists::open(segment, self.fields, plan)?;
+            let (sellers, mut start) = (digest.sellers(table), 0);
+            while start < segment.max_doc() {
+                let wanted = collector.threshold() * ROUNDING * POINTS as f32;
+                let least = ((wanted / table.highest_sales_factor()) as u32).max(1);
+                if bound(&lists) < least {
+                    break;
                 }
-                best.clear();
-                best.resize(sums.len(), 0.0_f32);
-                for (stem, worth) in &clause.stems {
-                    let raise = |doc: usize, impact: f32| best[doc] = best[doc].max(worth * impact);
-                    for_each_posting(&index, fields.stems, stem, raise)?;
-                }
-                sums.iter_mut().zip(&best).for_each(|(sum, best)| *sum += step * best);
-            }
-            for (sum, position) in sums.iter_mut().zip(&digest.positions) {
-                *sum *= table.sales_factor(*position);
-            }
-            let name = Term::from_field_text(fields.name, &plan.name_key);
-            let names = segment.inverted_index(fields.name)?;
-            docs_with(&names, &name)?.for_each(|doc| sums[doc as usize] += EXACT_NAME);
+                let size =
+                    seen.clamp(SMALLEST_WINDOW, LARGEST_WINDOW).min(segment.max_doc() - start);
+                let positions = &digest.positions[start as usize..][..size as usize];
+                sums.reset(size as usize, plan);
 
-            for (doc, (sum, position)) in sums.iter().zip(&digest.positions).enumerate() {
-                if !segment.is_deleted(doc as DocId) {
-                    *slot(&mut scores, *position) = *sum;
+                let unread = (least as f32 * UNREAD_SHARE) as u32;
+                let whole = lists.partition_point(|list| list.bound > unread);
+                let (whole, mut rest) = lists.split_at_mut(whole);
+                whole.iter_mut().for_each(|list| sums.add_window(list, start));
+
+                // Only the few tools that have sales can do with fewer points than are `wanted`.
+                let enough = (wanted as u32).max(1) - bound(rest);
+                let sellers = &sellers[sellers.partition_point(|doc| *doc < start)..];
+                let sellers = sellers.iter().map(|doc| doc - start).take_while(|slot| *slot < size);
+                let hopeful = least - bound(rest)..enough;
+                slots.clear();
+                slots.extend(sellers.filter(|slot| hopeful.contains(&sums.points[*slot as usize])));
+                add_slots_from(&sums.points, enough, &mut slots);
+                keep(&mut slots, |slot| collector.may_admit(positions[*slot as usize]));
+                slots.sort();
+
+                let needs = |slot| (wanted / table.sales_factor(positions[slot as usize])) as u32;
+                candidates.clear();
+                candidates.extend(slots.iter().map(|slot| (*slot, needs(*slot))));
+                loop {
+                    let more = bound(rest);
+                    keep(&mut candidates, |(slot, least)| {
+                        sums.points[*slot as usize] + more >= *least
+                    });
+                    let Some(list) = rest.split_off_first_mut().filter(|_| !candidates.is_empty())
+                    else {
+                        break;
+                    };
+                    sums.add_each(list, candidates.iter().map(|(slot, _)| (start + slot, *slot)));
                 }
+                for &(slot, _) in candidates.iter().filter(|it| !segment.is_deleted(start + it.0)) {
+                    let position = positions[slot as usize];
+                    collector.collect(position, score(sums.points[slot as usize], position, table));
+                }
+                (start, seen) = (start + size, seen + size);
             }
         }
-        Ok(scores)
+        Ok(())
     }
 
-    /// For each of `positions`, the scores of its functions, up to the last that matches.
-    pub(crate) fn function_scores(&self, plan: &Plan, positions: &[u32]) -> Result<Vec<Vec<f32>>> {
-        let Self { fields, searcher, .. } = self;
-        let mut scores = vec![Vec::new(); positions.len()];
-        let mut places = Vec::new();
-        for segment in searcher.segment_readers() {
-            let index = segment.inverted_index(fields.position)?;
-            let mut docs: Vec<(DocId, usize)> = Vec::new();
-            for (hit, position) in positions.iter().enumerate() {
-                let term = Term::from_field_u64(fields.position, (*position).into());
-                let live = docs_with(&index, &term)?.find(|doc| !segment.is_deleted(*doc));
-                docs.extend(live.map(|doc| (doc, hit)));
-            }
-            if docs.is_empty() {
-                continue;
-            }
-            docs.sort_unstable();
-
-            let index = segment.inverted_index(fields.functions)?;
-            for clause in &plan.clauses {
-                let mut best = vec![Vec::<f32>::new(); docs.len()];
-                for (stem, worth) in &clause.stems {
-                    let term = Term::from_field_text(fields.functions, stem);
-                    let record = IndexRecordOption::WithFreqsAndPositions;
-                    let Some(mut postings) = index.read_postings(&term, record)? else { continue };
-                    for ((doc, _), best) in docs.iter().zip(&mut best) {
-                        if postings.doc() <= *doc && postings.seek(*doc) == *doc {
-                            postings.positions(&mut places);
-                            for place in &places {
-                                let best = slot(best, place / IMPACT_STEPS);
-                                *best = best.max(worth * (place % IMPACT_STEPS) as f32);
-                            }
-                        }
-                    }
-                }
-                let step = clause.weight() / IMPACT_STEPS as f32;
-                for ((_, hit), best) in docs.iter().zip(best) {
-                    for (function, best) in (0..).zip(best) {
-                        *slot(&mut scores[*hit], function) += step * best;
-                    }
+    /// The scores of the tools at `positions`, in the same order.
+    pub(crate) fn scores(&self, plan: &Plan, table: &Table, positions: &[u32]) -> Result<Vec<f32>> {
+        let mut sums = Sums::default();
+        sums.reset(positions.len(), plan);
+        for (segment, digest) in self.segments() {
+            let doc =
+                |(slot, position): (u32, &u32)| Some((digest.live_doc(segment, *position)?, slot));
+            let mut docs = Vec::from_iter((0..).zip(positions).filter_map(doc));
+            if !docs.is_empty() {
+                docs.sort_unstable();
+                for mut list in lists::open(segment, self.fields, plan)? {
+                    sums.add_each(&mut list, docs.iter().copied());
                 }
             }
         }
-        Ok(scores)
+        Ok(sums.points.iter().zip(positions).map(|(sum, at)| score(*sum, *at, table)).collect())
     }
 }
 
-/// The documents that have `term`, deleted ones too.
-fn docs_with(index: &InvertedIndexReader, term: &Term) -> Result<impl Iterator<Item = DocId>> {
-    let mut postings = index.read_postings(term, IndexRecordOption::Basic)?;
-    let first = postings.as_ref().map(DocSet::doc);
-    let docs = std::iter::successors(first, move |doc| {
-        postings.as_mut().filter(|_| *doc != TERMINATED).map(DocSet::advance)
-    });
-    Ok(docs.take_while(|doc| *doc != TERMINATED))
+fn score(points: u32, position: u32, table: &Table) -> f32 {
+    Plan::score(points) * table.sales_factor(position)
 }
 
-/// Visits each document that has `term`, deleted ones too, with the term's frequency.
-fn for_each_posting(
-    index: &InvertedIndexReader,
-    field: Field,
-    term: &str,
-    mut visit: impl FnMut(usize, f32),
-) -> Result<()> {
-    let term = Term::from_field_text(field, term);
-    if let Some(mut blocks) = index.read_block_postings(&term, IndexRecordOption::WithFreqs)? {
-        while !blocks.docs().is_empty() {
-            for (doc, frequency) in blocks.docs().iter().zip(blocks.freqs()) {
-                visit(*doc as usize, *frequency as f32);
-            }
-            blocks.advance();
+fn bound(lists: &[List]) -> u32 {
+    lists.first().map_or(0, |list| list.bound)
+}
+
+/// `Vec::retain` with no branch, for a test whose outcome cannot be predicted.
+fn keep<T: Copy>(items: &mut Vec<T>, test: impl Fn(&T) -> bool) {
+    let mut kept = 0;
+    for index in 0..items.len() {
+        items[kept] = items[index];
+        kept += usize::from(test(&items[kept]));
+    }
+    items.truncate(kept);
+}
+
+/// Adds the slots that have at least `least` points. Few have, so they are tested in groups.
+fn add_slots_from(points: &[u32], least: u32, slots: &mut Vec<u32>) {
+    const GROUP: usize = 32;
+    let mut add = |first: usize, mut bits: u32| {
+        while bits != 0 {
+            slots.push(first as u32 + bits.trailing_zeros());
+            bits &= bits - 1;
+        }
+    };
+    let bits = |group: &[u32]| {
+        group.iter().enumerate().fold(0, |bits, (at, it)| bits | u32::from(*it >= least) << at)
+    };
+    let (groups, last) = points.as_chunks::<GROUP>();
+    for (index, group) in groups.iter().enumerate() {
+        if group.iter().fold(false, |any, points| any | (*points >= least)) {
+            add(index * GROUP, bits(group));
         }
     }
-    Ok(())
+    add(groups.len() * GROUP, bits(last));
 }

@@ -3,12 +3,9 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use strsim::osa_distance;
-use tantivy::{
-    Result, Term,
-    schema::{Field, IndexRecordOption},
-};
+use tantivy::{Result, Term};
 
-use super::Snapshot;
+use super::{Snapshot, impact::TIERS};
 use crate::words::Stems;
 
 /// Bounds on the work for one word: spellings read in each segment, then counted exactly, and the
@@ -18,20 +15,23 @@ const SPELLINGS_COUNTED: usize = 24;
 const STEMS_KEPT: usize = 8;
 
 impl Snapshot {
-    /// The number of live tools that have `term`.
-    pub(super) fn tools_with(&self, field: Field, term: &str) -> Result<u32> {
-        let term = Term::from_field_text(field, term);
-        let mut tools = 0;
-        for segment in self.searcher.segment_readers() {
-            let index = segment.inverted_index(field)?;
-            tools += match segment.alive_bitset() {
-                None => index.doc_freq(&term)?,
-                Some(alive) => index
-                    .read_postings(&term, IndexRecordOption::Basic)?
-                    .map_or(0, |postings| postings.doc_freq_given_deletes(alive)),
-            };
+    /// The number of live tools that have `stem`.
+    pub(super) fn tools_with_stem(&self, stem: &str) -> Result<u32> {
+        TIERS.iter().map(|tier| self.tools_with(&tier.term(self.fields.stems, stem))).sum()
+    }
+
+    fn is_in_use(&self, spelling: &[u8]) -> Result<bool> {
+        let term = Term::from_field_text(self.fields.spellings, &String::from_utf8_lossy(spelling));
+        for (segment, digest) in self.segments() {
+            if digest.live_count(segment, &term)? > 0 {
+                return Ok(true);
+            }
         }
-        Ok(tools)
+        Ok(false)
+    }
+
+    fn tools_with(&self, term: &Term) -> Result<u32> {
+        self.segments().map(|(segment, digest)| digest.live_count(segment, term)).sum()
     }
 
     /// Spellings that begin with `word`, which `tools` tools use as it is.
@@ -65,7 +65,7 @@ impl Snapshot {
             self.gather_near(&mut found, word, edits, start)?;
             found.remove(word.as_bytes());
             for spelling in found.keys() {
-                if self.tools_with(self.fields.spellings, &String::from_utf8_lossy(spelling))? > 0 {
+                if self.is_in_use(spelling)? {
                     return Ok(found);
                 }
             }
@@ -78,7 +78,7 @@ impl Snapshot {
         let mut bytes = Vec::new();
         for (segment, digest) in self.segments() {
             let index = segment.inverted_index(self.fields.spellings)?;
-            for ordinal in digest.near(word, edits, !start.is_empty()).take(SPELLINGS_READ) {
+            for ordinal in digest.outlines.near(word, edits).take(SPELLINGS_READ) {
                 index.terms().ord_to_term(ordinal, &mut bytes)?;
                 let spelling = String::from_utf8_lossy(&bytes);
                 if spelling.starts_with(start) && osa_distance(word, &spelling) <= edits.into() {
@@ -100,11 +100,9 @@ impl Snapshot {
         spellings.sort_by_key(|(_, tools)| Reverse(*tools));
         let mut stems = BTreeMap::new();
         for (spelling, _) in spellings.iter().take(SPELLINGS_COUNTED) {
-            let spelling = String::from_utf8_lossy(spelling);
-            let stem = stemmer.of(&spelling);
-            if !stems.contains_key(&stem) && self.tools_with(self.fields.spellings, &spelling)? > 0
-            {
-                let tools = self.tools_with(self.fields.stems, &stem)?;
+            let stem = stemmer.of(&String::from_utf8_lossy(spelling));
+            if !stems.contains_key(&stem) && self.is_in_use(spelling)? {
+                let tools = self.tools_with_stem(&stem)?;
                 stems.insert(stem, tools);
             }
         }

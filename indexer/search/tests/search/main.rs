@@ -6,4 +6,6 @@ mod matching;
 mod paging;
 mod ranking;
 mod semantic;
+mod stopping;
+mod storage;
 mod support;

@@ -183,3 +183,31 @@ fn punctuation_that_is_part_of_a_name_counts() {
         assert_eq!(found(&index, query)[0], first, "{query}");
     }
 }
+
+#[test]
+fn a_path_or_a_url_counts_as_its_kind_and_its_own_words_count_less() {
+    let index = index_of(&[
+        tool("one", "Plans a garden"),
+        tool("two", "Writes Excel spreadsheets"),
+        tool("three", "Fetches a web page"),
+        tool("four", "Lists a directory"),
+    ]);
+    assert_eq!(found(&index, "put it in \"~/garden/Beds.XLSX\"."), [1, 0]);
+    assert_eq!(found(&index, "保存到C:\\garden\\beds.xlsx里"), [1, 0]);
+    assert_eq!(found(&index, "what does (https://garden.example) say"), [2, 0]);
+    assert_eq!(found(&index, "what is in ~/garden?"), [3, 0]);
+    assert_eq!(found(&index, "garden/beds and/or node.js"), [0]);
+}
+
+#[test]
+fn a_function_is_found_by_its_arguments() {
+    let mut quotes = with_functions(tool("one", ""), &[("list", ""), ("latest", "")]);
+    let properties = serde_json::json!({ "tickerSymbol": { "description": "As on the Nasdaq" } });
+    quotes.functions[1].0["inputSchema"]["properties"] = properties;
+    let index = index_of(&[quotes, tool("two", "A ticker of Nasdaq news")]);
+    for text in ["ticker", "nasdaq"] {
+        let hits =
+            Vec::from_iter(hits(&index, text).into_iter().map(|it| (it.position, it.function)));
+        assert_eq!(hits, [(1, None), (0, Some("latest".into()))]);
+    }
+}

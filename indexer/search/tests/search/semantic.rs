@@ -1,11 +1,14 @@
 //! Matching by meaning, with a real model from Hugging Face.
 
-use toolbooth_search::{Index, SearchError};
+use toolbooth_search::{Folder, Index, SearchError};
 
 #[cfg(not(feature = "semantic"))]
 #[test]
 fn a_build_without_the_feature_refuses_a_model() {
-    assert!(matches!(Index::open("unused", Some("a/b")), Err(SearchError::SemanticUnavailable)));
+    assert!(matches!(
+        Index::open(Folder::none(), Some("a/b")),
+        Err(SearchError::SemanticUnavailable)
+    ));
 }
 
 #[cfg(feature = "semantic")]
@@ -19,10 +22,17 @@ mod with_a_model {
 
     use toolbooth_protocol::ToolDefinition;
 
-    use super::{Index, SearchError};
-    use crate::support::{fill, found, hits, index_of, tool, with_functions};
+    use toolbooth_search::{Model, VectorCache};
 
-    const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
+    use super::{Folder, Index, SearchError};
+    use crate::{
+        stopping::assert_same_as_exhaustive,
+        support::{fill, found, hits, index_of, query, tool, with_functions},
+    };
+
+    const MODEL: &str = "Xenova/all-MiniLM-L6-v2";
+    /// The same model, before it was quantised and converted.
+    const SAFETENSORS: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
     fn tools() -> [ToolDefinition; 3] {
         let functions = [("send_email", "Mails a message"), ("add_event", "Books a meeting")];
@@ -34,7 +44,7 @@ mod with_a_model {
     }
 
     fn open(cache: &Path) -> Index {
-        let index = Index::open(cache, Some(MODEL)).unwrap();
+        let index = Index::open(Folder::claim(cache), Some(MODEL)).unwrap();
         fill(&index, &tools());
         index
     }
@@ -47,7 +57,6 @@ mod with_a_model {
         }
     }
 
-    /// One story, so that the model is downloaded once.
     #[test]
     fn meaning_finds_tools_and_vectors_outlast_restarts_and_damage() {
         let needs = ["will it rain tomorrow", "schedule an appointment"];
@@ -64,7 +73,8 @@ mod with_a_model {
         assert_eq!(answers[1][0].function.as_deref(), Some("add_event"));
 
         // A second index on the same folder makes no vector again.
-        let file = fs::read_dir(cache.path()).unwrap().next().unwrap().unwrap().path();
+        let entries = fs::read_dir(cache.path()).unwrap().map(|entry| entry.unwrap().path());
+        let file = entries.into_iter().find(|path| path.is_file()).unwrap();
         let mut kept = fs::read(&file).unwrap();
         let second = open(cache.path());
         wait_for_vectors(&second);
@@ -89,9 +99,89 @@ mod with_a_model {
     }
 
     #[test]
+    fn a_saved_index_has_its_vectors_at_once_and_serves_no_other_model() {
+        let cache = tempfile::tempdir().unwrap();
+        let reopen = |model| Index::open(Folder::claim(cache.path()), model).unwrap();
+        let need = "schedule an appointment";
+        open(cache.path()).save(b"waiting".into()).unwrap();
+
+        let index = reopen(Some(MODEL));
+        wait_for_vectors(&index);
+        let expected = hits(&index, need);
+        assert_eq!(expected[0].position, 2);
+        index.save(b"whole".into()).unwrap();
+        drop(index);
+
+        let index = reopen(Some(MODEL));
+        assert_eq!((index.pending_vectors(), hits(&index, need)), (Some(0), expected));
+        drop(index);
+        assert_eq!(reopen(None).stamp(), None);
+    }
+
+    #[test]
+    fn both_kinds_of_weights_give_the_same_meaning() {
+        let [onnx, safetensors] = [MODEL, SAFETENSORS]
+            .map(|name| Model::load(name).unwrap().embed("Will it rain tomorrow?").unwrap());
+        let cosine: f32 = onnx.iter().zip(&safetensors).map(|(a, b)| a * b).sum();
+        assert!(cosine > 0.98, "{cosine}");
+    }
+
+    #[test]
+    fn a_path_brings_in_the_tool_that_would_write_it() {
+        let cache = tempfile::tempdir().unwrap();
+        let index = Index::open(Folder::claim(cache.path()), Some(MODEL)).unwrap();
+        let [sky, ticker, _] = tools();
+        fill(&index, &[sky, ticker, tool("workbooks", "Edits cells, rows and formulas in sheets")]);
+        wait_for_vectors(&index);
+        assert_eq!(found(&index, "Will it rain or snow in Oslo next week? Note it"), [0]);
+        assert_eq!(
+            found(&index, "Will it rain or snow in Oslo next week? Note it in ~/a.xlsx"),
+            [0, 2]
+        );
+    }
+
+    /// More tools than are compared one by one. Their vectors are mixtures of a few real ones.
+    #[test]
+    fn the_graph_finds_what_comparing_every_vector_does() {
+        const TOOLS: usize = 10_000;
+        let topics = ["weather", "stocks", "recipes", "flights", "music", "football"];
+        let (cache, model) = (tempfile::tempdir().unwrap(), Model::load(MODEL).unwrap());
+        let embedded = topics.map(|topic| model.embed(topic).unwrap());
+        let mut vectors = VectorCache::open(cache.path(), &model).unwrap();
+        let tools = Vec::from_iter((0..TOOLS).map(|n| {
+            let mut tool = tool(&n.to_string(), if n % 50 == 0 { topics[n / 50 % 6] } else { "" });
+            tool.category = if n % 10 == 0 { "few" } else { "most" }.into();
+            let shares =
+                toolbooth_protocol::Hash::keccak(&tool.name).0.map(|it| f32::from(it).powi(3));
+            let mixed =
+                |at: usize| embedded.iter().zip(shares).map(|(v, share)| v[at] * share).sum();
+            vectors.supply(&tool, (0..embedded[0].len()).map(mixed).collect(), &model).unwrap();
+            tool
+        }));
+        let index = Index::open(Folder::claim(cache.path()), Some(MODEL)).unwrap();
+        fill(&index, &tools);
+        wait_for_vectors(&index);
+        index
+            .set_text(found(&index, "cooking").into_iter().map(|it| (it, None::<ToolDefinition>)))
+            .unwrap();
+        wait_for_vectors(&index);
+        index.save(vec![]).unwrap();
+        drop(index);
+
+        let index = Index::open(Folder::claim(cache.path()), Some(MODEL)).unwrap();
+        for (text, category) in
+            [("cooking", None), ("music", Some("most")), ("stocks", Some("few"))]
+        {
+            let mut query = query(text);
+            (query.limit, query.filter.category) = (5, category.map(Into::into));
+            assert_eq!(assert_same_as_exhaustive(&index, query), 15);
+        }
+    }
+
+    #[test]
     fn an_unusable_model_is_refused_with_the_cause() {
         let folder = tempfile::tempdir().unwrap();
-        let refusal = |model: &Path| match Index::open(folder.path(), model.to_str()) {
+        let refusal = |model: &Path| match Index::open(Folder::none(), model.to_str()) {
             Err(error @ SearchError::Model { .. }) => error.to_string(),
             _ => panic!("{model:?} was not refused"),
         };

@@ -1,8 +1,8 @@
 //! Small registries to search.
 
 use serde_json::json;
-use toolbooth_protocol::{Address, Amount, Function, Status, ToolDefinition, ToolType};
-use toolbooth_search::{Attributes, Clock, Hit, Index, Query};
+use toolbooth_protocol::{Address, Amount, Function, Hash, Status, ToolDefinition, ToolType};
+use toolbooth_search::{Attributes, Clock, Folder, Hit, Index, Query};
 
 pub(crate) const CLOCK: Clock = Clock { now: 10_000, liveness_ttl: 1_000 };
 
@@ -32,7 +32,7 @@ pub(crate) fn fill(index: &Index, tools: &[ToolDefinition]) {
 }
 
 pub(crate) fn index_of(tools: &[ToolDefinition]) -> Index {
-    let index = Index::open("unused", None).unwrap();
+    let index = Index::open(Folder::none(), None).unwrap();
     fill(&index, tools);
     index
 }
@@ -53,4 +53,25 @@ pub(crate) fn positions(index: &Index, query: &Query) -> Vec<u32> {
 
 pub(crate) fn found(index: &Index, text: &str) -> Vec<u32> {
     positions(index, &query(text))
+}
+
+/// The same words for the same `seed`, of which a few are common and most are rare.
+pub(crate) fn prose(seed: u32, words: u32) -> String {
+    const STARTS: [&str; 8] = ["wea", "sto", "pri", "ima", "tra", "doc", "sea", "mus"];
+    const ENDS: [&str; 8] = ["ther", "ckel", "cing", "gery", "vels", "ument", "rchy", "ical"];
+    let word = |place: u32| {
+        let [a, b, ..] = Hash::keccak(format!("{seed} {place}")).0.map(usize::from);
+        let rank = (a * b * b) >> 18;
+        format!("{}{}", STARTS[rank % 8], ENDS[rank / 8])
+    };
+    Vec::from_iter((0..words).map(word)).join(" ")
+}
+
+/// A tool with such words in its name, its description and its functions.
+pub(crate) fn generated(seed: u32) -> ToolDefinition {
+    let [name, about, first, second] =
+        [1, seed % 12, 2, 6].map(|words| prose(seed * 16 + words, words));
+    let mut tool = with_functions(tool(&name, &about), &[(&first, &second), ("other", &first)]);
+    tool.category = format!("kind{}", seed % 7);
+    tool
 }

@@ -44,6 +44,9 @@ impl Feeder {
             let listings = StoredListing::load(&mut connection, &rewritten).await?;
             drop(connection);
 
+            if tools.is_empty() {
+                return Ok(());
+            }
             let full = tools.len() == TOOLS_PER_READ as usize;
             after = tools.last().map_or(after, |tool| (tool.changed, tool.position));
             let index = self.index.clone();
