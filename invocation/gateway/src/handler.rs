@@ -6,6 +6,7 @@ mod call;
 mod keyed_mutex;
 mod record;
 mod reserve;
+mod signatures;
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -30,6 +31,7 @@ use self::{
     keyed_mutex::{KeyGuard, KeyedMutex},
     record::{PaymentUse, record},
     reserve::Reserver,
+    signatures::Verifier,
 };
 use crate::{error::Error, health::check_storage, ledger::PaymentId, state::GatewayState};
 
@@ -93,7 +95,8 @@ impl From<Error> for Problem {
 
 impl CallHandler {
     pub(crate) fn new(state: Arc<GatewayState>) -> Self {
-        let reserver = Reserver { state: state.clone(), lookups: Semaphore::new(LOOKUPS) };
+        let (lookups, signatures) = (Semaphore::new(LOOKUPS), Verifier::default());
+        let reserver = Reserver { state: state.clone(), lookups, signatures };
         let slots = Semaphore::new(state.config.concurrency.get() as usize);
         let (payments, waiting) = (KeyedMutex::default(), Semaphore::new(WAITING));
         Self { state, reserver, payments, slots, waiting }

@@ -9,6 +9,7 @@ mod commit;
 mod database;
 mod history;
 mod lock;
+mod memos;
 mod payment;
 #[cfg(test)]
 mod tests;
@@ -38,6 +39,7 @@ pub(crate) use self::{
 use self::{
     cheques::Cheques,
     commit::{Accounts, Charge, Sale, Source},
+    memos::SpentMemos,
 };
 use crate::{
     config::ANSWER_LIFE_SECS,
@@ -55,6 +57,7 @@ pub(crate) struct Ledger {
     /// Held from copying an account's charges to writing them, so that no older copy lands last.
     writer: AsyncMutex<Database>,
     queue: mpsc::Sender<Charge>,
+    spent: SpentMemos,
     channels: Mutex<Channels>,
     cheques: Mutex<Cheques>,
     answer_bytes: AtomicU64,
@@ -101,11 +104,14 @@ impl Ledger {
             reader: Database::open(path).await?.into(),
             writer: writer.into(),
             queue,
+            spent: SpentMemos::new(),
             channels: channels.into(),
             cheques: cheques.into(),
             writable: true.into(),
         });
-        Ok((ledger.clone(), ledger.keep_committing(waiting)))
+        Ok((ledger.clone(), async move {
+            tokio::join!(ledger.keep_committing(waiting), ledger.read_spent_memos());
+        }))
     }
 
     /// Counts the direct payments for `tool` after the event `since`, unless it does already.
@@ -130,7 +136,22 @@ impl Ledger {
 
     /// What a payment has bought, if anything.
     pub(crate) async fn recall(&self, payment: PaymentId) -> Result<Option<Spent>> {
-        self.reader.lock().await.spent(payment).await
+        match self.spent.may_have(&payment.memo.0) {
+            true => self.reader.lock().await.spent(payment).await,
+            false => Ok(None),
+        }
+    }
+
+    /// Until this has ended well, every payment is looked up in the file.
+    async fn read_spent_memos(&self) {
+        let mut after = 0;
+        loop {
+            let memos = self.reader.lock().await.memos_after(after).await;
+            let Ok(memos) = memos.inspect_err(|error| tracing::warn!("{error}")) else { return };
+            let Some((last, _)) = memos.last() else { return self.spent.complete() };
+            after = *last;
+            memos.iter().for_each(|(_, memo)| self.spent.add(memo));
+        }
     }
 
     /// Reserves a direct payment. The caller has its lock, and has found it unspent.
@@ -267,9 +288,14 @@ impl Ledger {
     }
 
     /// Writes all waiting charges in one transaction, so that parallel calls share a disk sync.
-    async fn keep_committing(self: Arc<Self>, mut waiting: mpsc::Receiver<Charge>) {
+    async fn keep_committing(&self, mut waiting: mpsc::Receiver<Charge>) {
         let mut group = Vec::new();
         while waiting.recv_many(&mut group, GROUP).await > 0 {
+            // Calls that are about to end join in, which costs an idle gateway nothing.
+            tokio::task::yield_now().await;
+            group.extend(std::iter::from_fn(|| waiting.try_recv().ok()).take(GROUP - group.len()));
+            // Before the write, since one that fails can still reach the disk.
+            group.iter().for_each(|charge| self.spent.add(&charge.payment.memo.0));
             let mut writer = self.writer.lock().await;
             let committed = writer.commit(&self.with_charges(&group), &group).await;
             let charged = committed.inspect_err(|error| self.note_failure(error)).is_ok();

@@ -13,6 +13,7 @@ use toolbooth_transport::{
     x402::{Proof, Settlement},
 };
 
+use super::signatures::Verifier;
 use crate::{
     config::PAYMENT_LIFE_SECS,
     error::Error,
@@ -26,6 +27,7 @@ type Reserved<'a> = Result<(Reservation<'a>, Settlement), Problem>;
 pub(super) struct Reserver {
     pub(super) state: Arc<GatewayState>,
     pub(super) lookups: Semaphore,
+    pub(super) signatures: Verifier,
 }
 
 impl Reserver {
@@ -156,7 +158,9 @@ impl Reserver {
             return Err(invalid("that cheque is for another tool"));
         }
         let not_open = || unknown(format!("open chequebook {id}"));
-        if !registry.verify_cheque(view.get(id).ok_or_else(not_open)?.session_key, signed) {
+        let key = view.get(id).ok_or_else(not_open)?.session_key;
+        let message = signed.cheque.message(registry.config().genesis, registry.address());
+        if !self.signatures.verify(key, message, signed.signature).await {
             return Err(invalid(
                 "the chequebook's session key did not sign this cheque, with this secret, for this chain and contract",
             ));
@@ -195,7 +199,8 @@ impl Reserver {
         if channel.tool != tool.id {
             return Err(invalid("that channel is for another tool"));
         }
-        if !registry.verify_voucher(channel.session_key, signed) {
+        let message = voucher.message(registry.config().genesis, registry.address());
+        if !self.signatures.verify(channel.session_key, message, signed.signature).await {
             return Err(invalid(
                 "the channel's session key did not sign this voucher, with this secret, for this chain and contract",
             ));

@@ -24,8 +24,8 @@ const MIGRATIONS: [&str; 3] = [
     include_str!("../../migrations/0002_statement.sql"),
     include_str!("../../migrations/0003_cheques.sql"),
 ];
-/// Rows that one step of forgetting changes, so that calls never wait long for it.
-const FORGET_ROWS: u32 = 1000;
+/// Rows in one step of a long job, so that calls never wait long for it.
+const STEP_ROWS: u32 = 1000;
 /// A disk with less room than this counts as full.
 const ROOM_BYTES: usize = 4 << 20;
 
@@ -128,6 +128,12 @@ impl Database {
         Ok(found.map(|(request, answer)| Spent { request, answer }))
     }
 
+    /// Some of the calls after the row `id`, each as its id and its memo.
+    pub(super) async fn memos_after(&mut self, id: i64) -> Result<Vec<(i64, Vec<u8>)>> {
+        let select = sqlx::query_as("SELECT id, memo FROM calls WHERE id > ? ORDER BY id LIMIT ?");
+        select.bind(id).bind(STEP_ROWS).fetch_all(&mut self.0).await.map_err(Error::ledger)
+    }
+
     pub(super) async fn save_channel(&mut self, charges: &ChannelCharges, closed: bool) -> Result {
         let insert = sqlx::query("INSERT OR REPLACE INTO channels VALUES (?, ?, ?)");
         let insert = insert.bind(integer(charges.id.0)?).bind(closed).bind(to_json(charges)?);
@@ -146,7 +152,7 @@ impl Database {
     pub(super) async fn forget_answers(&mut self, before: u64) -> Result<u64> {
         let oldest = format!(
             "id IN (SELECT id FROM calls WHERE answer IS NOT NULL AND charged_at < {before} \
-             ORDER BY charged_at, id LIMIT {FORGET_ROWS})"
+             ORDER BY charged_at, id LIMIT {STEP_ROWS})"
         );
         let sum =
             format!("SELECT coalesce(sum(octet_length(answer)), 0) FROM calls WHERE {oldest}");
@@ -166,7 +172,7 @@ impl Database {
               SELECT chequebook + ? FROM cheques GROUP BY chequebook HAVING min(closed)) AS ended \
              CROSS JOIN calls ON source = ended.id WHERE answer IS NULL LIMIT ?)",
         );
-        let deleted = delete.bind(CHEQUE_SOURCES).bind(FORGET_ROWS).execute(&mut self.0).await;
+        let deleted = delete.bind(CHEQUE_SOURCES).bind(STEP_ROWS).execute(&mut self.0).await;
         Ok(deleted.map_err(Error::ledger)?.rows_affected() > 0)
     }
 

@@ -128,3 +128,28 @@ async fn a_charge_that_the_disk_has_no_room_for_changes_nothing() {
     assert!(ledger.is_writable() && charge().await.is_ok());
     assert_eq!(ledger.channels()[0].unclaimed(), Amount(1));
 }
+
+#[tokio::test]
+async fn a_spent_payment_is_known_before_and_after_a_restarted_ledger_has_read_its_memos() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let path = folder.path().join("ledger.db");
+    let payment = |sequence: u64| PaymentId {
+        kind: PaymentKind::Direct { sequence },
+        memo: Hash::keccak(sequence.to_le_bytes()),
+    };
+    let (ledger, committing) = Ledger::open(&path).await.unwrap();
+    tokio::spawn(committing);
+    let charge = |sequence| {
+        let call = ledger.reserve_direct(ToolId([3; 16]), Amount(1));
+        call.charge(payment(sequence), REQUEST, "1".into())
+    };
+    futures::future::try_join_all((1..=2_100).map(charge)).await.unwrap();
+
+    let (restarted, _) = Ledger::open(&path).await.unwrap();
+    assert!(restarted.recall(payment(2_100)).await.unwrap().is_some());
+    restarted.read_spent_memos().await;
+    for sequence in 1..=2_100 {
+        assert!(restarted.recall(payment(sequence)).await.unwrap().is_some());
+    }
+    assert!(!restarted.spent.may_have(&payment(2_101).memo.0));
+}
