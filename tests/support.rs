@@ -2,6 +2,8 @@
 
 mod canned_indexer;
 mod cli;
+#[path = "../benches/delay.rs"]
+pub(crate) mod delay;
 mod gateway;
 mod mcp_client;
 mod nginx;

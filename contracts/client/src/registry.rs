@@ -1,5 +1,6 @@
 //! A deployment of the Toolbooth contract.
 
+mod block_log;
 mod channel;
 mod chequebook;
 mod cost;

@@ -4,6 +4,7 @@ mod records;
 
 use std::collections::{HashMap, HashSet};
 
+use alloy_primitives::Bytes;
 use parity_scale_codec::{Compact, Decode};
 use scale_info::TypeDef;
 use sp_crypto_hashing::twox_128;
@@ -192,6 +193,13 @@ impl Runtime {
         }
     }
 
+    /// The events of `block`, from what [`Chain::encoded_events`] gave.
+    pub(crate) fn events_of(&self, block: BlockRef, bytes: Option<Bytes>) -> Result<BlockEvents> {
+        self.events(bytes.as_ref().map_or(&[0], |bytes| bytes)).map_err(|error| {
+            Error::UndecodableEvent { block: block.number, reason: error.to_string() }
+        })
+    }
+
     /// Decodes every event of a block. One that fails hides all after it, so it fails them all.
     fn events(&self, bytes: &[u8]) -> records::Result<BlockEvents> {
         let (mut block, mut created) = (BlockEvents::default(), HashSet::new());
@@ -227,10 +235,11 @@ impl Runtime {
 impl Chain {
     /// The events of `block`, which `runtime` wrote.
     pub(crate) async fn events(&self, block: BlockRef, runtime: &Runtime) -> Result<BlockEvents> {
-        let bytes = self.node().storage(storage_key("System", "Events", &[]), block.hash).await?;
-        runtime.events(bytes.as_ref().map_or(&[0], |bytes| bytes)).map_err(|error| {
-            Error::UndecodableEvent { block: block.number, reason: error.to_string() }
-        })
+        runtime.events_of(block, self.encoded_events(block).await?)
+    }
+
+    pub(crate) async fn encoded_events(&self, block: BlockRef) -> Result<Option<Bytes>> {
+        self.node().storage(storage_key("System", "Events", &[]), block.hash).await
     }
 }
 

@@ -58,15 +58,9 @@ impl Registry {
         if !(self.deployed_at..=self.chain.finalized().await?.number).contains(&block) {
             return Ok(None);
         }
-        let block = self.chain.block(block).await?;
-        let found =
-            self.block_log(block, None).await?.into_iter().find(|(_, entry)| {
-                entry.sequence == sequence && matches!(entry.event, Event::Paid(_))
-            });
-        let Some((index, entry)) = found else { return Ok(None) };
-        let transactions = self.chain.node().transactions(block).await?;
-        let transaction = index.and_then(|index| transactions.get(index as usize).copied());
-        Ok(Some(LoggedEvent::new(block.number, transaction, entry)))
+        let mut log = self.block_log(block).await?;
+        log.entries.retain(|(_, it)| it.sequence == sequence && matches!(it.event, Event::Paid(_)));
+        Ok(self.locate(log).await?.pop())
     }
 
     /// Sends all of the signer's credit to `to`.

@@ -170,7 +170,7 @@ impl Registry {
         for same_block in manifest.parts.chunk_by(|a, b| a.block == b.block) {
             let number = same_block[0].block;
             let log = match (self.deployed_at..=head).contains(&number) {
-                true => self.block_log(self.chain.block(number).await?, None).await?,
+                true => self.block_log(number).await?.entries,
                 false => Vec::new(),
             };
             for part in same_block {
