@@ -43,23 +43,30 @@ impl Corpus {
     pub(crate) fn tool(&self, number: usize) -> ToolDefinition {
         let dice = Hash::keccak(number.to_string()).0;
         let base = &self.catalogue[number % self.catalogue.len()];
-        let pick = usize::from(u16::from_le_bytes([dice[16], dice[17]]));
-        let other = &self.catalogue[pick % self.catalogue.len()];
-        let [own, other] = [base, other].map(|tool| Vec::from_iter(tool.description.split(' ')));
-        let description = [&own[..own.len() / 2], &other[other.len() / 2..]].concat().join(" ");
+        let [_, own, other] = self.parts(number);
+        let description = format!("{own} {other}").trim().to_owned();
 
         let word: String = dice[18..26].iter().map(|byte| char::from(b'a' + byte % 26)).collect();
         let kind = [ToolType::Mcp, ToolType::McpSse, ToolType::Api][usize::from(dice[26] % 3)];
         let (name, url) = (format!("{}-{word}", base.name), format!("https://{word}.example"));
         let mut tool = ToolDefinition::new(name, "1.0.0", kind, &url, description, &base.category);
         tool.tool_id = ToolId(*dice.first_chunk().expect("a hash is longer than an id"));
-        tool.capabilities = own.iter().filter_map(|word| capability(word)).take(3).collect();
+        tool.capabilities = base.description.split(' ').filter_map(capability).take(3).collect();
         if !number.is_multiple_of(3) {
             tool.price_per_call = Amount(PRICE_STEP * u128::from(1 + dice[27] % 10));
             tool.creator_wallet = Some(creator(number));
             tool.gateway = (dice[28] < 192).then_some(url);
         }
         tool
+    }
+
+    /// The real name and the two halves that the tool is made from.
+    pub(crate) fn parts(&self, number: usize) -> [String; 3] {
+        let dice = Hash::keccak(number.to_string()).0;
+        let pick = usize::from(u16::from_le_bytes([dice[16], dice[17]]));
+        let [base, other] = [number, pick].map(|at| &self.catalogue[at % self.catalogue.len()]);
+        let [own, other] = [base, other].map(|tool| Vec::from_iter(tool.description.split(' ')));
+        [base.name.clone(), own[..own.len() / 2].join(" "), other[other.len() / 2..].join(" ")]
     }
 }
 

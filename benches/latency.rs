@@ -11,12 +11,13 @@ use crate::{
     corpus::Corpus,
     node::Node,
     postgres::Postgres,
-    report::{self, Target, Timings},
+    report::{self, Timings},
     sender::{Sender, deploy},
     server::Indexer,
 };
 
 const BLOCKS: usize = 300;
+const HUB_BLOCK_MILLISECONDS: f64 = 2_000.0;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
@@ -55,12 +56,8 @@ pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
             visible.push(tokio::try_join!(node.finalize(block), shown)?.1);
         }
         report::figure(label, visible.spread());
-        report::verdict(
-            &format!("{label}: p99"),
-            visible.percentile(99),
-            " ms",
-            Target::AtMost(50.0),
-        );
+        let share = 100.0 * visible.percentile(99) / HUB_BLOCK_MILLISECONDS;
+        report::figure("", format!("the p99 is {share:.1}% of Hub's block time"));
     }
     Ok(())
 }

@@ -1,13 +1,17 @@
 //! The benchmarks. `scripts/bench` runs them, and docs/performance.md gives the method.
 
 mod backfill;
+mod blended;
 mod caller;
 mod chains;
 mod cheques;
 mod contract;
 mod corpus;
+mod delay;
+mod embedding;
 mod fees;
 mod latency;
+mod load;
 mod node;
 mod overhead;
 mod postgres;
@@ -18,12 +22,14 @@ mod sender;
 mod server;
 mod shop;
 mod synthetic;
+mod tasks;
 mod throughput;
 
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
+use tokio::task::block_in_place;
 
 use crate::corpus::Corpus;
 
@@ -36,11 +42,11 @@ struct Settings {
     /// The folder of public data sets, for the indexer's rows.
     #[arg(long)]
     data: Option<PathBuf>,
-    /// Where generated chains are kept between runs.
+    /// Where generated chains and registries are kept between runs.
     #[arg(long)]
     scratch: PathBuf,
     /// The model for blended search.
-    #[arg(long, default_value = "sentence-transformers/all-MiniLM-L6-v2")]
+    #[arg(long, default_value = "Xenova/all-MiniLM-L6-v2")]
     embedding_model: String,
     /// Cargo passes this.
     #[arg(long, hide = true)]
@@ -55,10 +61,16 @@ enum Row {
     Sparse,
     /// From finalized to visible in the API.
     Latency,
-    /// Text search with filters, at 10,000 and 100,000 tools.
+    /// Text search with filters, among up to 1,000,000 tools, and a restart.
     Search,
+    /// The same by text and meaning.
+    Blended,
+    /// Embedding a query, against ONNX Runtime.
+    Embedding,
     /// The quality of search, on ToolE.
     Relevance,
+    /// The same on whole tasks and single steps.
+    Tasks,
     /// Paid calls a second, against free ones.
     Throughput,
     /// What the call log costs in paid calls a second.
@@ -78,6 +90,10 @@ enum Row {
 const WITHOUT_DATA: [Row; 7] =
     [Row::Throughput, Row::Log, Row::Overhead, Row::Fees, Row::Cheques, Row::Contract, Row::Memory];
 
+/// As in the program, since some of its code is timed in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let settings = Settings::parse();
@@ -92,7 +108,10 @@ async fn main() -> Result<()> {
             Row::Backfill => backfill::full(&settings, corpus()?).await?,
             Row::Sparse => backfill::sparse(&settings, corpus()?).await?,
             Row::Latency => latency::run(&settings, corpus()?).await?,
-            Row::Search => search::run(corpus()?).await?,
+            Row::Search => search::run(&settings, corpus()?).await?,
+            Row::Blended => blended::run(&settings, corpus()?).await?,
+            Row::Embedding => block_in_place(|| embedding::run(&settings, corpus()?))?,
+            Row::Tasks => tasks::run(&settings, corpus()?).await?,
             Row::Relevance => relevance::run(&settings, corpus()?).await?,
             Row::Throughput => throughput::rate(&settings).await?,
             Row::Log => throughput::log(&settings).await?,

@@ -89,15 +89,14 @@ impl Node {
         self.rpc.request::<bool>("engine_finalizeBlock", rpc_params![block]).await?;
         Ok(())
     }
+}
 
-    /// The least that an indexer which reads every block must do: all the hashes in one request,
-    /// then each block's events, which are thrown away undecoded.
-    pub(crate) async fn fetch_events(&self, blocks: u32) -> Result<()> {
-        let numbers = rpc_params![Vec::from_iter(1..=blocks)];
-        let hashes: Vec<Hash> = self.rpc.request("chain_getBlockHash", numbers).await?;
-        let fetch =
-            |hash| self.rpc.request::<Box<RawValue>>("state_getStorage", rpc_params![EVENTS, hash]);
-        let replies = stream::iter(hashes).map(fetch).buffer_unordered(IN_FLIGHT);
-        Ok(replies.map_ok(drop).try_collect().await?)
-    }
+/// The least that an indexer which reads every block must do: all the hashes in one request, then
+/// each block's events, which are thrown away undecoded.
+pub(crate) async fn fetch_events(rpc: &RpcClient, blocks: u32) -> Result<()> {
+    let numbers = rpc_params![Vec::from_iter(1..=blocks)];
+    let hashes: Vec<Hash> = rpc.request("chain_getBlockHash", numbers).await?;
+    let fetch = |hash| rpc.request::<Box<RawValue>>("state_getStorage", rpc_params![EVENTS, hash]);
+    let replies = stream::iter(hashes).map(fetch).buffer_unordered(IN_FLIGHT);
+    Ok(replies.map_ok(drop).try_collect().await?)
 }

@@ -16,10 +16,10 @@ pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
     report::heading(&format!("ToolE: {} tools, {} queries", tools.len(), queries.len()));
     let folder = tempdir()?;
     let database = folder.path().join("index.sqlite").display().to_string();
-    synthetic::fill(&database, tools.iter().map(|tool| (tool.clone(), &[][..]))).await?;
+    synthetic::fill(&database, tools.iter().map(|tool| (tool.clone(), &[][..])), |_| 0).await?;
 
     let with_model = ["--embedding-model", &settings.embedding_model];
-    for (label, options, target) in [("text", &[][..], 0.54), ("blended", &with_model[..], 0.70)] {
+    for (label, options, target) in [("text", &[][..], 0.555), ("blended", &with_model[..], 0.74)] {
         let indexer = Indexer::start(&database, options).await?;
         indexer.ready().await?;
         indexer.status_when(|status| status["pending_vectors"].as_u64().unwrap_or(0) == 0).await?;
@@ -34,8 +34,13 @@ pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
         let half = |first: usize| ndcg_at_5(ranks.iter().skip(first).step_by(2));
         let recall = ranks.iter().flatten().count() as f64 / ranks.len() as f64;
         let all = ndcg_at_5(ranks.iter());
-        report::verdict(&format!("{label}: nDCG@5"), all, "", Target::AtLeast(target));
-        report::figure("", format!("tuned half {:.3}, held-out half {:.3}", half(0), half(1)));
+        report::verdict(
+            &format!("{label}: nDCG@5, held out"),
+            half(1),
+            "",
+            Target::AtLeast(target),
+        );
+        report::figure("", format!("tuned half {:.3}, both halves {all:.3}", half(0)));
         report::figure("", format!("recall@10 {recall:.3}; {}", timings.spread()));
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Figures, and whether they meet their targets.
 
-use std::time::Duration;
+use std::{fs, io, path::Path, time::Duration};
 
 pub(crate) enum Target {
     AtLeast(f64),
@@ -23,6 +23,14 @@ pub(crate) fn verdict(label: &str, value: f64, unit: &str, target: Target) {
     let limit = (limit * 1e3).round() / 1e3;
     let outcome = if met { "met" } else { "MISSED" };
     figure(label, format!("{value:.3}{unit}  (target: {bound} {limit}{unit}, {outcome})"));
+}
+
+/// The size of all the files under `path`, in millions of bytes.
+pub(crate) fn megabytes_in(path: &Path) -> io::Result<f64> {
+    match path.is_dir() {
+        true => fs::read_dir(path)?.map(|entry| megabytes_in(&entry?.path())).sum(),
+        false => Ok(path.metadata()?.len() as f64 / 1e6),
+    }
 }
 
 /// Repeated timings of one thing.

@@ -17,8 +17,9 @@ use tokio::{
 };
 use toolbooth_transport::{Reach, http_client};
 
-const PATIENCE: Duration = Duration::from_secs(300);
-const POLL: Duration = Duration::from_millis(10);
+const PATIENCE: Duration = Duration::from_secs(3_600);
+/// The first pause between two looks, which grows to a hundredth of the time waited.
+const POLL: Duration = Duration::from_millis(2);
 const PROGRAM: &str = env!("CARGO_BIN_EXE_toolbooth");
 
 /// A `toolbooth` command that ignores the user's own settings. Dropping its child kills it.
@@ -68,6 +69,24 @@ impl Server {
         Ok(self.child.kill().await?)
     }
 
+    /// Asks it to stop, and waits until it has.
+    pub(crate) async fn stop(&mut self) -> Result<()> {
+        let id = self.child.id().context("the server exited")?;
+        Command::new("sh").args(["-c", &format!("kill {id}")]).status().await?;
+        Ok(self.child.wait().await.map(drop)?)
+    }
+
+    /// Waits until its work in the background has ended.
+    pub(crate) async fn idle(&self) -> Result<()> {
+        loop {
+            let before = self.processor_time()?;
+            sleep(Duration::from_secs(1)).await;
+            if self.processor_time()? - before <= Duration::from_millis(20) {
+                return Ok(());
+            }
+        }
+    }
+
     /// The most memory that it has had resident, in millions of bytes.
     pub(crate) fn peak_megabytes(&self) -> Result<f64> {
         let status = self.proc_file("status")?;
@@ -94,19 +113,29 @@ impl Server {
 pub(crate) struct Indexer {
     pub(crate) server: Server,
     http: reqwest::Client,
-    _data_dir: TempDir,
+    _data_dir: Option<TempDir>,
 }
 
 impl Indexer {
     /// It is a replica, unless `options` name a node.
     pub(crate) async fn start(database: &str, options: &[&str]) -> Result<Self> {
+        let data_dir = tempdir()?;
+        let indexer = Self::start_in(data_dir.path(), database, options).await?;
+        Ok(Self { _data_dir: Some(data_dir), ..indexer })
+    }
+
+    /// The same with this data folder, which has its search index.
+    pub(crate) async fn start_in(
+        data_dir: &Path,
+        database: &str,
+        options: &[&str],
+    ) -> Result<Self> {
         let mut arguments = vec!["index", "--listen", "127.0.0.1:0", "--database", database];
         arguments.extend(options);
         arguments.extend((!options.contains(&"--node")).then_some("--replica"));
-        let data_dir = tempdir()?;
         let http = http_client(Reach::Anywhere).no_proxy().build()?;
-        let server = Server::start(data_dir.path(), &arguments, "indexer").await?;
-        Ok(Self { server, http, _data_dir: data_dir })
+        let server = Server::start(data_dir, &arguments, "indexer").await?;
+        Ok(Self { server, http, _data_dir: None })
     }
 
     /// Waits until it can search all that it has.
@@ -129,7 +158,7 @@ impl Indexer {
                 return Ok(body);
             }
             ensure!(started.elapsed() < PATIENCE, "{path} still says {body}");
-            sleep(POLL).await;
+            sleep(POLL.max(started.elapsed() / 100)).await;
         }
     }
 
