@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::mpsc};
 use toolbooth_client::{Pending, Signer};
 use toolbooth_indexer::offline::{Deployment, Writer};
-use toolbooth_protocol::{Address, Config, Event, Hash, ToolDefinition, unpack_functions};
+use toolbooth_protocol::{Address, Amount, Config, Event, Hash, ToolDefinition, unpack_functions};
 use toolbooth_sdk::{InstalledToolset, Wallet};
 use toolbooth_transport::{Code, Problem, x402};
 
 use crate::support::{Cli, World, eventually, get, tokens};
 
-const RELEASES: [Release; 2] = [Release(1), Release(2)];
-const WITH_GATEWAY: [Release; 1] = [Release(2)];
+const RELEASES: [Release; 3] = [Release(1), Release(2), Release(3)];
+const WITH_GATEWAY: [Release; 2] = [Release(2), Release(3)];
 
 #[derive(Clone, Copy)]
 struct Release(u32);
@@ -43,6 +43,24 @@ impl Release {
     /// The lines of the one payment in `folder`.
     fn payment(self, folder: &str) -> Vec<Value> {
         json_lines(&entries(&self.path(folder)).find(|path| path.is_file()).unwrap())
+    }
+
+    /// The direct payment that was signed and never finished.
+    fn unfinished(self) -> Pending {
+        let signed = match self.0 {
+            ..3 => self.payment("payments/pending")[1]["signed"].take(),
+            _ => {
+                let mut entries = json_lines(&self.path("wallet/journal.jsonl")).into_iter();
+                let signed = entries.find_map(|it| it.pointer("/0/payment/1/signed").cloned());
+                signed.unwrap()
+            }
+        };
+        serde_json::from_value(signed).unwrap()
+    }
+
+    /// The calls, of 0.02 tokens each, that its story paid for by cheque.
+    fn cheques(self) -> u128 {
+        if self.0 < 3 { 0 } else { 2 }
     }
 
     /// The chain, contract, tool and payer of its direct payment.
@@ -115,11 +133,12 @@ fn recorded_events_keep_their_meaning() {
             "{kinds}"
         );
 
+        let first_upload = kinds.split(' ').position(|kind| kind == "functions_part").unwrap();
         let [
             Event::FunctionsPart { data },
             Event::Registered { registration, .. },
             Event::Paid(paid),
-        ] = &events[1..4]
+        ] = &events[first_upload..first_upload + 3]
         else {
             panic!("{kinds}")
         };
@@ -158,6 +177,9 @@ async fn an_index_is_migrated_and_serves_what_it_held() {
         if release.0 > 1 {
             assert_eq!(read("channels/1").await["deposit"], json!(tokens("1")));
         }
+        if release.cheques() > 0 {
+            assert_eq!(read("chequebooks/1").await["bond"], json!(tokens("0.4")));
+        }
     }
 }
 
@@ -181,8 +203,7 @@ async fn a_key_signs_and_its_payments_are_presented_or_finished() {
         let expected = json!({ "block": block, "sequence": sequence, "secret": secret });
         assert_eq!(presented.try_recv().unwrap()["payload"], expected);
 
-        let signed = release.payment("payments/pending")[1]["signed"].take();
-        let transaction = serde_json::from_value::<Pending>(signed).unwrap().transaction();
+        let transaction = release.unfinished().transaction();
         let pay = ["pay", &weather, "--signer", "default", "--timeout", "1s"];
         let said = String::from_utf8(world.cli.run(&pay).await.stderr).unwrap();
         assert!(said.contains(&format!("earlier payment first: {transaction}")), "{said}");
@@ -203,8 +224,8 @@ async fn refusing_gateway() -> (String, mpsc::UnboundedReceiver<Value>) {
     (url, receiver)
 }
 
-/// Opens channel 1 as the story did, so that the books of it have something to describe.
-async fn reopen_channel(world: &World, release: Release) {
+/// Opens channel 1 and any chequebook as the story did, so that the books have something to describe.
+async fn reopen(world: &World, release: Release) {
     let payer = Signer::from_file(&world.cli.folder().join("keys/default.key")).unwrap();
     let tool = world.tool(release.tool("keccak256").parse().unwrap()).await.state;
     let key = release.events().into_iter().find_map(|event| match event {
@@ -216,6 +237,11 @@ async fn reopen_channel(world: &World, release: Release) {
         .open_channel(&payer, &tool, key.unwrap(), tokens("1"), |_| Ok(()))
         .await
         .unwrap();
+    for event in release.events() {
+        if let Event::ChequebookOpened { session_key, deposit, .. } = event {
+            world.registry.open_chequebook(&payer, session_key, deposit, |_| Ok(())).await.unwrap();
+        }
+    }
 }
 
 #[tokio::test]
@@ -229,11 +255,18 @@ async fn a_wallet_keeps_its_policy_receipts_channel_and_toolset() {
         assert!(wallet.approvals().unwrap().iter().any(|approval| approval.name == "keccak256"));
         let receipts = wallet.receipts().unwrap().into_iter();
         let paid: Vec<_> = receipts.map(|paid| (paid.amount, paid.channel.is_some())).collect();
+        let (by_cheque, paid) = paid.split_at(release.cheques() as usize);
+        assert!(by_cheque.iter().all(|paid| *paid == (tokens("0.02"), false)));
         assert_eq!(paid, [true, true, false].map(|by_voucher| (tokens("0.1"), by_voucher)));
 
-        reopen_channel(&world, release).await;
+        reopen(&world, release).await;
         let channel = world.cli.json(&["channel", "list", "--signer", "default"]).await;
         assert_eq!((&channel["calls"], &channel["signed"]), (&json!(2), &json!(tokens("0.2"))));
+
+        if release.cheques() > 0 {
+            let chequebook = world.cli.json(&["chequebook", "show", "--signer", "default"]).await;
+            assert_eq!(chequebook["signed"], json!(tokens("0.04")), "{chequebook}");
+        }
 
         let toolset = InstalledToolset::load(world.cli.folder(), "hashing").unwrap();
         assert_eq!(toolset.tools()[0].name, "keccak256");
@@ -246,7 +279,7 @@ async fn a_gateway_keeps_its_ledger_keys_and_sealed_secret() {
     for release in WITH_GATEWAY {
         let world = release.restore().await;
         let cli = &world.cli;
-        reopen_channel(&world, release).await;
+        reopen(&world, release).await;
         // Starting is what migrates a ledger.
         let mut gateway = cli.spawn(&["gateway", "serve", "--listen", "127.0.0.1:0"]);
         let operator = gateway.next_line().await["operator"].take();
@@ -254,15 +287,14 @@ async fn a_gateway_keeps_its_ledger_keys_and_sealed_secret() {
 
         let status = cli.json(&["gateway", "status"]).await;
         assert_eq!(status["direct"], json!(tokens("0.1")));
-        assert_eq!(status["unclaimed"], json!(tokens("0.2")));
-        let earlier = cli.json(&["gateway", "statement"]).await["periods"][0].take();
-        let figures =
-            ["period", "served", "charged", "commission", "owed"].map(|key| &earlier[key]);
-        assert_eq!(
-            json!(figures),
-            json!(["earlier", 3, tokens("0.3"), tokens("0.005"), tokens("0.2")])
-        );
-        // Both approvals hold. The story's `vault` runs `false`, and this chain's operator is empty.
+        let by_cheque = release.cheques() * tokens("0.02").0;
+        assert_eq!(status["unclaimed"], json!(Amount(tokens("0.2").0 + by_cheque)));
+        let statement = ["gateway", "statement", "--tool", "keccak256"];
+        let period = cli.json(&statement).await["periods"][0].take();
+        assert_eq!(period["period"] == "earlier", release.0 < 3);
+        let figures = ["served", "charged", "commission", "owed"].map(|key| &period[key]);
+        assert_eq!(json!(figures), json!([3, tokens("0.3"), tokens("0.005"), tokens("0.2")]));
+        // The approvals hold. The story's `vault` runs `false`, and this chain's operator is empty.
         for tool in status["tools"].as_array().unwrap() {
             let problem = tool["problem"].as_str().unwrap();
             let expected = ["its upstream is down", "the operator's account has 0"];
