@@ -31,7 +31,7 @@ const IMPLIED: f32 = 0.6;
 /// Steps in one point of blended score. They let like tools tie, and earnings decide.
 const STEPS: f32 = 200.0;
 /// The similar tools that each try starts from, beyond a page of them. The last try takes all.
-const TRIES: [usize; 3] = [48, 512, 4_096];
+const TRIES: [usize; 2] = [256, 4_096];
 
 /// A query's vectors, and the tools' to compare them with.
 pub(crate) struct Meaning<'a> {

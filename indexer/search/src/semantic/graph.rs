@@ -60,7 +60,8 @@ impl Graph {
         Ok(found.keys.into_iter().map(|id| id as u32).collect())
     }
 
-    /// Each search under way needs a context of its own, and fails without one.
+    /// Each search under way needs a context of its own, and fails without one. The indexer runs
+    /// one search for each core.
     fn make_room(&self) -> Result<(), SearchError> {
         let contexts = 2 * available_parallelism().map_or(2, NonZero::get);
         let capacity = FIRST_CAPACITY.max(self.0.size() * 3 / 2);

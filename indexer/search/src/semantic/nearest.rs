@@ -12,7 +12,7 @@ const CHANCE_PER_DOUBLING: f32 = 0.01;
 const SCANNED_TOOLS: u32 = 8_192;
 /// The graph is searched past the tools that a filter turns down. So if it admits less than one in
 /// this many, those are compared one by one too.
-const SCANNED_SHARE: u32 = 64;
+const SCANNED_SHARE: u32 = 12;
 /// Tools that a filter is tried on, to estimate how many it admits.
 const SAMPLE: u32 = 512;
 
