@@ -109,8 +109,8 @@ impl Folder {
         Ok(Some(saved))
     }
 
-    /// Replaces the checkpoint. Gives the files that only earlier ones had.
-    pub(crate) fn commit(&self, mut new: Checkpoint) -> io::Result<Vec<String>> {
+    /// Replaces the checkpoint.
+    pub(crate) fn commit(&self, mut new: Checkpoint) -> io::Result<()> {
         let mut names = BTreeSet::from_iter(new.segment_files.iter().cloned());
         names.insert(new.table.clone());
         names.extend(new.vectors.iter().flat_map(|it| [it.vectors.clone(), it.graph.clone()]));
@@ -126,8 +126,15 @@ impl Folder {
         let draft = self.write(CHECKPOINT, &(crc32fast::hash(&body), body))?;
         fs::rename(self.path(&draft), self.path(CHECKPOINT))?;
         *saved = Some(new);
-        let earlier = std::mem::replace(&mut *self.pinned.lock(), names.clone());
-        Ok(earlier.difference(&names).cloned().collect())
+        Ok(())
+    }
+
+    /// Unpins, and gives, the files of earlier checkpoints and of any that failed.
+    pub(crate) fn unpin(&self) -> Vec<String> {
+        let saved = self.saved.lock();
+        let is_spare =
+            |name: &String| saved.as_ref().is_none_or(|it| !it.checksums.contains_key(name));
+        self.pinned.lock().extract_if(.., is_spare).collect()
     }
 
     /// Keeps these files until a checkpoint is made without them.

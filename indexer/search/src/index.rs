@@ -136,8 +136,9 @@ impl Index {
                 self.semantic.as_ref().map(|it| it.save(&self.folder)).transpose()?;
             self.folder.commit(checkpoint)
         };
-        self.text.release(&save().map_err(SearchError::Disk)?);
-        Ok(())
+        let saved = save();
+        self.text.release(&self.folder.unpin());
+        saved.map_err(SearchError::Disk)
     }
 
     /// One page of the tools that match.

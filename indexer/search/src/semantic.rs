@@ -98,7 +98,7 @@ impl Semantic {
 
     pub(crate) fn save(&self, folder: &Folder) -> io::Result<VectorFiles> {
         let mut state = self.shared.state.lock();
-        let files = match state.saved.take() {
+        let files = match state.saved.take().filter(|files| folder.path(&files.graph).exists()) {
             Some(files) => files,
             None => self.shared.vectors.read().save(folder, self.shared.model.fingerprint())?,
         };

@@ -148,7 +148,7 @@ impl Text {
         self.published.lock().clone()
     }
 
-    /// Deletes those of an earlier checkpoint's files that are no longer in use.
+    /// Deletes those of these files that are not in use.
     pub(crate) fn release(&self, names: &[String]) {
         self.files.release(names);
     }

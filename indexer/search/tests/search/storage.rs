@@ -119,3 +119,14 @@ fn a_cache_may_be_shared_deleted_or_impossible_to_write() {
     in_memory.save(vec![]).unwrap();
     assert_eq!(found(&in_memory, "zebra"), [0]);
 }
+
+#[test]
+fn a_save_that_fails_leaves_nothing_behind() {
+    let cache = tempfile::tempdir().unwrap();
+    let index = open(cache.path());
+    fill(&index, &[generated(0)]);
+    fs::remove_dir_all(cache.path()).unwrap();
+
+    assert!(index.save(vec![]).is_err());
+    assert_eq!(files(cache.path()), [""; 0].map(PathBuf::from));
+}
