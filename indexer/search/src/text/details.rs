@@ -41,7 +41,7 @@ impl Details {
         let (mut sums, mut best) = (vec![0; self.functions.len()], vec![0; self.functions.len()]);
         for clause in &plan.clauses {
             for (stem, weight) in clause.weighted_stems() {
-                let hash = stem_hash(stem);
+                let hash = stem_hash(&stem.text);
                 let first = self.stems.partition_point(|other| *other < hash);
                 let entries = self.stems[first..].iter().zip(&self.places[first..]);
                 for (_, &place) in entries.take_while(|(other, _)| **other == hash) {

@@ -3,7 +3,10 @@
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tantivy::{DocId, Result, SegmentReader, Term, index::SegmentId, schema::IndexRecordOption};
+use tantivy::{
+    DocId, Result, SegmentReader, Term, index::SegmentId, postings::TermInfo,
+    schema::IndexRecordOption,
+};
 
 use super::{Fields, POSITION, outlines::Outlines};
 use crate::table::Table;
@@ -60,10 +63,13 @@ impl Digest {
         known.1.clone()
     }
 
-    /// The number of live documents that have `term`.
-    pub(super) fn live_count(&self, segment: &SegmentReader, term: &Term) -> Result<u32> {
-        let index = segment.inverted_index(term.field())?;
-        let Some(info) = index.get_term_info(term)? else { return Ok(0) };
+    /// The number of live documents that have `term`, whose `info` is this segment's.
+    pub(super) fn live_count(
+        &self,
+        segment: &SegmentReader,
+        term: &Term,
+        info: &TermInfo,
+    ) -> Result<u32> {
         let Some(alive) = segment.alive_bitset() else { return Ok(info.doc_freq) };
         let lost = segment.num_deleted_docs();
         if let Some(&(then, count)) = self.live_counts.lock().get(term)
@@ -71,7 +77,8 @@ impl Digest {
         {
             return Ok(count);
         }
-        let postings = index.read_postings_from_terminfo(&info, IndexRecordOption::Basic)?;
+        let index = segment.inverted_index(term.field())?;
+        let postings = index.read_postings_from_terminfo(info, IndexRecordOption::Basic)?;
         let count = postings.doc_freq_given_deletes(alive);
         if info.doc_freq >= LONG_LIST {
             self.live_counts.lock().insert(term.clone(), (lost, count));

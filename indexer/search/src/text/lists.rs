@@ -1,10 +1,10 @@
 //! A query's lists of postings in one segment, and what they add to a window of its documents.
 
 use tantivy::{
-    DocId, Result, SegmentReader, Term, postings::BlockSegmentPostings, schema::IndexRecordOption,
+    DocId, Result, Term, postings::BlockSegmentPostings, schema::IndexRecordOption::WithFreqs,
 };
 
-use super::{Fields, Plan, impact::TIERS, plan::POINTS};
+use super::{Plan, Snapshot, impact::TIERS, plan::POINTS};
 
 /// Puts a tool whose name is the query above every other, with or without a model.
 const EXACT_NAME: u32 = 40 * POINTS;
@@ -23,36 +23,32 @@ pub(super) struct List {
     pub(super) bound: u32,
 }
 
-/// The lists, first those that give most for their length.
-pub(super) fn open(segment: &SegmentReader, fields: Fields, plan: &Plan) -> Result<Vec<List>> {
+/// The lists in the snapshot's segment at `ordinal`, first those that give most for their length.
+pub(super) fn open(snapshot: &Snapshot, ordinal: usize, plan: &Plan) -> Result<Vec<List>> {
+    let (segment, fields) = (&snapshot.searcher.segment_readers()[ordinal], snapshot.fields);
     let mut lists = Vec::new();
-    let mut add = |term: Term, weight: u32, (floor, ceiling): (u8, u8), clause, alternatives| {
-        let index = segment.inverted_index(term.field())?;
-        let postings = index.read_block_postings(&term, IndexRecordOption::WithFreqs)?;
+    let mut add = |postings, weight: u32, (floor, ceiling): (u8, u8), clause, alternatives| {
+        let postings = Box::new(postings);
         let (floor, ceiling) = (floor.into(), weight * u32::from(ceiling));
-        lists.extend(postings.map(Box::new).map(|postings| List {
-            postings,
-            weight,
-            floor,
-            ceiling,
-            clause,
-            alternatives,
-            bound: 0,
-        }));
-        Result::Ok(())
+        lists.push(List { postings, weight, floor, ceiling, clause, alternatives, bound: 0 });
     };
-    let mut numbers = 0..;
+    let (stems, mut numbers) = (segment.inverted_index(fields.stems)?, 0..);
     for (index, clause) in plan.clauses.iter().enumerate() {
         let alternatives = (clause.weighted_stems().len() > 1).then(|| numbers.next()).flatten();
         for (stem, weight) in clause.weighted_stems() {
-            for tier in TIERS {
-                let impacts = (tier.floor, tier.ceiling);
-                add(tier.term(fields.stems, stem), weight, impacts, index, alternatives)?;
+            for (tier, info) in TIERS.iter().zip(&stem.lists[ordinal]) {
+                let Some(info) = info else { continue };
+                let postings = stems.read_block_postings_from_terminfo(info, WithFreqs)?;
+                add(postings, weight, (tier.floor, tier.ceiling), index, alternatives);
             }
         }
     }
     let name = Term::from_field_text(fields.name, &plan.name_key);
-    add(name, EXACT_NAME, (0, 1), plan.clauses.len(), None)?;
+    if let Some(named) =
+        segment.inverted_index(fields.name)?.read_block_postings(&name, WithFreqs)?
+    {
+        add(named, EXACT_NAME, (0, 1), plan.clauses.len(), None);
+    }
 
     let merit = |list: &List| list.ceiling as f32 / list.postings.doc_freq() as f32;
     lists.sort_by(|a, b| merit(b).total_cmp(&merit(a)));

@@ -2,7 +2,7 @@
 
 use tantivy::Result;
 
-use super::{Snapshot, impact::IMPACT_STEPS};
+use super::{Snapshot, impact::IMPACT_STEPS, vocabulary::Stem};
 use crate::{
     limits,
     request::Request,
@@ -31,7 +31,7 @@ const RARITY_STEPS: u32 = 16;
 /// Weights times impacts make *points*, of which one of score has this many.
 pub(super) const POINTS: u32 = WHOLE * WHOLE * RARITY_STEPS * IMPACT_STEPS;
 
-/// What to look for.
+/// What to look for, in the snapshot that made the plan and in no other.
 pub(crate) struct Plan {
     pub(super) name_key: String,
     pub(super) clauses: Vec<Clause>,
@@ -40,14 +40,14 @@ pub(crate) struct Plan {
 /// One word of the query. A tool scores for the best of its stems.
 pub(super) struct Clause {
     /// Each with its worth.
-    stems: Vec<(String, u32)>,
+    stems: Vec<(Stem, u32)>,
     emphasis: u32,
     rarity: u8,
 }
 
 impl Clause {
-    pub(super) fn weighted_stems(&self) -> impl ExactSizeIterator<Item = (&str, u32)> {
-        self.stems.iter().map(|(stem, worth)| (&**stem, worth * self.weight()))
+    pub(super) fn weighted_stems(&self) -> impl ExactSizeIterator<Item = (&Stem, u32)> {
+        self.stems.iter().map(|(stem, worth)| (stem, worth * self.weight()))
     }
 
     fn weight(&self) -> u32 {
@@ -107,7 +107,8 @@ impl Snapshot {
         let mut expansions = 0;
         let mut clauses = Vec::new();
         for (word, stem, emphasis) in words {
-            let own = self.tools_with_stem(&stem)?;
+            let stem = self.stem(stem)?;
+            let own = stem.tools;
             let mut stems = vec![(stem, WHOLE)];
             let mut commonest = own;
             if word.kind == Kind::Whole && (keywords || own <= RARE) && expansions < EXPANDED_WORDS
@@ -120,15 +121,15 @@ impl Snapshot {
                 }
                 if own <= RARE {
                     let mut repairs = self.likeliest(self.repairs(&word.text)?, &mut stemmer)?;
-                    repairs.retain(|(_, tools)| *tools > own * RARE);
+                    repairs.retain(|stem| stem.tools > own * RARE);
                     others.push((repairs, REPAIR));
                 }
                 for (found, worth) in others {
-                    for (stem, tools) in found {
-                        if stems.iter().all(|(known, _)| *known != stem) {
-                            stems.push((stem, worth));
+                    for stem in found {
+                        if stems.iter().all(|(known, _)| known.text != stem.text) {
                             // A word that tools use keeps its own rarity, whatever begins with it.
-                            commonest = if own == 0 { commonest.max(tools) } else { own };
+                            commonest = if own == 0 { commonest.max(stem.tools) } else { own };
+                            stems.push((stem, worth));
                         }
                     }
                 }

@@ -31,8 +31,8 @@ impl Snapshot {
     ) -> Result<()> {
         let (mut sums, mut seen) = (Sums::default(), 0);
         let (mut slots, mut candidates) = (Vec::new(), Vec::new());
-        for (segment, digest) in self.segments() {
-            let mut lists = lists::open(segment, self.fields, plan)?;
+        for (ordinal, (segment, digest)) in self.segments().enumerate() {
+            let mut lists = lists::open(self, ordinal, plan)?;
             let (sellers, mut start) = (digest.sellers(table), 0);
             while start < segment.max_doc() {
                 let wanted = collector.threshold() * ROUNDING * POINTS as f32;
@@ -89,13 +89,13 @@ impl Snapshot {
     pub(crate) fn scores(&self, plan: &Plan, table: &Table, positions: &[u32]) -> Result<Vec<f32>> {
         let mut sums = Sums::default();
         sums.reset(positions.len(), plan);
-        for (segment, digest) in self.segments() {
+        for (ordinal, (segment, digest)) in self.segments().enumerate() {
             let doc =
                 |(slot, position): (u32, &u32)| Some((digest.live_doc(segment, *position)?, slot));
             let mut docs = Vec::from_iter((0..).zip(positions).filter_map(doc));
             if !docs.is_empty() {
                 docs.sort_unstable();
-                for mut list in lists::open(segment, self.fields, plan)? {
+                for mut list in lists::open(self, ordinal, plan)? {
                     sums.add_each(&mut list, docs.iter().copied());
                 }
             }

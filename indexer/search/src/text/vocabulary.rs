@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use strsim::osa_distance;
-use tantivy::{Result, Term};
+use tantivy::{Result, Term, postings::TermInfo};
 
 use super::{Snapshot, impact::TIERS};
 use crate::words::Stems;
@@ -14,24 +14,40 @@ const SPELLINGS_READ: usize = 1_024;
 const SPELLINGS_COUNTED: usize = 24;
 const STEMS_KEPT: usize = 8;
 
+/// A stem, as one snapshot has it.
+pub(super) struct Stem {
+    pub(super) text: String,
+    /// The number of live tools that have it.
+    pub(super) tools: u32,
+    /// Where its lists are, by segment and then by tier.
+    pub(super) lists: Vec<[Option<TermInfo>; TIERS.len()]>,
+}
+
 impl Snapshot {
-    /// The number of live tools that have `stem`.
-    pub(super) fn tools_with_stem(&self, stem: &str) -> Result<u32> {
-        TIERS.iter().map(|tier| self.tools_with(&tier.term(self.fields.stems, stem))).sum()
+    pub(super) fn stem(&self, text: String) -> Result<Stem> {
+        let terms = TIERS.map(|tier| tier.term(self.fields.stems, &text));
+        let mut stem = Stem { text, tools: 0, lists: Vec::new() };
+        for (segment, digest) in self.segments() {
+            let index = segment.inverted_index(self.fields.stems)?;
+            for (list, term) in stem.lists.push_mut(Default::default()).iter_mut().zip(&terms) {
+                if let Some(info) = index.get_term_info(term)? {
+                    stem.tools += digest.live_count(segment, term, list.insert(info))?;
+                }
+            }
+        }
+        Ok(stem)
     }
 
     fn is_in_use(&self, spelling: &[u8]) -> Result<bool> {
         let term = Term::from_field_text(self.fields.spellings, &String::from_utf8_lossy(spelling));
         for (segment, digest) in self.segments() {
-            if digest.live_count(segment, &term)? > 0 {
+            if let Some(info) = segment.inverted_index(term.field())?.get_term_info(&term)?
+                && digest.live_count(segment, &term, &info)? > 0
+            {
                 return Ok(true);
             }
         }
         Ok(false)
-    }
-
-    fn tools_with(&self, term: &Term) -> Result<u32> {
-        self.segments().map(|(segment, digest)| digest.live_count(segment, term)).sum()
     }
 
     /// Spellings that begin with `word`, which `tools` tools use as it is.
@@ -90,24 +106,18 @@ impl Snapshot {
         Ok(())
     }
 
-    /// The stems of the commonest live spellings, each with its number of tools.
-    pub(super) fn likeliest(
-        &self,
-        spellings: Spellings,
-        stemmer: &mut Stems,
-    ) -> Result<Vec<(String, u32)>> {
+    /// The stems of the commonest live spellings.
+    pub(super) fn likeliest(&self, spellings: Spellings, stemmer: &mut Stems) -> Result<Vec<Stem>> {
         let mut spellings = Vec::from_iter(spellings);
         spellings.sort_by_key(|(_, tools)| Reverse(*tools));
-        let mut stems = BTreeMap::new();
+        let mut stems = Vec::<Stem>::new();
         for (spelling, _) in spellings.iter().take(SPELLINGS_COUNTED) {
-            let stem = stemmer.of(&String::from_utf8_lossy(spelling));
-            if !stems.contains_key(&stem) && self.is_in_use(spelling)? {
-                let tools = self.tools_with_stem(&stem)?;
-                stems.insert(stem, tools);
+            let text = stemmer.of(&String::from_utf8_lossy(spelling));
+            if stems.iter().all(|known| known.text != text) && self.is_in_use(spelling)? {
+                stems.push(self.stem(text)?);
             }
         }
-        let mut stems = Vec::from_iter(stems);
-        stems.sort_by_key(|(_, tools)| Reverse(*tools));
+        stems.sort_by(|a, b| (b.tools, &a.text).cmp(&(a.tools, &b.text)));
         stems.truncate(STEMS_KEPT);
         Ok(stems)
     }
