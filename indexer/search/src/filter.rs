@@ -5,7 +5,7 @@ use toolbooth_protocol::ToolStatus;
 
 use crate::{
     Clock, Filter, Query,
-    table::{Row, Table},
+    table::{Labels, Row, Table},
 };
 
 /// A filter, made ready to meet many rows.
@@ -33,7 +33,13 @@ impl<'a> Conditions<'a> {
 
     /// A quick test, which few tools pass that the filter turns down for a value that they lack.
     pub(crate) fn may_admit(&self, position: u32) -> bool {
-        self.marks.0 == 0 || self.table.marks(position).0 & self.marks.0 == self.marks.0
+        self.marks.0 == 0 || self.table.marks(position).has(self.marks)
+    }
+
+    /// In order, the tools that pass the quick test.
+    pub(crate) fn candidates(&self) -> impl DoubleEndedIterator<Item = u32> {
+        let (wanted, all) = (self.marks, self.table.all_marks().iter().enumerate());
+        all.filter(move |(_, marks)| marks.has(wanted)).map(|(position, _)| position as u32)
     }
 
     /// The tool's row, if it passes.
@@ -41,21 +47,37 @@ impl<'a> Conditions<'a> {
         self.may_admit(position).then(|| self.table.row(position))?.filter(|row| self.admit(*row))
     }
 
+    /// A closer test than the quick one, which still reads no text.
+    #[cfg(feature = "semantic")]
+    pub(crate) fn likely_admits(&self, position: u32) -> bool {
+        self.may_admit(position)
+            && self.table.row(position).is_some_and(|row| self.admit_attributes(row))
+    }
+
     pub(crate) fn admit(&self, row: Row) -> bool {
+        self.admit_attributes(row) && self.admit_labels(row.labels)
+    }
+
+    fn admit_attributes(&self, row: Row) -> bool {
         let (filter, Row { attributes, labels, .. }) = (&self.filter, row);
         let status = row.status(self.clock);
         let callable =
             || status == ToolStatus::Active && (attributes.price.is_zero() || labels.has_gateway);
-        let claims = |wanted| labels.creator_did() == Some(wanted);
-        let has = |wanted| labels.capabilities().any(|capability| capability == wanted);
 
         filter.owner.is_none_or(|wanted| wanted == attributes.owner)
             && filter.wallet.is_none_or(|wanted| Some(wanted) == attributes.wallet)
-            && filter.creator_did.as_deref().is_none_or(claims)
-            && filter.category.as_deref().is_none_or(|wanted| wanted == labels.category())
             && filter.status.is_none_or(|wanted| wanted == status)
             && filter.max_price.is_none_or(|most| row.lowest_price() <= most)
             && filter.callable.is_none_or(|wanted| wanted == callable())
+    }
+
+    fn admit_labels(&self, labels: &Labels) -> bool {
+        let filter = &self.filter;
+        let claims = |wanted| labels.creator_did() == Some(wanted);
+        let has = |wanted| labels.capabilities().any(|capability| capability == wanted);
+
+        filter.creator_did.as_deref().is_none_or(claims)
+            && filter.category.as_deref().is_none_or(|wanted| wanted == labels.category())
             && filter.tool_type.is_none_or(|wanted| <&str>::from(wanted) == labels.tool_type())
             && filter.capability.as_deref().is_none_or(has)
     }
@@ -67,6 +89,10 @@ impl<'a> Conditions<'a> {
 pub(crate) struct Marks(u64);
 
 impl Marks {
+    fn has(self, wanted: Self) -> bool {
+        self.0 & wanted.0 == wanted.0
+    }
+
     pub(crate) fn with(self, values: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         let three_bits =
             |hash: u32| 1 << (hash & 63) | 1 << (hash >> 6 & 63) | 1 << (hash >> 12 & 63);

@@ -57,7 +57,8 @@ impl<'a> Matches<'a> {
         let (query, conditions) = (self.query, Conditions::of(self.query, &self.table));
         let after = cursor.as_ref().map(|cursor| &cursor.last);
         let first = || First::new(&conditions, query, after);
-        let mut keys = self.collect(&conditions, query.stops_early(), first)?.into_keys();
+        let wanted = query.stops_early().then_some(query.limit);
+        let mut keys = self.collect(&conditions, wanted, first)?.into_keys();
         let more = keys.len() > query.limit;
         keys.truncate(query.limit);
 
@@ -71,36 +72,36 @@ impl<'a> Matches<'a> {
 
     pub(crate) fn facets(self) -> Result<Facets, SearchError> {
         let conditions = Conditions::of(self.query, &self.table);
-        Ok(self.collect(&conditions, false, || Tally::new(&conditions, self.query.clock))?.facets())
+        Ok(self.collect(&conditions, None, || Tally::new(&conditions, self.query.clock))?.facets())
     }
 
-    /// A `new` collector that has met every match that it has a use for.
+    /// A `new` collector that has met enough matches for a page of `wanted`, or else all.
     fn collect<C: Collector>(
         &self,
         conditions: &Conditions,
-        stops_early: bool,
+        wanted: Option<usize>,
         new: impl Fn() -> C,
     ) -> Result<C, SearchError> {
-        let mut collector = new();
         match &self.text {
             Some(TextMatches { snapshot, plan, meaning: Some(meaning) }) => {
-                let wanted = stops_early.then_some(self.query.limit);
-                return meaning.collect(snapshot, plan, conditions, wanted, new);
+                meaning.collect(snapshot, plan, conditions, wanted, new)
             }
             Some(TextMatches { snapshot, plan, meaning: None }) => {
+                let mut collector = new();
                 snapshot.collect(plan, &self.table, &mut collector).map_err(text_error)?;
+                Ok(collector)
             }
             None => {
-                let all = (0..self.table.end()).filter(|position| conditions.may_admit(*position));
+                let mut collector = new();
                 let collect = |position| collector.collect(position, 0.0);
                 // Starting at the end where the winners are spares the heap.
                 match self.query.sort {
-                    Sort::Newest => all.rev().for_each(collect),
-                    _ => all.for_each(collect),
+                    Sort::Newest => conditions.candidates().rev().for_each(collect),
+                    _ => conditions.candidates().for_each(collect),
                 }
+                Ok(collector)
             }
         }
-        Ok(collector)
     }
 
     fn hit(&self, position: u32, score: f32) -> Result<Option<Hit>, SearchError> {

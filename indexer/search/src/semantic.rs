@@ -7,6 +7,7 @@ mod graph;
 mod hub;
 mod model;
 mod nearest;
+mod similarity;
 mod vectors;
 
 use std::{

@@ -109,6 +109,11 @@ impl Table {
         self.marks.get(position as usize).copied().unwrap_or_default()
     }
 
+    /// By position.
+    pub(crate) fn all_marks(&self) -> &[Marks] {
+        &self.marks
+    }
+
     /// What the tool's text score is multiplied by.
     pub(crate) fn sales_factor(&self, position: u32) -> f32 {
         sales_factor(self.sales_digits.get(position as usize).copied().unwrap_or_default())

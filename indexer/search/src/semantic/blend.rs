@@ -8,7 +8,8 @@ use parking_lot::RwLock;
 
 use super::{
     Model,
-    nearest::{Nearest, Part, Similarity},
+    nearest::{Nearest, Neighbours},
+    similarity::{Part, Similarity},
     vectors::Vectors,
 };
 use crate::{
@@ -45,9 +46,9 @@ impl<'a> Meaning<'a> {
         model: &Model,
         vectors: &'a RwLock<Vectors>,
     ) -> Result<Self, SearchError> {
-        let mut parts = vec![Part { vector: model.query(&request.prose)?, weight: 1.0 }];
+        let mut parts = vec![Part::new(model.query(&request.prose)?, 1.0)];
         for step in &request.steps {
-            parts.push(Part { vector: model.fixed_query(step)?, weight: IMPLIED });
+            parts.push(Part::new(model.fixed_query(step)?, IMPLIED));
         }
         Ok(Self { parts, vectors })
     }
@@ -63,10 +64,11 @@ impl<'a> Meaning<'a> {
         new: impl Fn() -> C,
     ) -> Result<C, SearchError> {
         let vectors = self.vectors.read();
-        let similarity = Similarity { parts: &self.parts, vectors: &vectors };
+        let similarity = &Similarity::new(&self.parts, &vectors);
+        let mut neighbours = Neighbours::new(similarity, conditions, MATCHING);
         let mut counts = wanted.into_iter().flat_map(|page| TRIES.map(|more| page + more));
         loop {
-            let nearest = &similarity.nearest(conditions, counts.next(), MATCHING)?;
+            let nearest = &neighbours.nearest(counts.next())?;
             let total_weight = plan.total_weight().max(f32::EPSILON);
             let mut blend = Blend { blended: new(), similarity, nearest, conditions, total_weight };
             let scores = snapshot.scores(plan, conditions.table, &nearest.tools);
@@ -84,7 +86,7 @@ impl<'a> Meaning<'a> {
     /// Turns the text scores of a tool's functions into blended ones.
     pub(crate) fn blend_functions(&self, position: u32, scores: &mut [f32]) {
         let vectors = self.vectors.read();
-        let similarity = Similarity { parts: &self.parts, vectors: &vectors };
+        let similarity = Similarity::new(&self.parts, &vectors);
         let ids = vectors.of_tool(position).iter().skip(1);
         let similarities = Vec::from_iter(ids.map(|id| similarity.of_vector(*id)));
         // A function with no vector is not held to be further off than any other.
@@ -102,7 +104,7 @@ impl<'a> Meaning<'a> {
 /// Takes text scores, and hands on blended ones.
 struct Blend<'a, C> {
     blended: C,
-    similarity: Similarity<'a>,
+    similarity: &'a Similarity<'a>,
     nearest: &'a Nearest,
     conditions: &'a Conditions<'a>,
     total_weight: f32,

@@ -1,32 +1,20 @@
-//! How similar tools are to a query, and which are the most similar.
+//! Which tools are the most similar to a query.
 
-use numkong::Dot;
-
-use super::{model::scale, vectors::Vectors};
+use super::similarity::Similarity;
 use crate::{SearchError, filter::Conditions};
 
-/// The best of many functions is close to a query more often by chance, so each doubling of their
-/// number takes this share off.
-const CHANCE_PER_DOUBLING: f32 = 0.01;
 /// Up to this many tools are compared one by one, which is exact.
 const SCANNED_TOOLS: u32 = 8_192;
 /// The graph is searched past the tools that a filter turns down. So if it admits less than one in
 /// this many, those are compared one by one too.
 const SCANNED_SHARE: u32 = 12;
+/// The nearest vectors that a search of the graph keeps in view, those turned down included. With
+/// fewer, it stays in the first cluster of like tools that it meets.
+const BREADTH: usize = 2_560;
 /// Tools that a filter is tried on, to estimate how many it admits.
 const SAMPLE: u32 = 512;
-
-/// One vector of a query, and what a similarity to it counts for.
-pub(super) struct Part {
-    pub(super) vector: Vec<i8>,
-    pub(super) weight: f32,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Similarity<'a> {
-    pub(super) parts: &'a [Part],
-    pub(super) vectors: &'a Vectors,
-}
+/// Tools whose vectors fit in the processor's first cache together.
+const BATCH: usize = 32;
 
 pub(super) struct Nearest {
     /// In order of position.
@@ -35,66 +23,71 @@ pub(super) struct Nearest {
     pub(super) ceiling: f32,
 }
 
-impl Part {
-    fn similarity(&self, other: &[i8]) -> f32 {
-        let product = i8::dot(&self.vector, other).unwrap_or_default();
-        self.weight * product as f32 / scale(other.len()).powi(2)
-    }
+/// Finds more and more of the tools that pass a filter, the most similar first.
+pub(super) struct Neighbours<'a> {
+    similarity: &'a Similarity<'a>,
+    conditions: &'a Conditions<'a>,
+    /// A scan leaves out tools that are less similar than this.
+    least: f32,
+    scanned: Option<Vec<(f32, u32)>>,
 }
 
-impl Similarity<'_> {
-    pub(super) fn of_vector(self, id: u32) -> f32 {
-        let vector = self.vectors.get(id);
-        self.parts.iter().map(|part| part.similarity(vector)).fold(0.0, f32::max)
-    }
-
-    /// `None` if the tool has no vectors yet.
-    pub(super) fn of_tool(self, position: u32) -> Option<f32> {
-        let (own, functions) = self.vectors.of_tool(position).split_first()?;
-        let best = functions.iter().map(|id| self.of_vector(*id)).fold(0.0, f32::max);
-        let discount = 1.0 - CHANCE_PER_DOUBLING * (1.0 + functions.len() as f32).log2();
-        Some(self.of_vector(*own).max(best * discount))
-    }
-
-    /// About the `count` most similar tools that pass the filter, or all that are `least` similar.
-    pub(super) fn nearest(
-        self,
-        conditions: &Conditions,
-        count: Option<usize>,
+impl<'a> Neighbours<'a> {
+    pub(super) fn new(
+        similarity: &'a Similarity<'a>,
+        conditions: &'a Conditions<'a>,
         least: f32,
-    ) -> Result<Nearest, SearchError> {
-        let mut nearest = match count {
-            Some(count) if admits_many(conditions) => self.search_graph(conditions, count)?,
-            _ => self.scan(conditions, count.unwrap_or(usize::MAX), least),
+    ) -> Self {
+        Self { similarity, conditions, least, scanned: None }
+    }
+
+    /// About the `count` most similar tools, or else all that are `least` similar.
+    pub(super) fn nearest(&mut self, count: Option<usize>) -> Result<Nearest, SearchError> {
+        let mut nearest = match count.zip(broad_share(self.conditions)) {
+            Some((count, share)) => self.search_graph(count, share)?,
+            None => self.select(count.unwrap_or(usize::MAX)),
         };
         nearest.tools.sort_unstable();
         nearest.tools.dedup();
         Ok(nearest)
     }
 
-    fn scan(self, conditions: &Conditions, count: usize, least: f32) -> Nearest {
-        let admitted = (0..conditions.table.end()).filter(|it| conditions.admitted(*it).is_some());
-        let compared = admitted.filter_map(|position| Some((self.of_tool(position)?, position)));
-        let mut near = Vec::from_iter(compared.filter(|(similarity, _)| *similarity >= least));
-        let mut ceiling = least.next_down();
+    fn select(&mut self, count: usize) -> Nearest {
+        let mut near = self.scanned.take().unwrap_or_else(|| self.scan());
+        let mut ceiling = self.least.next_down();
         if near.len() > count {
             ceiling = near.select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0)).1.0;
-            near.truncate(count);
         }
-        Nearest { tools: near.into_iter().map(|(_, position)| position).collect(), ceiling }
+        let tools = self.scanned.insert(near).iter().take(count).map(|(_, position)| *position);
+        Nearest { tools: tools.collect(), ceiling }
     }
 
-    fn search_graph(self, conditions: &Conditions, count: usize) -> Result<Nearest, SearchError> {
+    fn scan(&self) -> Vec<(f32, u32)> {
+        let Self { similarity, conditions, least, .. } = *self;
+        let mut tools = Vec::from_iter(conditions.candidates());
+        tools.retain(|position| conditions.admitted(*position).is_some());
+        let mut near = Vec::new();
+        for batch in tools.chunks(BATCH) {
+            similarity.prefetch(batch);
+            let compared = batch.iter().filter_map(|at| Some((similarity.of_tool(*at)?, *at)));
+            near.extend(compared.filter(|(similarity, _)| *similarity >= least));
+        }
+        near
+    }
+
+    fn search_graph(&self, count: usize, share: f32) -> Result<Nearest, SearchError> {
+        let Similarity { parts, vectors, .. } = *self.similarity;
         let admitted = |id| {
-            let holders = self.vectors.tools_with(id).iter().copied();
-            holders.filter(|position| conditions.admitted(*position).is_some())
+            let holders = vectors.tools_with(id).iter().copied();
+            holders.filter(|position| self.conditions.admitted(*position).is_some())
         };
+        let pass = |id| vectors.tools_with(id).iter().any(|at| self.conditions.likely_admits(*at));
+        let breadth = count.max((BREADTH as f32 * share) as usize);
         let mut nearest = Nearest { tools: Vec::new(), ceiling: 0.0 };
-        for part in self.parts {
-            let pass = |id| admitted(id).next().is_some();
+        for part in parts {
             let (enough, mut last) = (nearest.tools.len() + count, 1.0);
-            for id in self.vectors.graph.nearest(&part.vector, count, pass)? {
-                last = part.similarity(self.vectors.get(id));
+            for id in vectors.graph.nearest(&part.vector, breadth, pass)? {
+                last = part.similarity(vectors.get(id));
                 nearest.tools.extend(admitted(id).take(enough - nearest.tools.len()));
                 if nearest.tools.len() == enough {
                     break;
@@ -106,11 +99,12 @@ impl Similarity<'_> {
     }
 }
 
-fn admits_many(conditions: &Conditions) -> bool {
+/// About the share of tools that pass the filter, if they are too many to compare one by one.
+fn broad_share(conditions: &Conditions) -> Option<f32> {
     // Multiples of the golden ratio, which fall in step with no pattern among the tools.
     let end = conditions.table.end();
     let spread = |n: u32| ((u64::from(n.wrapping_mul(0x9e37_79b9)) * u64::from(end)) >> 32) as u32;
-    let admitted = (0..SAMPLE).filter(|n| conditions.admitted(spread(*n)).is_some());
-    let needed = (SCANNED_TOOLS * SAMPLE).div_ceil(end.max(1)).max(SAMPLE / SCANNED_SHARE) as usize;
-    admitted.take(needed + 1).count() > needed
+    let admitted = (0..SAMPLE).filter(|n| conditions.admitted(spread(*n)).is_some()).count();
+    let needed = (SCANNED_TOOLS * SAMPLE).div_ceil(end.max(1)).max(SAMPLE / SCANNED_SHARE);
+    (admitted > needed as usize).then_some(admitted as f32 / SAMPLE as f32)
 }
