@@ -22,7 +22,7 @@ use crate::{
 
 /// How long requests under way get to finish, and connections to close.
 const GRACE: Duration = Duration::from_secs(3);
-/// Several times as long as saving a search index of a million tools takes.
+/// If saving the search index takes longer, the next start catches up from the save before.
 const SAVE_TIME: Duration = Duration::from_secs(8);
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
 
