@@ -6,7 +6,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use candle_transformers::models::bert::Config;
 use parking_lot::Mutex;
 use tokenizers::{Tokenizer, TruncationParams};
 use toolbooth_protocol::Hash;
@@ -22,8 +21,7 @@ pub(super) type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>
 pub(super) const CONFIG: &str = "config.json";
 pub(super) const TOKENIZER: &str = "tokenizer.json";
 /// The first of these that a model has is used.
-pub(super) const WEIGHTS: [&str; 3] =
-    ["model.safetensors", "onnx/model_quantized.onnx", "onnx/model.onnx"];
+pub(super) const WEIGHTS: [&str; 2] = ["onnx/model_quantized.onnx", "onnx/model.onnx"];
 
 /// How much of a text the model reads, which bounds the time it takes.
 const TOKENS: usize = 128;
@@ -59,8 +57,11 @@ impl Model {
         let folder = folder(name)?;
         let read = |file| fs::read(folder.join(file)).map_err(|error| format!("{file}: {error}"));
         let config_json = read(CONFIG)?;
-        let config: Config = serde_json::from_slice(&config_json)
-            .map_err(|error| format!("config.json is not a BERT model's: {error}"))?;
+        let config: serde_json::Value =
+            serde_json::from_slice(&config_json).map_err(|error| format!("{CONFIG}: {error}"))?;
+        let positions = config["max_position_embeddings"]
+            .as_u64()
+            .ok_or("config.json is not a BERT model's: it has no max_position_embeddings")?;
         let tokenizer_json = read(TOKENIZER)?;
         let file = WEIGHTS.into_iter().find(|file| folder.join(file).exists());
         let file = file.ok_or_else(no_weights)?;
@@ -73,16 +74,12 @@ impl Model {
             Hash::keccak(identity).0[..8].iter().map(|b| format!("{b:02x}")).collect();
 
         let mut tokenizer = Tokenizer::from_bytes(tokenizer_json)?;
-        let max_length = TOKENS.min(config.max_position_embeddings);
+        let max_length = TOKENS.min(usize::try_from(positions)?);
         tokenizer.with_padding(None);
         tokenizer.with_truncation(Some(TruncationParams { max_length, ..Default::default() }))?;
-        let encoder = match file.ends_with(".onnx") {
-            true => Encoder::onnx(weights),
-            false => Encoder::safetensors(weights, &config),
-        };
         Ok(Self {
             name: name.into(),
-            encoder: encoder.map_err(|error| format!("{file}: {error}"))?,
+            encoder: Encoder::load(weights).map_err(|error| format!("{file}: {error}"))?,
             tokenizer,
             generic: Vec::new(),
             fixed_queries: Mutex::default(),
@@ -149,7 +146,7 @@ impl Model {
 }
 
 pub(super) fn no_weights() -> String {
-    format!("it has none of {}", WEIGHTS.join(", "))
+    format!("it has no ONNX file, at {}: export it to ONNX first", WEIGHTS.join(" or "))
 }
 
 /// Where the model's files are: the folder that it names, or its download from Hugging Face.

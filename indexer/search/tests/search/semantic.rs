@@ -31,8 +31,6 @@ mod with_a_model {
     };
 
     const MODEL: &str = "Xenova/all-MiniLM-L6-v2";
-    /// The same model, before it was quantised and converted.
-    const SAFETENSORS: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
     fn tools() -> [ToolDefinition; 3] {
         let functions = [("send_email", "Mails a message"), ("add_event", "Books a meeting")];
@@ -119,11 +117,16 @@ mod with_a_model {
     }
 
     #[test]
-    fn both_kinds_of_weights_give_the_same_meaning() {
-        let [onnx, safetensors] = [MODEL, SAFETENSORS]
-            .map(|name| Model::load(name).unwrap().embed("Will it rain tomorrow?").unwrap());
-        let cosine: f32 = onnx.iter().zip(&safetensors).map(|(a, b)| a * b).sum();
-        assert!(cosine > 0.98, "{cosine}");
+    fn a_model_without_an_onnx_file_is_refused_with_what_to_do() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = r#"{"max_position_embeddings": 512}"#;
+        for (file, text) in
+            [("config.json", config), ("tokenizer.json", ""), ("model.safetensors", "")]
+        {
+            std::fs::write(folder.path().join(file), text).unwrap();
+        }
+        let error = Model::load(folder.path().to_str().unwrap()).err().unwrap().to_string();
+        assert!(error.contains("export it to ONNX"), "{error}");
     }
 
     #[test]

@@ -124,14 +124,16 @@ fn an_error_does_not_quote_a_malformed_token() {
 }
 
 #[test]
-fn a_model_without_safetensors_gets_its_onnx_file() {
+fn a_model_without_a_quantised_file_gets_its_plain_one() {
     let start = [at_commit(COMMIT), whole("config"), whole("tokens")];
-    let [lacking, refused] = [404, 403].map(|status| reply(status, "content-length: 0", ""));
-    let (hub, _requests, _home) = hub([&start[..], &[lacking, refused, whole("graph")]].concat());
+    for status in [404, 403] {
+        let lacking = reply(status, "content-length: 0", "");
+        let (hub, _requests, _home) = hub([&start[..], &[lacking, whole("graph")]].concat());
 
-    let folder = hub.folder("a/b").unwrap();
-    assert_eq!(fs::read_to_string(folder.join("onnx/model.onnx")).unwrap(), "graph");
-    assert_eq!(hub.folder("a/b").unwrap(), folder);
+        let folder = hub.folder("a/b").unwrap();
+        assert_eq!(fs::read_to_string(folder.join("onnx/model.onnx")).unwrap(), "graph");
+        assert_eq!(hub.folder("a/b").unwrap(), folder);
+    }
 }
 
 #[test]
