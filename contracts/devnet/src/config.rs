@@ -18,7 +18,8 @@ use crate::Options;
 const NAME: &str = "toolbooth-devnet";
 const MAX_CONNECTIONS: u32 = 256;
 const MAX_SUBSCRIPTIONS: u32 = 1024;
-const MAX_PAYLOAD_MB: u32 = 32;
+/// The default of the Polkadot SDK's nodes.
+const MAX_PAYLOAD_MB: u32 = 15;
 const MESSAGE_BUFFER: u32 = 1024;
 const POOL_TRANSACTIONS: usize = 8192;
 const POOL_BYTES: usize = 64 << 20;

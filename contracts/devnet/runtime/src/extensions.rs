@@ -1,4 +1,5 @@
-//! The transaction extensions. A signer must supply the same ones as on Hub, and on Paseo's Hub.
+//! The transaction extensions. As on Hub they come in two versions, and a version 4 transaction
+//! uses version 0.
 
 use codec::{Decode, DecodeWithMemTracking, Encode};
 use frame_metadata_hash_extension::CheckMetadataHash;
@@ -12,10 +13,26 @@ use scale_info::TypeInfo;
 use sp_runtime::{
     generic::Era,
     impl_tx_ext_default,
-    traits::{InvalidVersion, TransactionExtension},
+    traits::{PipelineAtVers, TransactionExtension},
 };
 
 use crate::{Balance, Nonce, Runtime, RuntimeCall};
+
+type Version0 = (
+    AuthorizeCall<Runtime>,
+    CheckNonZeroSender<Runtime>,
+    CheckSpecVersion<Runtime>,
+    CheckTxVersion<Runtime>,
+    CheckGenesis<Runtime>,
+    CheckMortality<Runtime>,
+    CheckNonce<Runtime>,
+    CheckWeight<Runtime>,
+    ChargeAssetTxPayment<Runtime>,
+    CheckMetadataHash<Runtime>,
+    SetOrigin<Runtime>,
+    // Hub has the parachain's form of this. Neither adds a byte to a transaction.
+    WeightReclaim<Runtime>,
+);
 
 /// Names the extensions, and fills them in for a transaction that an Ethereum wallet signed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,26 +40,12 @@ pub struct Extensions;
 
 impl EthExtra for Extensions {
     type Config = Runtime;
-    type ExtensionOtherVersions = InvalidVersion;
-    type ExtensionV0 = (
-        (AuthorizeCall<Runtime>, RestrictOrigins),
-        CheckNonZeroSender<Runtime>,
-        CheckSpecVersion<Runtime>,
-        CheckTxVersion<Runtime>,
-        CheckGenesis<Runtime>,
-        CheckMortality<Runtime>,
-        CheckNonce<Runtime>,
-        CheckWeight<Runtime>,
-        ChargeAssetTxPayment<Runtime>,
-        CheckMetadataHash<Runtime>,
-        SetOrigin<Runtime>,
-        // Hub has the parachain's form of this. Neither adds a byte to a transaction.
-        WeightReclaim<Runtime>,
-    );
+    type ExtensionOtherVersions = PipelineAtVers<1, (RestrictOrigins, Version0)>;
+    type ExtensionV0 = Version0;
 
     fn get_eth_extension(nonce: Nonce, tip: Balance) -> Self::ExtensionV0 {
         (
-            (AuthorizeCall::new(), RestrictOrigins(true)),
+            AuthorizeCall::new(),
             CheckNonZeroSender::new(),
             CheckSpecVersion::new(),
             CheckTxVersion::new(),
@@ -58,7 +61,7 @@ impl EthExtra for Extensions {
     }
 }
 
-/// The name and encoding of Paseo's extension, which limits origins that this chain does not have.
+/// The name and encoding of Hub's extension, which limits origins that this chain does not have.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, DecodeWithMemTracking, TypeInfo)]
 pub struct RestrictOrigins(bool);
 
