@@ -76,9 +76,9 @@ pub(crate) struct Spent {
 
 impl Spent {
     /// The stored answer, if it is to this request and is still kept.
-    pub(crate) fn answer_to(self, request: Hash) -> Result<String, Problem> {
+    pub(crate) fn answer_to(&self, request: Hash) -> Result<String, Problem> {
         let detail = "this payment has bought another request, or an answer that is no longer kept";
-        let answer = self.answer.filter(|_| self.request == request.0);
-        answer.ok_or_else(|| Problem::new(Code::PaymentSpent, detail))
+        let answer = self.answer.as_ref().filter(|_| self.request == request.0);
+        answer.cloned().ok_or_else(|| Problem::new(Code::PaymentSpent, detail))
     }
 }
