@@ -69,7 +69,7 @@ async fn shop_around(shop: &Shop, tools: &[ToolId]) -> Result<Agent> {
         Ok(started.elapsed())
     };
     let opening = call(tools[0]).await?;
-    let fees = buyer.wallet().spending()?.fees;
+    let fees = buyer.wallet().spending_in(None)?.fees;
 
     let [mut read, mut first, mut later] = <[Timings; 3]>::default();
     for (number, tool) in tools.iter().enumerate() {
@@ -83,7 +83,7 @@ async fn shop_around(shop: &Shop, tools: &[ToolId]) -> Result<Agent> {
             later.push(call(*tool).await?);
         }
     }
-    ensure!(buyer.wallet().spending()?.fees == fees, "a call sent a transaction");
+    ensure!(buyer.wallet().spending_in(None)?.fees == fees, "a call sent a transaction");
 
     report::figure("the call that opens the chequebook", format!("{opening:.1?}"));
     for (label, time) in
@@ -109,7 +109,7 @@ async fn close(shop: &Shop, buyer: &Agent) -> Result<Amount> {
     let closed = buyer.close_chequebook(id).await?;
     ensure!(closed.refund.is_some(), "it was not refunded");
     ensure!(closed.claimed == Amount(PRICE.0 * CALLS as u128), "{} was claimed", closed.claimed);
-    Ok(buyer.wallet().spending()?.fees)
+    Ok(buyer.wallet().spending_in(None)?.fees)
 }
 
 /// The fee of one transaction that makes each tool's first claim on a new chequebook.

@@ -2,7 +2,7 @@
 
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
-    num::NonZeroU32,
+    num::{NonZeroU32, NonZeroUsize},
     time::Duration,
 };
 
@@ -44,6 +44,9 @@ pub struct Config {
     pub stored_answer_bytes: u64,
     /// Calls under way at once, of which one tool may have half. The default is 1,024.
     pub concurrency: NonZeroU32,
+    /// Processes that one tool may have for paying callers. Other callers get a quarter as many. The
+    /// default is 16.
+    pub max_processes: NonZeroUsize,
     /// Requests a second from one address, with bursts of as many. The default is 2,000.
     pub rate_limit: NonZeroU32,
     /// Whether a proxy adds the client's address to `X-Forwarded-For`, for the rate limit.
@@ -90,6 +93,7 @@ impl Config {
             reply_bytes: 4 << 20,
             stored_answer_bytes: 10 << 30,
             concurrency: const { NonZeroU32::new(1024).unwrap() },
+            max_processes: const { NonZeroUsize::new(16).unwrap() },
             rate_limit: const { NonZeroU32::new(2000).unwrap() },
             behind_proxy: false,
             call_timeout: Duration::from_secs(60),

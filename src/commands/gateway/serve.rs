@@ -1,6 +1,10 @@
 //! `gateway serve`.
 
-use std::{net::SocketAddr, num::NonZeroU32, time::Duration};
+use std::{
+    net::SocketAddr,
+    num::{NonZeroU32, NonZeroUsize},
+    time::Duration,
+};
 
 use anyhow::Result;
 use serde_json::json;
@@ -33,6 +37,9 @@ pub(super) struct Serve {
     /// Calls under way at once; one tool may have half [default: 1024]
     #[arg(long, value_name = "N")]
     max_calls: Option<NonZeroU32>,
+    /// Processes that one tool may have for paying callers; others get a quarter as many [default: 16]
+    #[arg(long, value_name = "N")]
+    max_processes: Option<NonZeroUsize>,
     /// Requests a second from one address [default: 2000]
     #[arg(long, value_name = "N")]
     rate_limit: Option<NonZeroU32>,
@@ -97,6 +104,7 @@ impl Serve {
         config.body_bytes = self.max_body.unwrap_or(config.body_bytes);
         config.reply_bytes = self.max_reply.unwrap_or(config.reply_bytes);
         config.concurrency = self.max_calls.unwrap_or(config.concurrency);
+        config.max_processes = self.max_processes.unwrap_or(config.max_processes);
         config.rate_limit = self.rate_limit.unwrap_or(config.rate_limit);
         config.call_timeout = self.call_timeout.unwrap_or(config.call_timeout);
         config.max_chain_age = self.max_chain_age.unwrap_or(config.max_chain_age);
