@@ -24,7 +24,8 @@ const GUIDE: &str = "These tools reach Toolbooth, a registry of tools that are p
 /// An MCP server for a [`ToolSet`]. What needs approval is put to the user through elicitation.
 ///
 /// A call that was cancelled, or has run for 4 seconds, may have been given up on. Until two
-/// minutes after its answer, the same call shares its run, unless it has `again: true`.
+/// minutes after its answer, or the next other call of its tool, the same call shares its run,
+/// unless it has `again: true`.
 pub struct Bridge {
     tools: ToolSet,
     instructions: String,

@@ -7,6 +7,7 @@ mod install;
 mod listed;
 mod lookup;
 pub(crate) mod registry_tools;
+mod requests;
 mod search;
 mod shown;
 

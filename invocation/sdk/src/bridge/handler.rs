@@ -24,9 +24,12 @@ use super::{
     runs::{ANSWER_LIFE, Request, RunId, Runs},
 };
 use crate::{
-    CallOptions, Format, Market, Tool, ToolFailure, ToolResult, ToolSet,
+    CallOptions, Category, Format, Market, Tool, ToolFailure, ToolResult, ToolSet,
     agent::request_id::request_hash,
-    market::{again, registry_tools},
+    market::{
+        again,
+        registry_tools::{self, Target},
+    },
     tool::schema::restore_names,
 };
 
@@ -53,7 +56,11 @@ impl Handler {
     }
 
     /// Shares the run of an earlier call that may have been given up on, or else starts one.
-    async fn share_or_run(&self, call: Call<'_>, request: Request) -> CallToolResponse {
+    async fn share_or_run(&self, call: Call<'_>, mut request: Request) -> CallToolResponse {
+        // A read that began before a write may miss it. A write is never made twice for that.
+        let is_overlapped = self.runs.lock().is_overlapped(&request);
+        request.again |= is_overlapped && self.only_reads(&call).await;
+
         let (id, ending) = loop {
             let mut earlier = {
                 let mut runs = self.runs.lock();
@@ -100,12 +107,19 @@ impl Handler {
         });
     }
 
-    /// The same for every spelling of a call, through `call` or through a function's own tool.
-    async fn identify(&self, Call { tool, arguments, .. }: &Call<'_>) -> Result<Hash, ToolFailure> {
-        Ok(match registry_tools::target(self.market.as_ref(), *tool, arguments).await? {
-            Some((function, arguments)) => request_hash(&function, &arguments),
-            None => request_hash(tool.name(), arguments),
-        })
+    /// The function's name and the call's hash, alike through `call` and a function's own tool.
+    async fn identify(&self, call: &Call<'_>) -> Result<(String, Hash), ToolFailure> {
+        let target = Target::of(self.market.as_ref(), call.tool, &call.arguments).await?;
+        let name = target.as_ref().map_or_else(|| call.tool.name().into(), Target::name);
+        let hash = request_hash(&name, target.as_ref().map_or(&call.arguments, |it| &it.arguments));
+        Ok((name, hash))
+    }
+
+    async fn only_reads(&self, call: &Call<'_>) -> bool {
+        match Target::of(self.market.as_ref(), call.tool, &call.arguments).await {
+            Ok(Some(target)) => target.category().await == Some(Category::Read),
+            _ => call.tool.category() == Category::Read,
+        }
     }
 
     fn status(&self, asker: Option<&Asker>) -> String {
@@ -189,7 +203,9 @@ impl ServerHandler for Handler {
             }
             let (id, cancellation) = (context.id.clone(), context.ct.clone());
             let request = match self.identify(&call).await {
-                Ok(call) => Request { id, call, again, arrived, cancellation },
+                Ok((function, call)) => {
+                    Request { id, function, call, again, arrived, cancellation }
+                }
                 Err(failure) => return refusal(failure),
             };
             self.share_or_run(call, request).await

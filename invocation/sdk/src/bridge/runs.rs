@@ -1,7 +1,8 @@
 //! One client's recent calls, and which of them a repeat shares.
 //!
-//! MCP clients time out, some without cancelling, and their models then ask again. The caller
-//! gives the time, so the rules here read no clock.
+//! MCP clients time out, some without cancelling, and their models then ask again. But a tool may
+//! keep state, so an answer is good only until that tool's next call. The caller gives the time,
+//! so the rules here read no clock.
 
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,7 @@ use std::{
 
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
-use toolbooth_protocol::Hash;
+use toolbooth_protocol::{Hash, ToolId};
 
 /// A call that has run this long may have been given up on. Some clients wait only 5 seconds.
 const SLOW: Duration = Duration::from_secs(4);
@@ -25,6 +26,8 @@ pub(super) const ANSWER_LIFE: Duration = Duration::from_secs(120);
 #[derive(Clone)]
 pub(super) struct Request {
     pub(super) id: RequestId,
+    /// The function's name in a set, which begins with its registry tool's id if it has one.
+    pub(super) function: String,
     /// The same for every spelling of one call.
     pub(super) call: Hash,
     /// Whether it asks for a new run, whatever there is to share.
@@ -48,6 +51,8 @@ struct Run<T> {
     /// How often its call has been asked for `again`. An earlier run gives way to a later one.
     renewals: u64,
     shares: u64,
+    /// Whether another call of its tool ran meanwhile, and may have changed what this one saw or did.
+    overlapped: bool,
     result: T,
 }
 
@@ -81,11 +86,28 @@ impl<T: Clone> Runs<T> {
         Some(run.result.clone())
     }
 
+    /// Whether a run of `request`'s call is under way, and another call has overlapped it.
+    pub(super) fn is_overlapped(&self, request: &Request) -> bool {
+        self.runs.values().any(|run| run.overlapped && run.request.call == request.call)
+    }
+
     pub(super) fn start(&mut self, request: Request, result: T) -> RunId {
+        let is_other =
+            |run: &Run<T>| run.request.call != request.call && run.request.tool() == request.tool();
+        self.runs.retain(|_, run| !is_other(run) || run.answer.is_none());
+        let mut overlapped = false;
+        for run in self.runs.values_mut().filter(|run| is_other(run)) {
+            // Calls of one function that were sent together time out together, and have no order.
+            if run.request.function != request.function || run.request.is_given_up(request.arrived)
+            {
+                (run.overlapped, overlapped) = (true, true);
+            }
+        }
+
         self.started += 1;
         let same = self.runs.values().filter(|run| run.request.call == request.call);
         let renewals = same.map(|run| run.renewals).max().unwrap_or(0) + u64::from(request.again);
-        let run = Run { request, answer: None, renewals, shares: 0, result };
+        let run = Run { request, answer: None, renewals, shares: 0, overlapped, result };
         self.runs.insert(RunId(self.started), run);
         RunId(self.started)
     }
@@ -94,6 +116,9 @@ impl<T: Clone> Runs<T> {
         let Some(run) = self.runs.get_mut(&id) else { return };
         run.answer = Some(Answer { at: now, given_up: run.request.is_given_up(now) });
         let (call, renewals) = (run.request.call, run.renewals);
+        if run.overlapped {
+            self.runs.remove(&id);
+        }
         // The client asked for a new answer, and must not get the old one after it.
         self.runs.retain(|_, old| {
             old.request.call != call || old.renewals >= renewals || old.answer.is_none()
@@ -118,6 +143,11 @@ impl<T: Clone> Runs<T> {
 }
 
 impl Request {
+    /// Functions from outside the registry may share any state, so they count as one tool.
+    fn tool(&self) -> Option<ToolId> {
+        self.function.split_once('/')?.0.parse().ok()
+    }
+
     fn is_given_up(&self, now: Instant) -> bool {
         self.cancellation.is_cancelled() || now >= self.arrived + SLOW
     }

@@ -38,6 +38,8 @@ pub(crate) fn take(arguments: &mut Map<String, Value>) -> Result<bool, ToolFailu
     match arguments.remove(AGAIN) {
         None | Some(Value::Null) => Ok(false),
         Some(Value::Bool(again)) => Ok(again),
+        Some(Value::String(text)) if text.eq_ignore_ascii_case("true") => Ok(true),
+        Some(Value::String(text)) if text.eq_ignore_ascii_case("false") => Ok(false),
         Some(_) => Err(ToolFailure::invalid_arguments("again: expected true or false")),
     }
 }

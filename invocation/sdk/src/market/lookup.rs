@@ -6,7 +6,7 @@ use toolbooth_protocol::{Account, ToolId, limits};
 use crate::{MarketError, foreign};
 
 pub(crate) async fn id(registry: &Registry, text: &str) -> Result<ToolId, MarketError> {
-    if let Ok(id) = text.parse() {
+    if let Ok(id) = text.trim().parse() {
         return Ok(id);
     }
     let qualified = text

@@ -5,12 +5,16 @@ use std::{collections::HashMap, sync::Arc};
 use async_trait::async_trait;
 use http::Extensions;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::{Map, Value, from_value, json};
 use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
 use toolbooth_transport::Output;
 
-use super::{Market, MarketError, Query, listed, lookup, search::MAX_RESULTS, shown};
+use super::{
+    Market, MarketError, Query, listed, lookup,
+    requests::{Balance, Call, Describe, Search},
+    search::MAX_RESULTS,
+    shown,
+};
 use crate::{
     CallOptions, Capability, Category, Error, FailureKind, Tool, ToolFailure, ToolResult, ToolSet,
     foreign,
@@ -48,18 +52,37 @@ pub(crate) fn is_lookup(tool: &dyn Tool) -> bool {
     tool.category() == Category::Read && tool.name().parse::<Kind>().is_ok()
 }
 
-/// If `tool` is `call`: the name that the wanted function has as a tool, and its arguments.
-pub(crate) async fn target(
-    market: Option<&Market>,
-    tool: &dyn Tool,
-    arguments: &Map<String, Value>,
-) -> Result<Option<(String, Map<String, Value>)>> {
-    let Some(market) = market.filter(|_| tool.name().parse() == Ok(Kind::Call)) else {
-        return Ok(None);
-    };
-    let call: Call = from_value(arguments.clone().into())?;
-    let id = lookup::id(market.agent.registry(), &call.tool).await?;
-    Ok(Some((listed::name(id, &call.function), call.arguments.unwrap_or_default())))
+/// The function that a model wants from `call`.
+pub(crate) struct Target<'a> {
+    market: &'a Market,
+    tool: ToolId,
+    function: String,
+    pub(crate) arguments: Map<String, Value>,
+}
+
+impl<'a> Target<'a> {
+    /// There is none unless `tool` is `call`.
+    pub(crate) async fn of(
+        market: Option<&'a Market>,
+        tool: &dyn Tool,
+        arguments: &Map<String, Value>,
+    ) -> Result<Option<Self>> {
+        let Some(market) = market.filter(|_| tool.name().parse() == Ok(Kind::Call)) else {
+            return Ok(None);
+        };
+        let Call { tool, function, arguments, .. } = from_value(arguments.clone().into())?;
+        let tool = lookup::id(market.agent.registry(), &tool).await?;
+        Ok(Some(Self { market, tool, function, arguments }))
+    }
+
+    /// The name that the function has as a tool of its own.
+    pub(crate) fn name(&self) -> String {
+        listed::name(self.tool, &self.function)
+    }
+
+    pub(crate) async fn category(&self) -> Option<Category> {
+        self.market.describe(self.tool).await.ok()?.function(&self.function).map(Category::of)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
@@ -82,36 +105,6 @@ struct ShownPrices {
     full: Amount,
     /// The prices that functions stated for themselves.
     own: HashMap<String, Amount>,
-}
-
-// Unknown keys are refused, so that a misspelt `max_price` is never ignored.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Search {
-    query: String,
-    max_price: Option<Value>,
-    limit: Option<usize>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Describe {
-    tool: String,
-    function: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-struct Balance {
-    receipts: Option<usize>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Call {
-    tool: String,
-    function: String,
-    arguments: Option<Map<String, Value>>,
-    max_price: Option<Value>,
 }
 
 #[async_trait]
@@ -229,7 +222,7 @@ impl RegistryTool {
         // The model can lower the caller's limit, and never raise it.
         let named = self.price(call.max_price)?;
         options.max_price = options.max_price.into_iter().chain(named).min();
-        let (tool, arguments) = (self.id(&call.tool).await?, call.arguments.unwrap_or_default());
+        let (tool, arguments) = (self.id(&call.tool).await?, call.arguments);
         // A model that names a limit may pay the full price that it was shown, as directly.
         let shown = self.shown_prices.lock().get(&tool).map(|ShownPrices { full, own }| {
             own.get(&call.function).filter(|_| named.is_none()).map_or(*full, |own| *own.min(full))

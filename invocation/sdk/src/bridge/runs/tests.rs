@@ -6,6 +6,9 @@ use toolbooth_protocol::Hash;
 
 use super::{Request, RunId, Runs};
 
+const TOOL: &str = "6f1c7a52-3b0e-4d57-9a44-0c1f6a0b8e21";
+const OTHER_TOOL: &str = "7f1c7a52-3b0e-4d57-9a44-0c1f6a0b8e21";
+
 /// A client of one call, with times in milliseconds. A run's result is its name.
 struct Client {
     runs: Runs<&'static str>,
@@ -24,11 +27,17 @@ impl Client {
     fn request(&self, time: u64) -> Request {
         Request {
             id: RequestId::Number(time as i64),
+            function: format!("{TOOL}/read"),
             call: Hash([1; 32]),
             again: false,
             arrived: self.at(time),
             cancellation: CancellationToken::new(),
         }
+    }
+
+    fn other(&self, tool: &str, function: &str, time: u64) -> Request {
+        let function = format!("{tool}/{function}");
+        Request { function, call: Hash([2; 32]), ..self.request(time) }
     }
 
     fn start(&mut self, name: &'static str, request: Request) -> RunId {
@@ -132,4 +141,44 @@ fn a_cancelled_request_that_its_repeat_overtook_starts_no_second_run() {
     first.cancellation.cancel();
     client.start("repeat", client.request(100));
     assert_eq!(client.runs.share(&first, client.at(200)), Some("repeat"));
+}
+
+#[test]
+fn another_call_of_the_tool_ends_the_sharing_of_an_answer() {
+    for (tool, function, expected) in
+        [(TOOL, "write", None), (TOOL, "read", None), (OTHER_TOOL, "write", Some("slow"))]
+    {
+        let mut client = Client::new();
+        let run = client.start("slow", client.request(0));
+        client.succeed(run, 7_000);
+        client.start("other", client.other(tool, function, 8_000));
+        assert_eq!(client.shared_at(9_000), expected, "{tool}/{function}");
+    }
+}
+
+#[test]
+fn calls_that_overlap_are_shared_only_while_they_run() {
+    for (function, arrived) in [("write", 1), ("write", 5_000), ("read", 5_000)] {
+        let mut client = Client::new();
+        let first = client.start("first", client.request(0));
+        let second = client.start("second", client.other(TOOL, function, arrived));
+        assert_eq!(client.shared_at(10_000), Some("first"));
+        assert!(client.runs.is_overlapped(&client.request(10_000)));
+
+        client.succeed(first, 11_000);
+        client.succeed(second, 11_000);
+        assert!(client.runs.runs.is_empty(), "{function} at {arrived}");
+    }
+}
+
+#[test]
+fn calls_of_one_function_that_are_sent_together_keep_their_answers() {
+    let mut client = Client::new();
+    let one = client.start("one", client.request(0));
+    let other = client.start("other", client.other(TOOL, "read", 1));
+    client.succeed(one, 7_000);
+    client.succeed(other, 7_000);
+    let repeat = client.other(TOOL, "read", 8_000);
+    assert_eq!(client.runs.share(&repeat, repeat.arrived), Some("other"));
+    assert_eq!(client.shared_at(8_001), Some("one"));
 }

@@ -123,6 +123,18 @@ async fn a_repeat_shares_a_cancelled_call_while_it_runs_and_after() {
 }
 
 #[tokio::test]
+async fn create_delete_create_runs_all_three() {
+    let mut session = Session::new().await;
+    for (id, action) in [(10, "create"), (11, "delete"), (12, "create")] {
+        let run = session.start(id, json!({ "action": action })).await;
+        run.end(ToolResult::ok(action));
+        let reply = session.client.next().await;
+        assert_eq!((text(&reply), note(&reply)), (action, None));
+        session.client.cancel(id).await;
+    }
+}
+
+#[tokio::test]
 async fn a_cancellation_that_crosses_the_answer_counts_too() {
     let mut session = Session::new().await;
     session.start(10, json!({})).await.end(ToolResult::ok("first"));
@@ -160,7 +172,7 @@ async fn again_buys_a_new_call_and_never_reaches_the_tool() {
     let _first = session.start(10, json!({ "a": 1 })).await;
     session.client.cancel(10).await;
 
-    let second = session.start(11, json!({ "a": 1, "again": true })).await;
+    let second = session.start(11, json!({ "a": 1, "again": "true" })).await;
     assert_eq!(second.arguments, json!({ "a": 1 }));
     session.client.cancel(11).await;
     session.call(12, json!({ "a": 1 })).await;
