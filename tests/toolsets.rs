@@ -46,10 +46,14 @@ async fn check_needs_no_node_and_names_what_is_wrong() {
     assert_eq!(checked["allowed_tools"], json!(["a", "b c"]));
     assert_eq!(checked["capabilities"], json!(["sign-payment"]));
 
-    write(&cli, "trip", "allowed_tools: a", "");
-    let misspelt = cli.run(&["toolset", "check", "trip/TOOLSET.md"]).await;
-    assert!(String::from_utf8(misspelt.stderr).unwrap().contains(r#""allowed_tools" is ignored"#));
-    assert!(String::from_utf8(misspelt.stdout).unwrap().contains("any that your policy allows"));
+    write(&cli, "trip", "version: 2", "");
+    let open = cli.run(&["toolset", "check", "trip/TOOLSET.md"]).await;
+    assert!(String::from_utf8(open.stderr).unwrap().contains(r#""version" is ignored"#));
+    assert!(String::from_utf8(open.stdout).unwrap().contains("any that your policy allows"));
+
+    write(&cli, "trip", "Allowed_Tools: a", "");
+    let refusal = cli.fails(&["toolset", "check", "trip"], "InvalidToolset").await;
+    assert!(refusal.contains("Allowed_Tools: it would be ignored"), "{refusal}");
 
     write(&cli, "trip", "", "sign-transaction");
     let refusal = cli.fails(&["toolset", "check", "trip"], "InvalidToolset").await;

@@ -40,7 +40,6 @@ fn read(path: &Path) -> Result<ToolsetFile> {
         Err(error @ ToolsetError::Io { .. }) => return Err(error.into()),
         read => read.with_context(|| path.display().to_string())?,
     };
-    // A misspelt `allowed-tools` would otherwise lift the restriction in silence.
     for key in &file.ignored_keys {
         output::note(format!(
             "warning: {key:?} is ignored: the key is unknown, or of the wrong shape"

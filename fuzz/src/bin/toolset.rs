@@ -3,6 +3,9 @@
 #![allow(dead_code, reason = "the files taken in hold more than their decoders")]
 
 #[rustfmt::skip]
+#[path = "../../../invocation/sdk/src/toolset/allowed_tools.rs"]
+mod allowed_tools;
+#[rustfmt::skip]
 #[path = "../../../invocation/sdk/src/toolset/capability.rs"]
 mod capability;
 #[rustfmt::skip]

@@ -1,5 +1,6 @@
 //! Toolsets: instructions for a model, with the tools and capabilities that they need.
 
+mod allowed_tools;
 mod capability;
 mod file;
 mod installed;

@@ -10,7 +10,7 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Capability, ToolsetError, capability,
+    Capability, ToolsetError, allowed_tools, capability,
     yaml::{self, Node},
 };
 
@@ -92,7 +92,7 @@ impl ToolsetFile {
             compatibility,
             capabilities: capability::parse(metadata.get(capability::KEY).map_or("", |list| list))?,
             metadata,
-            allowed_tools: allowed_tools(keys.remove("allowed-tools"))?,
+            allowed_tools: allowed_tools::read(keys.remove(allowed_tools::KEY), frontmatter)?,
             instructions: instructions.into(),
             ignored_keys: keys.into_keys().collect(),
             text: text.into(),
@@ -181,19 +181,6 @@ fn metadata(pairs: Vec<(Node, Node)>) -> Result<BTreeMap<String, String>> {
         Ok((key, value))
     };
     unique(pairs)?.into_iter().map(entry).collect()
-}
-
-/// Any shape that is not understood is refused, since ignoring it would lift the restriction.
-fn allowed_tools(node: Option<Node>) -> Result<Option<Vec<String>>> {
-    let text = |node| text(node, "allowed-tools", "give names with spaces between, or a list");
-    match node {
-        None => Ok(None),
-        Some(Node::List(names)) => names.into_iter().map(text).collect::<Result<_>>().map(Some),
-        Some(line) => {
-            let names: Vec<_> = text(line)?.split_ascii_whitespace().map(String::from).collect();
-            Ok((!names.is_empty()).then_some(names))
-        }
-    }
 }
 
 fn text(node: Node, place: &str, reason: &str) -> Result<String> {

@@ -37,6 +37,8 @@ fn an_editor_s_habits_change_nothing() {
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
         edited("\ndescription", "\n\n# why\n\ndescription"),
         edited("\n---\n", "  \n--- \t\n"),
+        edited("one two", "one, two"),
+        edited("one two", "one,two,"),
         edited("one two", "[one, 'two']"),
         edited(" one two", "\n  - one\n  - two"),
         edited("one two", ">\n  one\n  two"),
@@ -79,9 +81,22 @@ fn a_refusal_names_its_cause() {
 #[test]
 fn a_restriction_is_never_lifted_in_silence() {
     assert_eq!(parse(edited("one two", "[]")).allowed_tools, Some(Vec::new()));
-    let misspelt = parse(edited("allowed-tools", "license: [a]\nallowed_tools"));
-    assert_eq!(misspelt.allowed_tools, None);
-    assert_eq!(misspelt.ignored_keys, ["allowed_tools", "license"]);
+    assert_eq!(parse(edited("one two", "','")).allowed_tools, Some(Vec::new()));
+    let keys = ["Allowed_Tools", "allowedTools", "allowed tools", "alowed-tool", "tools"];
+    let misplaced = [
+        edited("allowed-tools: one two\nmetadata:", "metadata:\n  allowed-tools: one two"),
+        edited("allowed-tools: one two", "other: {allowed-tools: one}"),
+        edited("Plans a trip\n", ">\n  Plans a trip\n  "),
+        edited("one two\nmetadata:", "\nmetadata:\n  allowed-tools: one two"),
+    ];
+    for text in keys.map(|key| edited("allowed-tools", key)).into_iter().chain(misplaced) {
+        let error = ToolsetFile::parse(text.as_bytes(), "trip").unwrap_err().to_string();
+        assert!(error.contains("every tool allowed"), "{text}: {error}");
+    }
+
+    let open = parse(edited("allowed-tools", "license: [a]\nversion: 2\n# allowed-tools"));
+    assert_eq!(open.allowed_tools, None);
+    assert_eq!(open.ignored_keys, ["license", "version"]);
 }
 
 #[test]

@@ -53,7 +53,13 @@ impl Judges {
                     capabilities,
                     instructions
                 );
-                assert_eq!(ours.allowed_tools.unwrap_or_default(), theirs.allowed_tools);
+                let names = theirs.allowed_tools.iter().flat_map(|names| names.split(','));
+                let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+                assert_eq!(ours.allowed_tools.unwrap_or_default(), names);
+            }
+            // The oracle reads a misspelt restriction as none.
+            (Err(ours), Ok(theirs)) if ours.to_string().contains("every tool allowed") => {
+                assert!(theirs.allowed_tools.is_empty(), "{content:?}");
             }
             (ours, theirs) => panic!("{content:?}\nours: {ours:?}\ntheirs: {theirs:?}"),
         }
