@@ -8,7 +8,10 @@ use std::{env, fs, os::unix::fs::PermissionsExt, path::PathBuf};
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::support::{Cli, DEADLINE, McpClient, Service, Shop, World, echo, eventually, tokens};
+use crate::{
+    agent::function_prices::change,
+    support::{Cli, DEADLINE, McpClient, Service, Shop, World, echo, eventually, tokens},
+};
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -65,6 +68,12 @@ impl Buyer {
         );
     }
 
+    /// Raises the tool's price above that of `echo`. The script must then print both, `echo`'s first.
+    async fn finds_the_function_s_price(&self, script: &str) {
+        change(&self.shop, &["--price", "2", "--function-price", "echo=0.25"]).await;
+        assert_eq!(self.run(script).await.trim(), "0.25 2");
+    }
+
     /// Has a real MCP client buy a call from the server that `command` starts.
     async fn serves_mcp(&self, command: &str) {
         let mut server =
@@ -101,6 +110,7 @@ async fn the_wheel_buys_through_its_client_both_recipes_and_uvx() {
     let offline = if buyer.is_release { "" } else { "--offline --overrides none.txt" };
     let uvx = format!("{tools}/bin/uvx --no-cache --python venv/bin/python {offline}");
     buyer.serves_mcp(&format!("{uvx} --from $PACKAGES/*.whl toolbooth")).await;
+    buyer.finds_the_function_s_price("venv/bin/python prices.py").await;
 }
 
 #[tokio::test]
@@ -124,4 +134,5 @@ async fn the_npm_package_buys_through_its_client_its_recipe_and_npx() {
     buyer.run("cd app; npx toolbooth policy set --autonomy full").await;
     buyer.buys("cd app; node --import tsx tests/scripted.ts").await;
     buyer.serves_mcp("npx --offline --prefix app toolbooth").await;
+    buyer.finds_the_function_s_price("cd app; node --import tsx tests/prices.ts").await;
 }

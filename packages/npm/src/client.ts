@@ -22,7 +22,7 @@ export interface ConnectOptions {
 export interface CallOptions {
   /** The most to pay, such as "0.25". */
   maxPrice?: string;
-  /** For two minutes after a slow call, the same call shares its answer. This buys a new one. */
+  /** After a slow call, the same call shares its answer for a time. This buys a new one. */
   again?: boolean;
 }
 

@@ -26,7 +26,15 @@ const ToolFields = z.object({
 /** A registry tool. A stranger wrote its name and description. */
 export type Tool = z.infer<typeof ToolFields>;
 
-export const Match = ToolFields.extend({ matched_function: z.string().nullable() });
+export const Match = ToolFields.extend({
+  matched_function: z.string().nullable(),
+  matched_function_price_in_tokens: z.string().optional(),
+  lowest_price_in_tokens: z.string().optional(),
+}).transform(({ matched_function_price_in_tokens, lowest_price_in_tokens, ...match }) => ({
+  ...match,
+  /** What a call of that function costs, or else of the cheapest one. */
+  price: matched_function_price_in_tokens ?? lowest_price_in_tokens ?? match.price_per_call,
+}));
 export type Match = z.infer<typeof Match>;
 
 const ToolFunction = z.object({

@@ -51,7 +51,8 @@ class Toolbooth:
     ) -> Answer:
         """Pays for one call, within the policy and the price that was last shown.
 
-        For two minutes after a slow call, the same call shares its answer and pays nothing.
+        For two minutes after a slow call, or until that tool's next call, the same call shares
+        its answer and pays nothing.
         With `again`, it buys a new one.
         """
         result = await self._ask(

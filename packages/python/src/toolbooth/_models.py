@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 from mcp.types import ContentBlock
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 # Dividing would round to the precision of the caller's decimal context.
 Amount = Annotated[Decimal, BeforeValidator(lambda atto: Decimal(f"{atto}e-18"))]
@@ -36,6 +36,14 @@ class Match(Tool):
     """A result of a search."""
 
     matched_function: str | None
+    price: Decimal = Field(
+        validation_alias=AliasChoices(
+            "matched_function_price_in_tokens", "lowest_price_in_tokens", "price_in_tokens"
+        )
+    )
+    """What a call of that function costs, or else of the cheapest one."""
+    full_price: Amount = Field(validation_alias="price_per_call")
+    """The most that any call of the tool costs, and what a direct payment takes."""
 
 
 class Function(_Model):
