@@ -18,6 +18,13 @@ target_dir() {
   cargo metadata --no-deps --format-version 1 | sed -n 's/.*"target_directory":"\([^"]*\)".*/\1/p'
 }
 
+# Has cargo compile our own crates with clippy, warnings denied. A separate `cargo clippy` would
+# check all of the node's crates once more.
+lint_while_building() {
+  RUSTC_WORKSPACE_WRAPPER=$(rustc --print sysroot)/bin/clippy-driver
+  export RUSTC_WORKSPACE_WRAPPER CLIPPY_ARGS=-Dwarnings
+}
+
 # Runs cargo as a release is built: with the node's OpenSSL compiled in, as `cargo install` has it,
 # and likewise the C++ library, which the vector index needs.
 release_cargo() {
@@ -35,5 +42,8 @@ install_commit() {
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
 TYPESCRIPT_PROJECTS=(examples/dapp examples/x402 benches/subsquid tests/interop tests/explorer packages/npm)
+# In the name of each test that repeats another on a chain that reorganises.
+# shellcheck disable=SC2034 # likewise
+REORGANISING_TESTS=while_blocks_are_replaced
 # shellcheck disable=SC2034 # likewise
 PYTHON_PROJECT=tests/python

@@ -1,10 +1,9 @@
 //! A real node, run by `toolbooth devnet`.
 
 use serde_json::{Value, json};
-use subxt::rpcs::{RpcClient, client::RpcParams};
 use toolbooth_protocol::Hash;
 
-use super::{Cli, Service};
+use super::{Cli, DEADLINE, Service, http};
 
 pub(crate) struct Node {
     pub(crate) url: String,
@@ -77,11 +76,13 @@ impl Node {
     }
 }
 
+/// Over HTTP, since the WebSocket client gives up on a busy node after 10 seconds.
 async fn rpc(url: &str, method: &str, params: Value) -> Value {
-    let mut positional = RpcParams::new();
-    params.as_array().unwrap().iter().for_each(|item| positional.push(item).unwrap());
-    let client = RpcClient::from_url(url).await.unwrap();
-    client.request(method, positional).await.unwrap_or_else(|error| panic!("{method}: {error}"))
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+    let post = http().post(url.replacen("ws", "http", 1)).json(&request).timeout(DEADLINE);
+    let mut reply: Value = post.send().await.unwrap().json().await.unwrap();
+    assert!(reply["error"].is_null(), "{method}: {reply}");
+    reply["result"].take()
 }
 
 /// As [`Node::sealing`], for `work` that takes the node at `url` with it.
