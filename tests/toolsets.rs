@@ -184,7 +184,7 @@ async fn a_set_gives_each_receipt_and_holds_its_tools_to_what_the_model_saw() {
     let refusals = [
         (bare.search("echo").await.err(), "observe-event"),
         (bare.receipts().err(), "observe-event"),
-        (bare.quote(free).await.err(), "propose-transaction"),
+        (bare.quote(free, None).await.err(), "propose-transaction"),
         (bare.balance().await.err(), "read-balance"),
     ];
     for (refusal, capability) in refusals {

@@ -37,8 +37,8 @@ pub use policy::{
 };
 pub use set::{Document, ToolSchema, ToolSet, ToolSetBuilder};
 pub use tool::{
-    Attachment, FailureKind, Format, Guarded, Outcome, Tool, ToolCall, ToolFailure, ToolResult,
-    ToolResultMessage, ToolSpec, sanitize_tool_name, sanitize_tool_name_lenient,
+    Attachment, FailureKind, Format, Outcome, Tool, ToolCall, ToolFailure, ToolResult,
+    ToolResultMessage, ToolSpec, guarded::Guarded, sanitize_tool_name, sanitize_tool_name_lenient,
 };
 pub use toolbooth_client::Signer;
 pub use toolbooth_protocol::{Amount, ChequebookId, Deposit, ToolId};

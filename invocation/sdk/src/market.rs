@@ -6,6 +6,7 @@ mod indexer;
 mod install;
 mod listed;
 mod lookup;
+mod query;
 pub(crate) mod registry_tools;
 mod requests;
 mod search;
@@ -20,7 +21,7 @@ use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
 pub use self::{
     error::MarketError,
     indexer::{Indexer, Page},
-    search::{Found, Payers, Query},
+    query::{Found, Payers, Query},
 };
 use crate::{
     Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt, ToolFailure,
@@ -91,18 +92,15 @@ impl Market {
         Ok(self.agent.call_with(tool, function, arguments, &options).await?)
     }
 
-    /// What one call would cost. In a toolset, this needs `propose-transaction`.
-    pub async fn quote(&self, tool: ToolId) -> Result<Quote> {
+    /// What one call would cost: of `function`, or else at the full price. In a toolset, this
+    /// needs `propose-transaction`.
+    pub async fn quote(&self, tool: ToolId, function: Option<&str>) -> Result<Quote> {
         self.require(Capability::ProposeTransaction)?;
         self.describe(tool).await?;
-        Ok(self.agent.quote(tool).await?)
-    }
-
-    /// As [`quote`](Self::quote), for one function.
-    pub async fn quote_function(&self, tool: ToolId, function: &str) -> Result<Quote> {
-        self.require(Capability::ProposeTransaction)?;
-        self.describe(tool).await?;
-        Ok(self.agent.quote_function(tool, function).await?)
+        Ok(match function {
+            Some(function) => self.agent.quote_function(tool, function).await?,
+            None => self.agent.quote(tool).await?,
+        })
     }
 
     /// What the agent has, and may still spend. In a toolset, this needs `read-balance`.

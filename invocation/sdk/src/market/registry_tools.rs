@@ -206,11 +206,7 @@ impl RegistryTool {
         let mut answer =
             shown::record(&record, &functions, self.market.payers(record.tool_id).await);
         // A tool that cannot be bought now has no quote, and can still be described.
-        let quote = match &function {
-            Some(function) => self.market.quote_function(record.tool_id, function).await,
-            None => self.market.quote(record.tool_id).await,
-        };
-        if let Ok(quote) = quote {
+        if let Ok(quote) = self.market.quote(record.tool_id, function.as_deref()).await {
             answer["quote"] = json!(quote);
         }
         self.remember_price(&record);

@@ -1,69 +1,18 @@
 //! Search: the indexer names candidates, and the chain says what they are.
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
-use serde::Deserialize;
 use serde_json::Value;
-use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
+use toolbooth_protocol::{Amount, ToolId};
 
-use super::{Market, MarketError, Result};
+use super::{Found, Market, MarketError, Payers, Query, Result};
 use crate::{CallOptions, Capability, Error};
 
-const DEFAULT_RESULTS: usize = 5;
 pub(super) const MAX_RESULTS: usize = 20;
 /// Candidates asked for within `allowed-tools`, most of which will be for other tools.
 const NARROWED_CANDIDATES: usize = 1000;
 const PARALLEL_READS: usize = 4;
-
-/// What to look for. A `&str` converts into one.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Query {
-    /// The need, in plain words.
-    pub text: String,
-    /// The most that the function which matches, or else the cheapest one, may cost.
-    pub max_price: Option<Amount>,
-    /// How many tools to give: 5 unless changed, and at most 20.
-    pub limit: usize,
-}
-
-impl From<&str> for Query {
-    fn from(text: &str) -> Self {
-        Self { text: text.into(), max_price: None, limit: DEFAULT_RESULTS }
-    }
-}
-
-/// A tool that matches, and can be called now.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Found {
-    /// Its record, from the chain.
-    pub record: Arc<ToolDefinition>,
-    /// The one of its functions that matches best.
-    pub function: Option<String>,
-    /// Who has paid for it, by the indexer's word.
-    pub payers: Option<Payers>,
-}
-
-/// How many accounts have paid for a tool. Each costs a fee or two to fake.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[non_exhaustive]
-pub struct Payers {
-    /// All of them.
-    #[serde(rename = "payers")]
-    pub distinct: u32,
-    /// Those that have paid on more than one UTC day. An older indexer does not say.
-    #[serde(rename = "returning_payers")]
-    pub returning: Option<u32>,
-}
-
-impl Payers {
-    /// From an indexer's record of a tool.
-    fn of(item: &Value) -> Option<Self> {
-        Self::deserialize(&item["stats"]).ok()
-    }
-}
 
 /// What an indexer suggests.
 #[derive(Clone, Copy)]
