@@ -58,6 +58,8 @@ fn flattened(schema: &Value) -> Map<String, Value> {
         }
     }
 
+    // JSON Schema also has `true` and `false`, for which MCP clients refuse the whole list.
+    properties.values_mut().filter(|own| !own.is_object()).for_each(|own| *own = json!({}));
     let mut seen = HashSet::new();
     required.retain(|name| name.as_str().is_some_and(|name| seen.insert(name)));
     for keyword in COMBINATIONS.iter().chain(&["$ref", "enum", "not"]) {

@@ -54,6 +54,10 @@ fn a_schema_s_root_becomes_one_object_and_each_array_has_items() {
             json!({ "type": "object", "properties": {}, "required": [] }),
         ),
         (
+            json!({ "properties": { "any": true } }),
+            json!({ "type": "object", "properties": { "any": {} } }),
+        ),
+        (
             json!({ "oneOf": [by_id, by_name] }),
             json!({ "type": "object", "properties": { "id": { "anyOf": [number, text] }, "name": text } }),
         ),
