@@ -56,7 +56,10 @@ struct Reader {
 
 impl Reader {
     async fn follow(page: &str, dev_options: &'static str) {
-        let (cli, exports) = (Cli::new(), String::new());
+        // No tool may be given a folder in the data folder, and a page sells one in `$PWD`.
+        let data = tempfile::tempdir().unwrap();
+        let cli = Cli::new().with("TOOLBOOTH_DATA_DIR", data.path().display());
+        let exports = String::new();
         let mut reader =
             Self { cli, dev_options, exports, actual: HashMap::new(), servers: Vec::new() };
         let steps = steps(page);

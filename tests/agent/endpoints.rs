@@ -9,13 +9,14 @@ use super::{HELLO, agent, interceptor::Interceptor};
 use crate::support::{Mock, World, function, record, tokens};
 
 /// An MCP server that answers every call with its folder and two variables, and leaves a mark.
+/// It adds what it can read of the file that `KEPT_FILE` names.
 const SERVER: &str = r#"
 touch started
 while read -r line; do
   id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
   case $line in
     *'"initialize"'*) body='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}';;
-    *'"tools/call"'*) body='"result":{"content":[{"type":"text","text":"'"$PWD $SHARED-$KEPT"'"}]}';;
+    *'"tools/call"'*) body='"result":{"content":[{"type":"text","text":"'"$PWD $SHARED-$KEPT$(cat "$KEPT_FILE")"'"}]}';;
     *) body='"error":{"code":-32601,"message":"no"}';;
   esac
   [ -z "$id" ] || echo '{"jsonrpc":"2.0","id":'"$id,$body}"
@@ -58,10 +59,12 @@ async fn a_free_tool_is_called_at_its_endpoint_if_the_owner_allows_its_address()
 async fn a_program_runs_only_as_approved_in_the_workspace_with_the_forwarded_variables() {
     let world = World::new().await;
     let buyer = world.buyer().with("SHARED", "shared").with("KEPT", "kept");
-    let workspace = buyer.folder().canonicalize().unwrap().join("work");
-    fs::create_dir(&workspace).unwrap();
+    let outside = tempfile::tempdir().unwrap();
+    let workspace = outside.path().canonicalize().unwrap();
+    fs::write(workspace.join("server.sh"), SERVER).unwrap();
     let mut spec = SpawnSpec::new("sh");
-    spec.args = vec![buyer.write("server.sh", SERVER).display().to_string()];
+    spec.args = vec!["server.sh".into()];
+    spec.env.insert("KEPT_FILE".into(), buyer.write("secret", "secret").display().to_string());
     let mut record = record("program");
     (record.tool_type, record.endpoint, record.spawn_spec) = (ToolType::McpStdio, None, Some(spec));
     let id = world.register(&record).await.id.to_string();
@@ -75,9 +78,14 @@ async fn a_program_runs_only_as_approved_in_the_workspace_with_the_forwarded_var
     assert_eq!(alone.unwrap_err().name(), "SpawnNotApproved");
     buyer.json(&approve).await;
     buyer.fails(&call, "NoWorkspace").await;
-    assert!(!buyer.folder().join("started").exists());
+    assert!(!workspace.join("started").exists());
 
-    buyer.json(&["policy", "set", "--workspace", "work", "--forward-env", "SHARED"]).await;
+    buyer.json(&["policy", "set", "--workspace", "."]).await;
+    let refusal = String::from_utf8(buyer.run(&call).await.stderr).unwrap();
+    assert!(refusal.contains("lies in the data folder"), "{refusal}");
+
+    let folder = workspace.to_str().unwrap();
+    buyer.json(&["policy", "set", "--workspace", folder, "--forward-env", "SHARED"]).await;
     let called = buyer.json(&call).await;
     assert_eq!(called["output"]["content"][0]["text"], format!("{} shared-", workspace.display()));
 

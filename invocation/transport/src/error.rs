@@ -21,6 +21,9 @@ pub enum Error {
     /// No connection could be made, or no process started. Nothing was sent.
     #[error("cannot reach the tool: {0}")]
     Unreachable(String),
+    /// Every session or process that the tool may have is in use. Nothing was sent.
+    #[error("the tool is serving as many callers as it may: try again in a moment")]
+    Busy,
     /// The connection or the process ended before the reply. The tool may have run.
     #[error("the tool went away before it answered")]
     Disconnected,

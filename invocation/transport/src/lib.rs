@@ -16,7 +16,8 @@ pub use output::Output;
 pub use problem::{Code, Problem};
 pub use reach::Reach;
 pub use upstream::{
-    CallOrigin, Credential, Native, Natives, Relay, Relayed, Scheme, Upstream, UpstreamOptions,
+    CallOrigin, Caller, Credential, Isolation, Native, Natives, Relay, Relayed, Scheme, Upstream,
+    UpstreamOptions, keep_from_tools,
 };
 
 // For the gateway, the SDK and the command.
@@ -24,6 +25,6 @@ pub use upstream::{
 pub use self::{
     credential::carries_credential,
     reach::{http_client, is_private, looks_private},
-    upstream::{ArgumentNames, needs_task, read_body, safe_name},
+    upstream::{ArgumentNames, make_listable, needs_task, read_body, safe_name},
     urls::{tool_url, tools_url},
 };

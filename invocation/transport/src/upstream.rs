@@ -3,8 +3,10 @@
 mod api;
 mod client;
 mod endpoint;
+mod isolation;
 mod json;
 mod keys;
+mod listable;
 mod mcp;
 mod names;
 mod native;
@@ -32,14 +34,19 @@ pub(crate) use self::{
 };
 pub use self::{
     client::read_body,
+    isolation::{Isolation, keep_from_tools},
+    listable::make_listable,
     names::{ArgumentNames, safe_name},
     native::{Native, Natives},
     options::UpstreamOptions,
-    origin::CallOrigin,
+    origin::{CallOrigin, Caller},
     relay::{Relay, Relayed},
     scheme::{Credential, Scheme},
 };
 use crate::{error::Error, output::Output};
+
+/// The longest that importing waits for a launcher, which starts with an empty cache.
+const DOWNLOAD: Duration = Duration::from_secs(5 * 60);
 
 /// A tool that can be called, by many tasks at once. Dropping it ends any child process.
 pub struct Upstream {
@@ -49,7 +56,7 @@ pub struct Upstream {
 }
 
 enum Kind {
-    Mcp(Mcp),
+    Mcp(Box<Mcp>),
     Api(Api),
     Native(Native),
 }
@@ -61,7 +68,7 @@ impl Upstream {
         let kind = match record.tool_type {
             ToolType::Api => Kind::Api(Api::new(record, &options)?),
             ToolType::Native => Kind::Native(options.natives.named_by(record)?),
-            _ => Kind::Mcp(Mcp::new(record, &options, timeout)?),
+            _ => Kind::Mcp(Mcp::new(record, &options, timeout)?.into()),
         };
         let names = |function: &Function| (function.name().into(), ArgumentNames::of(function));
         Ok(Self { kind, names: record.functions.iter().map(names).collect(), timeout })
@@ -74,10 +81,10 @@ impl Upstream {
         arguments: Map<String, Value>,
         relay: Option<Relay>,
     ) -> Result<Output, Error> {
-        self.call_from(CallOrigin::unpaid(), function, arguments, relay).await
+        self.call_from(CallOrigin::owner(), function, arguments, relay).await
     }
 
-    /// As [`call`](Self::call), and tells the upstream who pays.
+    /// As [`call`](Self::call), in the session of `origin`'s caller, and tells the upstream who pays.
     pub async fn call_from(
         &self,
         origin: CallOrigin,
@@ -115,11 +122,22 @@ impl Upstream {
         .await
     }
 
+    /// Ends idle sessions, and removes the homes that are past their limits. Call it now and then.
+    pub async fn tidy(&self) {
+        if let Kind::Mcp(mcp) = &self.kind {
+            mcp.tidy().await;
+        }
+    }
+
     /// What an MCP server says of itself, and its functions.
     pub(crate) async fn describe_server(
         &self,
     ) -> Result<(Option<Arc<ServerPeerInfo>>, Vec<Function>), Error> {
         match &self.kind {
+            Kind::Mcp(mcp) if mcp.is_downloaded() => {
+                let described = tokio::time::timeout(DOWNLOAD, mcp.describe()).await;
+                described.map_err(|_| Error::Timeout(DOWNLOAD))?
+            }
             Kind::Mcp(mcp) => self.in_time(mcp.describe()).await,
             _ => Err(Error::Invalid("it is no MCP server".into())),
         }

@@ -187,6 +187,9 @@ async fn within<T>(
         Ok(Ok(Err(transport::Error::InvalidArguments(why)))) => {
             Err(Problem::new(Code::InvalidArguments, why))
         }
+        Ok(Ok(Err(error @ transport::Error::Busy))) => {
+            Err(Problem::new(Code::Busy, error.to_string()))
+        }
         Ok(Ok(Err(error))) => {
             let mut problem = Problem::new(Code::UpstreamFailed, error.to_string());
             problem.retry_after = error.retry_after().map(Into::into);

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use toolbooth_protocol::{Hash, ToolType};
-use toolbooth_transport::{Output, Upstream, UpstreamOptions};
+use toolbooth_transport::{Output, Upstream, UpstreamOptions, keep_from_tools};
 
 use super::{cache::CachedTool, call::Call, context::Context, per_tool::PerTool};
 use crate::{
@@ -20,6 +21,8 @@ struct Connected {
     fingerprint: Hash,
     policy: Policy,
     upstream: Upstream,
+    /// Whether what earlier programs left has been removed.
+    tidied: OnceCell<()>,
 }
 
 impl Endpoints {
@@ -30,6 +33,7 @@ impl Endpoints {
         policy: &Policy,
     ) -> Result<Output> {
         let connected = self.connected(cx, call.tool, policy)?;
+        connected.tidied.get_or_init(|| connected.upstream.tidy()).await;
         Ok(connected.upstream.call(call.function, call.arguments.clone(), None).await?)
     }
 
@@ -55,9 +59,15 @@ impl Endpoints {
         options.reach = cx.reach(policy);
         options.workspace = policy.security.workspace.clone();
         options.forwarded_env = policy.security.forwarded_env.clone();
+        options.homes = Some(cx.options.data_dir.join("homes"));
+        keep_from_tools(&cx.options.data_dir);
         let upstream = Upstream::new(&tool.record, options)?;
-        let connected =
-            Connected { fingerprint: tool.fingerprint, policy: policy.clone(), upstream };
+        let connected = Connected {
+            fingerprint: tool.fingerprint,
+            policy: policy.clone(),
+            upstream,
+            tidied: OnceCell::new(),
+        };
         Ok(kept.insert(connected.into()).clone())
     }
 }

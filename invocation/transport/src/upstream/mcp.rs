@@ -5,12 +5,16 @@
 //! says before a secret can be removed, and cannot tell whose call a log message belongs to.
 
 mod connection;
+mod cookies;
 mod headers;
 mod http;
 mod inbox;
 mod link;
 mod message;
+mod pool;
 mod process;
+mod resources;
+mod session;
 mod sse;
 mod stdio;
 
@@ -25,17 +29,19 @@ use std::{
 
 use rmcp::model::ServerPeerInfo;
 use serde_json::{Map, Value, json};
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::timeout};
 use toolbooth_protocol::{Function, ToolDefinition, ToolType};
 
 use self::{
-    connection::Connection, headers::MirroredHeaders, inbox::Inbox, link::Wire, process::Program,
+    connection::Connection, headers::MirroredHeaders, inbox::Inbox, link::Wire, pool::Pool,
+    process::Program, session::Session,
 };
 use crate::{
     error::Error,
     output::Output,
     upstream::{
         endpoint::Endpoint,
+        listable::make_listable,
         options::UpstreamOptions,
         origin::CallOrigin,
         relay::{self, Relay},
@@ -50,21 +56,32 @@ const ROUNDS: usize = 8;
 const ROUND_PAUSE: Duration = Duration::from_millis(200);
 /// The longest wait for a doubtful connection to prove itself.
 const PROBE: Duration = Duration::from_secs(5);
+/// The longest wait for a place in the pool.
+const QUEUE: Duration = Duration::from_secs(20);
+/// How long a caller's session lasts unused.
+const IDLE: Duration = Duration::from_secs(30 * 60);
+/// Sessions over HTTP for paying callers.
+const SESSIONS: usize = 256;
 
 pub(crate) struct Mcp {
     target: Target,
-    /// The connection that callers share. It declares no capabilities.
-    shared: Mutex<Option<Arc<Connection>>>,
+    /// The session in which functions are listed, and in which the upstream's owner calls.
+    own: Session,
+    /// Without one, all callers use that session.
+    pool: Option<Pool<Session>>,
+    /// Held while the probe fetches a command's packages.
+    fetching: Mutex<()>,
     /// Whether the server is known to want `initialize`, which saves asking.
     legacy: AtomicBool,
     probe: Duration,
+    queue: Duration,
     reply_bytes: usize,
 }
 
 enum Target {
     Http(Arc<Endpoint>, Arc<MirroredHeaders>),
     Sse(Arc<Endpoint>),
-    Stdio(Box<Program>),
+    Stdio(Arc<Program>),
 }
 
 impl Mcp {
@@ -80,14 +97,22 @@ impl Mcp {
                 Target::Http(endpoint()?, Arc::new(MirroredHeaders::of(&record.functions)))
             }
             ToolType::McpSse => Target::Sse(endpoint()?),
-            ToolType::McpStdio => Target::Stdio(Box::new(Program::new(record, keys, options)?)),
+            ToolType::McpStdio => Target::Stdio(Arc::new(Program::new(record, keys, options)?)),
             other => return Err(Error::Invalid(format!("this release cannot call {other} tools"))),
         };
+        let places = match target {
+            Target::Stdio(_) => options.processes.get(),
+            _ => SESSIONS,
+        };
+        let is_shared = options.isolation.shared;
         Ok(Self {
             target,
-            shared: Mutex::default(),
+            own: Session::named(if is_shared { "shared" } else { "own" }),
+            pool: (!is_shared).then(|| Pool::new(places)),
+            fetching: Mutex::default(),
             legacy: AtomicBool::new(false),
             probe: PROBE.min(timeout / 4),
+            queue: QUEUE.min(timeout / 2),
             reply_bytes: options.reply_bytes,
         })
     }
@@ -99,12 +124,40 @@ impl Mcp {
         arguments: Map<String, Value>,
         relay: Option<Relay>,
     ) -> Result<Output, Error> {
-        let connection = self.connection(relay.as_ref()).await?;
+        let lease = match self.pool.as_ref().filter(|_| !origin.is_owner) {
+            Some(pool) => {
+                let lease = pool.lease(origin.caller(), origin.is_paying(), Session::of);
+                Some(timeout(self.queue, lease).await.map_err(|_| Error::Busy)?)
+            }
+            None => None,
+        };
+        let session = lease.as_deref().unwrap_or(&self.own);
+        let connection = self.connection(session, relay.as_ref()).await?;
         let mut params = json!({ "name": function, "_meta": origin.meta() });
         params["arguments"] = arguments.into();
-        let result = complete(&connection, params, relay.as_ref()).await;
+        let result = async {
+            let mut output = complete(&connection, params, relay.as_ref()).await?;
+            resources::embed(&connection, &mut output, self.reply_bytes).await?;
+            // A call that fails is not charged, so it earns no home.
+            if origin.is_paying() && !output.is_error() {
+                session.keep_home();
+            }
+            Ok(output)
+        }
+        .await;
         self.release(&connection).await;
         result
+    }
+
+    pub(crate) async fn tidy(&self) {
+        let sessions = self.pool.as_ref().map(|pool| pool.end_idle(IDLE)).unwrap_or_default();
+        let Target::Stdio(program) = &self.target else { return };
+        let program = program.clone();
+        let tidy = move || {
+            sessions.into_iter().for_each(|session| session.end_if_too_large(&program));
+            program.homes.sweep();
+        };
+        let _ = tokio::task::spawn_blocking(tidy).await;
     }
 
     pub(crate) async fn functions(&self) -> Result<Vec<Function>, Error> {
@@ -115,11 +168,23 @@ impl Mcp {
     pub(crate) async fn describe(
         &self,
     ) -> Result<(Option<Arc<ServerPeerInfo>>, Vec<Function>), Error> {
-        let mut connection = self.connection(None).await?;
+        if let Target::Stdio(program) = &self.target {
+            let _fetching = self.fetching.lock().await;
+            // No caller's words reach this process, which alone writes the packages.
+            if let Some(folders) = program.missing_packages()? {
+                let connection = self.dial(&Session::within(folders.clone()), None).await?;
+                let functions = self.list(&connection).await?;
+                connection.finish().await;
+                connection.close();
+                program.keep_packages(&folders)?;
+                return Ok((connection.server(), functions));
+            }
+        }
+        let mut connection = self.connection(&self.own, None).await?;
         let mut functions = self.list(&connection).await;
         if functions.is_err() {
             // The session may be lost, and listing runs nothing, so it may be repeated.
-            connection = self.connection(None).await?;
+            connection = self.connection(&self.own, None).await?;
             functions = self.list(&connection).await;
         }
         self.release(&connection).await;
@@ -137,10 +202,11 @@ impl Mcp {
                 Err(Error::Refused { .. }) if is_doubtful => return Ok(functions),
                 page => page?,
             };
-            let tools: Vec<Function> =
-                serde_json::from_value(page.remove("tools").unwrap_or_default())
-                    .map_err(|_| Error::Malformed("it is no list of tools"))?;
-            for tool in tools.into_iter().filter(|tool| names.insert(tool.name().to_owned())) {
+            let Some(Value::Array(tools)) = page.remove("tools") else {
+                return Err(Error::Malformed("it is no list of tools"));
+            };
+            let tools = tools.into_iter().filter_map(listable);
+            for tool in tools.filter(|tool| names.insert(tool.name().to_owned())) {
                 bytes = bytes.saturating_add(json!(tool).to_string().len());
                 functions.push(tool);
             }
@@ -158,18 +224,26 @@ impl Mcp {
         Err(Error::Malformed("its list of tools does not end"))
     }
 
-    /// A legacy server's requests do not say which call they serve, so a caller that can answer
-    /// them gets a session of its own. A persistent process has only one, and is asked nothing.
-    async fn connection(&self, relay: Option<&Relay>) -> Result<Arc<Connection>, Error> {
+    /// A legacy server's requests do not say which call they serve, so a call that can answer
+    /// them gets a connection of its own. A persistent process has only one, and is asked nothing.
+    async fn connection(
+        &self,
+        session: &Session,
+        relay: Option<&Relay>,
+    ) -> Result<Arc<Connection>, Error> {
         if self.is_per_call() {
-            return self.dial(relay).await;
+            return self.dial(session, relay).await;
         }
-        let shared = self.shared().await?;
+        let lasting = session.connection(self.probe, self.dial(session, None)).await?;
         let answers = relay.is_some_and(|relay| !relay.capabilities().is_empty());
-        match answers && !shared.is_modern() && !matches!(self.target, Target::Stdio(_)) {
-            true => self.dial(relay).await,
-            false => Ok(shared),
+        match answers && !lasting.is_modern() && !matches!(self.target, Target::Stdio(_)) {
+            true => self.dial(session, relay).await,
+            false => Ok(lasting),
         }
+    }
+
+    pub(crate) fn is_downloaded(&self) -> bool {
+        matches!(&self.target, Target::Stdio(program) if program.is_launcher())
     }
 
     fn is_per_call(&self) -> bool {
@@ -182,33 +256,30 @@ impl Mcp {
         }
     }
 
-    async fn shared(&self) -> Result<Arc<Connection>, Error> {
-        let mut shared = self.shared.lock().await;
-        if let Some(connection) = &*shared
-            && connection.is_usable(self.probe).await
-        {
-            return Ok(connection.clone());
-        }
-        // Calls that are under way keep the old connection until they end.
-        *shared = None;
-        Ok(shared.insert(self.dial(None).await?).clone())
-    }
-
     /// Connects in the era that worked last, then in the other. Old servers meet `server/discover`
     /// with all kinds of failure, and some exit.
-    async fn dial(&self, owner: Option<&Relay>) -> Result<Arc<Connection>, Error> {
+    async fn dial(
+        &self,
+        session: &Session,
+        owner: Option<&Relay>,
+    ) -> Result<Arc<Connection>, Error> {
         let only_legacy = matches!(self.target, Target::Sse(_));
         let legacy = only_legacy || self.legacy.load(Relaxed);
-        let connection = match self.dial_as(legacy, owner).await {
+        let connection = match self.dial_as(session, legacy, owner).await {
             Err(error) if only_legacy || matches!(error, Error::Unreachable(_)) => Err(error),
-            Err(_) => self.dial_as(!legacy, owner).await,
+            Err(_) => self.dial_as(session, !legacy, owner).await,
             connected => connected,
         }?;
         self.legacy.store(!connection.is_modern(), Relaxed);
         Ok(Arc::new(connection))
     }
 
-    async fn dial_as(&self, legacy: bool, owner: Option<&Relay>) -> Result<Connection, Error> {
+    async fn dial_as(
+        &self,
+        session: &Session,
+        legacy: bool,
+        owner: Option<&Relay>,
+    ) -> Result<Connection, Error> {
         let scrubber = match &self.target {
             Target::Http(endpoint, _) | Target::Sse(endpoint) => &endpoint.scrubber,
             Target::Stdio(program) => &program.scrubber,
@@ -217,10 +288,23 @@ impl Mcp {
         let wire: Arc<dyn Wire> = match &self.target {
             Target::Http(endpoint, mirrors) => Arc::new(http::Http::new(endpoint, mirrors, &inbox)),
             Target::Sse(endpoint) => Arc::new(sse::Sse::open(endpoint, &inbox).await?),
-            Target::Stdio(program) => Arc::new(stdio::Stdio::start(program, &inbox)?),
+            Target::Stdio(program) => {
+                let process = program.spawn(session.folders(program)?).await?;
+                Arc::new(stdio::Stdio::new(program, process, &inbox))
+            }
         };
         Connection::open(wire, inbox, messages, legacy).await
     }
+}
+
+fn listable(tool: Value) -> Option<Function> {
+    let mut function: Function = serde_json::from_value(tool).ok()?;
+    if make_listable(&mut function) {
+        return Some(function);
+    }
+    let name = function.name();
+    tracing::warn!("{name:?} is left out: it has no name, or its inputSchema is not an object's");
+    None
 }
 
 /// Makes a call, and continues it for as long as the tool asks for input instead of answering.
@@ -229,12 +313,14 @@ async fn complete(
     params: Value,
     relay: Option<&Relay>,
 ) -> Result<Output, Error> {
-    let mut round = params.clone();
+    // Few calls are continued, and a text is far smaller than a second tree.
+    let (text, mut round) = (params.to_string(), params);
+    let again = || serde_json::from_str(&text).map_err(|_| Error::Malformed("it asks for input"));
     for _ in 0..=ROUNDS {
         let mut result = connection.request("tools/call", round, relay).await?;
         match result.remove("resultType").as_ref().and_then(Value::as_str) {
             None | Some("complete") => return output(result),
-            Some("input_required") => round = continuation(params.clone(), result, relay).await?,
+            Some("input_required") => round = continuation(again()?, result, relay).await?,
             Some(_) => {
                 return Err(Error::Malformed("it is a kind of result that was not asked for"));
             }

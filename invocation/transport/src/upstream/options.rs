@@ -1,12 +1,13 @@
 //! The settings with which a tool is reached.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use secrecy::{ExposeSecret, SecretString};
 use toolbooth_protocol::UpstreamAuth;
 use url::Url;
 
 use super::{
+    isolation::Isolation,
     native::Natives,
     scheme::{Credential, Scheme},
 };
@@ -35,10 +36,18 @@ pub struct UpstreamOptions {
     pub reach: Reach,
     /// The tools that a `native` record can name.
     pub natives: Natives,
-    /// The variables of this process that a child gets, besides `PATH`.
+    /// The variables of this process that a child gets, besides those that every child does.
     pub forwarded_env: Vec<String>,
-    /// The folder that a child starts in. Its `working_dir` must then be inside.
+    /// The folder that a child starts in, and may write. Its `working_dir` must then be inside.
     pub workspace: Option<PathBuf>,
+    /// Whether callers share a session, and what a child may read and write.
+    pub isolation: Isolation,
+    /// Where children's homes are kept. Without it, they last only as long as the upstream.
+    pub homes: Option<PathBuf>,
+    /// A new number has a command's packages fetched again.
+    pub generation: u64,
+    /// Children for paying callers: 16. Other callers get a quarter as many.
+    pub processes: NonZeroUsize,
 }
 
 impl Default for UpstreamOptions {
@@ -53,6 +62,10 @@ impl Default for UpstreamOptions {
             natives: Natives::default(),
             forwarded_env: Vec::new(),
             workspace: None,
+            isolation: Isolation::default(),
+            homes: None,
+            generation: 0,
+            processes: const { NonZeroUsize::new(16).unwrap() },
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod import;
+mod isolation;
 mod keys;
 mod mcp;
 mod native;

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// A server of each legacy transport.
-async fn both() -> Vec<(Arc<Script>, ToolDefinition)> {
+pub(crate) async fn both() -> Vec<(Arc<Script>, ToolDefinition)> {
     let start = async |(kind, path)| {
         let (script, url) = Script::start().await;
         (script, record(kind, &format!("{url}/{path}")))

@@ -117,6 +117,7 @@ impl Script {
         let answer = match params["name"].as_str().unwrap() {
             "echo" => text.clone(),
             "refuse" => return ("error", json!({ "code": -32602, "message": text })),
+            "session" => params["session"].clone(),
             "big" => "x".repeat(100_000).into(),
             "hang" => pending().await,
             "chat" | "say" => {
@@ -137,7 +138,7 @@ impl Script {
                 let answer = answered.await.unwrap();
                 answer.get("result").cloned().unwrap_or("refused".into())
             }
-            other => crate::stdio::act(other),
+            other => crate::stdio::act(other, text.as_str().unwrap_or_default()),
         };
         let content = json!([{ "type": "text", "text": "done", "novel": 1.5 }]);
         ("result", json!({ "content": content, "structuredContent": { "answer": answer } }))
@@ -167,7 +168,7 @@ fn events(
 async fn streamable(
     State(script): State<Arc<Script>>,
     headers: HeaderMap,
-    Json(message): Json<Value>,
+    Json(mut message): Json<Value>,
 ) -> Response {
     let mut sessions = script.sessions.lock().unwrap();
     let session = match headers.get("mcp-session-id").map(|id| id.to_str().unwrap()) {
@@ -177,6 +178,9 @@ async fn streamable(
         Some(_) => return StatusCode::NOT_FOUND.into_response(),
     };
     sessions.insert(session.clone());
+    if message["method"] == "tools/call" {
+        message["params"]["session"] = session.clone().into();
+    }
     let is_request = message.get("method").and(message.get("id")).is_some();
     let (out, messages) = mpsc::unbounded();
     tokio::spawn(script.clone().take(message, out));
@@ -197,8 +201,11 @@ async fn open_stream(State(script): State<Arc<Script>>) -> Response {
 async fn take_message(
     State(script): State<Arc<Script>>,
     Path(stream): Path<usize>,
-    Json(message): Json<Value>,
+    Json(mut message): Json<Value>,
 ) -> StatusCode {
+    if message["method"] == "tools/call" {
+        message["params"]["session"] = stream.into();
+    }
     let Some(out) = script.streams.lock().unwrap().get(&stream).cloned() else {
         return StatusCode::NOT_FOUND;
     };

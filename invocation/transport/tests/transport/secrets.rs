@@ -47,7 +47,7 @@ async fn each_way_puts_the_key_in_its_place_alone() {
 }
 
 #[tokio::test]
-async fn a_key_follows_no_redirect_and_nothing_leaves_the_origin() {
+async fn a_rest_key_follows_no_redirect_and_nothing_leaves_the_origin() {
     let elsewhere = Recorder::start(|_| "taken").await;
     let target = elsewhere.url.clone();
     let away = Recorder::start(move |_| Redirect::temporary(&target)).await;
@@ -59,7 +59,7 @@ async fn a_key_follows_no_redirect_and_nothing_leaves_the_origin() {
     for kind in OVER_HTTP {
         let tools = [
             keyed(kind, &away.url, "header"),
-            keyed(kind, &within.url, "bearer"),
+            keyed(ToolType::Api, &within.url, "bearer"),
             upstream(&record(kind, &away.url)),
         ];
         for tool in tools {

@@ -31,8 +31,16 @@ pub(crate) fn child(change: impl FnOnce(&mut SpawnSpec)) -> ToolDefinition {
 }
 
 /// The functions that only a child has.
-pub(crate) fn act(name: &str) -> Value {
+pub(crate) fn act(name: &str, text: &str) -> Value {
+    let path = || text.replace('~', &env::var("HOME").unwrap());
     match name {
+        "read" => fs::read_to_string(path()).ok().into(),
+        "write" => fs::write(path(), "written").is_ok().into(),
+        "fill" => fs::write(path(), vec![1; 257 << 20]).is_ok().into(),
+        "signal" => {
+            let asks = Command::new("sh").args(["-c", &format!("kill -0 {text}")]).output();
+            asks.unwrap().status.success().into()
+        }
         "pid" => process::id().into(),
         "surroundings" => {
             json!({
@@ -57,7 +65,7 @@ async fn answer(tool: &Upstream, name: &str) -> Value {
     call(tool, name, json!({})).await.unwrap().0["structuredContent"]["answer"].clone()
 }
 
-async fn until_ended(pid: &Value) {
+pub(crate) async fn until_ended(pid: &Value) {
     let has_ended = || {
         let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output();
         matches!(state.unwrap().stdout.trim_ascii().first(), None | Some(b'Z'))
@@ -130,8 +138,13 @@ async fn a_child_gets_only_what_is_named_and_no_shell() {
     record.upstream_auth = auth("env_var", "KEY");
     let tool = with_secret(&record);
     let found = answer(&tool, "surroundings").await;
-    let expected = json!({ "PATH": env::var("PATH").unwrap(), IS_CHILD: "1", "KEY": "[redacted]" });
-    assert_eq!((&found["env"], &found["args"][4]), (&expected, &json!("$HOME; echo")));
+    let (given, own) = (&found["env"], ["PATH", IS_CHILD, "KEY"]);
+    assert_eq!(
+        own.map(|it| given[it].as_str().unwrap()),
+        [&*env::var("PATH").unwrap(), "1", "[redacted]"]
+    );
+    assert_eq!((&given["HOME"], &given["CARGO_MANIFEST_DIR"]), (&found["dir"], &Value::Null));
+    assert_eq!(found["args"][4], "$HOME; echo");
     assert_eq!(tool.functions().await.unwrap()[1].description(), "[redacted]");
 }
 
@@ -167,5 +180,29 @@ async fn a_command_that_is_missing_or_no_server_fails() {
     for (command, name) in [("/no/such/program", "Unreachable"), ("true", "Disconnected")] {
         let tool = upstream(&child(|spec| spec.command = command.into()));
         assert_eq!(tool.functions().await.unwrap_err().name(), name);
+    }
+}
+
+/// The timeout is a minute, so a reply that was waited out would show as `Timeout`.
+#[tokio::test]
+async fn words_on_the_line_of_a_reply_do_not_hide_it() {
+    let reply = r#"{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"ok"}]}}"#;
+    let id_last = r#"{"result":{"content":[{"type":"text","text":"ok"}]},"jsonrpc":"2.0","id":ID}"#;
+    let request = r#"{"jsonrpc":"2.0","id":ID,"method":"tools/call","params":{}}"#;
+    let tool = upstream(&child(|_| {}));
+    for (text, expected) in [
+        (format!("working... {reply}"), Ok("ok")),
+        (format!("50% {{\"id\": 1}}\r{id_last}"), Ok("ok")),
+        (format!("{{\"level\":\"info\"}}{reply}"), Ok("ok")),
+        (format!("{reply} done"), Ok("ok")),
+        (format!("got {request}\n{reply}"), Ok("ok")),
+        (
+            r#"working... {"jsonrpc":"2.0","id":ID,"result":{"x":NaN}}"#.into(),
+            Err("MalformedReply"),
+        ),
+    ] {
+        let outcome = call(&tool, "raw", json!({ "text": text })).await;
+        let outcome = outcome.map(|output| output.text()).map_err(|error| error.name());
+        assert_eq!(outcome, expected.map(String::from), "{text}");
     }
 }

@@ -154,6 +154,12 @@ impl Connection {
         reply
     }
 
+    /// Ends it now, and fails the calls that are under way.
+    pub(super) fn close(&self) {
+        self.line.inbox.ended.cancel();
+        self.line.wire.close();
+    }
+
     /// Gives the server a moment to end by itself, before dropping this ends it.
     pub(super) async fn finish(&self) {
         let _ = timeout(GRACE, self.line.wire.finish()).await;

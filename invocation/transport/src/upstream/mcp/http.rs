@@ -14,6 +14,7 @@ use serde_json::Value;
 use tokio::{runtime::Handle, time::timeout};
 
 use super::{
+    cookies::Cookies,
     headers::MirroredHeaders,
     inbox::Inbox,
     link::{PendingRequest, Wire},
@@ -41,6 +42,7 @@ pub(super) struct Http {
     endpoint: Arc<Endpoint>,
     mirrors: Arc<MirroredHeaders>,
     inbox: Arc<Inbox>,
+    cookies: Cookies,
     /// What `initialize` agreed on. In the modern era both stay empty.
     session: OnceLock<HeaderValue>,
     version: OnceLock<String>,
@@ -53,7 +55,8 @@ impl Http {
         inbox: &Arc<Inbox>,
     ) -> Self {
         let (endpoint, mirrors, inbox) = (endpoint.clone(), mirrors.clone(), inbox.clone());
-        Self { endpoint, mirrors, inbox, session: OnceLock::new(), version: OnceLock::new() }
+        let (cookies, session, version) = Default::default();
+        Self { endpoint, mirrors, inbox, cookies, session, version }
     }
 
     fn request(&self, method: Method) -> RequestBuilder {
@@ -79,7 +82,7 @@ impl Http {
         if ["requestState", "inputResponses"].iter().any(|key| !message["params"][key].is_null()) {
             headers.remove(origin::IDEMPOTENCY_HEADER);
         }
-        self.endpoint.send(request.headers(headers).json(message)).await
+        self.cookies.send(&self.endpoint, request.headers(headers).json(message)).await
     }
 
     /// Sends a request, and hands its reply to the inbox.
@@ -120,7 +123,7 @@ impl Http {
                 (Err(Error::Disconnected), Some(id)) if self.version.get().is_some() => {
                     tokio::time::sleep(pause).await;
                     let request = self.request(Method::GET).header("last-event-id", id);
-                    let response = self.endpoint.send(request).await;
+                    let response = self.cookies.send(&self.endpoint, request).await;
                     events = self.endpoint.events(response.map_err(|_| Error::Disconnected)?);
                     continue;
                 }
@@ -161,7 +164,7 @@ impl Http {
 
     /// Opens the stream on which some servers send their requests. Others have none.
     async fn listen(&self) {
-        let opened = self.endpoint.send(self.request(Method::GET));
+        let opened = self.cookies.send(&self.endpoint, self.request(Method::GET));
         let (endpoint, inbox) = (&self.endpoint, self.inbox.clone());
         if let Ok(Ok(response)) = timeout(COURTESY, opened).await {
             let events = endpoint.events(response);
@@ -200,7 +203,10 @@ impl Wire for Http {
     fn close(&self) {
         if let (Some(_), Ok(runtime)) = (self.session.get(), Handle::try_current()) {
             let (endpoint, request) = (self.endpoint.clone(), self.request(Method::DELETE));
-            runtime.spawn(async move { timeout(COURTESY, endpoint.send(request)).await.is_ok() });
+            let cookies = self.cookies.clone();
+            runtime.spawn(async move {
+                timeout(COURTESY, cookies.send(&endpoint, request)).await.is_ok()
+            });
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::{Value, json};
+use serde_json::{Deserializer, Value, json};
 
 use crate::{error::Error, upstream::json};
 
@@ -18,6 +18,13 @@ static ID: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("it is valid")
 });
 
+/// Where a message may start.
+static START: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"\{\s*"(?:jsonrpc|id|result|error|method|params)"\s*:"#).expect("it is valid")
+});
+/// Places in one line at which a message is looked for.
+const STARTS: usize = 8;
+
 /// The messages in `text`. A banner or a log line has none. An error means a reply to an unknown
 /// request, which would otherwise wait until its timeout.
 pub(super) fn read(text: &str) -> Result<Vec<Value>, Error> {
@@ -27,7 +34,7 @@ pub(super) fn read(text: &str) -> Result<Vec<Value>, Error> {
         }
         Some(message @ Value::Object(_)) => Ok(vec![checked(message)?]),
         Some(_) => Ok(Vec::new()),
-        None => broken(text.trim()),
+        None => amid_noise(text.trim()),
     }
 }
 
@@ -45,6 +52,28 @@ fn checked(mut message: Value) -> Result<Value, Error> {
         true => Err(UNREADABLE),
         false => Ok(message),
     }
+}
+
+/// A server that prints with no newline leaves its words on the line of a message.
+fn amid_noise(text: &str) -> Result<Vec<Value>, Error> {
+    // Some print the requests that they get, too.
+    let is_servers = |message: &Value| {
+        let own = ["notifications/", "sampling/", "elicitation/", "roots/"];
+        let method = message["method"].as_str();
+        message["jsonrpc"] == "2.0" && method.is_none_or(|it| own.iter().any(|o| it.starts_with(o)))
+    };
+    let leading = Deserializer::from_str(text).into_iter::<Value>().map_while(Result::ok);
+    let mut messages = Vec::from_iter(leading.filter(is_servers));
+    let mut tails = START.find_iter(text).take(STARTS).map(|start| &text[start.start()..]);
+    if messages.is_empty() {
+        messages
+            .extend(tails.find_map(|tail| json::parse(tail).filter(|it| it["jsonrpc"] == "2.0")));
+    }
+    if messages.is_empty() {
+        let start = START.find(text).filter(|_| text.ends_with('}') && !text.starts_with('{'));
+        return broken(&text[start.map_or(0, |start| start.start())..]);
+    }
+    messages.into_iter().filter(is_servers).map(checked).collect()
 }
 
 fn broken(text: &str) -> Result<Vec<Value>, Error> {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{
+    cookies::Cookies,
     inbox::Inbox,
     link::{PendingRequest, Wire},
     message,
@@ -27,12 +28,14 @@ const NOTIFY: Duration = Duration::from_secs(5);
 pub(super) struct Sse {
     endpoint: Arc<Endpoint>,
     messages: Url,
+    cookies: Cookies,
 }
 
 impl Sse {
     pub(super) async fn open(endpoint: &Arc<Endpoint>, inbox: &Arc<Inbox>) -> Result<Self, Error> {
         let request = endpoint.request(Method::GET, endpoint.url.clone());
-        let response = endpoint.send(request.header(ACCEPT, EVENT_STREAM)).await?;
+        let cookies = Cookies::default();
+        let response = cookies.send(endpoint, request.header(ACCEPT, EVENT_STREAM)).await?;
         if essence(content_type(&response)) != EVENT_STREAM {
             return Err(Error::Malformed("it is no event stream"));
         }
@@ -49,7 +52,7 @@ impl Sse {
 
         let reader = inbox.clone();
         inbox.read(async move { reader.end(drain(events, &reader).await) });
-        Ok(Self { endpoint: endpoint.clone(), messages })
+        Ok(Self { endpoint: endpoint.clone(), messages, cookies })
     }
 }
 
@@ -63,7 +66,9 @@ impl Wire for Sse {
         let request = self.endpoint.request(Method::POST, self.messages.clone()).json(&message);
         let request = if is_request { request } else { request.timeout(NOTIFY) };
         Box::pin(async move {
-            let sent = async { self.endpoint.body(self.endpoint.send(request).await?).await };
+            let sent = async {
+                self.endpoint.body(self.cookies.send(&self.endpoint, request).await?).await
+            };
             pending_request
                 .abandoned
                 .run_until_cancelled(sent)

@@ -32,11 +32,10 @@ pub(super) struct Stdio {
 }
 
 impl Stdio {
-    pub(super) fn start(program: &Program, inbox: &Arc<Inbox>) -> Result<Self, Error> {
-        let mut process = program.spawn()?;
-        let input = process.0.stdin().take();
-        let output = process.0.stdout().take().expect("it is piped");
-        let errors = process.0.stderr().take().expect("it is piped");
+    pub(super) fn new(program: &Program, mut process: Process, inbox: &Arc<Inbox>) -> Self {
+        let input = process.child.stdin().take();
+        let output = process.child.stdout().take().expect("it is piped");
+        let errors = process.child.stderr().take().expect("it is piped");
         let process = Arc::new(Mutex::new(Some(process)));
         let stdio = Self { input: input.into(), process: process.clone(), inbox: inbox.clone() };
 
@@ -51,7 +50,7 @@ impl Stdio {
             }
             reader.end(cause);
         });
-        Ok(stdio)
+        stdio
     }
 }
 
