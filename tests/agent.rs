@@ -15,6 +15,7 @@ mod permits;
 mod prices;
 mod recovery;
 mod repeats;
+mod secrets;
 mod simulation;
 mod spending;
 

@@ -23,7 +23,7 @@ pub(crate) struct Call {
     /// The arguments, as a JSON object
     #[arg(long, value_name = "JSON", default_value = "{}")]
     args: String,
-    /// Make no new payment if the price is above this
+    /// Pay no more than this, not even with a kept payment
     #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     max_price: Option<Amount>,
     /// The API key for a restricted tool's gateway
@@ -41,7 +41,8 @@ impl Call {
         let tool = self.tool.exact(&registry.finalized().await?).await?.state;
         let own_signer = session.signer_if_any()?;
         let has_signer = own_signer.is_some();
-        let signer = own_signer.map_or_else(Signer::random, Ok)?;
+        // This key pays nothing. It is always the same, so that a tool knows its caller again.
+        let signer = own_signer.unwrap_or_else(|| Signer::from_seed(&[0; 32]));
         let mut settings = session.agent_options();
         settings.reply_bytes = self.max_reply.unwrap_or(settings.reply_bytes);
         let agent = Agent::open(registry, signer, settings)?;

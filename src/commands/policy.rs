@@ -73,6 +73,9 @@ struct Set {
     /// The environment variables that such a program is given; "" for none
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = variable)]
     forward_env: Option<Vec<String>>,
+    /// Whether such a program runs with all of your rights, as it must without Landlock [default: false]
+    #[arg(long, value_name = "BOOL")]
+    no_sandbox: Option<bool>,
 }
 
 #[derive(clap::Args)]
@@ -82,7 +85,7 @@ struct Approve {
     /// Refuse unless the tool is still at this revision
     #[arg(long, value_name = "N")]
     revision: Option<u32>,
-    /// Also let the program in its spawn_spec run on this machine, with your rights
+    /// Also let the program in its spawn_spec run on this machine
     #[arg(long, requires = "revision")]
     spawn: bool,
 }
@@ -146,6 +149,7 @@ impl Set {
         let Stored { allow_private, security, .. } = policy;
         *allow_private = self.allow_private.or(*allow_private);
         security.autonomy = self.autonomy.unwrap_or(security.autonomy);
+        security.no_sandbox = self.no_sandbox.unwrap_or(security.no_sandbox);
         security.workspace = self.workspace.or(security.workspace.take());
         if let Some(names) = self.forward_env {
             security.forwarded_env = names.into_iter().filter(|name| !name.is_empty()).collect();
@@ -226,10 +230,12 @@ fn show(session: &Session, wallet: &Wallet, asset: Option<Address>) -> Result<()
         ("Private addresses", private.into()),
         ("Workspace", output::optional(policy.security.workspace.as_deref().map(Path::display))),
         ("Forwarded", policy.security.forwarded_env.join(", ")),
+        ("Sandbox", output::optional(policy.security.no_sandbox.then_some("off"))),
         ("Spent today", currency::amount(spending.spent_today)),
         (asset.map_or("Of which fees", |_| "Fees today"), currency::native(spending.fees)),
         ("In channels", currency::amount(spending.in_channels)),
         ("In chequebooks", cap(in_chequebooks, "")),
+        ("Kept payments", cap(Some(spending.kept_payments).filter(|it| !it.is_zero()), "")),
         ("Left today", cap(spending.left_today, "")),
     ];
     let value =

@@ -38,7 +38,9 @@ pub(crate) async fn run(session: &Session, selection: Selection) -> Result<()> {
     let registry = session.registry_if_reachable("tools have no names here").await;
     // What others have taken from a chequebook is counted when the wallet next reads it.
     if registry.is_some() && session.signer_if_any()?.is_some() {
-        session.agent().await?.read_chequebooks().await?;
+        let agent = session.agent().await?;
+        agent.read_chequebooks().await?;
+        wallet.kept_in(agent.registry(), session.signer()?.address()).await?;
     }
     let mut spent = wallet.statement(selection.since.unwrap_or(0))?;
     let tool = match &selection.tool {
@@ -58,10 +60,13 @@ pub(crate) async fn run(session: &Session, selection: Selection) -> Result<()> {
     let (totals, held) = (totals(&periods)?, wallet.spending_in(asset)?);
 
     if session.out.json {
-        let (in_channels, in_chequebooks) = (held.in_channels, held.in_chequebooks);
-        output::json_line(
-            &json!({ "periods": periods, "totals": totals, "in_channels": in_channels, "in_chequebooks": in_chequebooks }),
-        );
+        output::json_line(&json!({
+            "periods": periods,
+            "totals": totals,
+            "in_channels": held.in_channels,
+            "in_chequebooks": held.in_chequebooks,
+            "kept_payments": held.kept_payments,
+        }));
     } else if selection.csv {
         output::csv_line(COLUMNS);
         periods.iter().map(Line::csv).for_each(output::csv_line);
@@ -73,6 +78,10 @@ pub(crate) async fn run(session: &Session, selection: Selection) -> Result<()> {
         session.out.say(format!(
             "{nothing}Unspent: {channels} in channels, and {chequebooks} in chequebooks."
         ));
+        if !held.kept_payments.is_zero() {
+            let kept = currency::money(held.kept_payments);
+            session.out.say(format!("Kept payments: {kept}, for later calls of their tools."));
+        }
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 mod accidents;
 mod given;
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
@@ -49,8 +49,6 @@ async fn one_deposit_buys_from_every_tool_and_its_rest_comes_back() {
         (shop.add_another("second").await, shop.another_seller("third").await);
     let buyer = shop.world.buyer();
     let (agent, before) = (agent(&shop.world, &buyer), funds(&shop.world).await);
-    let format = || fs::read_to_string(buyer.folder().join("wallet/journal.jsonl")).unwrap();
-    assert!(!format().contains(r#""format":3"#));
 
     let id = paid_from(&agent, &shop).await.unwrap();
     let sent = next_nonce(&shop.world).await;
@@ -59,7 +57,6 @@ async fn one_deposit_buys_from_every_tool_and_its_rest_comes_back() {
     shop.change_places(&mut seller);
     assert_eq!(paid_from(&agent, &shop).await, Some(id));
     assert_eq!((&sent, next_nonce(&shop.world).await), (&json!(1), sent.clone()));
-    assert!(format().lines().next().unwrap().contains(r#""format":3"#));
 
     let open = only(&agent).await;
     assert_eq!([open.signed, open.available, open.bond], ["0.3", "7.7", "2"].map(tokens));

@@ -19,7 +19,7 @@ pub(crate) async fn priced_shop(world: World) -> Shop {
     let shop = Shop::with(world, "1", &[]).await;
     shop.mock.list(["echo", "cheap", "free"].map(function).into());
     let prices = ["--function-price", "cheap=0.01", "--function-price", "free=0"];
-    change(&shop, &[&["--refresh"], &prices[..]].concat()).await;
+    change(&shop, &[&["--refresh", "--all-functions"], &prices[..]].concat()).await;
     shop
 }
 
@@ -107,6 +107,35 @@ async fn a_direct_payment_is_the_full_price_and_only_within_the_limits() {
 }
 
 #[tokio::test]
+async fn a_kept_payment_is_shown_and_is_spent_only_within_the_limits() {
+    let shop = priced_shop(World::new().await).await;
+    let (world, buyer, id) = (&shop.world, shop.world.buyer(), shop.tool.to_string());
+    buyer.json(&["pay", &id]).await;
+    let direct = direct_agent(world, &buyer);
+    let assert_kept = async |kept: &str| {
+        let (policy, statement) = (buyer.json(&["policy"]).await, buyer.json(&["spending"]).await);
+        let balance = json!(direct.balance().await.unwrap());
+        for shown in [&policy["spending"], &statement, &balance] {
+            assert_eq!(shown["kept_payments"], json!(tokens(kept)));
+        }
+    };
+
+    buyer.fails(&["call", &id, "cheap", "--max-price", "0.01"], "DirectPriceTooHigh").await;
+    open(&buyer, &shop, "5").await;
+    let called = buyer.json(&["call", &id, "cheap", "--max-price", "0.01"]).await;
+    assert_eq!(called["amount_paid"], json!(tokens("0.01")));
+    buyer.json(&["policy", "set", "--per-call", "0.5"]).await;
+    assert_eq!(paid(&direct, &shop, "cheap").await.unwrap(), tokens("0.01"));
+    assert_kept("1").await;
+
+    buyer.json(&["policy", "set", "--per-call", "none"]).await;
+    let (agent, owner) = supervised(world, &buyer).await;
+    assert_eq!(paid(&agent, &shop, "cheap").await.unwrap(), tokens("1"));
+    assert_eq!(owner.0.lock().unwrap()[0].price, tokens("1"));
+    assert_kept("0").await;
+}
+
+#[tokio::test]
 async fn a_question_names_the_price_that_will_be_paid() {
     let shop = priced_shop(World::new().await).await;
     let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
@@ -183,12 +212,15 @@ async fn only_the_seller_sets_prices_and_they_outlast_a_refresh() {
     functions.iter_mut().for_each(|it| it["_meta"] = json!({ "toolbooth/price": "0" }));
     shop.mock.list(functions.into());
 
-    let refreshed = change(&shop, &["--refresh"]).await;
+    let refreshed = change(&shop, &["--refresh", "--all-functions"]).await;
     assert_eq!(own_prices(&refreshed), json!([null, cent, "0", null]));
     let removed = change(&shop, &["--function-price", "free=1"]).await;
     assert_eq!(own_prices(&removed), json!([null, cent, null, null]));
     shop.mock.list(["echo", "cheap", "free", "new", "newer"].map(function).into());
-    assert_eq!(change(&shop, &["--refresh"]).await["functions"][4]["name"], "newer");
+    assert_eq!(
+        change(&shop, &["--refresh", "--all-functions"]).await["functions"][4]["name"],
+        "newer"
+    );
 
     for (price, error) in [("cheap=1.5", "InvalidSetting"), ("chaep=0", "UnknownFunction")] {
         cli.fails(&["gateway", "add", &id, "--function-price", price], error).await;

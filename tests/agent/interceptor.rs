@@ -21,7 +21,7 @@ use toolbooth_transport::{
     x402::{self, Proof, Terms},
 };
 
-use super::amount;
+use super::{amount, function_prices::change};
 use crate::support::{Shop, eventually, http};
 
 #[derive(Clone)]
@@ -95,6 +95,27 @@ impl Interceptor {
         let interceptor = Self::start(&shop.url).await;
         let add = ["--from-mcp", &shop.mock.url, "--public-url", &interceptor.url];
         assert_eq!(shop.add(&add).await, shop.tool);
+        interceptor
+    }
+
+    /// As [`of`](Self::of), for a tool whose `echo` only reads, beside a `write` and a free `erase`.
+    pub(crate) async fn of_reader(shop: &Shop) -> Self {
+        let function = |name, reads| {
+            let hints = json!({ "readOnlyHint": reads });
+            json!({ "name": name, "inputSchema": { "type": "object" }, "annotations": hints })
+        };
+        let functions = [("echo", true), ("write", false), ("erase", false)];
+        shop.mock.list(functions.map(|(name, reads)| function(name, reads)).into());
+        let interceptor = Self::start(&shop.url).await;
+        let add = [
+            "--refresh",
+            "--all-functions",
+            "--public-url",
+            &interceptor.url,
+            "--function-price",
+            "erase=0",
+        ];
+        change(shop, &add).await;
         interceptor
     }
 

@@ -30,7 +30,7 @@ async fn a_charge_is_what_the_upstream_asks_up_to_the_price() {
     assert_eq!(charged(&agent, &shop, quarter.clone()).await, tokens("1"));
 
     change(&shop, &["--metered"]).await;
-    change(&shop, &["--refresh"]).await;
+    change(&shop, &["--refresh", "--all-functions"]).await;
     let asked = [
         (quarter.clone(), "0.25"),
         (json!("0"), "0"),

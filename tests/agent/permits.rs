@@ -49,7 +49,7 @@ async fn autonomy_decides_what_runs_without_a_question() {
         function("look", read),
         function("odd", unsure)
     ]));
-    shop.add(&["--from-mcp", &shop.mock.url, "--refresh"]).await;
+    shop.add(&["--from-mcp", &shop.mock.url, "--refresh", "--all-functions"]).await;
     let (buyer, id) = (shop.world.buyer(), shop.tool.to_string());
     let agent = agent_with(&shop.world, Options::new(buyer.folder()));
     let call = async |function, options: &CallOptions| {

@@ -101,7 +101,7 @@ async fn a_cut_that_is_not_final_yet_is_waited_for() {
 #[tokio::test]
 async fn vouchers_after_a_cut_are_good_in_any_order() {
     let shop = Shop::new("1").await;
-    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of_reader(&shop).await, shop.world.buyer());
     let (channel, agent) = (open(&buyer, &shop, "5").await, agent(&shop.world, &buyer));
     // This leaves the gateway a voucher for more money, and fewer calls, than the next two need.
     shop.mock.set(Conduct::Fail);

@@ -70,7 +70,7 @@ async fn a_channel_call_is_killed_at_every_stage() {
 #[tokio::test]
 async fn a_lost_reply_is_fetched_again_and_a_cancelled_call_waits_for_its_repeat() {
     let shop = Shop::new("0.25").await;
-    let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
+    let (interceptor, buyer) = (Interceptor::of_reader(&shop).await, shop.world.buyer());
     let agent = agent(&shop.world, &buyer);
     let run = async |text| {
         echo(&agent, &shop, text).await.unwrap().output.0["structuredContent"]["run"].clone()

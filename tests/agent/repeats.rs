@@ -7,11 +7,11 @@ use toolbooth_protocol::Hash;
 use toolbooth_sdk::{Agent, Answer, Error, Options, Stage};
 
 use super::{
-    HELLO, agent_with, direct_agent, direct_payments, echo,
+    HELLO, agent_with, cheques, direct_agent, direct_payments, echo,
     interceptor::{Act, Interceptor},
     open, payments, times,
 };
-use crate::support::{Shop, tokens};
+use crate::support::{Shop, World, tokens};
 
 async fn call(agent: &Agent, shop: &Shop, arguments: &str) -> Result<Answer, Error> {
     agent.call(shop.tool, "echo", arguments.parse().unwrap()).await
@@ -49,6 +49,32 @@ async fn a_repeat_is_the_same_request_however_it_is_spelt() {
 }
 
 #[tokio::test]
+async fn a_call_that_may_write_ends_the_repeats_of_its_tool_s_unanswered_calls() {
+    let shop = Shop::taking_cheques(World::new().await, "0.25", &[]).await;
+    let (interceptor, buyer) = (Interceptor::of_reader(&shop).await, shop.world.buyer());
+    let agent = direct_agent(&shop.world, &buyer);
+
+    for way in ["direct", "cheque", "voucher"] {
+        match way {
+            "cheque" => _ = cheques::open(&buyer, "20", "10").await,
+            "voucher" => _ = open(&buyer, &shop, "5").await,
+            _ => {}
+        }
+        // The call whose answer is lost, the one between, and whether the first runs again.
+        let cases = [("write", "echo", false), ("echo", "write", true), ("write", "erase", true)];
+        for (lost, between, runs_again) in cases {
+            let call = |function| agent.call(shop.tool, function, json!({ "text": way }));
+            interceptor.interrupt(Act::HoldReply, call(lost)).await;
+            let first = shop.mock.runs();
+            agent.call(shop.tool, between, json!({ "text": "between" })).await.unwrap();
+
+            let expected = if runs_again { first + 2 } else { first };
+            assert_eq!(run(call(lost).await), expected, "{way}: {lost}, {between}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_request_that_release_2_stored_still_finds_its_payment() {
     let shop = Shop::new("0.25").await;
     let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
@@ -76,7 +102,7 @@ async fn a_request_that_release_2_stored_still_finds_its_payment() {
 async fn an_answer_is_fetched_after_its_tool_is_paused_and_its_budget_is_gone() {
     let shop = Shop::new("0.25").await;
     let (world, interceptor, buyer) =
-        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
+        (&shop.world, Interceptor::of_reader(&shop).await, shop.world.buyer());
     let agent = direct_agent(world, &buyer);
     interceptor.interrupt(Act::HoldReply, echo(&agent, &shop, "direct")).await;
     open(&buyer, &shop, "5").await;
@@ -140,7 +166,7 @@ async fn an_answer_that_was_over_the_limit_is_fetched_with_a_higher_one() {
 async fn a_payment_file_of_release_2_brings_its_request_into_the_journal() {
     let shop = Shop::new("0.25").await;
     let (world, interceptor, buyer) =
-        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
+        (&shop.world, Interceptor::of_reader(&shop).await, shop.world.buyer());
     let agent = direct_agent(world, &buyer);
     let path = agent.pay(shop.tool, None).await.unwrap().secret_file;
     interceptor.interrupt(Act::HoldReply, call(&agent, &shop, HELLO)).await;

@@ -68,7 +68,7 @@ async fn simulate(world: World) {
     let random = &mut StdRng::seed_from_u64(seed(SEED));
     let shop = Shop::with(world, "0.25", &[]).await;
     let (world, interceptor, buyer) =
-        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
+        (&shop.world, Interceptor::of_reader(&shop).await, shop.world.buyer());
     let (agent, before) = (agent(world, &buyer), funds(world).await);
     let mut indexer =
         world.cli.spawn(&["index", "--database", "index.db", "--listen", "127.0.0.1:0"]);

@@ -38,7 +38,7 @@ use toolbooth_transport::Code;
 
 use self::{
     cache::{ToolCache, await_revision},
-    call::{Answer, Call},
+    call::{Answer, Approved, Call},
     channel::{closing::Closer, deposits::Deposits, status},
     chequebook::deposits::ChequebookDeposits,
     context::Context,
@@ -52,7 +52,7 @@ use self::{
 };
 use crate::{
     error::{Error, Result},
-    policy::{budget::Spending, limits::Policy, outlay::Outlay},
+    policy::{budget::Spending, limits::Policy},
     wallet::Wallet,
 };
 
@@ -183,12 +183,14 @@ impl Agent {
     }
 
     async fn attempt(&self, call: Call<'_>) -> Result<Answer> {
-        let (cx, record, nothing) = (&*self.cx, &call.tool.record, async { Ok(Outlay::default()) });
+        let (cx, record, nothing) =
+            (&*self.cx, &call.tool.record, async { Ok(Approved::default()) });
         let Some(gateway) = &record.gateway else {
             let policy = permit_call(cx, call, nothing).await?;
             return self.endpoints.call(cx, call, &policy).await.map(Answer::free);
         };
-        let request = &self.gateways.request(cx, call, gateway)?;
+        let request = &self.gateways.request(cx, call, gateway).await?;
+        request.await_turn().await?;
         if call.price.is_zero() {
             permit_call(cx, call, nothing).await?;
             return request.send_free().await.map(Answer::free);
@@ -207,7 +209,7 @@ impl Agent {
     /// Pays for one later call of `tool`, or finishes such a payment that was interrupted.
     /// The caps and the tool's pin hold, but nobody is asked.
     pub async fn pay(&self, tool: ToolId, max_price: Option<Amount>) -> Result<Prepaid> {
-        let permit = permit_payment(&self.cx, &self.cache, tool, max_price);
+        let permit = permit_payment(&self.cx, &self.cache, &self.gateways, tool, max_price);
         self.purchases.direct.prepay(tool, permit).await
     }
 
@@ -239,7 +241,7 @@ impl Agent {
         amount: Amount,
         max_price: Option<Amount>,
     ) -> Result<ChannelReport> {
-        let permit = permit_payment(&self.cx, &self.cache, tool, max_price);
+        let permit = permit_payment(&self.cx, &self.cache, &self.gateways, tool, max_price);
         let id = self.deposits.for_owner(tool, channel, amount, permit).await?;
         status::report(&self.cx, &status::own_channel(&self.cx, id).await?)
     }
@@ -360,6 +362,7 @@ impl Agent {
         let spendable = self.registry().spendable(self.cx.signer.account()).await?;
         let Spending { in_channels, mut in_chequebooks, spent_today, left_today, .. } =
             self.wallet().read(|state| self.cx.budget(state).spending())?;
+        let kept_payments = self.wallet().kept_in(self.registry(), address).await?;
         if self.cx.options.chequebook.is_some() {
             in_chequebooks =
                 self.chequebooks().await?.pop().map_or(Amount::ZERO, |given| given.available);
@@ -369,6 +372,7 @@ impl Agent {
             spendable,
             in_channels,
             in_chequebooks,
+            kept_payments,
             spent_today,
             left_today,
             asset,

@@ -68,6 +68,11 @@ pub enum Error {
          `toolbooth policy set --allow-private true`"
     )]
     PrivateAddress,
+    #[error(
+        "the gateway at {0} is plain HTTP on the internet, where others could take a payment or an \
+         API key, so it gets neither: ask its seller for an https:// URL"
+    )]
+    InsecureGateway(String),
     #[error("the tool has no function {name:?}: it has {known}")]
     UnknownFunction { name: String, known: String },
     #[error("the arguments must be a JSON object")]

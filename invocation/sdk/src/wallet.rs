@@ -18,16 +18,17 @@ use std::{
     sync::Arc,
 };
 
+use toolbooth_client::Registry;
 use toolbooth_files::create_private_dir;
 use toolbooth_protocol::{Address, Amount, Hash, ToolDefinition, ToolId};
 
 use self::{
     channel::Change,
     chequebook::ChequebookChange,
-    direct::DirectPayment,
+    direct::{DirectPayment, PaymentChange},
     journal::Journal,
     locks::Locks,
-    receipt::Receipt,
+    receipt::{Purpose, Receipt},
     state::{Entry, State},
 };
 use crate::{
@@ -46,6 +47,7 @@ pub struct Wallet(Arc<Files>);
 struct Files {
     journal: Journal,
     folder: Hash,
+    session_secret: Hash,
     locks: Locks,
     /// The folder of [payment files](payment_file).
     payments: PathBuf,
@@ -59,6 +61,7 @@ impl Wallet {
         let journal = Journal::open(&folder)?;
         let wallet = Self(Arc::new(Files {
             folder: journal.folder()?,
+            session_secret: session_secret(&journal)?,
             journal,
             locks: Locks::open(&folder)?,
             payments: data_dir.join("payments"),
@@ -154,6 +157,41 @@ impl Wallet {
         self.read(|state| state.budget(&state.policy, asset).spending())
     }
 
+    /// What `payer`'s unused direct payments in `registry` come to.
+    pub async fn kept_in(&self, registry: &Registry, payer: Address) -> Result<Amount> {
+        let here = (registry.chain().genesis(), registry.address(), payer);
+        let mut sum = Amount::ZERO;
+        for mut payment in self.read(|state| state.payments.clone())?.into_values() {
+            let Purpose { genesis, contract, payer, .. } = payment.purpose;
+            if (genesis, contract, payer) == here && payment.request().is_none() {
+                self.learn_amount(registry, &mut payment).await?;
+                sum = sum.checked_add(payment.amount().unwrap_or_default())?;
+            }
+        }
+        Ok(sum)
+    }
+
+    /// Adds what an earlier release did not store of a payment, as far as the node still has it.
+    pub(crate) async fn learn_amount(
+        &self,
+        registry: &Registry,
+        payment: &mut DirectPayment,
+    ) -> Result<()> {
+        let Some(paid) = payment.finalized else { return Ok(()) };
+        let (mut amount, asset) = (paid.amount, registry.asset().map(|asset| asset.address));
+        if amount.is_none()
+            && let Ok(Some(logged)) = registry.payment(paid.receipt.block, paid.sequence).await
+        {
+            amount = logged.entry.event.payment().map(|payment| payment.amount);
+        }
+        if (amount, asset) != (paid.amount, payment.asset) {
+            let valued = PaymentChange::Valued { amount, asset };
+            payment.apply(valued.clone());
+            self.record([Entry::Payment(payment.memo(), valued)])?;
+        }
+        Ok(())
+    }
+
     /// Stops counting the deposits on the chain `genesis` against the daily cap, for when that chain
     /// is gone. Returns their sum, whatever currency each is in. Their keys are kept, and one that is
     /// used counts again.
@@ -235,6 +273,19 @@ impl Wallet {
         self.0.folder
     }
 
+    /// The secret by which `gateway` keeps this payer's state apart. No gateway can link two of them.
+    pub(crate) fn session(&self, payer: Address, gateway: Hash) -> Hash {
+        Hash::keccak([&self.0.session_secret.0[..], &payer.0[..], &gateway.0[..]].concat())
+    }
+
+    /// Makes the repeat of each unanswered read a new call and, with `writes_too`, that of each
+    /// write which nobody waits for. Two writes that are under way together have no order.
+    pub(crate) fn outdate_calls(&self, purpose: Purpose, writes_too: bool) -> Result<()> {
+        let is_meant = |reads, holder| reads || writes_too && self.locks().is_free(holder);
+        let memos = self.read(|state| state.unanswered(purpose, is_meant))?;
+        if memos.is_empty() { Ok(()) } else { self.record(memos.into_iter().map(Entry::Outdated)) }
+    }
+
     pub(crate) fn locks(&self) -> &Locks {
         &self.0.locks
     }
@@ -253,4 +304,17 @@ impl Wallet {
         payment_file::remove(&payment_file::path(&self.0.payments, payment))?;
         self.record([Entry::PaymentRemoved(payment.memo())])
     }
+}
+
+fn session_secret(journal: &Journal) -> Result<Hash> {
+    if let Some(secret) = journal.read(|state| state.session_secret)? {
+        return Ok(secret);
+    }
+    let secret = journal.update(|state, entries| {
+        let secret = state.session_secret.unwrap_or(Hash(system::random()?));
+        entries.push(Entry::SessionSecret(secret));
+        Ok(secret)
+    })?;
+    journal.file().0.sync_data()?;
+    Ok(secret)
 }

@@ -19,10 +19,15 @@ impl Backoff {
 
     /// Returns false, at once, if the time is up.
     pub(crate) async fn wait(&mut self) -> bool {
-        if self.since.get_or_insert_with(Instant::now).elapsed() + self.next > self.limit {
+        self.wait_at_least(Duration::ZERO).await
+    }
+
+    pub(crate) async fn wait_at_least(&mut self, least: Duration) -> bool {
+        let pause = self.next.max(least);
+        if self.since.get_or_insert_with(Instant::now).elapsed() + pause > self.limit {
             return false;
         }
-        tokio::time::sleep(self.next).await;
+        tokio::time::sleep(pause).await;
         self.next = (self.next * 2).min(LONGEST_PAUSE);
         true
     }

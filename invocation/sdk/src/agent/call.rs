@@ -8,7 +8,10 @@ use toolbooth_protocol::Amount;
 use toolbooth_transport::Output;
 
 use super::{cache::CachedTool, options::CallOptions};
-use crate::{policy::outlay::Outlay, wallet::receipt::Receipt};
+use crate::{
+    policy::{limits::Category, outlay::Outlay},
+    wallet::receipt::Receipt,
+};
 
 /// One call, of a tool as it was last read.
 #[derive(Clone, Copy)]
@@ -23,7 +26,7 @@ pub(crate) struct Call<'a> {
     pub(crate) approved: &'a Mutex<Option<Approved>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Approved {
     pub(crate) price: Amount,
     /// What has yet to leave the account.
@@ -31,6 +34,11 @@ pub(crate) struct Approved {
 }
 
 impl Call<'_> {
+    /// Whether the function claims to change nothing.
+    pub(crate) fn reads(self) -> bool {
+        self.tool.record.function(self.function).map(Category::of) == Some(Category::Read)
+    }
+
     /// What may still leave the account without another question, if there was one.
     pub(crate) fn allowance(self) -> Option<Outlay> {
         self.approved.lock().map(|approved| approved.outlay)

@@ -1,40 +1,42 @@
 //! One request to a gateway, and when it is repeated.
 
 pub(crate) mod reply;
+pub(crate) mod route;
 
 use std::{
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use http::{HeaderValue, header};
-use reqwest::{Client, redirect};
+use reqwest::Client;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::Mutex;
-use toolbooth_protocol::{Amount, Hash, Revision, SignedCheque};
+use toolbooth_protocol::{Amount, Hash, Revision, SignedCheque, ToolDefinition};
 use toolbooth_transport::{
-    Code, Error as TransportError, Output, Reach, http_client,
+    Code, Error as TransportError, Output, Reach,
     x402::{self, Proof, Terms},
 };
 use url::Url;
 
-use self::reply::{PaymentOutcome, Reply};
+use self::{
+    reply::{PaymentOutcome, Reply},
+    route::{Route, Routes},
+};
 use super::{
-    backoff::Backoff, call::Call, context::Context, options::Options, per_tool::PerTool,
-    request_id::RequestId,
+    backoff::Backoff, call::Call, context::Context, per_tool::PerTool, request_id::RequestId,
 };
 use crate::error::{Error, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const SESSION_HEADER: &str = "toolbooth-session";
 
 #[derive(Default)]
 pub(crate) struct GatewayClient {
-    /// One for each reach, made when first needed.
-    clients: [OnceLock<Client>; 2],
+    routes: Routes,
     offers: PerTool<LastOffer>,
 }
 
@@ -43,6 +45,8 @@ struct LastOffer {
     with_channels: Mutex<Option<ChannelOffer>>,
     direct_only: AtomicBool,
     no_cheques: AtomicBool,
+    /// The time that the gateway last named in `Retry-After`.
+    not_before: parking_lot::Mutex<Option<Instant>>,
 }
 
 /// A gateway has offered channels, on the chain's terms.
@@ -69,8 +73,11 @@ pub(crate) struct Request<'a> {
     /// The hash of the gateway's base URL.
     pub(crate) gateway: Hash,
     client: &'a Client,
-    options: &'a Options,
+    cx: &'a Context,
+    /// Whether the function claims to change nothing.
+    pub(crate) reads: bool,
     url: Url,
+    session: Option<String>,
     key: Option<&'a SecretString>,
     body: Vec<u8>,
     terms: Terms,
@@ -86,19 +93,16 @@ pub(crate) enum Offer {
 }
 
 impl GatewayClient {
-    fn client(&self, reach: Reach) -> Result<&Client> {
-        let cell = &self.clients[usize::from(reach == Reach::Public)];
-        if let Some(client) = cell.get() {
-            return Ok(client);
+    /// Refuses money for a tool whose gateway could never be shown the payment.
+    pub(crate) async fn check_payable(&self, record: &ToolDefinition) -> Result<()> {
+        let Some(Ok(url)) = record.gateway.as_deref().map(Url::parse) else { return Ok(()) };
+        match self.routes.find(&url, Reach::Anywhere).await {
+            Route::Exposed => Err(route::refusal(&url, Reach::Anywhere)),
+            _ => Ok(()),
         }
-        // A redirect would carry the payment and the API key to wherever it leads.
-        let builder = http_client(reach).redirect(redirect::Policy::none());
-        let client =
-            builder.connect_timeout(CONNECT_TIMEOUT).build().map_err(TransportError::from)?;
-        Ok(cell.get_or_init(|| client))
     }
 
-    pub(crate) fn request<'a>(
+    pub(crate) async fn request<'a>(
         &'a self,
         cx: &'a Context,
         call: Call<'a>,
@@ -110,16 +114,27 @@ impl GatewayClient {
         let path = ["tools", &tool.id.to_string(), "call", call.function];
         url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(path);
         reach.check(&url)?;
+        let key = call.options.api_key.as_ref().or_else(|| options.key_for(gateway));
+        let (route, gateway) = (self.routes.find(&url, reach).await, gateway_id(gateway));
+        let session = match route {
+            Route::Exposed if key.is_some() || !call.price.is_zero() => {
+                return Err(route::refusal(&url, reach));
+            }
+            Route::Exposed => None,
+            _ => Some(cx.wallet.session(cx.payer, gateway).to_string()),
+        };
 
         let body = serde_json::to_vec(call.arguments).expect("arguments have string keys");
         let (genesis, contract) = (cx.registry.chain().genesis(), cx.registry.address());
         Ok(Request {
             id: RequestId::new(call.function, call.arguments, &body),
-            gateway: gateway_id(gateway),
-            client: self.client(reach)?,
-            options,
+            gateway,
+            client: self.routes.client(route, reach)?,
+            cx,
+            reads: call.reads(),
             url,
-            key: call.options.api_key.as_ref().or_else(|| options.key_for(gateway)),
+            session,
+            key,
             body,
             terms: Terms::new(genesis, contract, tool.id, tool.revision, tool.price)
                 .in_asset(cx.asset())
@@ -132,7 +147,16 @@ impl GatewayClient {
 impl Request<'_> {
     /// Sends a free call. One that may have run is not repeated.
     pub(crate) async fn send_free(&self) -> Result<Output> {
+        self.outdate_earlier_calls(false)?;
         self.send_unpaid().await.result
+    }
+
+    /// Comes before a call is sent. If it may write, the tool's stored answers may be out of date.
+    pub(crate) fn outdate_earlier_calls(&self, is_repeat: bool) -> Result<()> {
+        if self.reads {
+            return Ok(());
+        }
+        self.cx.wallet.outdate_calls(self.cx.purpose(self.terms.tool), !is_repeat)
     }
 
     /// Whether the gateway's last offer had channels, or it has made none.
@@ -199,7 +223,7 @@ impl Request<'_> {
     }
 
     async fn send_unpaid(&self) -> Reply {
-        let mut backoff = Backoff::new(self.options.patience);
+        let mut backoff = Backoff::new(self.cx.options.patience);
         loop {
             let mut reply = self.exchange(None).await;
             if let Err(Error::Unanswered(reason)) = reply.result {
@@ -209,7 +233,7 @@ impl Request<'_> {
             let behind = reply.demand.as_ref().is_some_and(|demand| is_behind(demand, &self.terms));
             let again = (behind || code.is_some_and(Code::is_transient))
                 && reply.outcome != Some(PaymentOutcome::Unknown);
-            if !again || !backoff.wait().await {
+            if !again || !backoff.wait_at_least(self.pause()).await {
                 return reply;
             }
         }
@@ -218,7 +242,7 @@ impl Request<'_> {
     /// Sends the call with `proof`, whose `outcome` so far is given, and repeats it while that can help.
     pub(crate) async fn present(&self, proof: &Proof, mut outcome: PaymentOutcome) -> Presented {
         let payment = x402::to_header(&self.terms.payment(proof));
-        let mut backoff = Backoff::new(self.options.patience);
+        let mut backoff = Backoff::new(self.cx.options.patience);
         loop {
             let reply = self.exchange(Some(&payment)).await;
             let code = reply.result.as_ref().err().and_then(Error::code);
@@ -239,7 +263,7 @@ impl Request<'_> {
                 }
                 result => (code.is_some_and(Code::is_transient), result),
             };
-            if !again || !backoff.wait().await {
+            if !again || !backoff.wait_at_least(self.pause()).await {
                 return Presented {
                     outcome,
                     result,
@@ -250,11 +274,35 @@ impl Request<'_> {
         }
     }
 
+    /// What is left of the wait that the gateway last asked for.
+    fn pause(&self) -> Duration {
+        let until = *self.last_offer.not_before.lock();
+        until.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()))
+    }
+
+    /// Waits for as long as the gateway has asked, or refuses if that is too long.
+    pub(crate) async fn await_turn(&self) -> Result<()> {
+        let pause = self.pause();
+        if pause > self.cx.options.patience {
+            let detail = format!("wait {} seconds before the next call", pause.as_secs() + 1);
+            return Err(Error::Gateway { code: Code::RateLimited, detail });
+        }
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
+        }
+        Ok(())
+    }
+
     async fn exchange(&self, payment: Option<&str>) -> Reply {
-        let mut request = self.client.post(self.url.clone()).timeout(self.options.timeout);
+        let mut request = self.client.post(self.url.clone()).timeout(self.cx.options.timeout);
         request = request.header(header::CONTENT_TYPE, "application/json").body(self.body.clone());
         let key = self.key.map(|key| format!("Bearer {}", key.expose_secret().trim()));
-        for (name, value) in [("authorization", key.as_deref()), (x402::PAYMENT_HEADER, payment)] {
+        let secrets = [
+            ("authorization", key.as_deref()),
+            (SESSION_HEADER, self.session.as_deref()),
+            (x402::PAYMENT_HEADER, payment),
+        ];
+        for (name, value) in secrets {
             let Some(value) = value else { continue };
             let Ok(mut value) = HeaderValue::from_str(value) else {
                 return Reply::unsent(Error::InvalidApiKey);
@@ -263,7 +311,15 @@ impl Request<'_> {
             request = request.header(name, value);
         }
         match request.send().await.map_err(TransportError::from) {
-            Ok(response) => Reply::read(response, self.options.reply_bytes, self.key).await,
+            Ok(response) => {
+                let pause = reply::retry_after(&response);
+                let reply = Reply::read(response, self.cx.options.reply_bytes, self.key).await;
+                let code = reply.result.as_ref().err().and_then(Error::code);
+                if let Some(pause) = pause.filter(|_| code.is_some_and(Code::is_transient)) {
+                    *self.last_offer.not_before.lock() = Some(Instant::now() + pause);
+                }
+                reply
+            }
             Err(TransportError::Unreachable(reason)) => {
                 Reply::unsent(Error::GatewayUnreachable(reason))
             }

@@ -9,6 +9,7 @@ use super::{
     cache::{CachedTool, ToolCache, await_revision},
     call::{Approved, Call},
     context::Context,
+    gateway::{GatewayClient, route::Route},
     options::CallOptions,
 };
 use crate::{
@@ -43,7 +44,7 @@ impl PinStatus {
 pub(crate) async fn permit_call(
     cx: &Context,
     call: Call<'_>,
-    expected: impl Future<Output = Result<Outlay>>,
+    expected: impl Future<Output = Result<Approved>>,
 ) -> Result<Policy> {
     let Call { tool, function, price, options, .. } = call;
     let (record, attended) = (&*tool.record, cx.options.attended);
@@ -97,8 +98,11 @@ pub(crate) fn could_call(
     options: &CallOptions,
 ) -> Result<bool> {
     let (record, policy) = (&*tool.record, cx.policy()?);
-    let allows = |category, price| {
-        policy.security.autonomy.must_ask("", category, price).is_ok()
+    let url = record.gateway.as_deref().or(record.endpoint.as_deref()).and_then(http_url);
+    let route = url.as_ref().and_then(|url| Route::by_form(url, cx.reach(&policy)));
+    let allows = |category, price: Amount| {
+        (price.is_zero() || route != Some(Route::Exposed))
+            && policy.security.autonomy.must_ask("", category, price).is_ok()
             && policy.per_call.is_none_or(|cap| price <= cap)
     };
     let meant = |it: &&Function| function.is_none_or(|name| it.name() == name);
@@ -117,7 +121,6 @@ pub(crate) fn could_call(
         }
         None => check_spawn(tool, grant).is_ok(),
     };
-    let url = record.gateway.as_deref().or(record.endpoint.as_deref()).and_then(http_url);
     let is_in_reach =
         cx.reach(&policy) == Reach::Anywhere || !url.as_ref().is_some_and(looks_private);
     Ok(is_allowed && is_served && is_in_reach)
@@ -127,7 +130,7 @@ pub(crate) fn could_call(
 pub(crate) async fn permit_outlay(cx: &Context, call: Call<'_>, outlay: Outlay) -> Result<()> {
     let approved = *call.approved.lock();
     if approved.is_some_and(|it| outlay.exceeds(&it.outlay) || outlay.payment > it.price) {
-        ask(cx, call, Vec::new(), async { Ok(outlay) }).await?;
+        ask(cx, call, Vec::new(), async { Ok(Approved { price: outlay.payment, outlay }) }).await?;
     }
     Ok(())
 }
@@ -136,7 +139,7 @@ async fn ask(
     cx: &Context,
     call: Call<'_>,
     changes: Vec<String>,
-    outlay: impl Future<Output = Result<Outlay>>,
+    expected: impl Future<Output = Result<Approved>>,
 ) -> Result<()> {
     let record = &call.tool.record;
     let mut question = Question {
@@ -154,8 +157,8 @@ async fn ask(
     let approver = call.options.approver.as_ref().or(cx.options.approver.as_ref());
     let approver = approver.ok_or_else(|| question.unasked())?;
     *call.approved.lock() = None;
-    question.outlay = outlay.await?.rounded();
-    question.price = question.price.max(question.outlay.payment);
+    let expected = expected.await?;
+    (question.price, question.outlay) = (call.price.max(expected.price), expected.outlay.rounded());
     question.ask(Some(approver.as_ref())).await?;
     *call.approved.lock() = Some(Approved { price: question.price, outlay: question.outlay });
     Ok(())
@@ -165,6 +168,7 @@ async fn ask(
 pub(crate) async fn permit_payment(
     cx: &Context,
     cache: &ToolCache,
+    gateways: &GatewayClient,
     id: ToolId,
     max_price: Option<Amount>,
 ) -> Result<ToolState> {
@@ -175,10 +179,15 @@ pub(crate) async fn permit_payment(
         if let PinStatus::Changed(changes) = pin_status(cx, &tool)? {
             return Err(Error::ToolChanged { tool: id, revision: tool.state.revision, changes });
         }
+        gateways.check_payable(&tool.record).await?;
         tool.state.clone()
     } else {
         let tool = cx.registry.finalized().await?.tool(id).await?;
-        tool.ok_or(ToolError::UnknownTool(id))?.state
+        let tool = tool.ok_or(ToolError::UnknownTool(id))?;
+        if let Ok(record) = ToolDefinition::from_listing(&tool.listing) {
+            gateways.check_payable(&record).await?;
+        }
+        tool.state
     };
     check_price(cx, state.price, max_price, &cx.policy()?)?;
     Ok(state)

@@ -16,7 +16,7 @@ use self::{
 };
 use super::{
     cache::CachedTool,
-    call::{Answer, Call},
+    call::{Answer, Approved, Call},
     channel::{self, deposits::Deposits},
     chequebook::{self, deposits::ChequebookDeposits},
     context::Context,
@@ -177,24 +177,25 @@ impl Purchases {
         &self,
         call: Call<'_>,
         request: &Request<'_>,
-    ) -> Result<Outlay> {
-        let tool = &call.tool.state;
+    ) -> Result<Approved> {
+        let (tool, kept) = (&call.tool.state, self.direct.kept_amount(call)?);
         if self.cx.options.chequebook.is_some() {
-            return Ok(Outlay::default());
+            return Ok(Approved::default());
         }
         let facts = Facts {
-            kept_payment: self.direct.has_kept_payment(call)?,
+            kept_payment: kept.is_some(),
             gateway_takes_vouchers: request.expects_channels(),
             covered: self.vouchers.covers(tool.id, call.price)?,
             gateway_takes_cheques: request.expects_cheques() && self.cx.registry.has_chequebooks(),
             covered_by_cheque: self.covers_by_cheque(tool.id, request.gateway, call.price).await?,
             ..Facts::default()
         };
-        match self.plan(call, facts, &self.under_way.get(tool.id)).await? {
-            Step::Deposit(outlay) | Step::Chequebook(_, outlay) => Ok(outlay),
-            Step::Direct => self.direct.outlay_for(call).await,
-            _ => Ok(Outlay::default()),
-        }
+        let outlay = match self.plan(call, facts, &self.under_way.get(tool.id)).await? {
+            Step::Deposit(outlay) | Step::Chequebook(_, outlay) => outlay,
+            Step::Direct => self.direct.outlay_for(call).await?,
+            _ => Outlay::default(),
+        };
+        Ok(Approved { price: kept.unwrap_or(outlay.payment), outlay })
     }
 
     async fn covers_by_cheque(&self, tool: ToolId, gateway: Hash, price: Amount) -> Result<bool> {

@@ -39,6 +39,8 @@ pub struct Balance {
     pub in_channels: Amount,
     /// Bonds, and balances that no cheque covers yet. Of a chequebook that it was given, the latter.
     pub in_chequebooks: Amount,
+    /// Direct payments that no call has used yet. Each pays for the next call of its tool.
+    pub kept_payments: Amount,
     /// Today's prices and, unless those are in an asset, fees.
     pub spent_today: Amount,
     /// What the daily cap leaves for new payments and deposits.

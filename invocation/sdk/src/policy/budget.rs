@@ -33,6 +33,8 @@ pub struct Spending {
     pub in_channels: Amount,
     /// Bonds, and balances that no cheque covers yet, likewise.
     pub in_chequebooks: Amount,
+    /// Direct payments that no call has used yet. They were counted when they were made.
+    pub kept_payments: Amount,
     /// What the daily cap leaves for new payments and deposits.
     pub left_today: Option<Amount>,
 }
@@ -154,6 +156,7 @@ pub(crate) struct Budget<'a> {
     pub(crate) day: &'a DailySpending,
     pub(crate) in_channels: Amount,
     pub(crate) in_chequebooks: Amount,
+    pub(crate) kept_payments: Amount,
 }
 
 impl Budget<'_> {
@@ -188,6 +191,7 @@ impl Budget<'_> {
             fees: self.day.fees,
             in_channels: self.in_channels,
             in_chequebooks: self.in_chequebooks,
+            kept_payments: self.kept_payments,
             left_today: self.caps.per_day.map(|_| self.left()),
         }
     }

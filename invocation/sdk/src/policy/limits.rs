@@ -67,10 +67,12 @@ impl Caps {
 pub struct ToolSecurity {
     /// What runs without a question.
     pub autonomy: Autonomy,
-    /// The folder in which an approved program starts. It is no sandbox.
+    /// The folder in which an approved program starts, and which it may read and write.
     pub workspace: Option<PathBuf>,
     /// The names of the environment variables that such a program is given.
     pub forwarded_env: Vec<String>,
+    /// Whether such a program runs with all of its user's rights, as it must without Landlock.
+    pub no_sandbox: bool,
 }
 
 /// How much an agent may do alone.
@@ -143,6 +145,7 @@ impl Policy {
         for asset in stored.assets.keys().copied().map(Some).chain([None]) {
             policy.set_caps(asset, self.caps(asset).within(stored.caps(asset)));
         }
+        policy.security.no_sandbox &= stored.security.no_sandbox;
         if stored.security.autonomy == Autonomy::Readonly {
             policy.security.autonomy = Autonomy::Readonly;
         }

@@ -8,6 +8,9 @@ use toolbooth_transport::x402::Secret;
 
 use crate::error::Result;
 
+/// Takes the place of a request whose answer a later call may have made out of date.
+pub(super) const NO_REQUEST: Hash = Hash([0; 32]);
+
 /// `V` is a voucher or a cheque.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Account<V> {
@@ -27,6 +30,9 @@ pub(crate) struct OpenCall<V> {
     pub(crate) price: Amount,
     /// The hash of what was asked.
     pub(crate) request: Hash,
+    /// Whether its function claims to change nothing.
+    #[serde(default)]
+    pub(crate) reads: bool,
     /// The wallet that is waiting for its answer.
     pub(crate) holder: Option<u64>,
     pub(crate) time: u64,
@@ -57,6 +63,10 @@ impl<V> Account<V> {
     pub(super) fn reserve(&mut self, memo: Hash, amount: Amount, call: OpenCall<V>) {
         self.signed = self.signed.max(amount);
         self.open_calls.insert(memo, call);
+    }
+
+    pub(super) fn outdate(&mut self, memo: Hash) {
+        self.open_calls.entry(memo).and_modify(|call| call.request = NO_REQUEST);
     }
 
     pub(super) fn set_holder(&mut self, memo: Hash, holder: Option<u64>) {

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use toolbooth_client::{Pending, Receipt};
-use toolbooth_protocol::{Amount, Hash};
+use toolbooth_protocol::{Address, Amount, Hash, ToolState};
 use toolbooth_transport::x402::Secret;
 
 use super::{
+    account::NO_REQUEST,
     receipt::Purpose,
     system::{DAY, unix_now},
 };
@@ -13,12 +14,18 @@ use super::{
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct DirectPayment {
     pub(crate) purpose: Purpose,
+    /// What it is in, unless that is the chain's token.
+    #[serde(default)]
+    pub(crate) asset: Option<Address>,
     pub(crate) secret: Secret,
     /// The last transaction that was signed for it.
     pub(crate) signed: Option<Pending>,
     pub(crate) finalized: Option<Finalized>,
     /// The last request that it was sent with, and when, unless it is known to be unspent.
     presented: Option<(Hash, u64)>,
+    /// Whether that request's function claims to change nothing.
+    #[serde(default)]
+    pub(super) reads: bool,
     /// The wallet that is using it.
     pub(crate) holder: Option<u64>,
 }
@@ -38,14 +45,25 @@ pub(crate) struct Finalized {
 pub(crate) enum PaymentChange {
     Signed(Pending),
     Paid(Finalized),
-    Presented { request: Hash, time: u64 },
+    Presented {
+        request: Hash,
+        time: u64,
+        #[serde(default)]
+        reads: bool,
+    },
+    /// What an earlier release did not store.
+    Valued {
+        amount: Option<Amount>,
+        asset: Option<Address>,
+    },
     Unspent,
     Holder(Option<u64>),
 }
 
 impl DirectPayment {
     pub(crate) fn new(purpose: Purpose, secret: Secret, holder: Option<u64>) -> Self {
-        Self { purpose, secret, signed: None, finalized: None, presented: None, holder }
+        let (asset, signed, finalized, presented, reads) = Default::default();
+        Self { purpose, asset, secret, signed, finalized, presented, reads, holder }
     }
 
     pub(crate) fn memo(&self) -> Hash {
@@ -58,11 +76,31 @@ impl DirectPayment {
         recent.map(|(request, _)| request)
     }
 
+    pub(crate) fn amount(&self) -> Option<Amount> {
+        self.finalized?.amount
+    }
+
+    /// Whether it is unspent, and came to at most `limit`. One that is not final yet may have.
+    pub(crate) fn is_kept_within(&self, limit: Amount, tool: &ToolState) -> bool {
+        self.request().is_none()
+            && self.finalized.is_none_or(|it| it.amount.unwrap_or(tool.price) <= limit)
+    }
+
+    pub(super) fn outdate(&mut self) {
+        self.presented = self.presented.map(|(_, time)| (NO_REQUEST, time));
+    }
+
     pub(crate) fn apply(&mut self, change: PaymentChange) {
         match change {
             PaymentChange::Signed(pending) => self.signed = Some(pending),
             PaymentChange::Paid(finalized) => self.finalized = Some(finalized),
-            PaymentChange::Presented { request, time } => self.presented = Some((request, time)),
+            PaymentChange::Presented { request, time, reads } => {
+                (self.presented, self.reads) = (Some((request, time)), reads)
+            }
+            PaymentChange::Valued { amount, asset } => {
+                (self.finalized, self.asset) =
+                    (self.finalized.map(|it| Finalized { amount, ..it }), asset)
+            }
             PaymentChange::Unspent => self.presented = None,
             PaymentChange::Holder(holder) => self.holder = holder,
         }

@@ -28,10 +28,8 @@ use super::{
 };
 use crate::error::{Error, Result};
 
-/// Format 2 holds direct payments, and other entries that a program of format 1 takes for damage.
-const USUAL_FORMAT: u32 = 2;
-/// A wallet has format 3 from its first entry about a chequebook or an asset.
-const FORMAT: u32 = 3;
+/// An earlier format is raised to this when the journal is opened.
+const FORMAT: u32 = 4;
 /// Bytes of changes after which the file starts again from a new snapshot.
 const CHANGE_BYTES: u64 = 512 * 1024;
 
@@ -69,7 +67,7 @@ impl Journal {
         let lock = Arc::new(lock);
         let _locked = Locked::new(&lock)?;
         if !path.try_exists()? {
-            write_snapshot(&path, USUAL_FORMAT, &State::default())?;
+            write_snapshot(&path, &State::default())?;
             File::open(folder.join(".."))?.sync_all()?;
         }
         let (file, state) = (open(&path)?, State::default());
@@ -77,15 +75,15 @@ impl Journal {
             path,
             lock,
             file,
-            format: USUAL_FORMAT,
+            format: FORMAT,
             state,
             snapshot_bytes: 0,
             read_bytes: 0,
             writes: 0,
         };
         replica.catch_up()?;
-        if replica.format < USUAL_FORMAT {
-            replica.compact(USUAL_FORMAT)?;
+        if replica.format < FORMAT {
+            replica.compact()?;
         }
         Ok(Self { replica: Mutex::new(replica), synced: Default::default() })
     }
@@ -129,14 +127,10 @@ impl Journal {
         let _locked = Locked::new(&replica.lock)?;
         replica.catch_up()?;
         if replica.read_bytes - replica.snapshot_bytes > CHANGE_BYTES.max(replica.snapshot_bytes) {
-            let format = replica.format;
-            replica.compact(format)?;
+            replica.compact()?;
         }
         let mut entries = Vec::new();
         let decided = decide(&replica.state, &mut entries)?;
-        if replica.format < FORMAT && entries.iter().any(Entry::needs_format_3) {
-            replica.compact(FORMAT)?;
-        }
         replica.append(entries)?;
         Ok(decided)
     }
@@ -175,8 +169,8 @@ impl Replica {
     }
 
     /// Starts the file again from a snapshot.
-    fn compact(&mut self, format: u32) -> Result<()> {
-        write_snapshot(&self.path, format, &self.state)?;
+    fn compact(&mut self) -> Result<()> {
+        write_snapshot(&self.path, &self.state)?;
         self.reopen()?;
         self.catch_up()
     }
@@ -276,8 +270,8 @@ fn open(path: &Path) -> io::Result<Arc<File>> {
     File::options().read(true).append(true).open(path).map(Arc::new)
 }
 
-fn write_snapshot(path: &Path, format: u32, state: &State) -> io::Result<()> {
-    replace(path, &line(&Snapshot { format, state })?)
+fn write_snapshot(path: &Path, state: &State) -> io::Result<()> {
+    replace(path, &line(&Snapshot { format: FORMAT, state })?)
 }
 
 fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {

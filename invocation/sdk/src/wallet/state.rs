@@ -9,6 +9,7 @@ use toolbooth_client::{Error as ChainError, Receipt as TransactionReceipt};
 use toolbooth_protocol::{Address, Amount, Hash, ToolId};
 
 use super::{
+    account::NO_REQUEST,
     channel::{Change, LocalChannel, Stage},
     chequebook::{ChequebookChange, LocalChequebook, RegistryId},
     direct::{DirectPayment, PaymentChange},
@@ -45,6 +46,9 @@ pub(crate) struct State {
     #[serde(default)]
     pub(crate) payments: BTreeMap<Hash, DirectPayment>,
     pub(crate) receipts: VecDeque<Receipt>,
+    /// What each gateway's `Toolbooth-Session` is derived from.
+    #[serde(default)]
+    pub(super) session_secret: Option<Hash>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,22 +85,12 @@ pub(crate) enum Entry {
     ChequebookCreated(Box<LocalChequebook>),
     Chequebook(Hash, ChequebookChange),
     ChequebookRemoved(Hash),
+    SessionSecret(Hash),
+    /// The unanswered call with this memo is not to be repeated.
+    Outdated(Hash),
 }
 
 impl Entry {
-    /// Whether it is about a chequebook or an asset, which a program of format 2 would misread.
-    /// Every other such entry follows one of these.
-    pub(super) fn needs_format_3(&self) -> bool {
-        match self {
-            Self::Policy(policy) => !policy.assets.is_empty(),
-            Self::Counted(cost) | Self::Held { cost, .. } => {
-                cost.asset.is_some() || cost.tool.is_none()
-            }
-            Self::ChequebookCreated(_) => true,
-            _ => false,
-        }
-    }
-
     /// Books a transaction that succeeded, and paid a tool `price`.
     pub(crate) fn landed(key: Hash, price: Amount, receipt: &TransactionReceipt) -> Result<Self> {
         let price = Some(price.checked_add(receipt.new_accounts)?);
@@ -173,6 +167,13 @@ impl State {
                 }
             }
             Entry::ChequebookRemoved(handle) => _ = self.chequebooks.remove(&handle),
+            Entry::SessionSecret(secret) => self.session_secret = Some(secret),
+            Entry::Outdated(memo) => {
+                self.payments.entry(memo).and_modify(DirectPayment::outdate);
+                self.channels.values_mut().for_each(|local| local.account.outdate(memo));
+                let tools = self.chequebooks.values_mut().flat_map(|it| it.tools.values_mut());
+                tools.for_each(|tool| tool.account.outdate(memo));
+            }
         }
     }
 
@@ -192,7 +193,9 @@ impl State {
         let channels = self.channels.values().filter(|it| it.asset == asset).map(|it| it.unspent());
         let chequebooks = self.chequebooks.values().filter(|it| it.registry.asset == asset);
         let sum = |sum: Amount, more: Amount| Amount(sum.0.saturating_add(more.0));
+        let kept = self.payments.values().filter(|it| it.asset == asset && it.request().is_none());
         Budget {
+            kept_payments: kept.filter_map(DirectPayment::amount).fold(Amount::ZERO, sum),
             caps: policy.caps(asset),
             in_asset: asset.is_some(),
             day: asset
@@ -232,6 +235,27 @@ impl State {
             return error;
         }
         Error::DepositsElsewhere { needed, left, in_channels, elsewhere }
+    }
+
+    /// The memo of each call for `purpose` that a repeat would take up, if `is_meant` by whether it
+    /// reads and by its holder.
+    pub(super) fn unanswered(
+        &self,
+        purpose: Purpose,
+        is_meant: impl Fn(bool, Option<u64>) -> bool,
+    ) -> Vec<Hash> {
+        let direct = self.payments.iter().filter(|(_, it)| it.purpose == purpose);
+        let direct =
+            direct.filter_map(|(memo, it)| Some((memo, it.request()?, it.reads, it.holder)));
+        let vouchers = self.channels_for(purpose).flat_map(|it| &it.account.open_calls);
+        let cheques = self.chequebooks.values().filter_map(|it| it.tools.get(&purpose.tool));
+        let cheques = cheques.flat_map(|it| &it.account.open_calls);
+        direct
+            .chain(vouchers.map(|(memo, it)| (memo, it.request, it.reads, it.holder)))
+            .chain(cheques.map(|(memo, it)| (memo, it.request, it.reads, it.holder)))
+            .filter(|&(_, request, reads, holder)| request != NO_REQUEST && is_meant(reads, holder))
+            .map(|(memo, ..)| *memo)
+            .collect()
     }
 
     pub(crate) fn channels_for(&self, purpose: Purpose) -> impl Iterator<Item = &LocalChannel> {

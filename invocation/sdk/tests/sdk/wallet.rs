@@ -67,7 +67,7 @@ fn a_damaged_or_newer_journal_is_refused_and_left_as_it_is() {
     let cases = [
         (format!("{good}[\"a-secret\"]\n"), "is damaged"),
         (String::new(), "is damaged"),
-        (good.replacen("\"format\":2", "\"format\":4", 1), "upgrade Toolbooth"),
+        (good.replacen("\"format\":4", "\"format\":5", 1), "upgrade Toolbooth"),
     ];
     for (text, cause) in cases {
         fs::write(journal(&folder), &text).unwrap();
@@ -91,7 +91,7 @@ fn a_new_day_clears_the_counts_and_still_counts_deposits() {
     assert_eq!(spending.left_today, Some(Amount(930)));
     assert_eq!(wallet.receipts().unwrap()[0].amount, Amount(10));
     // So that an older program asks for an upgrade, and does not take new entries for damage.
-    assert!(fs::read_to_string(journal(&folder)).unwrap().starts_with(r#"{"format":2,"#));
+    assert!(fs::read_to_string(journal(&folder)).unwrap().starts_with(r#"{"format":4,"#));
 }
 
 #[test]

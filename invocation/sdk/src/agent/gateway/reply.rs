@@ -1,6 +1,8 @@
 //! Reading a gateway's reply, and what it says about a payment.
 
-use http::StatusCode;
+use std::time::Duration;
+
+use http::{StatusCode, header};
 use reqwest::Response;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
@@ -18,6 +20,8 @@ use crate::{
 
 /// Characters of a gateway's refusal that are passed on.
 const DETAIL_CHARS: usize = 1000;
+/// The longest `Retry-After` that is believed, in seconds.
+const LONGEST_PAUSE: u64 = 3600;
 
 /// What became of a payment.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,6 +135,11 @@ impl Reply {
             _ => Self::lost(detail),
         }
     }
+}
+
+pub(super) fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds: u64 = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.min(LONGEST_PAUSE)))
 }
 
 fn header_of<T: DeserializeOwned>(response: &Response, name: &str) -> Option<T> {

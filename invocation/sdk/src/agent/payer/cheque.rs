@@ -113,6 +113,7 @@ impl ChequePayer {
                 voucher,
                 price: call.price,
                 request: request.id.hash,
+                reads: request.reads,
                 holder,
                 time,
             };
@@ -158,6 +159,7 @@ impl ChequePayer {
     ) -> Result<Answer> {
         let (Stored { handle, call: open, .. }, wallet) = (reserved.stored, &self.cx.wallet);
         let Cheque { chequebook, tool, memo, .. } = open.voucher;
+        request.outdate_earlier_calls(reserved.outcome == PaymentOutcome::Unknown)?;
         // The signature is made while the disk is busy.
         let (synced, cheque) =
             tokio::join!(biased; wallet.sync(), async { self.sign(&reserved.stored) });

@@ -94,9 +94,19 @@ impl DirectPayer {
         Ok(outlay)
     }
 
-    pub(crate) fn has_kept_payment(&self, call: Call<'_>) -> Result<bool> {
-        let is_kept = |it: &DirectPayment| it.finalized.is_some() && it.request().is_none();
-        self.cx.wallet.read(|state| self.find(state, call.tool.state.id, is_kept).is_some())
+    /// What the kept payment that the call would spend came to, if there is one.
+    pub(crate) fn kept_amount(&self, call: Call<'_>) -> Result<Option<Amount>> {
+        let (tool, limit) = (&call.tool.state, self.limit(call)?);
+        let fits = |it: &DirectPayment| it.finalized.is_some() && it.is_kept_within(limit, tool);
+        let found = self.cx.wallet.read(|state| self.find(state, tool.id, fits))?;
+        Ok(found.map(|it| it.amount().unwrap_or(tool.price)))
+    }
+
+    /// The most that a kept payment may have come to, for the call to spend it.
+    fn limit(&self, call: Call<'_>) -> Result<Amount> {
+        let approved = call.approved.lock().map(|approved| approved.price);
+        let limits = [call.options.max_price, self.cx.policy()?.per_call, approved];
+        Ok(limits.into_iter().flatten().min().unwrap_or(Amount(u128::MAX)))
     }
 
     /// Makes the call with an earlier payment, if there is one that the gateway takes. With
@@ -107,12 +117,18 @@ impl DirectPayer {
         request: &Request<'_>,
         repeats_only: bool,
     ) -> Result<Option<Answer>> {
+        let (tool, limit) = (&call.tool.state, self.limit(call)?);
         // One that was sent with another request is kept for the answer that it may have bought.
-        let fits = |payment: &DirectPayment| {
-            payment.request().map_or(!repeats_only, |sent| request.id.matches(sent))
+        let fits = |it: &DirectPayment| {
+            it.request().is_some_and(|sent| request.id.matches(sent))
+                || !repeats_only && it.is_kept_within(limit, tool)
         };
-        while let Some(mut held) = self.take(call.tool.state.id, fits)? {
-            if held.payment.finalized.is_some() || self.finish(&mut held).await?.is_some() {
+        while let Some(mut held) = self.take(tool.id, fits)? {
+            if held.payment.finalized.is_none() {
+                self.finish(&mut held).await?;
+            }
+            self.cx.wallet.learn_amount(&self.cx.registry, &mut held.payment).await?;
+            if held.payment.finalized.is_some() && fits(&held.payment) {
                 match self.present(call, request, held).await {
                     Err(error) if is_worthless(&error) => {
                         tracing::warn!("an earlier payment was refused: {error}")
@@ -163,13 +179,15 @@ impl DirectPayer {
         let finalized = payment.finalized.expect("only a finalized payment is presented");
         let Finalized { sequence, receipt: transaction, .. } = finalized;
         let proof = Proof::Direct { block: transaction.block, sequence, secret: payment.secret };
-        let amount = self.amount_of(finalized).await.unwrap_or(call.tool.state.price);
+        let amount = payment.amount().unwrap_or(call.tool.state.price);
         let before = if payment.request().is_some() {
             PaymentOutcome::Unknown
         } else {
             PaymentOutcome::Unspent
         };
-        let presented = PaymentChange::Presented { request: request.id.hash, time: unix_now() };
+        request.outdate_earlier_calls(before == PaymentOutcome::Unknown)?;
+        let (time, reads) = (unix_now(), request.reads);
+        let presented = PaymentChange::Presented { request: request.id.hash, time, reads };
         wallet.record([Entry::Payment(memo, presented)])?;
         wallet.sync().await?;
 
@@ -204,21 +222,10 @@ impl DirectPayer {
         }
     }
 
-    /// What a payment came to. If the wallet does not say, the chain does.
-    async fn amount_of(
-        &self,
-        Finalized { sequence, receipt, amount }: Finalized,
-    ) -> Option<Amount> {
-        if amount.is_some() {
-            return amount;
-        }
-        let logged = self.cx.registry.payment(receipt.block, sequence).await.ok()??;
-        logged.entry.event.payment().map(|payment| payment.amount)
-    }
-
     async fn pay(&self, tool: &ToolState, outlay: Outlay) -> Result<(HeldPayment<'_>, Paid)> {
         let (wallet, holder) = (&self.cx.wallet, Some(self.cx.wallet.locks().holder));
-        let payment = DirectPayment::new(self.cx.purpose(tool.id), Secret::random()?, holder);
+        let mut payment = DirectPayment::new(self.cx.purpose(tool.id), Secret::random()?, holder);
+        payment.asset = self.cx.asset();
         let memo = payment.memo();
         wallet.update(|state, entries| {
             let held = Entry::Held {

@@ -86,6 +86,7 @@ impl VoucherPayer {
                 voucher,
                 price: call.price,
                 request: request.id.hash,
+                reads: request.reads,
                 holder,
                 time,
             };
@@ -131,6 +132,7 @@ impl VoucherPayer {
         reserved: &mut ReservedVoucher<'_>,
     ) -> Result<Answer> {
         let OpenCall { secret, voucher, price, .. } = reserved.call;
+        request.outdate_earlier_calls(reserved.outcome == PaymentOutcome::Unknown)?;
         // The signature is made while the disk is busy.
         let sign = async { self.sign(call, reserved) };
         let (synced, signed) = tokio::join!(biased; self.cx.wallet.sync(), sign);
