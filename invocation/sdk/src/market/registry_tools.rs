@@ -249,6 +249,7 @@ impl RegistryTool {
             "spendable": balance.spendable.tokens(),
             "in_channels": balance.in_channels.tokens(),
             "in_chequebooks": balance.in_chequebooks.tokens(),
+            "kept_payments": balance.kept_payments.tokens(),
             "spent_today": balance.spent_today.tokens(),
             "left_today": balance.left_today.map(Amount::tokens),
         });
