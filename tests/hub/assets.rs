@@ -36,7 +36,7 @@ async fn usdc_is_an_erc20_with_six_decimals_and_a_minimum_balance() {
 }
 
 #[tokio::test]
-async fn the_runtime_has_batches_and_the_extensions_of_hub_and_paseo() {
+async fn the_runtime_has_batches_and_hubs_two_versions_of_extensions() {
     let world = World::new().await;
     let client = OnlineClient::<SubstrateConfig>::from_insecure_url(&world.node.url).await.unwrap();
     let metadata = client.at_current_block().await.unwrap().metadata();
@@ -44,9 +44,12 @@ async fn the_runtime_has_batches_and_the_extensions_of_hub_and_paseo() {
     assert!(
         metadata.pallet_by_name("Utility").unwrap().call_variant_by_name("batch_all").is_some()
     );
-    let extensions = metadata.extrinsic().transaction_extensions_to_use_for_encoding();
-    let names: Vec<_> = extensions.map(|extension| extension.identifier()).collect();
-    for name in ["AuthorizeCall", "ChargeAssetTxPayment", "CheckMetadataHash", "RestrictOrigins"] {
-        assert!(names.contains(&name), "{name} is not among {names:?}");
+    let names = |version| {
+        let extensions = metadata.extrinsic().transaction_extensions_by_version(version).unwrap();
+        Vec::from_iter(extensions.map(|extension| extension.identifier()))
+    };
+    for name in ["AuthorizeCall", "ChargeAssetTxPayment", "CheckMetadataHash"] {
+        assert!(names(0).contains(&name), "{name} is not among {:?}", names(0));
     }
+    assert_eq!([0, 1].map(|version| names(version).contains(&"RestrictOrigins")), [false, true]);
 }

@@ -49,7 +49,7 @@ async fn a_runtime_with_only_the_versioned_api_serves() {
 
 #[tokio::test]
 async fn an_unknown_extension_is_named_and_its_chain_still_opens_without_its_runtime_file() {
-    let file = runtime::patched(&[(b"RestrictOrigins", b"RestrictFutures")]).await;
+    let file = runtime::patched(&[(b"ChargeAssetTxPayment", b"ChargeOtherTxPayment")]).await;
     let cli = Cli::new();
     let devnet = ["devnet", "--dir", "chain", "--port", "0"];
     let mut first =
@@ -64,7 +64,7 @@ async fn an_unknown_extension_is_named_and_its_chain_still_opens_without_its_run
     let chain = Chain::connect(second.next_line().await["node"].as_str().unwrap()).await.unwrap();
     let alice = Signer::from_uri("//Alice").unwrap();
     let error = chain.transfer(&alice, alice.account(), tokens("1")).await.unwrap_err();
-    assert!(error.to_string().contains("'RestrictFutures'"), "{error}");
+    assert!(error.to_string().contains("'ChargeOtherTxPayment'"), "{error}");
 }
 
 #[tokio::test]

@@ -6,7 +6,6 @@ use serde_json::json;
 use subxt::{
     OnlineClient, SubstrateConfig,
     config::DefaultExtrinsicParamsBuilder,
-    dynamic::Value,
     ext::scale_encode::{self, EncodeAsFields, FieldIter, TypeResolver},
 };
 use tempfile::NamedTempFile;
@@ -61,10 +60,8 @@ pub(crate) async fn as_alice(node: &Node, pallet: &str, call: &str, arguments: V
     let client = OnlineClient::<SubstrateConfig>::from_insecure_url(&node.url).await.unwrap();
     let mut transactions = client.at_current_block().await.unwrap().transactions();
     let call = subxt::dynamic::tx(pallet, call, Encoded(arguments));
-    let params = DefaultExtrinsicParamsBuilder::new()
-        .custom_extension("RestrictOrigins", Value::unnamed_composite([Value::bool(true)]));
     let alice = subxt_signer::sr25519::dev::alice();
-    transactions.sign_and_submit(&call, &alice, params.build()).await.unwrap();
+    transactions.sign_and_submit(&call, &alice, DefaultExtrinsicParamsBuilder::new().build()).await.unwrap();
 }
 
 /// Arguments that are already in SCALE: encoding megabytes through metadata is slow.

@@ -5,14 +5,14 @@
 import { readFileSync } from "node:fs";
 import { randomBytes } from "node:crypto";
 
-import { ApiPromise, Keyring, WsProvider } from "@polkadot/api";
+import { type ApiPromise, Keyring } from "@polkadot/api";
 import { Abi } from "@polkadot/api-contract";
 import { compactStripLength } from "@polkadot/util";
 import { type Hex, keccak256, parseEther, toHex } from "viem";
 import { generatePrivateKey, privateKeyToAccount } from "viem/accounts";
 
+import { withChain } from "./chain.js";
 import { required } from "./contract.js";
-import { signedExtensions } from "./extensions.js";
 import { answer, feed, rest } from "./indexer.js";
 import { idBytes } from "./registry.js";
 
@@ -57,10 +57,4 @@ async function story(api: ApiPromise) {
   return { payer: account.address.toLowerCase(), transaction, payments: items };
 }
 
-const provider = new WsProvider(node);
-try {
-  const api = await ApiPromise.create({ provider, signedExtensions, noInitWarn: true, throwOnConnect: true });
-  console.log(JSON.stringify(await story(api), null, 2));
-} finally {
-  await provider.disconnect();
-}
+console.log(JSON.stringify(await withChain(node, story), null, 2));

@@ -4,11 +4,11 @@
 
 import { readFileSync } from "node:fs";
 
-import { ApiPromise, Keyring, WsProvider } from "@polkadot/api";
+import { type ApiPromise, Keyring } from "@polkadot/api";
 import { Abi } from "@polkadot/api-contract";
 
+import { withChain } from "./chain.js";
 import { Contract } from "./contract.js";
-import { signedExtensions } from "./extensions.js";
 import { type FeedEvent, answer, feed, graphql, rest } from "./indexer.js";
 import { addressOf, pay, register } from "./registry.js";
 
@@ -66,15 +66,4 @@ async function story(api: ApiPromise) {
   return { transaction, events, tool, earned: items.find((it) => it.tool_id === id)?.creator_share };
 }
 
-const provider = new WsProvider(node);
-try {
-  const api = await ApiPromise.create({
-    provider,
-    signedExtensions,
-    noInitWarn: true,
-    throwOnConnect: true,
-  });
-  console.log(JSON.stringify(await story(api), null, 2));
-} finally {
-  await provider.disconnect();
-}
+console.log(JSON.stringify(await withChain(node, story), null, 2));

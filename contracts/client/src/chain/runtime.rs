@@ -124,7 +124,8 @@ impl Runtime {
             .mortal_from_unchecked(lifetime.into(), birth.number.into(), H256(birth.hash.0))
             .nonce(nonce);
         let extrinsic = self.0.metadata_ref().extrinsic();
-        let mut extensions = extrinsic.transaction_extensions_to_use_for_encoding();
+        // subxt signs version 4 transactions, which carry version 0 of the extensions.
+        let mut extensions = extrinsic.transaction_extensions_by_version(0).into_iter().flatten();
         if extensions.any(|extension| extension.identifier() == RESTRICT_ORIGINS) {
             let enabled = Value::unnamed_composite([Value::bool(true)]);
             params = params.custom_extension(RESTRICT_ORIGINS, enabled);
