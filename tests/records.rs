@@ -133,6 +133,22 @@ async fn a_rerun_skips_what_matches_and_refuses_what_differs() {
 }
 
 #[tokio::test]
+async fn a_new_description_keeps_the_rest_of_the_record() {
+    let (world, mut record) = (World::new().await, record("tool"));
+    record.functions = vec![function("f", "Kept")];
+    world.register(&record).await;
+    let mut expected = world.cli.json(&["export", "tool"]).await;
+
+    for _ in 0..2 {
+        world.cli.json(&["update", "tool", "--description", "Tides, by harbour"]).await;
+    }
+
+    expected["description"] = json!("Tides, by harbour");
+    expected["revision"] = json!(2);
+    assert_eq!(world.cli.json(&["export", "tool"]).await, expected);
+}
+
+#[tokio::test]
 async fn tenzro_records_register_and_our_export_reads_back_in_tenzro() {
     let world = World::new().await;
     let mut wallet = [0; 32];

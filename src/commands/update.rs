@@ -24,6 +24,9 @@ pub(crate) struct Update {
     file: Option<PathBuf>,
     #[command(flatten)]
     terms: Terms,
+    /// What the tool does, for people and for search
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
     /// Name a hot key that may send heartbeats and claim from channels, but not edit or redirect
     #[arg(long, value_name = "ADDR")]
     operator: Option<Account>,
@@ -92,11 +95,23 @@ impl Update {
     ) -> Result<ToolId> {
         let tool = name.own(&registry.finalized().await?, signer.address()).await?;
         let Terms { price, wallet } = self.terms;
-        if price.is_none() && wallet.is_none() && self.operator().is_none() {
+        if price.is_none()
+            && wallet.is_none()
+            && self.description.is_none()
+            && self.operator().is_none()
+        {
             return Err(failure!(
                 "NothingToChange",
-                "give a file, --price, --wallet, --operator or --no-operator"
+                "give a file, --price, --wallet, --description, --operator or --no-operator"
             ));
+        }
+        let mut listing = None;
+        if let Some(description) = &self.description {
+            let mut record = ToolDefinition::from_listing(&tool.listing)?;
+            if record.description != *description {
+                record.description.clone_from(description);
+                listing = Some(record.to_listing(tool.listing.manifest.clone())?);
+            }
         }
         let wallet = match wallet {
             Some(wallet) => Some(registry.chain().map_payout_address(signer, wallet).await?),
@@ -105,7 +120,7 @@ impl Update {
         let change = Change {
             price: price.filter(|price| *price != tool.state.price),
             wallet: wallet.filter(|wallet| Some(*wallet) != tool.state.wallet),
-            listing: None,
+            listing,
         };
         let operator = self.operator().unwrap_or(tool.state.operator);
         let send = async {
@@ -149,7 +164,7 @@ impl Update {
             if tool.state.owner != signer.address() {
                 return Err(ToolError::NotOwner(tool.state.id).into());
             }
-            match edited(registry, &tool, draft).await? {
+            match edited(registry, &tool, draft, self.description.as_deref()).await? {
                 Ok(record) => edits.push((tool, record)),
                 Err(error) => problems.push(draft.problem(error)),
             }
@@ -179,15 +194,17 @@ async fn edited(
     registry: &Registry,
     tool: &Tool,
     draft: &Draft,
+    description: Option<&str>,
 ) -> Result<Result<ToolDefinition, RecordError>> {
     let current = match registry.record(tool, 0).await {
         // A malformed record has nothing worth keeping, and an update is the way to mend it.
         Err(Error::InvalidRecord(_)) => draft.definition.clone().with_state(&tool.state, 0, 0),
         record => record?,
     };
-    Ok(draft
-        .applied_to(&current)
-        .and_then(|record| record.validate_for_registration().map(|()| record)))
+    Ok(draft.applied_to(&current).and_then(|mut record| {
+        record.description = description.map_or(record.description, Into::into);
+        record.validate_for_registration().map(|()| record)
+    }))
 }
 
 fn replaces_operator(tool: &Tool, operator: Option<Address>) -> bool {

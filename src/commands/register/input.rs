@@ -39,7 +39,11 @@ pub(super) fn imported(
     terms: Terms,
 ) -> Result<Vec<Draft>> {
     let mut lines = String::new();
-    for record in records {
+    for mut record in records {
+        // A malformed price in someone else's list must not hold up the rest.
+        for function in record.functions.iter_mut().filter(|it| it.own_price().is_none()) {
+            function.set_own_price(None);
+        }
         let endpoint = record.endpoint.as_deref().and_then(import::http_url);
         if endpoint.is_some_and(|url| carries_credential(&url)) {
             return Err(failure!(

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use super::{ToolDefinition, ToolType, UpstreamAuth, functions};
+use super::{SpawnSpec, ToolDefinition, ToolType, UpstreamAuth, functions};
 use crate::{Address, ToolError, limits, rules};
 
 /// Query parameters whose value is taken for a credential, without `-` and `_`.
@@ -20,6 +20,10 @@ const CREDENTIAL_PARAMETERS: [&str; 10] = [
     "secret",
     "token",
 ];
+
+/// How the name of a variable or option that holds a credential ends.
+const CREDENTIAL_SETTINGS: [&str; 4] = ["key", "password", "secret", "token"];
+const CARRIES_A_CREDENTIAL: &str = "carries a credential, which would be public for good: remove it, and label it in upstream_auth";
 
 /// The longest `spawn_spec.timeout_secs`: a day.
 const MAX_TIMEOUT_SECS: u64 = 24 * 60 * 60;
@@ -71,7 +75,7 @@ pub(super) fn holds_nul(value: &Value) -> bool {
 
 impl ToolDefinition {
     /// Checks all that can be checked without a chain: the wallet rule, every field and limit, and
-    /// that no URL would publish a credential.
+    /// that no URL or command would publish a credential.
     pub fn validate_for_registration(&self) -> Result<(), RecordError> {
         rules::check_wallet(self.price_per_call, self.creator_wallet, Address::ZERO)
             .map_err(RecordError::Wallet)?;
@@ -83,6 +87,7 @@ impl ToolDefinition {
         self.definition_bytes()?;
         check_no_credential("endpoint", self.endpoint.as_deref())?;
         check_no_credential("gateway", self.gateway.as_deref())?;
+        self.spawn_spec.as_ref().map_or(Ok(()), check_no_secret_setting)?;
         functions::canonical(&self.functions).map(drop)
     }
 
@@ -157,6 +162,32 @@ fn check_no_credential(field: &str, url: Option<&str>) -> Result<(), RecordError
     ensure(
         url.username().is_empty() && url.password().is_none() && !in_query,
         field,
-        "carries a credential, which would be public for good: remove it, and label it in upstream_auth",
+        CARRIES_A_CREDENTIAL,
     )
+}
+
+fn check_no_secret_setting(spec: &SpawnSpec) -> Result<(), RecordError> {
+    for (name, value) in &spec.env {
+        let field = format!("spawn_spec.env.{}", name.escape_debug());
+        ensure(!is_secret_setting(name, value), &field, CARRIES_A_CREDENTIAL)?;
+    }
+    let mut option = "";
+    for (index, word) in spec.args.iter().enumerate() {
+        let is_secret = is_secret_setting(option, word)
+            || word.split_once('=').is_some_and(|(name, value)| is_secret_setting(name, value));
+        ensure(!is_secret, &format!("spawn_spec.args[{index}]"), CARRIES_A_CREDENTIAL)?;
+        option = if word.starts_with('-') && !word.contains('=') { word } else { "" };
+    }
+    Ok(())
+}
+
+/// A path, a placeholder such as `${KEY}` or `your-key`, and `SORT_KEY=name` are none.
+fn is_secret_setting(name: &str, value: &str) -> bool {
+    let (name, lower) = (name.to_lowercase(), value.to_lowercase());
+    let is_given = value.starts_with(char::is_alphanumeric)
+        && !["your", "xxx", "..."].iter().any(|mark| lower.contains(mark));
+    let is_like_key = value.len() >= 12 && value.contains(|c: char| c.is_ascii_digit());
+    let is_named = CREDENTIAL_SETTINGS.iter().any(|ending| name.ends_with(ending));
+    is_named && is_given && (is_like_key || name.ends_with("password"))
+        || Url::parse(value).is_ok_and(|url| url.password().is_some())
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 use super::{
     RecordError, SpawnSpec, ToolDefinition, ToolType,
     check::{ensure, from_value},
-    functions, tenzro,
+    functions, prices, tenzro,
 };
 use crate::{Account, Address, Amount, ToolId};
 
@@ -157,6 +157,7 @@ impl RawFields<'_> {
                 ("description", _) => {}
                 ("tool_type" | "status", Value::String(text)) => *text = text.trim().to_lowercase(),
                 (_, Value::String(text)) => *text = text.trim().to_owned(),
+                ("functions", Value::Array(functions)) => prices::read_typed(functions)?,
                 ("upstream_auth", Value::Object(auth)) => {
                     if let Some(Value::String(kind)) = auth.get_mut("kind") {
                         *kind = kind.trim().to_lowercase();
@@ -224,5 +225,7 @@ fn warnings(record: &ToolDefinition) -> Vec<String> {
     if functions::rounds_an_integer(&record.functions) {
         warnings.push("integers above 2^53 in functions are stored rounded (RFC 8785)".into());
     }
+    let unpriced = |function| prices::warning(function, record.price_per_call);
+    warnings.extend(record.functions.iter().filter_map(unpriced));
     warnings
 }

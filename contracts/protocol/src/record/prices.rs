@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Function, ToolDefinition};
+use super::{Function, RecordError, ToolDefinition};
 use crate::Amount;
 
 const META: &str = "_meta";
@@ -60,6 +60,39 @@ impl ToolDefinition {
     pub fn lowest_price(&self) -> Amount {
         self.functions.iter().filter_map(Function::own_price).fold(self.price_per_call, Amount::min)
     }
+}
+
+/// Makes each price in a file's `functions` a string, which is all that readers of the chain take.
+/// One that is no price is refused, since buyers would pay the tool's full price.
+pub(super) fn read_typed(functions: &mut [Value]) -> Result<(), RecordError> {
+    for (index, function) in functions.iter_mut().enumerate() {
+        let Some(typed) = function.get_mut(META).and_then(|meta| meta.get_mut(PRICE_KEY)) else {
+            continue;
+        };
+        let price = match &*typed {
+            Value::Null => continue,
+            Value::String(text) => text.parse::<Amount>(),
+            number => number.to_string().parse(),
+        };
+        let field = format!("functions[{index}].{META}.{PRICE_KEY}");
+        *typed = json!(price.map_err(|error| RecordError::field(field, error))?);
+    }
+    Ok(())
+}
+
+/// What to tell the creator if `function` seems to have a price that will not be charged.
+pub(super) fn warning(function: &Function, price_per_call: Amount) -> Option<String> {
+    let name = function.name();
+    if let Some(own) = function.own_price() {
+        return (own > price_per_call && !price_per_call.is_zero())
+            .then(|| format!("the price of {name:?} is above the tool's, so it costs the tool's"));
+    }
+    let tables = [META, "meta"].into_iter().filter_map(|key| function.0.get(key)?.as_object());
+    let mut entries = tables.chain([&function.0]).flatten();
+    let (key, _) = entries.find(|(key, value)| {
+        key.to_lowercase().contains("price") && (value.is_string() || value.is_number())
+    })?;
+    Some(format!("{key:?} in {name:?} sets no price: that goes in {META}, as \"{PRICE_KEY}\""))
 }
 
 #[cfg(test)]

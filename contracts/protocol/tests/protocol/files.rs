@@ -61,6 +61,56 @@ fn a_price_above_64_bits_is_read_exactly_as_a_number() {
 }
 
 #[test]
+fn a_functions_price_is_read_as_a_number_too_and_is_never_dropped_in_silence() {
+    let toml = |line: &str| {
+        format!(
+            "name = 'a'\ntool_type = 'native'\nprice_per_call = 20000000000000001\n\
+             [[functions]]\nname = 'f'\ninputSchema = {{}}\n{line}"
+        )
+    };
+    let priced = |price: &str| toml(&format!("_meta = {{ 'toolbooth/price' = {price} }}"));
+    let clean = read(&priced("'10000000000000001'"), FileFormat::Toml);
+    assert_eq!(clean[0].price_of("f"), Amount(10_000_000_000_000_001));
+    assert_eq!(read(&priced("10_000_000_000_000_001"), FileFormat::Toml), clean);
+    let json = json!(clean[0]).to_string().replace("\"10000000000000001\"", "10000000000000001");
+    assert_eq!(read(&json, FileFormat::Json), clean);
+    assert_eq!(read(&priced("0"), FileFormat::Toml)[0].price_of("f"), Amount::ZERO);
+
+    for price in ["0.01", "'0.01'", "-1", "''", "true"] {
+        let problem = problems(&priced(price), FileFormat::Toml);
+        assert!(problem.contains("functions[0]._meta.toolbooth/price: expected"), "{problem}");
+    }
+    for (text, warning) in [
+        (priced("30000000000000000"), "above the tool's"),
+        (toml("price = 5"), "sets no price"),
+        (toml("_meta = { 'Toolbooth/Price' = '5' }"), "sets no price"),
+    ] {
+        let drafts = read_records(&text, FileFormat::Toml, &Overrides::default()).unwrap();
+        assert!(drafts[0].warnings.concat().contains(warning), "{text}");
+    }
+}
+
+#[test]
+fn a_command_that_would_publish_a_credential_is_refused() {
+    let file = |spec: &str| {
+        format!("name = 'a'\ntool_type = 'mcp-stdio'\n[spawn_spec]\ncommand = 'c'\n{spec}")
+    };
+    for spec in [
+        "env = { GITHUB_TOKEN = 'ghp_a1b2c3d4e5f6' }",
+        "env = { DB_PASSWORD = 'a1b2' }",
+        "env = { DATABASE = 'postgres://me:a1b2@db.example/x' }",
+        "args = ['--api-key', 'sk-a1b2c3d4e5f6']",
+        "args = ['-e', 'ClientSecret=a1b2c3d4e5f6']",
+    ] {
+        let problem = problems(&file(spec), FileFormat::Toml);
+        assert!(problem.contains("carries a credential") && !problem.contains("a1b2"), "{problem}");
+    }
+    let harmless = "args = ['--key', './keys/2024.pem', '--no-password', '--fast']\n\
+                    env = { SORT_KEY = 'creation_time', API_KEY = '${KEY_1234567}', MAX_TOKENS = '9' }";
+    assert_eq!(read(&file(harmless), FileFormat::Toml).len(), 1);
+}
+
+#[test]
 fn a_bad_field_is_named_with_its_cause() {
     let spawn = |spec: Value| json!({ "tool_type": "mcp-stdio", "spawn_spec": spec });
     let cases = [
