@@ -1,5 +1,7 @@
 //! sr25519 keys, and the files that hold them.
 
+mod text;
+
 use std::{
     fmt,
     fs::{self, File},
@@ -17,8 +19,8 @@ use subxt_signer::{
 };
 use toolbooth_protocol::{Account, Address, SessionKey, Signature};
 
-/// Far above any secret URI.
-const KEY_FILE_BYTES: u64 = 4096;
+/// Far above any secret URI and its comments.
+const KEY_FILE_BYTES: usize = 64 << 10;
 
 /// The accounts that every development chain funds.
 static WELL_KNOWN: LazyLock<Vec<Address>> = LazyLock::new(|| {
@@ -44,6 +46,12 @@ pub enum KeyError {
         "not a key: expected a secret phrase, a 0x seed of 64 hex digits, or a URI such as //Alice"
     )]
     Malformed,
+    /// The text has a part that gives one account as a comment, and another as a path.
+    #[error(
+        "the key has text that could be a comment or a derivation path: put a comment on its own \
+         line after `# `, or a path right after the secret with no space"
+    )]
+    Ambiguous,
     /// Other users can read or change the file.
     #[error("other users can reach the key file: run `chmod 600 {}`", .0.display())]
     Exposed(PathBuf),
@@ -59,13 +67,11 @@ pub enum KeyError {
 
 impl Signer {
     /// Reads a secret URI: a phrase or `0x` seed, then any `//junctions` and `///password`.
+    ///
+    /// A phrase may be in any case, numbered, and on several lines. A line that starts with `#` or
+    /// `// ` is a comment.
     pub fn from_uri(uri: &str) -> Result<Self, KeyError> {
-        let uri = uri.trim_start_matches('\u{feff}').trim();
-        // Without this, a blank or a mistyped path would derive a key from the public dev phrase.
-        if uri.is_empty() || uri.starts_with('/') && !uri.starts_with("//") {
-            return Err(KeyError::Malformed);
-        }
-        let uri: SecretUri = uri.parse().map_err(|_| KeyError::Malformed)?;
+        let uri: SecretUri = text::secret_uri(uri)?.parse().map_err(|_| KeyError::Malformed)?;
         Ok(Self {
             keypair: Keypair::from_uri(&uri).map_err(|_| KeyError::Malformed)?,
             from_dev_phrase: uri
@@ -94,9 +100,15 @@ impl Signer {
         if file.metadata().map_err(failed)?.permissions().mode() & 0o077 != 0 {
             return Err(KeyError::Exposed(path.into()));
         }
-        let mut uri = Zeroizing::new(String::new());
-        file.take(KEY_FILE_BYTES).read_to_string(&mut uri).map_err(failed)?;
-        Self::from_uri(&uri)
+        let mut bytes = Zeroizing::new(Vec::with_capacity(KEY_FILE_BYTES + 1));
+        file.take(KEY_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(failed)?;
+        if bytes.len() > KEY_FILE_BYTES {
+            return Err(failed(io::Error::other("it is over the limit of 64 KiB")));
+        }
+        let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
+        Self::from_uri(
+            text.ok_or_else(|| failed(io::Error::other("it is not UTF-8: save it as UTF-8")))?,
+        )
     }
 
     /// Makes a key, and writes its 24-word phrase to a new file that only its owner can reach.
