@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Address, Amount, ChequebookId};
+use toolbooth_protocol::{Address, Amount, ChequebookId, Hash};
 
 use crate::{failure::failure, typed_amount};
 
@@ -46,12 +46,15 @@ pub(crate) struct Flags {
     /// Where keys, payment secrets and the dev stack are kept
     #[arg(long, global = true, env = "TOOLBOOTH_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// A TOML file with any of the five options above [default: config.toml in the data folder]
+    /// A TOML file with any of the five options above, or trust_code [default: config.toml in the data folder]
     #[arg(long, global = true, env = "TOOLBOOTH_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Pay only from this chequebook of someone else's, whose session key is the signer
     #[arg(long, global = true, env = "TOOLBOOTH_CHEQUEBOOK", value_name = "ID")]
     chequebook: Option<ChequebookId>,
+    /// The code hash of your own build of the contract; else only a release's is sent anything
+    #[arg(long, global = true, env = "TOOLBOOTH_TRUST_CODE", value_name = "HASH")]
+    trust_code: Option<Hash>,
     /// The most storage deposit that one transaction may lock, in tokens
     #[arg(long, global = true, env = "TOOLBOOTH_MAX_DEPOSIT", default_value = "5")]
     #[arg(value_name = "X", value_parser = typed_amount::native)]
@@ -75,6 +78,8 @@ struct ConfigFile {
     signer: Option<String>,
     #[serde(alias = "data-dir")]
     data_dir: Option<PathBuf>,
+    #[serde(alias = "trust-code")]
+    trust_code: Option<Hash>,
 }
 
 pub(crate) struct Settings {
@@ -110,6 +115,7 @@ impl Settings {
 
         let mut chain = toolbooth_client::Options::default();
         (chain.max_deposit, chain.patience) = (flags.max_deposit, flags.timeout);
+        chain.trusted_code = flags.trust_code.or(file.trust_code);
         Ok(Self {
             nodes,
             chequebook: flags.chequebook,
@@ -170,8 +176,8 @@ fn in_home(path: &Path) -> Option<PathBuf> {
 
 /// Whether a `--signer` is the secret itself, and not the name of a file that holds it.
 pub(crate) fn is_secret_uri(signer: &str) -> bool {
-    let looks_secret =
-        signer.starts_with("//") || signer.starts_with("0x") || signer.split(' ').count() >= 12;
+    let looks_secret = ["//", "0x", "0X"].iter().any(|start| signer.starts_with(start))
+        || signer.split_whitespace().count() >= 12;
     looks_secret && !Path::new(signer).is_file()
 }
 

@@ -9,7 +9,8 @@ use toolbooth_protocol::CONTRACT_VERSION;
 use crate::support::{Cli, World};
 
 const METADATA: &str = include_str!("../contracts/registry/artifacts/registry.json");
-const CURRENT: &[u8] = include_bytes!("../contracts/registry/artifacts/registry.polkavm");
+pub(crate) const CURRENT: &[u8] =
+    include_bytes!("../contracts/registry/artifacts/registry.polkavm");
 const FIRST: &[u8] = include_bytes!("fixtures/release-1/registry.polkavm");
 
 async fn deploy(world: &World, code: &[u8]) -> String {
@@ -30,7 +31,7 @@ async fn verify_knows_every_release_and_nothing_that_only_answers_like_one() {
     let first = deploy(&world, FIRST).await;
     assert_eq!(world.cli.json(&["verify", &first]).await["version"], 1);
 
-    // It gives the right version, so other commands take it for a registry.
+    // It gives the right version, so it can be read.
     let forged = deploy(&world, &altered(CURRENT)).await;
     world.cli.json(&["treasury", "--contract", &forged]).await;
     world.cli.fails(&["verify", &forged], "UnknownCode").await;
@@ -39,7 +40,7 @@ async fn verify_knows_every_release_and_nothing_that_only_answers_like_one() {
 }
 
 /// `code`, with one more section, of a kind that PolkaVM passes over.
-fn altered(code: &[u8]) -> Vec<u8> {
+pub(crate) fn altered(code: &[u8]) -> Vec<u8> {
     let (sections, end) = code.split_at(code.len() - 1);
     let mut code = [sections, &[0xff, 1, 0], end].concat();
     // The blob's length comes after its magic number and version.

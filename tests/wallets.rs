@@ -2,10 +2,15 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
+use parity_scale_codec::Encode;
 use serde_json::{Value, json};
-use toolbooth_client::{Chain, Signer};
+use toolbooth_client::{Chain, Error, Signer};
+use toolbooth_protocol::{Amount, Hash};
 
-use crate::support::{Cli, Node, World, record, tokens};
+use crate::{
+    install::{CURRENT, altered},
+    support::{Cli, Node, World, eventually, record, runtime, tokens},
+};
 
 fn field<'a>(value: &'a Value, key: &str) -> &'a str {
     value[key].as_str().unwrap()
@@ -26,7 +31,8 @@ async fn a_key_file_is_private_and_is_never_overwritten() {
         assert_eq!(cli.json(&["key", "show", "--signer", signer]).await["ss58"], key["ss58"]);
     }
 
-    fs::write(path, format!("\u{feff}{}\r\n\r\n", phrase.trim())).unwrap();
+    let copied = phrase.to_uppercase().replace(' ', "\r\n");
+    fs::write(path, format!("\u{feff}// My key\r\n{copied}\r\n")).unwrap();
     assert_eq!(cli.json(&["key", "list"]).await["address"], key["address"]);
     fs::set_permissions(path, fs::Permissions::from_mode(0o644)).unwrap();
     assert!(cli.fails(&["key", "show"], "InvalidKey").await.contains("chmod 600"));
@@ -130,6 +136,61 @@ async fn money_sent_to_an_unmapped_address_is_shown_and_recovered() {
     assert_eq!(balance(&[]).await, [tokens("0.99").0, tokens("5").0]);
     let [spendable, stranded] = balance(&["--recover"]).await;
     assert!(spendable > tokens("5.9").0 && stranded == 0, "{spendable} and {stranded}");
+}
+
+#[tokio::test]
+async fn an_asset_paid_to_an_emptied_wallet_is_shown_and_recovered() {
+    let world = World::in_dollars().await;
+    let wallet = &world.creator;
+    let tool = world.paid_tool("tool", tokens("2"), wallet.address()).await;
+    let balance = async |extra: &[&str]| {
+        let balance = world.cli.json(&[&["balance"], extra].concat()).await;
+        json!([balance["asset"]["amount"], balance["asset"]["stranded"]])
+    };
+
+    let (usdc, all) = (world.registry.asset().unwrap(), world.balance(wallet.account()).await);
+    world.chain.erc20_transfer(wallet, usdc, world.agent.address(), Amount(all)).await.unwrap();
+    let everything = (0u8, world.agent.session_key(), false).encode();
+    runtime::as_alice(&world.node, "Balances", "transfer_all", everything).await;
+    let unmapped = async || (!world.chain.is_mapped(wallet.address()).await.unwrap()).then_some(());
+    eventually("the wallet is emptied", unmapped).await;
+
+    world.registry.pay(&world.agent, &tool, Hash([1; 32])).await.unwrap();
+    assert_eq!(balance(&[]).await, json!(["0", tokens("1.9")]));
+    world.cli.fails(&["balance", "--recover"], "InsufficientFunds").await;
+
+    world.chain.transfer(&world.agent, wallet.account(), tokens("1")).await.unwrap();
+    assert!(world.cli.text(&["balance"]).await.contains("1.9 USDC; bring it home"));
+    assert_eq!(balance(&["--recover"]).await, json!([tokens("1.9"), "0"]));
+}
+
+#[tokio::test]
+async fn nothing_is_sent_to_unknown_code_unless_its_hash_is_named() {
+    let code = altered(CURRENT);
+    let (world, hash) = (World::of_release(&code).await, Hash::keccak(&code).to_string());
+    let wallet = world.stranger.address().to_string();
+    world.cli.write("tool.json", json!(record("tool")).to_string());
+    let register = ["register", "tool.json", "--price", "1", "--wallet", &wallet];
+    assert!(world.cli.fails(&register, "UnknownCode").await.contains(&hash));
+    let tool = world.cli.json(&[&register[..], &["--trust-code", &hash]].concat()).await;
+    let (id, buyer) = (field(&tool, "tool_id"), world.buyer());
+
+    let (before, other) = (world.balance(world.agent.address()).await, Hash([1; 32]).to_string());
+    for arguments in [
+        &["pay", id][..],
+        &["pay", id, "--trust-code", &other],
+        &["channel", "open", id, "--deposit", "5"],
+        &["chequebook", "open", "--deposit", "5"],
+    ] {
+        buyer.fails(arguments, "UnknownCode").await;
+    }
+    let state = world.tool(id.parse().unwrap()).await.state;
+    let refused = world.registry.pay(&world.agent, &state, Hash([1; 32])).await;
+    assert!(matches!(refused, Err(Error::UnknownCode { .. })), "{refused:?}");
+    assert_eq!(world.balance(world.agent.address()).await, before);
+
+    buyer.write("config.toml", format!("trust_code = \"{hash}\""));
+    assert_eq!(buyer.json(&["pay", id]).await["amount"], json!(tokens("1")));
 }
 
 #[tokio::test]

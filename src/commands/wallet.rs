@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use toolbooth_client::{Chain, Receipt, Signer};
+use toolbooth_client::{Chain, Erc20, Receipt, Registry, Signer};
 use toolbooth_protocol::{Account, Address, Amount};
 
 use super::key::stored_keys;
@@ -22,7 +22,7 @@ pub(crate) struct Balance {
     /// [default: the signer]
     #[arg(value_name = "ADDR")]
     account: Option<Account>,
-    /// First bring home what was sent to your 0x address before the chain had mapped it
+    /// First bring home what was sent to your 0x address while your account was new or empty
     #[arg(long, conflicts_with = "account")]
     recover: bool,
 }
@@ -31,14 +31,18 @@ impl Balance {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let chain = session.chain().await?;
         let account = or_signer(self.account, session)?;
-        if self.recover && !chain.balance(account).await?.stranded.is_zero() {
-            chain.recover(&session.signer()?).await?;
+        let registry = session.registry_if_any(&chain).await?;
+        let erc20 = registry.as_ref().and_then(Registry::asset);
+        if self.recover {
+            recover(&chain, &session.signer()?, erc20).await?;
         }
         let balance = chain.balance(account).await?;
         let (mut credit, mut asset) = (None, None);
-        if let Some(registry) = session.registry_if_any(&chain).await? {
+        if let Some(registry) = &registry {
             credit = Some(registry.finalized().await?.credit(account.address()).await?);
-            asset = registry.asset().cloned().zip(Some(registry.spendable(account).await?));
+        }
+        if let Some(erc20) = erc20 {
+            asset = Some((erc20, chain.asset_balance(erc20, account).await?));
         }
 
         let tokens = |amount: Amount| format!("{} {}", amount.tokens(), chain.token().symbol);
@@ -46,10 +50,21 @@ impl Balance {
         let waiting = |amount: Amount, text: String, remedy| {
             optional((!amount.is_zero()).then(|| format!("{text}; {remedy}")))
         };
-        let held = asset.as_ref().map(|(asset, amount)| {
-            json!({ "address": asset.address, "symbol": asset.symbol, "decimals": asset.decimals, "amount": amount })
+        let held = asset.as_ref().map(|(asset, held)| {
+            json!({
+                "address": asset.address,
+                "symbol": asset.symbol,
+                "decimals": asset.decimals,
+                "amount": held.spendable,
+                "stranded": held.stranded,
+            })
         });
         let owed = credit.unwrap_or_default();
+        let stranded_asset = asset.map_or(Amount::ZERO, |(_, held)| held.stranded);
+        let recovery = match balance.spendable.is_zero() {
+            true => "send tokens for a fee to the SS58 form, then `toolbooth balance --recover`",
+            false => "bring it home with `toolbooth balance --recover`",
+        };
         session.out.one(
             &json!({
                 "address": account.address(),
@@ -61,20 +76,27 @@ impl Balance {
             &[
                 ("Address", account.address().to_string()),
                 ("Balance", tokens(balance.spendable)),
-                ("Asset", optional(asset.as_ref().map(|(_, amount)| priced(*amount)))),
+                ("Asset", optional(asset.as_ref().map(|(_, held)| priced(held.spendable)))),
                 ("Credit", waiting(owed, priced(owed), "take it with `toolbooth withdraw`")),
-                (
-                    "Stranded",
-                    waiting(
-                        balance.stranded,
-                        tokens(balance.stranded),
-                        "fund the SS58 form, then `toolbooth balance --recover`",
-                    ),
-                ),
+                ("Stranded", waiting(balance.stranded, tokens(balance.stranded), recovery)),
+                ("Stranded asset", waiting(stranded_asset, priced(stranded_asset), recovery)),
             ],
         );
         Ok(())
     }
+}
+
+/// Brings home what is stranded of `asset`, and of the chain's token.
+async fn recover(chain: &Chain, signer: &Signer, asset: Option<&Erc20>) -> Result<()> {
+    if let Some(asset) = asset
+        && !chain.asset_balance(asset, signer.account()).await?.stranded.is_zero()
+    {
+        chain.recover_asset(signer, asset).await?;
+    }
+    if !chain.balance(signer.account()).await?.stranded.is_zero() {
+        chain.recover(signer).await?;
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]

@@ -131,10 +131,9 @@ async fn what_the_minimum_balance_holds_up_or_sweeps_along_is_credited() {
 
     registry.pay(&payer, &tool, MEMO).await.unwrap();
     assert_eq!(credit(&wallet).await, tokens("0.0076"));
-    assert_eq!(
-        refusal(registry.withdraw(&wallet, wallet.address()).await).name(),
-        "WithdrawalRefused"
-    );
+    let early = registry.withdraw(&wallet, wallet.address()).await.unwrap_err();
+    let advice = "wait until the credit is 0.01 USDC";
+    assert!(early.name() == "WithdrawalRefused" && early.to_string().contains(advice), "{early}");
     // This leaves 0.009, which the asset sends along.
     registry.pay(&payer, &tool, MEMO).await.unwrap();
     assert_eq!((credit(&payer).await, world.balance(payer.account()).await), (tokens("0.009"), 0));

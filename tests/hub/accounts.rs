@@ -10,7 +10,7 @@ use crate::support::{World, eventually, record, runtime, tokens};
 async fn unmap(world: &World, account: &Signer) {
     let address = account.address();
     let key = [&twox_128(b"Revive")[..], &twox_128(b"OriginalAccount"), &address.0].concat();
-    runtime::as_root(&world.node, "kill_storage", vec![key]).await;
+    runtime::as_root(&world.node, "System", "kill_storage", vec![key]).await;
     let unmapped = async || (!world.chain.is_mapped(address).await.unwrap()).then_some(());
     eventually("the account is unmapped", unmapped).await;
 }

@@ -1,8 +1,8 @@
 //! What transactions cost on Hub, and knowing it before they are sent.
 
 use serde_json::json;
-use toolbooth_client::{Action, Error, Receipt, Signer};
-use toolbooth_protocol::{Hash, ToolError};
+use toolbooth_client::{Action, Error, Opened, Receipt, Signer};
+use toolbooth_protocol::{Amount, Hash, ToolError};
 
 use super::instant_hub;
 use crate::support::{World, tokens};
@@ -52,7 +52,7 @@ async fn a_payments_cost_is_known_first_and_includes_a_new_payees_account() {
 }
 
 #[tokio::test]
-async fn a_channels_cost_includes_its_storage_deposit() {
+async fn a_channels_cost_includes_its_storage_deposit_and_receipts_count_what_moved() {
     let world = instant_hub().await;
     let tool = world.paid_tool("tool", tokens("0.001"), world.creator.address()).await;
     let (agent, deposit) = (&world.agent, tokens("1"));
@@ -61,9 +61,20 @@ async fn a_channels_cost_includes_its_storage_deposit() {
     let cost = world.registry.cost(agent, Action::OpenChannel { tool: &tool, deposit }).await;
     let opened =
         world.registry.open_channel(agent, &tool, agent.session_key(), deposit, |_| Ok(()));
-    let (cost, fee) = (cost.unwrap(), opened.await.unwrap().receipt.fee);
+    let (cost, Opened { channel, receipt, .. }) = (cost.unwrap(), opened.await.unwrap());
 
-    assert!(fee <= cost.fee && !cost.storage_deposit.is_zero(), "{fee:?} and {cost:?}");
+    assert!(receipt.fee <= cost.fee && !cost.storage_deposit.is_zero(), "{receipt:?} and {cost:?}");
+    assert_eq!(
+        [receipt.storage_deposit, receipt.storage_refund],
+        [cost.storage_deposit, Amount::ZERO]
+    );
     let spent = before - world.balance(agent.address()).await;
-    assert_eq!(spent, deposit.0 + fee.0 + cost.storage_deposit.0);
+    assert_eq!(spent, deposit.0 + receipt.fee.0 + cost.storage_deposit.0);
+
+    world.registry.close_channel(&world.creator, channel.id).await.unwrap();
+    let before = world.balance(agent.address()).await;
+    let Receipt { fee, storage_refund, .. } =
+        world.registry.reclaim(agent, channel.id).await.unwrap();
+    assert!(!storage_refund.is_zero());
+    assert_eq!(world.balance(agent.address()).await, before + storage_refund.0 - fee.0);
 }

@@ -44,7 +44,7 @@ fn next_version(code: &[u8]) -> Vec<u8> {
 async fn upgrade(world: &World) {
     let code = next_version(&runtime::code(&world.node).await);
     let before = spec_version(world).await;
-    runtime::as_root(&world.node, "set_code", code).await;
+    runtime::as_root(&world.node, "System", "set_code", code).await;
     eventually("the upgrade", async || (spec_version(world).await > before).then_some(())).await;
 }
 

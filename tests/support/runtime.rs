@@ -44,11 +44,11 @@ pub(crate) async fn patched(patches: &[Patch]) -> NamedTempFile {
     file
 }
 
-/// Submits a call of the `System` pallet as root.
-pub(crate) async fn as_root(node: &Node, call: &str, arguments: impl Encode) {
+/// Submits a call as root.
+pub(crate) async fn as_root(node: &Node, pallet: &str, call: &str, arguments: impl Encode) {
     let client = OnlineClient::<SubstrateConfig>::from_insecure_url(&node.url).await.unwrap();
     let transactions = client.at_current_block().await.unwrap().transactions();
-    let call = subxt::dynamic::tx("System", call, Encoded(arguments.encode()));
+    let call = subxt::dynamic::tx(pallet, call, Encoded(arguments.encode()));
     let mut arguments = transactions.call_data(&call).unwrap();
     (Compact(0u64), Compact(0u64)).encode_to(&mut arguments);
 
@@ -61,7 +61,10 @@ pub(crate) async fn as_alice(node: &Node, pallet: &str, call: &str, arguments: V
     let mut transactions = client.at_current_block().await.unwrap().transactions();
     let call = subxt::dynamic::tx(pallet, call, Encoded(arguments));
     let alice = subxt_signer::sr25519::dev::alice();
-    transactions.sign_and_submit(&call, &alice, DefaultExtrinsicParamsBuilder::new().build()).await.unwrap();
+    transactions
+        .sign_and_submit(&call, &alice, DefaultExtrinsicParamsBuilder::new().build())
+        .await
+        .unwrap();
 }
 
 /// Arguments that are already in SCALE: encoding megabytes through metadata is slow.

@@ -1,5 +1,6 @@
 //! A pallet-revive chain, with no knowledge of Toolbooth's contract.
 
+mod assets;
 mod code;
 mod confirmation;
 mod contracts;
@@ -16,7 +17,7 @@ mod waiting;
 mod wallet;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fmt,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -25,7 +26,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
-use toolbooth_protocol::{Amount, Hash};
+use toolbooth_protocol::{Address, Amount, Hash};
 use url::{Host, Url};
 
 pub(crate) use self::{
@@ -70,6 +71,8 @@ struct Shared {
     waits: waiting::Waits,
     /// Set once the chain has verified a signature for a contract.
     verifies_signatures: OnceLock<()>,
+    /// The contracts whose code has been checked. None that passes can change its code.
+    known_contracts: tokio::sync::Mutex<HashSet<Address>>,
 }
 
 /// Bounds on what a [`Chain`] spends and how long it waits.
@@ -80,11 +83,18 @@ pub struct Options {
     pub max_deposit: Amount,
     /// How long to wait for a sent transaction's outcome. The default is five minutes.
     pub patience: Duration,
+    /// The [code hash](Chain::code_hash) of your own build of the contract. Without it, nothing is
+    /// sent to a registry whose code is not a release's.
+    pub trusted_code: Option<Hash>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { max_deposit: Amount(5 * Amount::TOKEN.0), patience: Duration::from_secs(300) }
+        Self {
+            max_deposit: Amount(5 * Amount::TOKEN.0),
+            patience: Duration::from_secs(300),
+            trusted_code: None,
+        }
     }
 }
 
@@ -141,6 +151,7 @@ impl Chain {
             bodies: Default::default(),
             waits: Default::default(),
             verifies_signatures: OnceLock::new(),
+            known_contracts: Default::default(),
         })))
     }
 

@@ -123,6 +123,29 @@ pub enum Error {
     )]
     #[non_exhaustive]
     FloatNotPaid { registry: Address, float: Amount, reason: Box<Error> },
+    #[error(
+        "the events of block {0} are more than this node will send: use an archive node, or raise \
+         its --rpc-max-response-size"
+    )]
+    BlockTooLarge(u32),
+    #[error(
+        "the code at {contract} is of no release that this program knows, and could keep whatever \
+         it is sent: check --contract, or upgrade Toolbooth. Its hash is {code_hash}; if your own \
+         build has that hash, name it with --trust-code"
+    )]
+    #[non_exhaustive]
+    UnknownCode { contract: Address, code_hash: Hash },
+    /// It shares its name with the contract's refusal.
+    #[error(
+        "the credit of {} {symbol} cannot open an account, and {to} holds no {symbol}: wait until \
+         the credit is {minimum} {symbol}, or first send that address {minimum} {symbol}, or \
+         withdraw to one that holds some",
+        credit.tokens(),
+        minimum = minimum.tokens()
+    )]
+    #[strum(serialize = "WithdrawalRefused")]
+    #[non_exhaustive]
+    CreditBelowMinimum { to: Address, credit: Amount, minimum: Amount, symbol: String },
 }
 
 impl Error {

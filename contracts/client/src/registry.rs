@@ -57,7 +57,7 @@ pub struct Registry {
 
 impl Registry {
     /// Opens the registry at `address`, after checking its version and that it was deployed for
-    /// this chain.
+    /// this chain. Any such contract can be read, but see [`check_code`](Self::check_code).
     pub async fn open(chain: &Chain, address: Address) -> Result<Self> {
         // Every version answers the two reads below.
         let view = View::new(chain.clone(), address, 1, chain.finalized().await?);
@@ -149,7 +149,7 @@ impl Registry {
     /// How much of its currency an account can spend, at the latest finalized block.
     pub async fn spendable(&self, account: Account) -> Result<Amount> {
         match self.asset() {
-            Some(asset) => self.chain.erc20_balance(asset, account.address()).await,
+            Some(asset) => Ok(self.chain.asset_balance(asset, account).await?.spendable),
             None => Ok(self.chain.balance(account).await?.spendable),
         }
     }
@@ -192,6 +192,7 @@ impl Registry {
         ContractCall {
             purpose: purpose(label),
             contract: self.address,
+            known_code: Some(&release::RELEASED),
             value: Amount::ZERO,
             input: message(label, arguments),
             explain: refusal,

@@ -135,7 +135,7 @@ impl Chain {
         if let Some(reason) = events.failures.get(&index) {
             return Ok(Err(Error::TransactionFailed(reason.clone())));
         }
-        let fee = self.to_atto(events.fees.get(&index).copied().unwrap_or(0))?;
+        let own = |all: &HashMap<u32, u128>| self.to_atto(all.get(&index).copied().unwrap_or(0));
         let emitted = events.emitted.iter().filter(|event| event.transaction == Some(index));
         let emitted: Vec<_> = emitted.cloned().collect();
 
@@ -143,7 +143,14 @@ impl Chain {
         let opened = events.new_accounts.get(&index).filter(|_| !emitted.is_empty());
         let each = self.existential_deposit().await?;
         let new_accounts = self.to_atto(opened.map_or(0, |n| each.saturating_mul((*n).into())))?;
-        let receipt = Receipt { transaction, block: body.block.number, fee, new_accounts };
+        let receipt = Receipt {
+            transaction,
+            block: body.block.number,
+            fee: own(&events.fees)?,
+            new_accounts,
+            storage_deposit: own(&events.deposits)?,
+            storage_refund: own(&events.refunds)?,
+        };
         Ok(Ok(Outcome { receipt, emitted }))
     }
 

@@ -23,6 +23,8 @@ pub(crate) struct ContractCall {
     /// What its transaction is called in a [`Wait`](super::Wait).
     pub(crate) purpose: &'static str,
     pub(crate) contract: Address,
+    /// The hashes that the contract's code may have, unless any will do.
+    pub(crate) known_code: Option<&'static [Hash]>,
     /// The least to send with it.
     pub(crate) value: Amount,
     pub(crate) input: Vec<u8>,
@@ -65,6 +67,10 @@ impl Chain {
         signer: &Signer,
         call: &ContractCall,
     ) -> Result<DryRun> {
+        // Even a message with no value lets a contract take a storage deposit.
+        if let Some(known) = call.known_code {
+            self.check_code(call.contract, known).await?;
+        }
         let Some((asset, amount)) = &call.pull else {
             return self.rehearse_alone(signer, call).await;
         };

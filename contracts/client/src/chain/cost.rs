@@ -28,6 +28,14 @@ impl Cost {
 }
 
 impl Chain {
+    /// What is locked for one item of a contract's storage, whose key and value take this many `bytes`.
+    pub async fn storage_deposit(&self, bytes: u32) -> Result<Amount> {
+        let runtime = self.latest_runtime().await;
+        let item: u128 = runtime.constant("Revive", "DepositPerChildTrieItem")?;
+        let byte: u128 = runtime.constant("Revive", "DepositPerByte")?;
+        self.to_atto(byte.saturating_mul(bytes.into()).saturating_add(item))
+    }
+
     /// What `call` would cost now. Only one that `pays_out` can create accounts.
     pub(crate) async fn cost(
         &self,

@@ -38,6 +38,7 @@ impl Erc20 {
         Ok(ContractCall {
             purpose: "the transfer",
             contract: self.address,
+            known_code: None,
             value: Amount::ZERO,
             input: input(signature, &words),
             explain: |_| ToolError::AssetRefused.into(),

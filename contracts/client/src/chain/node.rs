@@ -2,6 +2,7 @@
 
 mod link;
 mod retry;
+mod storage;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -32,6 +33,7 @@ pub(crate) struct Node {
     genesis: Hash,
     link: Mutex<Option<Arc<Link>>>,
     versions: Mutex<VecDeque<(Hash, u32)>>,
+    large_download: Mutex<()>,
 }
 
 #[derive(Deserialize)]
@@ -44,7 +46,13 @@ impl Node {
         let url = node_url(url)?;
         let (link, genesis) = Link::open(&url).await?;
         let link = Mutex::new(Some(Arc::new(link)));
-        Ok(Self { url, genesis, link, versions: Mutex::default() })
+        Ok(Self {
+            url,
+            genesis,
+            link,
+            versions: Mutex::default(),
+            large_download: Mutex::default(),
+        })
     }
 
     pub(super) fn genesis(&self) -> Hash {
@@ -142,10 +150,6 @@ impl Node {
         let client = client.map_err(|error| unreachable(&self.url, error))?;
         let at = client.at_block_hash_and_number(H256(block.hash.0), block.number.into()).await;
         at.map(Runtime::new).map_err(|error| unreachable(&self.url, error))
-    }
-
-    pub(super) async fn storage(&self, key: Vec<u8>, block: Hash) -> Result<Option<Bytes>> {
-        self.request("state_getStorage", json!([Bytes::from(key), block])).await
     }
 
     pub(super) async fn runtime_call(

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use alloy_primitives::Bytes;
 use parity_scale_codec::{Compact, Decode};
 use scale_info::TypeDef;
-use sp_crypto_hashing::twox_128;
+use sp_crypto_hashing::{blake2_128, twox_128};
 use subxt::{
     OnlineClientAtBlock, SubstrateConfig,
     config::DefaultExtrinsicParamsBuilder,
@@ -41,6 +41,10 @@ pub(crate) struct BlockEvents {
     pub(crate) fees: HashMap<u32, u128>,
     /// How many accounts each transaction created with the chain's token, by its index.
     pub(super) new_accounts: HashMap<u32, u32>,
+    /// The storage deposit that each transaction locked, in native units, by its index.
+    pub(super) deposits: HashMap<u32, u128>,
+    /// The storage deposit that each got back, likewise.
+    pub(super) refunds: HashMap<u32, u128>,
 }
 
 /// An event that a contract emitted.
@@ -226,6 +230,17 @@ impl Runtime {
                     let is_new = created.remove(&(index, Decode::decode(&mut fields)?));
                     *block.new_accounts.entry(index).or_default() += u32::from(is_new);
                 }
+                // Only these say what moved. A chain with PGAS may take a deposit in that instead,
+                // and refund less than a dry run shows.
+                ("Balances", "TransferAndHold" | "TransferOnHold", Some(index)) => {
+                    let amount = fields.last_chunk().ok_or("a hold has no amount")?;
+                    let totals = match name {
+                        "TransferAndHold" => &mut block.deposits,
+                        _ => &mut block.refunds,
+                    };
+                    let total = totals.entry(index).or_default();
+                    *total = total.saturating_add(u128::from_le_bytes(*amount));
+                }
                 _ => {}
             }
         }
@@ -240,6 +255,11 @@ impl Chain {
     }
 
     pub(crate) async fn encoded_events(&self, block: BlockRef) -> Result<Option<Bytes>> {
+        self.node().large_storage(storage_key("System", "Events", &[]), block).await
+    }
+
+    /// The same, but it fails if they do not fit one reply.
+    pub(crate) async fn encoded_events_if_small(&self, block: BlockRef) -> Result<Option<Bytes>> {
         self.node().storage(storage_key("System", "Events", &[]), block.hash).await
     }
 }
@@ -247,6 +267,11 @@ impl Chain {
 /// The key of a storage entry. `suffix` is a map's key, already hashed.
 pub(super) fn storage_key(pallet: &str, entry: &str, suffix: &[u8]) -> Vec<u8> {
     [&twox_128(pallet.as_bytes()), &twox_128(entry.as_bytes()), suffix].concat()
+}
+
+/// A map's key, as the hasher `Blake2_128Concat` has it.
+pub(super) fn hashed(key: &[u8]) -> Vec<u8> {
+    [&blake2_128(key), key].concat()
 }
 
 /// Decodes the start of `bytes`, whose shape is the same on every pallet-revive chain.

@@ -72,6 +72,13 @@ pub struct Receipt {
     /// The existential deposits that the signer paid, for payees that had no account.
     #[serde(default)]
     pub new_accounts: Amount,
+    /// The chain's token that it locked for the storage that it added.
+    #[serde(default)]
+    pub storage_deposit: Amount,
+    /// The chain's token that came back for the storage that it freed. On some chains that is less
+    /// than was locked.
+    #[serde(default)]
+    pub storage_refund: Amount,
 }
 
 /// A receipt, with what contracts emitted during its transaction.

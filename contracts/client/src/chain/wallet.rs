@@ -1,13 +1,12 @@
 //! Balances and plain transfers.
 
 use parity_scale_codec::Encode;
-use sp_crypto_hashing::blake2_128;
 use subxt::dynamic::Value;
 use toolbooth_protocol::{Account, Amount, Hash, ToolError};
 
 use super::{
     Chain, NO_JOURNAL, Receipt,
-    runtime::{Call, decode, storage_key},
+    runtime::{Call, decode, hashed, storage_key},
 };
 use crate::{Error, Signer, error::Result};
 
@@ -15,9 +14,10 @@ use crate::{Error, Signer, error::Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Balance {
-    /// What it can spend, to the atto-token. The existential deposit is not part of it.
+    /// What it can spend, to the atto-token. The token's existential deposit is not part of it.
     pub spendable: Amount,
-    /// What was sent to its address while it was unmapped. [`Chain::recover`] brings that home.
+    /// What was sent to its address while it was unmapped. [`Chain::recover`] and
+    /// [`Chain::recover_asset`] bring that home.
     pub stranded: Amount,
 }
 
@@ -70,10 +70,20 @@ impl Chain {
 
     /// Moves the signer's [stranded](Balance::stranded) money into its own account.
     pub async fn recover(&self, signer: &Signer) -> Result<Receipt> {
+        self.empty_fallback_account(signer, "Balances", vec![destination(signer.id())]).await
+    }
+
+    /// Has the signer's fallback account call the `transfer_all` of `pallet`.
+    pub(super) async fn empty_fallback_account(
+        &self,
+        signer: &Signer,
+        pallet: &str,
+        mut arguments: Vec<Value>,
+    ) -> Result<Receipt> {
         let keep_alive = Value::bool(false);
-        let transfer =
-            Value::unnamed_variant("transfer_all", [destination(signer.id()), keep_alive]);
-        let inner = Value::unnamed_variant("Balances", [transfer]);
+        arguments.push(keep_alive);
+        let transfer = Value::unnamed_variant("transfer_all", arguments);
+        let inner = Value::unnamed_variant(pallet, [transfer]);
         let call = Call::new("Revive", "dispatch_as_fallback_account", vec![inner].into());
         Ok(self.send(signer, &call, "the transfer", NO_JOURNAL).await?.receipt)
     }
@@ -101,13 +111,13 @@ impl Chain {
 
     /// An account's free balance, in native units.
     pub(super) async fn free(&self, id: [u8; 32], at: Hash) -> Result<u128> {
-        let key = storage_key("System", "Account", &[&blake2_128(&id)[..], &id].concat());
+        let key = storage_key("System", "Account", &hashed(&id));
         let Some(info) = self.node().storage(key, at).await? else { return Ok(0) };
         let (_nonce_and_references, free): ([u32; 4], u128) = decode(&info)?;
         Ok(free)
     }
 }
 
-fn destination(id: [u8; 32]) -> Value {
+pub(super) fn destination(id: [u8; 32]) -> Value {
     Value::unnamed_variant("Id", [Value::from_bytes(id)])
 }

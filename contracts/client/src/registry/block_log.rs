@@ -44,6 +44,12 @@ impl Registry {
         Ok(Downloaded { block, bytes: self.chain.encoded_events(block).await? })
     }
 
+    /// For a block that may not be needed. One that is very large is left for [`Self::download`].
+    pub(super) async fn download_ahead(&self, number: u32) -> Option<Downloaded> {
+        let block = self.chain.block(number).await.ok()?;
+        Some(Downloaded { block, bytes: self.chain.encoded_events_if_small(block).await.ok()? })
+    }
+
     /// Without `runtime`, it looks up the one that wrote the block.
     pub(super) async fn decode_block(
         &self,

@@ -1,7 +1,8 @@
 //! What a message would cost, before anything is sent.
 
 use toolbooth_protocol::{
-    Amount, Beat, ChannelId, ChequeClaim, ChequebookId, Claim, Deposit, Hash, SessionKey, ToolState,
+    Amount, Beat, ChannelId, ChequeClaim, ChequebookId, Claim, Deposit, Hash, SessionKey, ToolId,
+    ToolState,
 };
 
 use super::Registry;
@@ -47,6 +48,8 @@ pub enum Action<'a> {
     ReclaimChequebook(ChequebookId),
     /// One transaction of [`Registry::claim_cheques`].
     ClaimCheques(&'a [ChequeClaim]),
+    /// One transaction of [`Registry::delete_cheque_totals`], which holds up to 64.
+    DeleteChequeTotals(&'a [(ChequebookId, ToolId)]),
 }
 
 impl Registry {
@@ -79,6 +82,9 @@ impl Registry {
             }
             // Its new totals take more deposit than a new account does, so the two cannot be told apart.
             Action::ClaimCheques(claims) => (self.claim_cheques_call(claims).await?, false),
+            Action::DeleteChequeTotals(totals) => {
+                (self.chequebook_call("delete_cheque_totals", totals)?, false)
+            }
         };
         self.chain.cost(signer, &call, pays_out && self.asset.is_none()).await
     }

@@ -1,11 +1,11 @@
 //! A tool's life after registration, and the treasury's handover.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use parity_scale_codec::Encode;
-use toolbooth_protocol::{Address, Beat, Revision, ToolId, limits};
+use parity_scale_codec::{DecodeAll, Encode};
+use toolbooth_protocol::{Address, Beat, Event, Revision, SessionKey, Signature, ToolId, limits};
 
 use super::{Registry, UNFINALIZED_TRANSACTIONS};
-use crate::{Receipt, Signer, error::Result};
+use crate::{Receipt, Signer, error::Result, signer::is_signed};
 
 impl Registry {
     /// Stops payments to the signer's tool until it is resumed.
@@ -36,6 +36,25 @@ impl Registry {
     /// Marks tools that the signer owns or operates as seen, in one transaction for every 64.
     pub async fn heartbeat(&self, signer: &Signer, beats: &[Beat]) -> Result<Vec<Receipt>> {
         self.send_batches(signer, "heartbeat", beats).await
+    }
+
+    /// Puts a signed `number` in the event log, for whoever else has the signer's key. It stores
+    /// nothing.
+    pub async fn post_notice(&self, signer: &Signer, number: u128) -> Result<Receipt> {
+        let notice = (number, signer.sign(&self.notice_message(number)));
+        self.send(signer, self.call("upload", notice.encode())).await
+    }
+
+    /// The number in `event`, if that is a [notice](Self::post_notice) that `key` signed. Anyone can
+    /// repeat one.
+    pub fn read_notice(&self, key: SessionKey, event: &Event) -> Option<u128> {
+        let Event::FunctionsPart { data } = event else { return None };
+        let (number, signature) = <(u128, Signature)>::decode_all(&mut &data[..]).ok()?;
+        is_signed(key, &self.notice_message(number), signature).then_some(number)
+    }
+
+    fn notice_message(&self, number: u128) -> Vec<u8> {
+        (*b"toolbooth/notice/v1", self.config.genesis, self.address, number).encode()
     }
 
     /// Records the silence of those of `tools` that are silent, in one transaction for every 64.

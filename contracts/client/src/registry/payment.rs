@@ -2,7 +2,7 @@
 
 use std::io;
 
-use toolbooth_protocol::{Address, Event, Hash, Payment, ToolState};
+use toolbooth_protocol::{Address, Event, Hash, Payment, ToolError, ToolState};
 
 use super::{LoggedEvent, Registry, purpose};
 use crate::{
@@ -65,7 +65,18 @@ impl Registry {
 
     /// Sends all of the signer's credit to `to`.
     pub async fn withdraw(&self, signer: &Signer, to: Address) -> Result<Receipt> {
-        self.send(signer, self.call("withdraw", to)).await
+        let sent = self.send(signer, self.call("withdraw", to)).await;
+        if let (Err(Error::Refused(ToolError::WithdrawalRefused(_))), Some(asset)) =
+            (&sent, self.asset())
+            && let Some(minimum) = self.chain.minimum_balance(asset).await?
+        {
+            let credit = self.best().await?.credit(signer.address()).await?;
+            if credit < minimum && self.spendable(to.into()).await?.is_zero() {
+                let symbol = asset.symbol.clone();
+                return Err(Error::CreditBelowMinimum { to, credit, minimum, symbol });
+            }
+        }
+        sent
     }
 
     pub(super) async fn pay_call(&self, tool: &ToolState, memo: Hash) -> Result<ContractCall> {

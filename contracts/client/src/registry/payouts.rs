@@ -14,6 +14,8 @@ use crate::{chain::Reserve, error::Result};
 /// Storing a payout that failed, and telling of it.
 pub(super) const CREDIT: Reserve =
     Reserve { ref_time: 500_000_000, proof_size: 12 * 1024, items: 1 };
+/// A claim that bounces on chain, and did not in its dry run.
+const BOUNCE: Reserve = Reserve { ref_time: 100_000_000, proof_size: 256, items: 0 };
 /// A transfer by a precompile, which runs nobody's code.
 const PRECOMPILE_WEIGHT: (u64, u64) = (1_000_000_000, 16 * 1024);
 
@@ -47,7 +49,8 @@ impl Registry {
         let wallets = try_join_all(tools.into_iter().map(|tool| wallet_of(&view, tool)));
         let (wallets, info) = tokio::try_join!(wallets, view.info())?;
         let recipients = BTreeSet::from_iter(wallets.into_iter().flatten().chain([info.treasury]));
-        self.reserve(&view, recipients.into_iter().collect()).await
+        let payouts = self.reserve(&view, recipients.into_iter().collect()).await?;
+        Ok(claims.iter().fold(payouts.and(CREDIT), |reserve, _| reserve.and(BOUNCE)))
     }
 
     /// For one payout to each of `recipients`.

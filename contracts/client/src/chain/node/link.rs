@@ -29,6 +29,8 @@ use super::{
 use crate::error::Result;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Far above the events of a full block, which hex doubles.
+const MESSAGE_BYTES: u32 = 256 << 20;
 
 pub(super) struct Link {
     pub(super) rpc: RpcClient,
@@ -45,7 +47,12 @@ impl Link {
             let rpc = match connect_directly(url).await {
                 Some(rpc) => rpc,
                 // This one also speaks TLS, follows redirects, and says what went wrong.
-                None => RpcClient::from_insecure_url(url).await?,
+                None => {
+                    let connected = transport().build(url.clone()).await;
+                    let (sender, receiver) =
+                        connected.map_err(|error| rpcs::Error::Client(error.into()))?;
+                    RpcClient::new(Client::builder().build_with_tokio(sender, receiver))
+                }
             };
             let genesis = rpc.request("chain_getBlockHash", positional(json!([0]))).await?;
             let (subscribe, unsubscribe) =
@@ -69,6 +76,10 @@ impl Link {
     }
 }
 
+fn transport() -> WsTransportClientBuilder {
+    WsTransportClientBuilder::default().max_response_size(MESSAGE_BYTES)
+}
+
 /// A plain connection that acknowledges at once. A node has no TLS of its own, so a `wss://` URL
 /// leads to a proxy, which does not need that.
 async fn connect_directly(url: &Url) -> Option<RpcClient> {
@@ -78,8 +89,7 @@ async fn connect_directly(url: &Url) -> Option<RpcClient> {
     stream.set_nodelay(true).ok()?;
     let (reader, writer) = stream.into_split();
     let stream = tokio::io::join(Acknowledging(reader), writer);
-    let transport = WsTransportClientBuilder::default().build_with_stream(url.clone(), stream);
-    let (sender, receiver) = transport.await.ok()?;
+    let (sender, receiver) = transport().build_with_stream(url.clone(), stream).await.ok()?;
     Some(RpcClient::new(Client::builder().build_with_tokio(sender, receiver)))
 }
 

@@ -77,13 +77,15 @@ impl Walk<'_> {
     async fn stretch(self, floor: u32, mut number: u32, mut stride: u32) -> Result<Vec<BlockLog>> {
         let (mut logs, mut ahead) = (Vec::new(), HashMap::new());
         while number > floor {
-            if !ahead.contains_key(&number) {
-                let count = if stride <= CLOSE && self.runtime.is_some() { READ_AHEAD } else { 1 };
-                let numbers = number.saturating_sub(count).max(floor) + 1..=number;
-                let downloaded = join_all(numbers.clone().map(|it| self.download(it))).await;
+            if !ahead.contains_key(&number) && stride <= CLOSE && self.runtime.is_some() {
+                let numbers = number.saturating_sub(READ_AHEAD).max(floor) + 1..=number;
+                let downloaded = join_all(numbers.clone().map(|it| self.download_ahead(it))).await;
                 ahead = numbers.zip(downloaded).collect();
             }
-            let downloaded = ahead.remove(&number).expect("it has been downloaded")?;
+            let downloaded = match ahead.remove(&number).flatten() {
+                Some(downloaded) => downloaded,
+                None => self.download(number).await?,
+            };
             let log = self.registry.decode_block(downloaded, self.runtime).await?;
             (number, stride) = (log.previous_block(), number - log.previous_block());
             logs.push(log);
@@ -95,6 +97,11 @@ impl Walk<'_> {
     async fn download(self, number: u32) -> Result<Downloaded> {
         let _turn = self.downloads.acquire().await;
         self.registry.download(number).await
+    }
+
+    async fn download_ahead(self, number: u32) -> Option<Downloaded> {
+        let _turn = self.downloads.acquire().await;
+        self.registry.download_ahead(number).await
     }
 }
 
