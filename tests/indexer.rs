@@ -11,6 +11,7 @@ mod chequebooks;
 mod connections;
 mod disk;
 mod hostile;
+mod large_blocks;
 mod nodes;
 mod simulation;
 mod sparse;
@@ -60,6 +61,11 @@ impl Indexer {
 
     async fn until_role(&self, role: &str) {
         self.status_when(role, |status| status["role"] == role).await;
+    }
+
+    /// Waits until `/readyz` has this status, and returns its body.
+    async fn until_readiness(&self, status: u16) -> String {
+        disk::until_readiness(self, status).await
     }
 
     /// Waits until it has all that is finalized now.

@@ -147,6 +147,8 @@ impl Error {
     /// Whether waiting may cure it.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
+            // Anyone can make such a block, and that must not end the API too.
+            Self::Chain(toolbooth_client::Error::BlockTooLarge(_)) => true,
             Self::Chain(error) => error.is_transient(),
             Self::DatabaseUnavailable(_) | Self::LockLost => true,
             Self::NodeBehind { .. } | Self::NodeStalled => true,

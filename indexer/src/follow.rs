@@ -120,6 +120,10 @@ impl Follower {
             Some(registry) => registry,
             None => nodes.connect(Some(writer.head()), telemetry).await?,
         };
+        // Replicas see the lag grow even if no block can be read.
+        if telemetry.finalized() > writer.head().progress.finalized_block {
+            writer.saw_node(telemetry.finalized()).await?;
+        }
         telemetry.set_role(Role::Following);
         tracing::info!(node = nodes.name(), block = writer.cursor().block, "following");
 
@@ -133,7 +137,10 @@ impl Follower {
                 let finalized = finalized.map_err(|error| nodes.blame(error.into()))?.number;
                 writer.saw_node(finalized).await?;
                 telemetry.write_succeeded();
-                idle_probes += u32::from(finalized <= writer.cursor().block);
+                if finalized <= writer.cursor().block {
+                    telemetry.progressed();
+                    idle_probes += 1;
+                }
                 if idle_probes >= PROBES_BEFORE_SWITCHING && nodes.has_another() {
                     return Err(nodes.blame(Error::NodeStalled));
                 }

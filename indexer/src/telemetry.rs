@@ -2,7 +2,7 @@
 
 use std::{
     sync::atomic::{AtomicU32, Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use async_graphql::Enum;
@@ -13,6 +13,8 @@ use tokio::sync::watch;
 use utoipa::ToSchema;
 
 const SECONDS_BUCKETS: [f64; 10] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2.5, 10.0];
+/// How long a writer may go without indexing a block, or hearing that there is none to index.
+const STALLED_AFTER: Duration = Duration::from_secs(30);
 
 /// What the process that answers does, besides serving.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, Enum)]
@@ -34,6 +36,7 @@ pub(crate) struct Telemetry {
     role: watch::Sender<Role>,
     finalized: AtomicU32,
     failed_write: watch::Sender<Option<u64>>,
+    last_progress: watch::Sender<Instant>,
 }
 
 impl Telemetry {
@@ -44,6 +47,7 @@ impl Telemetry {
             role: watch::Sender::new(Role::Replica),
             finalized: AtomicU32::new(0),
             failed_write: watch::Sender::new(None),
+            last_progress: watch::Sender::new(Instant::now()),
         }
     }
 
@@ -52,7 +56,20 @@ impl Telemetry {
     }
 
     pub(crate) fn set_role(&self, role: Role) {
-        self.role.send_replace(role);
+        if self.role.send_replace(role) == Role::Standby {
+            self.progressed();
+        }
+    }
+
+    /// Notes that the writer has indexed a block, or has every block that its node has finalized.
+    pub(crate) fn progressed(&self) {
+        self.last_progress.send_replace(Instant::now());
+    }
+
+    /// Whether this process is the writer, and gets nowhere.
+    pub(crate) fn is_stalled(&self) -> bool {
+        matches!(self.role(), Role::Connecting | Role::Following)
+            && self.last_progress.borrow().elapsed() > STALLED_AFTER
     }
 
     /// The highest finalized block that a node reported on connecting, before any commit says so.
@@ -80,6 +97,7 @@ impl Telemetry {
 
     pub(crate) fn committed(&self, took: Duration) {
         self.write_succeeded();
+        self.progressed();
         self.record(|| histogram!("toolbooth_indexer_commit_seconds").record(took));
     }
 

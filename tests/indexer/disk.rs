@@ -13,7 +13,7 @@ use super::{Api, Database, Indexer, assert_clean_audit, index_arguments};
 use crate::support::{World, eventually, pass_command, record};
 
 /// Waits until `/readyz` has this status, and returns its body.
-async fn until_readiness(api: &Api, status: u16) -> String {
+pub(super) async fn until_readiness(api: &Api, status: u16) -> String {
     eventually("readiness changes", async || {
         let response = api.request("/readyz").send().await.expect("the indexer is running");
         match response.status() == status {

@@ -26,7 +26,6 @@ async fn it_moves_between_nodes_and_serves_with_none() {
     let paid = world.registry.pay(&world.agent, &tool, Hash([7; 32])).await.unwrap();
     assert_eq!(indexer.names("q=two").await.unwrap(), ["two"]);
     assert_eq!(indexer.get("/v1/treasury").await.unwrap()["payments"], 0);
-    assert_eq!(indexer.request("/readyz").send().await.unwrap().status(), 200);
 
     second.restore();
     assert_eq!(feed.next().await.unwrap()["name"], "two");
@@ -48,20 +47,29 @@ async fn it_moves_between_nodes_and_serves_with_none() {
 
 /// It takes a minute, which is how long the indexer gives a node.
 #[tokio::test]
-async fn it_leaves_a_node_that_finalizes_nothing_if_it_has_a_spare() {
+async fn it_leaves_a_node_that_finalizes_nothing_if_it_has_a_spare_and_is_not_ready_with_no_node() {
     let mut world = World::with(&["--block-time", "manual"]).await;
     let stalled = world.node.twin().await;
-    let [first, second] = [(); 2].map(|()| Database::sqlite().unwrap());
+    let [first, second, third] = [(); 3].map(|()| Database::sqlite().unwrap());
     let alone = Indexer::start(&world, &first, &["--node", &stalled.url]).await;
     let with_spare =
         Indexer::start(&world, &second, &["--node", &stalled.url, "--node", &world.node.url]).await;
-    alone.catch_up(&world).await;
-    with_spare.catch_up(&world).await;
+    let proxy = Proxy::to(&world.node.url).await;
+    let cut_off = Indexer::start(&world, &third, &["--node", &proxy.url]).await;
+    for indexer in [&alone, &with_spare, &cut_off] {
+        indexer.catch_up(&world).await;
+        indexer.until_readiness(200).await;
+    }
+    proxy.cut();
 
     world.node.sealing(world.register(&record("late"))).await;
-    assert_eq!(with_spare.names("").await.unwrap(), [""; 0]);
+    assert!(cut_off.until_readiness(503).await.contains("no progress"));
     assert_eq!(with_spare.listed(&world).await, ["late"]);
     assert_clean_audit(&world, &second).await;
+    // One that has all that its node has finalized is ready, however quiet the chain is.
+    alone.until_readiness(200).await;
+    proxy.restore();
+    cut_off.until_readiness(200).await;
 
     for (indexer, has_left) in [(with_spare, true), (alone, false)] {
         let metrics = indexer.request("/metrics").send().await.unwrap().text().await.unwrap();

@@ -107,11 +107,14 @@ impl Queries {
         })
     }
 
-    /// A lost node does not make it unready: every process would lose it at once.
     pub(crate) async fn check_ready(&self) -> Answer<()> {
         let status = self.status().await?;
         if self.telemetry.writes_fail(status.node_seen_at) {
             let cause = "the database cannot be written, as when its disk is full: see the log";
+            return Err(QueryError::Unavailable(cause));
+        }
+        if self.telemetry.is_stalled() {
+            let cause = "indexing makes no progress: see the log, and check the node";
             return Err(QueryError::Unavailable(cause));
         }
         if status.sequence == 0 || status.lag_blocks > READY_LAG {
