@@ -1,6 +1,6 @@
 //! A tool from a live MCP server or an OpenAPI document, for `register` and `gateway add`.
 
-use std::{env, time::Duration};
+use std::{env, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use reqwest::Url;
@@ -28,6 +28,12 @@ pub(super) struct Source {
     /// The environment variable that holds the key now. For several keys repeat it as SCHEME=VAR, where SCHEME is one of the document's security schemes, or a KIND as for --auth
     #[arg(long, value_name = "[SCHEME=]VAR")]
     secret_env: Vec<String>,
+    /// The audience to ask an OAuth token for, as Auth0 and others demand
+    #[arg(long, value_name = "AUDIENCE")]
+    oauth_audience: Option<String>,
+    /// The resource to ask an OAuth token for [default: the tool's endpoint]
+    #[arg(long, value_name = "URI")]
+    oauth_resource: Option<String>,
     /// The tool's name, in place of the one it gives itself
     #[arg(long, requires = "import")]
     name: Option<String>,
@@ -37,7 +43,7 @@ pub(super) struct Source {
     /// Its category
     #[arg(long, requires = "import")]
     category: Option<String>,
-    /// Keep only these functions
+    /// Keep only these functions; a REST operation may be named as /PATH or 'METHOD /PATH'
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', requires = "import")]
     only: Vec<String>,
     /// Leave these functions out
@@ -49,6 +55,15 @@ pub(super) struct Source {
     /// Start the command anew for each call
     #[arg(long, requires = "import", conflicts_with = "from_openapi")]
     per_call: bool,
+    /// Let the command read this path too; repeat it for more
+    #[arg(long, value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// Let the command write this path, which all its callers then share; repeat it for more
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// Run the command with access to all that you can read and write, your keys too
+    #[arg(long)]
+    no_sandbox: bool,
 }
 
 impl Source {
@@ -78,12 +93,20 @@ impl Source {
         }
         import.auth = self.auth.clone();
         (import.name, import.description) = (self.name.clone(), self.description.clone());
-        let names = |given: &[String]| given.iter().map(|name| name.trim().to_owned()).collect();
         (import.only, import.exclude) = (names(&self.only), names(&self.exclude));
         import.category = self.category.clone();
         (import.endpoint, import.per_call) = (self.endpoint.clone(), self.per_call);
+        import.oauth_audience = self.oauth_audience.clone();
+        import.oauth_resource = self.oauth_resource.clone();
+        import.isolation.allow_read = self.allow_read.clone();
+        import.isolation.allow_write = self.allow_write.clone();
+        import.isolation.no_sandbox = self.no_sandbox;
         Ok(import)
     }
+}
+
+pub(super) fn names(given: &[String]) -> Vec<String> {
+    given.iter().map(|name| name.trim().to_owned()).collect()
 }
 
 pub(super) fn warn(warnings: &[String]) {
@@ -94,6 +117,12 @@ pub(super) fn advise(error: gateway::Error) -> anyhow::Error {
     match error {
         gateway::Error::Upstream(Error::Status { status: 401 | 403, .. }) => {
             failure!(error.name(), "{error}: give its key with --auth KIND --secret-env VAR")
+        }
+        gateway::Error::NoFunctions => {
+            failure!(
+                error.name(),
+                "{error}: a function that was not sold before needs --include NAME or --all-functions"
+            )
         }
         error => error.into(),
     }
@@ -125,7 +154,8 @@ pub(super) async fn warn_if_open(record: &ToolDefinition) {
     if publishes_own_endpoint(record) && import::answers_without_payment(record, &options).await {
         output::note(format!(
             "warning: the endpoint of {:?} is public, and answers without payment or key: \
-             make it refuse calls that do not come from the gateway",
+             make it demand a key, or sell it from another address with `toolbooth gateway add`, \
+             which keeps that private",
             record.name
         ));
     }

@@ -1,10 +1,10 @@
-//! Arguments that are costly to check. The unit tests of `arguments` have every kind.
+//! Arguments that are costly to check, cannot be sent, or hold a slip. The unit tests of `arguments` have every kind.
 
 use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::Got;
-use crate::support::{Mock, Shop};
+use crate::support::{EchoService, Mock, Shop};
 
 /// A search whose condition is a field, or `all` or `any` of further conditions.
 fn search_function() -> Value {
@@ -51,4 +51,48 @@ async fn costly_arguments_are_refused_unpaid_and_a_deep_valid_filter_is_served()
     assert_eq!(send(paid, nested(40, json!("title"))).await.error(), "PaymentRequired");
     assert_eq!(send(free, nested(40, json!("title"))).await.status, 200);
     assert_eq!(mock.runs(), 1);
+}
+
+#[tokio::test]
+async fn what_cannot_be_sent_is_refused_before_the_demand_and_a_slip_is_mended() {
+    let (mut shop, service) = (Shop::new("1").await, EchoService::start().await);
+    let document = "
+openapi: 3.0.3
+info: { title: post, version: 1 }
+paths:
+  /parcels/{id}:
+    put:
+      operationId: send
+      parameters:
+        - { name: id, in: path, schema: { type: integer } }
+        - { name: days, in: query, schema: { type: integer } }
+      requestBody:
+        content:
+          application/json:
+            schema: { properties: { worth: { multipleOf: 0.01 }, count: { type: integer } } }
+  /labels/{name}:
+    put:
+      operationId: print
+      requestBody: { content: { application/pdf: {} } }
+---
+";
+    shop.world.cli.write("post.yaml", document);
+    shop.sell(&["--from-openapi", "post.yaml", "--endpoint", &service.url]).await;
+
+    for (name, body, error) in [
+        ("a", "no base64!", "InvalidArguments"),
+        ("a", "/tmp/label01", "InvalidArguments"),
+        ("..", "JVBERg==", "InvalidArguments"),
+        ("a", "JVBERg==", "PaymentRequired"),
+    ] {
+        let got = shop.call("print", json!({ "name": name, "body": body }), None).await;
+        assert_eq!((got.error(), got.status == 402), (error, error == "PaymentRequired"), "{body}");
+    }
+    let slips = json!({ "id": 7.0, "days": null, "worth": -19.99, "count": 2.0 });
+    shop.call("send", slips, Some(&shop.pay().await)).await.assert_charged();
+    let sent = service.last();
+    assert_eq!(
+        json!([sent["target"], sent["body"]]),
+        json!(["/parcels/7", { "worth": -19.99, "count": 2 }])
+    );
 }

@@ -225,3 +225,27 @@ async fn a_built_in_tool_takes_a_name_and_an_update_takes_only_what_changes() {
     let refusal = cli.fails(&["update", "counter", "change.json"], "InvalidFile").await;
     assert!(refusal.contains("did you mean description"), "{refusal}");
 }
+
+#[tokio::test]
+async fn an_oauth_audience_and_what_a_tool_may_share_stand_until_they_are_changed() {
+    let (world, service) = (world().await, EchoService::start().await);
+    let flows = json!({ "clientCredentials": { "tokenUrl": "/token" } });
+    let document = json!({
+        "openapi": "3.1.0",
+        "info": { "title": "bills" },
+        "servers": [{ "url": service.url }],
+        "security": [{ "client": [] }],
+        "components": { "securitySchemes": { "client": { "type": "oauth2", "flows": flows } } },
+        "paths": { "/bills": { "get": {} } },
+    });
+    world.cli.write("api.json", document.to_string());
+    let add = [&["gateway", "add"], &SOURCE[..], &["--secret-env", "client=LOGIN"]].concat();
+    world.cli.fails(&[&add[..], &["--allow-read", "."]].concat(), "InvalidSetting").await;
+    world.cli.json(&[&add[..], &["--oauth-audience", "bills", "--shared"]].concat()).await;
+
+    let keys = json!([format!("oauth2:{}/token?audience=bills", service.url)]);
+    for (more, is_shared) in [("--refresh", true), ("--isolated", false)] {
+        let preview = world.cli.json(&[&add[..], &[more, "--dry-run"]].concat()).await;
+        assert_eq!((&preview["keys"], &preview["isolation"]["shared"]), (&keys, &json!(is_shared)));
+    }
+}

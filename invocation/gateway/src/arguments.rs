@@ -21,9 +21,9 @@ use std::{
 
 use serde_json::Value;
 use tokio::sync::Semaphore;
-use toolbooth_transport::{Code, Problem};
+use toolbooth_transport::{Code, Problem, mend_arguments, respell_arguments};
 
-use self::{check::Verdict, split::Subschema};
+use self::check::{Subschema, Verdict};
 
 /// The most work that one check may take. [`cost`] says what a step is.
 const STEPS: u64 = 10_000_000;
@@ -64,17 +64,18 @@ impl JsonSchema {
         Arc::new(Self { source, subschemas: OnceLock::new() })
     }
 
-    /// Gives the arguments back if they fit.
-    pub(crate) async fn check(self: &Arc<Self>, arguments: Value) -> Result<Value, Problem> {
-        if self.fits_at_once(&arguments) {
+    /// Gives the arguments back if they fit, if need be with a model's slips mended.
+    pub(crate) async fn check(self: &Arc<Self>, mut arguments: Value) -> Result<Value, Problem> {
+        if self.fits_at_once(&arguments) && !respell_arguments(&self.source, &mut arguments) {
             return Ok(arguments);
         }
-        let mut checked = self.check_on(&THREADS.quick, QUICK_STEPS, arguments).await?;
+        let check = |steps| move |schema: &Self, it: &mut Value| schema.mended_verdict(it, steps);
+        let mut checked = self.check_on(&THREADS.quick, arguments, check(QUICK_STEPS)).await?;
         if let (Verdict::TooCostly | Verdict::Unexplained, _) = checked {
             let busy = "too many large arguments are being checked: try again in a moment";
             let _queued =
                 THREADS.costly_queue.try_acquire().map_err(|_| Problem::new(Code::Busy, busy))?;
-            checked = self.check_on(&THREADS.costly, STEPS, checked.1).await?;
+            checked = self.check_on(&THREADS.costly, checked.1, check(STEPS)).await?;
         }
         let detail = match checked {
             (Verdict::Valid, arguments) => return Ok(arguments),
@@ -93,9 +94,10 @@ impl JsonSchema {
         if self.fits_at_once(&result) {
             return None;
         }
-        let mut checked = self.check_on(&THREADS.quick, QUICK_STEPS, result).await.ok()?;
+        let check = |steps| move |schema: &Self, it: &mut Value| schema.verdict(it, steps);
+        let mut checked = self.check_on(&THREADS.quick, result, check(QUICK_STEPS)).await.ok()?;
         if checked.0 == Verdict::TooCostly {
-            checked = self.check_on(&THREADS.costly, STEPS, checked.1).await.ok()?;
+            checked = self.check_on(&THREADS.costly, checked.1, check(STEPS)).await.ok()?;
         }
         match checked.0 {
             Verdict::Invalid(complaint) => Some(
@@ -132,16 +134,29 @@ impl JsonSchema {
     async fn check_on(
         self: &Arc<Self>,
         threads: &'static Semaphore,
-        steps: u64,
-        arguments: Value,
+        mut value: Value,
+        check: impl FnOnce(&Self, &mut Value) -> Verdict + Send + 'static,
     ) -> Result<(Verdict, Value), Problem> {
         let (schema, permit) = (self.clone(), threads.acquire().await);
         let checked = tokio::task::spawn_blocking(move || {
             let _permit = permit;
-            (schema.verdict(&arguments, steps), arguments)
+            (check(&schema, &mut value), value)
         });
         let failed = |_| Problem::new(Code::GatewayFailed, "the arguments could not be checked");
         checked.await.map_err(failed)
+    }
+
+    /// Arguments that fit keep their meaning, so only others are mended.
+    fn mended_verdict(&self, arguments: &mut Value, steps: u64) -> Verdict {
+        respell_arguments(&self.source, arguments);
+        match self.verdict(arguments, steps) {
+            Verdict::Invalid(_) | Verdict::Unexplained
+                if mend_arguments(&self.source, arguments) =>
+            {
+                self.verdict(arguments, steps)
+            }
+            verdict => verdict,
+        }
     }
 
     fn verdict(&self, arguments: &Value, steps: u64) -> Verdict {

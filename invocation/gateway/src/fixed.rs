@@ -73,6 +73,36 @@ impl FixedArguments {
         warnings
     }
 
+    /// Refuses functions in which an argument that was fixed may live on under another name.
+    pub(crate) fn check_none_renamed(
+        &self,
+        earlier: &Self,
+        before: &[Function],
+        now: &[Function],
+    ) -> Result {
+        for function in now {
+            let name = function.name();
+            let Some(old) = before.iter().find(|old| old.name() == name) else { continue };
+            let fixed_in = |fixed: &Self| {
+                Vec::from_iter(fixed.values.get(name).into_iter().flat_map(Map::keys).cloned())
+            };
+            let (was_fixed, is_fixed) = (fixed_in(earlier), fixed_in(self));
+            let is_lost = |argument: &&String| {
+                self.chosen.keys().any(|it| is_same(it, argument))
+                    && !is_fixed.iter().any(|it| is_same(it, argument))
+            };
+            let new = arguments(function)
+                .find(|it| !arguments(old).chain(&was_fixed).any(|old| old == *it));
+            if let Some((lost, new)) = was_fixed.iter().find(is_lost).zip(new) {
+                return Err(Error::InvalidSetting(format!(
+                    "{name:?} no longer has the fixed argument {lost:?}, and buyers could set its \
+                     new {new:?}: add --unfix {lost}, with --fix {new}=VALUE if that takes its place"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Makes an upstream's function look as the record has it.
     pub(crate) fn hide_in(&self, function: &mut Function) {
         let Some(values) = self.values.get(function.name()) else { return };
@@ -80,8 +110,15 @@ impl FixedArguments {
         if let Some(Value::Object(properties)) = schema.get_mut("properties") {
             properties.retain(|name, _| !values.contains_key(name));
         }
-        if let Some(Value::Array(required)) = schema.get_mut("required") {
-            required.retain(|name| name.as_str().is_none_or(|name| !values.contains_key(name)));
+        let hide = |required: &mut Value| {
+            if let Value::Array(names) = required {
+                names.retain(|name| name.as_str().is_none_or(|name| !values.contains_key(name)));
+            }
+        };
+        schema.get_mut("required").into_iter().for_each(hide);
+        if let Some(Value::Object(needed)) = schema.get_mut("dependentRequired") {
+            needed.retain(|name, _| !values.contains_key(name));
+            needed.values_mut().for_each(hide);
         }
     }
 
@@ -98,6 +135,11 @@ impl FixedArguments {
     pub(crate) fn add_to(&self, function: &str, arguments: &mut Map<String, Value>) {
         arguments.extend(self.values.get(function).cloned().into_iter().flatten());
     }
+}
+
+fn arguments(function: &Function) -> impl Iterator<Item = &String> {
+    let properties = function.0.get("inputSchema").and_then(|it| it["properties"].as_object());
+    properties.into_iter().flat_map(Map::keys)
 }
 
 /// An argument goes by the upstream's name or the record's, and many servers ignore letter case.

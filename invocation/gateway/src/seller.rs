@@ -1,6 +1,8 @@
 //! What a tool's owner does with a gateway: add a tool to it, and hand a tool over.
 
 mod auth;
+mod changes;
+mod document;
 mod handover;
 mod import;
 mod keys;
@@ -9,16 +11,23 @@ mod plan;
 mod preview;
 mod prices;
 mod selection;
+mod source;
 mod unpublished;
+
+use std::path::PathBuf;
 
 use toolbooth_client::{self as client, Registry, Signer};
 use toolbooth_protocol::{Account, Amount, Tool, ToolDefinition, ToolError};
+use toolbooth_transport::Isolation;
 
+pub(crate) use self::document::documented_functions;
 pub use self::{
     auth::Auth,
-    import::{Import, Imported, Source},
+    changes::Changes,
+    import::Imported,
     options::AddOptions,
     preview::Preview,
+    source::{Import, Source},
 };
 use self::{
     handover::{check_nothing_at_stake, holds_vouchers, until_calls_end},
@@ -41,6 +50,12 @@ const PAUSE_BLOCKS: u32 = 1800;
 pub struct Added {
     /// Its record, as the chain has it.
     pub record: ToolDefinition,
+    /// How that has changed, if it was registered before.
+    pub changes: Option<Changes>,
+    /// What it may share and reach.
+    pub isolation: Isolation,
+    /// What its command may read, besides the system's folders and its own.
+    pub readable: Vec<PathBuf>,
     /// What its seller should know.
     pub warnings: Vec<String>,
 }
@@ -74,9 +89,16 @@ impl Seller {
             current => self.publish(current.as_ref(), plan.record, &planner).await?,
         };
         let choices = SellerChoices { provenance: plan.provenance, metered: options.metered };
+        let isolation = plan.private.isolation.clone().unwrap_or_default();
         folder.approve_with(registry, &record, plan.private, choices).await?;
         funded.map_err(Error::OperatorNotFunded)?;
-        Ok(Added { record, warnings: plan.warnings })
+        Ok(Added {
+            record,
+            changes: plan.changes,
+            isolation,
+            readable: plan.readable,
+            warnings: plan.warnings,
+        })
     }
 
     /// What [`add`](Self::add) would do. It reads the tool's source, and sends and approves nothing.

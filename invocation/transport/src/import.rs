@@ -9,19 +9,25 @@ use toolbooth_protocol::{Function, SpawnSpec, ToolDefinition, ToolType, Upstream
 use url::Url;
 
 pub use self::{
-    openapi::{Choices, NamedScheme, OpenApi, openapi},
+    openapi::{Choices, NamedScheme, OpenApi, OperationNames, openapi},
     server::servers,
 };
 use crate::{
     credential,
     error::Error,
-    upstream::{ArgumentNames, Upstream, UpstreamOptions, download, needs_task, route},
+    upstream::{
+        ArgumentNames, Upstream, UpstreamOptions, download, needs_task,
+        route::{self, Route},
+    },
 };
 
 /// The `sealed_secret_ref` of an imported record.
 pub const SECRET_LABEL: &str = "upstream-key";
 /// Bytes in an OpenAPI document.
 pub const DOCUMENT_BYTES: usize = 16 << 20;
+
+/// The version of a record whose source names none.
+pub const FIRST_VERSION: &str = "0.1.0";
 
 /// Bytes kept of a name and of a description, to fit the contract's limits.
 const NAME_BYTES: usize = 200;
@@ -43,7 +49,8 @@ pub struct Imported {
 /// `NAME=value` words are its environment.
 pub fn mcp_target(target: &str) -> Result<ToolDefinition, Error> {
     let target = target.trim();
-    let mut record = ToolDefinition::new("mcp-server", "0.1.0", ToolType::Mcp, "", "", "general");
+    let mut record =
+        ToolDefinition::new("mcp-server", FIRST_VERSION, ToolType::Mcp, "", "", "general");
     if let Some(url) = http_url(target) {
         record.endpoint = Some(url.into());
         return Ok(record);
@@ -95,6 +102,19 @@ pub async fn mcp(
     }
     record.functions = functions;
     Ok(record)
+}
+
+/// The version that an MCP server gives itself, as a record has it, and its functions.
+pub async fn version_and_functions(upstream: &Upstream) -> Result<(String, Vec<Function>), Error> {
+    let (server, functions) = upstream.describe_server().await?;
+    let version = server.and_then(|it| semantic_version(&it.server_info.as_ref()?.version));
+    Ok((version.unwrap_or(FIRST_VERSION.into()), functions))
+}
+
+/// Whether the requests of two functions have the same form, wherever they are sent.
+pub fn has_same_route(ours: &Function, theirs: &Function) -> bool {
+    let route = |it| Route::of(it).map(|route| Route { server: None, accept: None, ..route });
+    route(ours) == route(theirs)
 }
 
 /// Makes an MCP server's functions fit for a record. Returns a warning for each that it leaves out.
@@ -204,14 +224,43 @@ fn describe_as(record: &mut ToolDefinition, name: &str, version: &str, descripti
     if !name.is_empty() {
         record.name = name;
     }
-    let version = version.trim().trim_start_matches(['v', 'V']);
-    let mut padded = ["", ".0", ".0.0"].into_iter().map(|zeros| format!("{version}{zeros}"));
-    if let Some(version) = padded.find(|version| semver::Version::parse(version).is_ok()) {
+    if let Some(version) = semantic_version(version) {
         record.version = version;
     }
     if let Some(description) = description {
         record.description = clipped(description, DESCRIPTION_BYTES);
     }
+}
+
+/// The semantic version nearest to `text`, such as `v2`, `1.02`, `2024-06-20` or `1.0-beta`.
+fn semantic_version(text: &str) -> Option<String> {
+    let text = text.trim().trim_start_matches(['v', 'V']);
+    if semver::Version::parse(text).is_ok() {
+        return Some(text.into());
+    }
+    let is_date =
+        text.split_once('-').is_some_and(|(year, _)| year.len() == 4 && !year.contains('.'));
+    let (mut numbers, mut rest) = (Vec::<u64>::new(), text);
+    while numbers.len() < 3 && rest.starts_with(|c: char| c.is_ascii_digit()) {
+        let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+        numbers.push(digits.parse().ok()?);
+        rest = after
+            .strip_prefix('.')
+            .or(after.strip_prefix('-').filter(|_| is_date))
+            .unwrap_or(after);
+    }
+    let number = |index: usize| numbers.get(index).copied().unwrap_or(0);
+    let version = format!("{}.{}.{}", numbers.first()?, number(1), number(2));
+    let words = rest.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = Vec::from_iter(words).join(".");
+    // A fourth number makes no pre-release.
+    let marks = if words.starts_with(|c: char| c.is_ascii_digit()) { "+" } else { "-+" };
+    let mut forms = marks.chars().map(|mark| format!("{version}{mark}{words}"));
+    Some(
+        forms
+            .find(|it| it.len() <= 64 && semver::Version::parse(it).is_ok())
+            .unwrap_or(version.clone()),
+    )
 }
 
 fn clipped(text: &str, bytes: usize) -> String {

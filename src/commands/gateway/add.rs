@@ -45,10 +45,13 @@ pub(super) struct Add {
     /// Where agents reach this gateway [default on a dev chain: where it listens]
     #[arg(long, value_name = "URL")]
     public_url: Option<Url>,
-    /// Replace the registered functions with those that the tool has now; what was left out stays out
+    /// Replace the registered functions with those that the tool has now; it sells nothing new
     #[arg(long)]
     refresh: bool,
-    /// Sell every function from now on, those that were left out too
+    /// Sell these functions too
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    include: Vec<String>,
+    /// Sell every function that the tool has now, those that were left out too
     #[arg(long, conflicts_with = "only")]
     all_functions: bool,
     /// Set an argument in every call, and hide it from buyers; repeat it for more
@@ -57,6 +60,12 @@ pub(super) struct Add {
     /// Let buyers set a fixed argument again
     #[arg(long, value_name = "ARGUMENT")]
     unfix: Vec<String>,
+    /// Serve all buyers from one session or process, for a tool that keeps no state
+    #[arg(long)]
+    shared: bool,
+    /// Take back an earlier --shared, --allow-read, --allow-write and --no-sandbox
+    #[arg(long, conflicts_with_all = ["shared", "no_sandbox"])]
+    isolated: bool,
     /// Show what would be sold, published and paid, and change nothing
     #[arg(long)]
     pub(super) dry_run: bool,
@@ -80,6 +89,9 @@ impl Add {
             options.tool = Some(tool.state.id);
         }
         options.import = self.source.to_import()?;
+        options.import.include = source::names(&self.include);
+        options.import.isolation.shared = self.shared;
+        options.import.resets_isolation = self.isolated;
         if let Some(name) = &self.native {
             let record = options.natives.record(name).ok_or_else(|| {
                 failure!("UnknownTool", "the built-in tools are keccak256 and text_stats")
@@ -102,7 +114,8 @@ impl Add {
             preview::print(session.out, &preview, registry.unit());
             return Ok(());
         }
-        let Added { record, warnings, .. } = seller.add(&options).await.map_err(source::advise)?;
+        let Added { record, changes, isolation, readable, warnings, .. } =
+            seller.add(&options).await.map_err(source::advise)?;
         source::warn(&warnings);
         source::warn_if_open(&record).await;
         let (id, operator) = (record.tool_id, folder.operator()?.account());
@@ -112,6 +125,13 @@ impl Add {
             ));
         }
         session.out.records(std::slice::from_ref(&record));
+        let mut facts = preview::isolation(&record, &isolation, &readable);
+        facts.extend(changes.iter().flat_map(|changes| preview::changes(changes, self.refresh)));
+        for (label, text) in facts.iter().filter(|(_, text)| !text.is_empty()) {
+            // With --json, standard output has only the record.
+            let line = format!("{label}: {text}");
+            if session.out.json { output::note(line) } else { session.out.say(line) }
+        }
         let gateway = record.gateway.as_deref().unwrap_or("its gateway");
         session.out.say(match folder.serving_at(&registry)? {
             Some(_) => format!("It is being served at {gateway}. Try `toolbooth call {id}`."),

@@ -1,8 +1,11 @@
-//! What `gateway add --dry-run` prints.
+//! What `gateway add` says of a tool, and all that its `--dry-run` prints.
+
+use std::path::PathBuf;
 
 use serde_json::Value;
-use toolbooth_gateway::Preview;
-use toolbooth_protocol::{Amount, Function, Split};
+use toolbooth_gateway::{Changes, Preview};
+use toolbooth_protocol::{Amount, Function, Split, ToolDefinition, ToolType};
+use toolbooth_transport::Isolation;
 
 use crate::{
     currency,
@@ -28,7 +31,7 @@ pub(super) fn print(out: Output, preview: &Preview, unit: Amount) {
     let command =
         record.spawn_spec.as_ref().map(|spec| format!("{} (public)", serde_json::json!(spec)));
     let action = if preview.is_new { "register" } else { "update" };
-    let fields = [
+    let mut fields = vec![
         ("Would", format!("{action} {}, version {}", record.name, record.version)),
         ("Description", output::excerpt(&record.description, 200)),
         ("Price", price),
@@ -46,6 +49,8 @@ pub(super) fn print(out: Output, preview: &Preview, unit: Amount) {
         ("Storage deposit", format!("{} tokens", storage_deposit.tokens())),
         ("To the operator", format!("{} tokens, for its own fees", operator_funds.tokens())),
     ];
+    fields.extend(isolation(record, &preview.isolation, &preview.readable));
+    fields.extend(preview.changes.iter().flat_map(|it| changes(it, true)));
     out.one(preview, &fields);
     if !out.json {
         out.list(&record.functions, ["Function", "Price", "Effect", "Arguments"], |function| {
@@ -53,6 +58,70 @@ pub(super) fn print(out: Output, preview: &Preview, unit: Amount) {
         });
     }
     out.say("Nothing was changed. The record is public for good once it is added; --json shows all of it.");
+}
+
+/// Lines with their labels. An empty one is not printed.
+type Facts = Vec<(&'static str, String)>;
+
+pub(super) fn isolation(
+    record: &ToolDefinition,
+    isolation: &Isolation,
+    readable: &[PathBuf],
+) -> Facts {
+    let paths =
+        |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| it.to_string_lossy())).join(", ");
+    let shared = isolation.shared.then_some("all buyers use one session or process");
+    let mut facts = vec![("Shared", output::optional(shared))];
+    match record.tool_type {
+        ToolType::McpStdio if isolation.no_sandbox => {
+            facts.push((
+                "No sandbox",
+                "it may read and write all that you can, your keys too".into(),
+            ));
+        }
+        ToolType::McpStdio => {
+            facts.extend([
+                ("May read", paths(readable)),
+                ("May write", paths(&isolation.allow_write)),
+            ]);
+        }
+        _ => {}
+    }
+    facts
+}
+
+/// If it `says_if_none`, there is always a line.
+pub(super) fn changes(changes: &Changes, says_if_none: bool) -> Facts {
+    let Changes {
+        version, added, removed, changed, not_sold, all_must_approve, must_approve, ..
+    } = changes;
+    let changed = changed.iter().map(|(name, parts)| format!("{name} ({})", parts.join(", ")));
+    let advice = " (to sell them, add --include NAME or --all-functions)";
+    let mut buyers = Vec::new();
+    if !all_must_approve.is_empty() {
+        buyers.push(format!("all, for the new {}", all_must_approve.join(" and ")));
+    } else {
+        buyers.extend(
+            (!must_approve.is_empty())
+                .then(|| format!("those who call {}", must_approve.join(", "))),
+        );
+        buyers.extend(changes.is_dearer.then(|| "those who pay directly".into()));
+    }
+    let mut facts = vec![
+        (
+            "Version",
+            output::optional(version.as_ref().map(|(old, new)| format!("{new}, was {old}"))),
+        ),
+        ("Added", added.join(", ")),
+        ("Changed", Vec::from_iter(changed).join(", ")),
+        ("Removed", removed.join(", ")),
+        ("New, not sold", not_sold.join(", ") + if not_sold.is_empty() { "" } else { advice }),
+        ("Buyers who must approve again", buyers.join("; ")),
+    ];
+    if says_if_none && facts.iter().all(|(_, text)| text.is_empty()) {
+        facts.push(("Changed", "nothing".into()));
+    }
+    facts
 }
 
 fn row(function: &Function, price_per_call: Amount) -> [String; 4] {

@@ -2,10 +2,10 @@
 
 use std::{cell::RefCell, collections::HashMap, ptr, sync::Arc};
 
-use jsonschema::{Keyword, ValidationError, error::ValidationErrorKind};
+use jsonschema::{Keyword, ValidationError, Validator, error::ValidationErrorKind};
 use serde_json::Value;
 
-use super::{cost, split::Subschema};
+use super::cost::{self, Cost};
 
 /// Subschemas within one another, which is what takes up the stack.
 const DEPTH: usize = 512;
@@ -14,6 +14,15 @@ const NUMBER_CHARS: usize = 128;
 
 /// The keyword that stands for a subschema. Its value is that one's index.
 pub(super) const LINK: &str = "toolbooth:subschema";
+
+pub(super) struct Subschema {
+    pub(super) validator: Validator,
+    pub(super) cost: Cost,
+    /// One, plus the levels of subschemas that are written out in it.
+    pub(super) levels: usize,
+    /// Whether several links lead to it. Every cycle has such a subschema.
+    pub(super) is_shared: bool,
+}
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {

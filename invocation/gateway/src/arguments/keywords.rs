@@ -1,15 +1,16 @@
-//! The keywords whose work is counted as it goes, since the size of a value does not bound it.
+//! The keywords that are not left to the crate: those whose work is counted as it goes, since the size
+//! of a value does not bound it, and `multipleOf`.
 
 use std::{
     collections::{BTreeMap, HashSet},
     hash::{Hash, Hasher},
-    mem,
+    iter, mem,
 };
 
 use jsonschema::{
     Keyword, PatternOptions, ValidationError, Validator, error::ValidationErrorKind, ext::cmp,
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Number, Value, json};
 
 use super::{check::spend, cost::PatternCost};
 
@@ -59,6 +60,55 @@ impl Keyword for Pattern {
     fn is_valid(&self, value: &Value) -> bool {
         self.validate(value).is_ok()
     }
+}
+
+/// In decimal, as JSON writes numbers. The crate divides binary fractions, by which 16714.83 is no
+/// multiple of 0.01, and refuses every negative number.
+pub(super) struct MultipleOf {
+    complaint: String,
+    /// Its digits, and their power of ten. `None` for zero, or more digits than anyone means.
+    divisor: Option<(u64, i64)>,
+}
+
+impl MultipleOf {
+    pub(super) fn new(divisor: &Value) -> Self {
+        let read = |(digits, power): (String, i64)| Some((digits.parse().ok()?, power));
+        let complaint = format!("value is not a multiple of {divisor}");
+        Self { complaint, divisor: divisor.as_number().map(decimal).and_then(read) }
+    }
+}
+
+impl Keyword for MultipleOf {
+    fn is_valid(&self, value: &Value) -> bool {
+        let Some((number, (divisor, unit))) = value.as_number().zip(self.divisor) else {
+            return true;
+        };
+        let (digits, power) = decimal(number);
+        // A divisor has fewer than 64 factors of 2 or 5, so further zeros change nothing.
+        let zeros = iter::repeat_n(b'0', power.saturating_sub(unit).clamp(0, 64) as usize);
+        let next =
+            |rest: u128, digit: u8| (rest * 10 + u128::from(digit - b'0')) % u128::from(divisor);
+        spend(2)
+            && (digits.is_empty()
+                || power >= unit && digits.bytes().chain(zeros).fold(0, next) == 0)
+    }
+
+    fn validate<'i>(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
+        self.is_valid(value)
+            .then_some(())
+            .ok_or_else(|| ValidationError::custom(self.complaint.clone()))
+    }
+}
+
+/// A number's digits without the zeros that end them, and the power of ten of the last.
+fn decimal(number: &Number) -> (String, i64) {
+    let text = number.to_string();
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((&text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = format!("{}{fraction}", whole.trim_start_matches('-'));
+    let kept = digits.trim_end_matches('0');
+    let shift = (digits.len() - kept.len()) as i64 - fraction.len() as i64;
+    (kept.into(), exponent.parse().unwrap_or(i64::MIN).saturating_add(shift))
 }
 
 /// The crate's own hash is the same for many distinct items, such as `[[]]` and `[[], []]`, or

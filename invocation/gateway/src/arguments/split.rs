@@ -2,14 +2,14 @@
 
 use std::{collections::HashMap, ptr, sync::Arc, thread};
 
-use jsonschema::{Draft, Keyword, PatternOptions, Registry, Validator};
+use jsonschema::{Draft, Keyword, PatternOptions, Registry};
 use referencing::Resolver;
 use serde_json::{Map, Value, json};
 
 use super::{
-    check::{LINK, Link},
+    check::{LINK, Link, Subschema},
     cost::{Cost, KEY_BACKTRACKS},
-    keywords::{Pattern, UniqueItems},
+    keywords::{MultipleOf, Pattern, UniqueItems},
 };
 
 /// Subschemas in all, counting each time that one is written out in place.
@@ -37,15 +37,6 @@ const UNNAMED: [&str; 9] = [
     "unevaluatedItems",
     "unevaluatedProperties",
 ];
-
-pub(super) struct Subschema {
-    pub(super) validator: Validator,
-    pub(super) cost: Cost,
-    /// One, plus the levels of subschemas that are written out in it.
-    pub(super) levels: usize,
-    /// Whether several links lead to it. Every cycle has such a subschema.
-    pub(super) is_shared: bool,
-}
 
 /// The subschemas of `schema`, starting with itself. `None` if it is invalid or past the limits.
 pub(super) fn split(schema: &Value) -> Option<Arc<[Subschema]>> {
@@ -144,6 +135,7 @@ impl<'a> Splitter<'a> {
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(KEY_BACKTRACKS))
             .with_keyword(LINK, |_, index, _| Ok(boxed(Link(index.as_u64().unwrap_or(0) as usize))))
             .with_keyword("pattern", |_, pattern, _| Pattern::new(pattern).map(boxed))
+            .with_keyword("multipleOf", |_, divisor, _| Ok(boxed(MultipleOf::new(divisor))))
             .with_keyword("uniqueItems", |_, on, _| Ok(boxed(UniqueItems(*on == true))))
             .build(&schema);
         Some(Subschema { validator: validator.ok()?, cost, levels, is_shared: false })

@@ -2,7 +2,7 @@
 
 use proptest::{prelude::*, sample::select, test_runner::TestRunner};
 use serde_json::{Map, Value, json};
-use toolbooth_transport::Code;
+use toolbooth_transport::{Code, import};
 
 use super::{COSTLY_CHECKS, JsonSchema, QUICK_STEPS, STEPS, THREADS, check::Verdict, split::split};
 
@@ -192,6 +192,143 @@ fn references_are_followed_as_each_draft_has_them() {
     ] {
         assert!(split(&unusable).is_none(), "{unusable}");
     }
+}
+
+fn parsed(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+#[test]
+fn multiples_are_decimal() {
+    for (divisor, multiples, others) in [
+        (
+            "0.01",
+            "[16714.83, -19.99, 0, -0.0, 0.07, 1.10, 5, 1e300, 4.35e1]",
+            "[0.001, -19.999, 1e-300]",
+        ),
+        ("0.25", "[0.5, -1.75, 3]", "[0.1, 0.125]"),
+        ("1e-8", "[0.00000003, 21000000.12345678]", "[0.000000001]"),
+        ("3", "[9007199254740993, -6, 30.0]", "[9007199254740992, 1.5, 1e30]"),
+        ("500", "[1000, 0]", "[50, 1200]"),
+    ] {
+        let schema = json!({ "multipleOf": parsed(divisor) });
+        for (values, fit) in [(multiples, true), (others, false)] {
+            for value in parsed(values).as_array().unwrap() {
+                assert_eq!(
+                    verdict(&schema, value, STEPS) == Verdict::Valid,
+                    fit,
+                    "{value} of {divisor}"
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_slip_with_one_reading_is_mended_and_any_other_is_refused() {
+    let schema = JsonSchema::new(json!({
+        "type": "object",
+        "properties": {
+            "count": { "anyOf": [{ "type": "integer" }, { "enum": ["all"] }] },
+            "ratio": { "type": "number" },
+            "flag": { "type": "boolean" },
+            "text": { "type": "string" },
+            "note": { "type": ["string", "null"] },
+            "unit": { "enum": ["Metre", "10001", "mb", "MB"] },
+            "ids": { "type": "array", "items": { "type": "integer" } },
+            "inner": { "$ref": "#" },
+            "any": {},
+        },
+        "additionalProperties": false,
+    }));
+    let check = async |text| schema.check(parsed(text)).await;
+    for (given, meant) in [
+        (r#"{"count": 7.0, "ids": [1e2, -3.00]}"#, r#"{"count": 7, "ids": [100, -3]}"#),
+        (
+            r#"{"count": null, "text": null, "flag": "", "ids": "null", "note": null}"#,
+            r#"{"note": null}"#,
+        ),
+        (
+            r#"{"count": " 7", "ratio": "0.5", "flag": "True"}"#,
+            r#"{"count": 7, "ratio": 0.5, "flag": true}"#,
+        ),
+        (
+            r#"{"unit": "metre", "inner": {"unit": 10001}}"#,
+            r#"{"unit": "Metre", "inner": {"unit": "10001"}}"#,
+        ),
+        (
+            r#"{"ids": "[1, 2.0]", "inner": "{\"ids\": 3}"}"#,
+            r#"{"ids": [1, 2], "inner": {"ids": [3]}}"#,
+        ),
+        (
+            r#"{"count": "7.0", "text": "7", "any": "null"}"#,
+            r#"{"count": 7, "text": "7", "any": "null"}"#,
+        ),
+    ] {
+        assert_eq!(check(given).await.unwrap(), parsed(meant), "{given}");
+    }
+    let fitting = r#"{"ratio": 2.0, "any": [7.0, null], "text": "", "note": "null"}"#;
+    assert_eq!(check(fitting).await.unwrap(), parsed(fitting));
+    let long = json!({ "ids": json!(vec![0; 10_000]).to_string() }).to_string();
+    for unclear in [
+        r#"{"count": 7.5}"#,
+        r#"{"count": "1,000"}"#,
+        r#"{"count": true}"#,
+        r#"{"text": 7}"#,
+        r#"{"flag": 2}"#,
+        r#"{"unit": "Mb"}"#,
+        r#"{"ids": "1,2"}"#,
+        r#"{"ids": [null]}"#,
+        r#"{"other": 1}"#,
+        &long,
+    ] {
+        assert_eq!(check(unclear).await.unwrap_err().code, Code::InvalidArguments, "{unclear:.40}");
+    }
+}
+
+#[test]
+fn openapis_own_keywords_decide_what_fits() {
+    let reference = |name| json!({ "$ref": format!("#/components/schemas/{name}") });
+    let kind = |field: &str| json!({ "properties": { field: { "type": "integer" } } });
+    let item = json!({
+        "oneOf": [reference("Book"), reference("Film")],
+        "discriminator": { "propertyName": "kind", "mapping": { "book": "#/components/schemas/Book" } },
+    });
+    let fields =
+        json!({ "title": { "type": "string" }, "item": item, "cover": { "format": "byte" } });
+    let content = json!({ "schema": { "properties": fields, "required": ["item"] } });
+    let input = |media_type: &str| {
+        let operation = json!({
+            "parameters": [{ "name": "all", "in": "query", "allowEmptyValue": true, "schema": { "type": "boolean" } }],
+            "requestBody": { "required": false, "content": { media_type: content } },
+        });
+        let document = json!({
+            "openapi": "3.0.3",
+            "servers": [{ "url": "https://library.example" }],
+            "paths": { "/": { "patch": operation } },
+            "components": { "schemas": { "Book": kind("pages"), "Film": kind("minutes") } },
+        });
+        let record = import::openapi(&document.to_string(), None, None, &[]).unwrap().record;
+        record.functions[0].0["inputSchema"].clone()
+    };
+    let book = json!({ "kind": "book", "pages": 1 });
+    for (arguments, fits) in [
+        (json!({}), true),
+        (json!({ "all": "" }), true),
+        (json!({ "title": "Emma" }), false),
+        (json!({ "item": book, "cover": "b25l" }), true),
+        (json!({ "item": book, "cover": "cover.png" }), false),
+        (json!({ "item": { "kind": "book", "pages": "many" } }), false),
+        (json!({ "item": { "kind": "Film", "minutes": "many" } }), false),
+    ] {
+        assert_eq!(
+            verdict(&input("application/json"), &arguments, STEPS) == Verdict::Valid,
+            fits,
+            "{arguments}"
+        );
+    }
+    let cleared = json!({ "item": book, "title": null });
+    assert_eq!(verdict(&input("application/merge-patch+json"), &cleared, STEPS), Verdict::Valid);
 }
 
 fn values() -> impl Strategy<Value = Value> {

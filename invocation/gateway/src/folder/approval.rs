@@ -6,6 +6,7 @@ use serde_json::json;
 use toolbooth_protocol::{
     Address, Hash, SpawnSpec, ToolDefinition, ToolId, ToolState, ToolType, UpstreamAuth,
 };
+use toolbooth_transport::{Isolation, import::OperationNames};
 use url::Url;
 
 use super::seal::Sealed;
@@ -43,17 +44,22 @@ pub(crate) struct Approval {
     /// Whether the upstream may lower a call's charge.
     #[serde(default)]
     pub(crate) metered: bool,
+    #[serde(default)]
+    pub(super) isolation: Isolation,
+    /// Rises each time that the tool is read from its source, so that its processes start anew.
+    #[serde(default)]
+    pub(crate) generation: u64,
 }
 
-/// What the seller chose of a tool's source.
+/// What a tool's source offered when it was last read. The record says which functions were chosen.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Selection {
-    /// The functions that `only` led to. It says nothing of any that were registered otherwise.
-    pub(crate) manifest: Option<Hash>,
-    /// Empty for all.
-    pub(crate) only: Vec<String>,
+    /// The functions that were left out.
     #[serde(default)]
     pub(crate) exclude: Vec<String>,
+    #[serde(default)]
+    pub(crate) operations: OperationNames,
+    pub(crate) version: Option<String>,
     /// Whether the endpoint takes the place of the document's server.
     #[serde(default)]
     pub(crate) own_endpoint: bool,

@@ -1,6 +1,6 @@
 //! Approving tools, and sealing and opening what is private to each.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, time::UNIX_EPOCH};
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, de::DeserializeOwned};
@@ -36,9 +36,13 @@ impl Approvals {
         self.settings.edit(|settings| {
             let private = self.with_sealed(record, private)?;
             let old = settings.tools.get(&tool);
+            let mut generation = old.map_or(0, |old| old.generation);
             let (selection, document) = match provenance {
                 Some(Provenance { selection, document }) => {
-                    (Some(Selection { manifest: record.manifest_hash, ..selection }), document)
+                    // The time keeps it apart from those of an approval that was removed.
+                    let now = UNIX_EPOCH.elapsed().map_or(0, |it| it.as_millis() as u64);
+                    generation = now.max(generation.saturating_add(1));
+                    (Some(selection), document)
                 }
                 None => (old.and_then(|old| old.selection.clone()), None),
             };
@@ -54,6 +58,8 @@ impl Approvals {
                 access: None,
                 keys: Vec::new(),
                 fixed: None,
+                isolation: Default::default(),
+                generation,
                 metered: metered.unwrap_or(old.is_some_and(|old| old.metered)),
             };
             self.seal_into(&mut new, settings, tool, private)?;
@@ -63,7 +69,7 @@ impl Approvals {
         })
     }
 
-    /// What was chosen when the tool was last read from its source, if that is known.
+    /// What was on offer when the tool was last read from its source, if that is known.
     pub(crate) fn selection(&self, tool: ToolId) -> Result<Option<Selection>> {
         Ok(self.settings.read()?.tools.get(&tool).and_then(|it| it.selection.clone()))
     }
@@ -131,7 +137,8 @@ impl Approvals {
         tool: ToolId,
         private: UpstreamSecrets,
     ) -> Result {
-        let UpstreamSecrets { endpoint, secret, keys, servers, fixed } = private;
+        let UpstreamSecrets { endpoint, secret, keys, servers, fixed, isolation } = private;
+        approval.isolation = isolation.unwrap_or_default();
         let purpose = approval.pinned.secret_purpose(tool, endpoint.as_ref());
         let access: Access = (keys.unwrap_or_default(), servers.unwrap_or_default());
         let describe = |key: &Key| (key.scheme.in_record(key.label()), key.secret.is_some());
@@ -167,6 +174,7 @@ impl Approvals {
             endpoint,
             keys,
             servers,
+            isolation: Some(approval.isolation.clone()),
         })
     }
 
@@ -221,6 +229,7 @@ impl Approvals {
             keys,
             servers: given.servers.or(kept.servers.filter(|_| is_same_recipient)),
             fixed: given.fixed.or(kept.fixed),
+            isolation: given.isolation.or(kept.isolation.filter(|_| is_same_recipient)),
         })
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use toolbooth_protocol::{ToolDefinition, UpstreamAuth};
-use toolbooth_transport::{Credential, Scheme, UpstreamOptions, import::SECRET_LABEL};
+use toolbooth_transport::{Credential, Isolation, Scheme, UpstreamOptions, import::SECRET_LABEL};
 use url::Url;
 
 use crate::fixed::FixedArguments;
@@ -24,6 +24,7 @@ pub struct UpstreamSecrets {
     /// The URLs that routes' labels stand for.
     pub(crate) servers: Option<BTreeMap<String, String>>,
     pub(crate) fixed: Option<FixedArguments>,
+    pub(crate) isolation: Option<Isolation>,
 }
 
 /// One of an upstream's keys.
@@ -87,6 +88,7 @@ impl UpstreamSecrets {
         options.secret = self.secret.clone();
         options.credentials = self.keys.iter().flatten().filter_map(credential).collect();
         options.servers = self.servers.iter().flatten().filter_map(server).collect();
+        options.isolation = self.isolation.clone().unwrap_or_default();
         options
     }
 }

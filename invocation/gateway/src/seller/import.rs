@@ -3,61 +3,26 @@
 use std::{
     fs::{self, File},
     io::{self, Read},
+    path,
 };
 
-use secrecy::SecretString;
-use toolbooth_protocol::{ToolDefinition, ToolType};
-use toolbooth_transport::import::{self, Choices, DOCUMENT_BYTES, OpenApi};
+use toolbooth_protocol::{Function, ToolDefinition, ToolType};
+use toolbooth_transport::{
+    Isolation,
+    import::{self, Choices, DOCUMENT_BYTES, OpenApi},
+};
 use url::Url;
 
-use super::{auth::Auth, keys::KnownKeys, prices, selection::names};
+use super::{
+    keys::KnownKeys,
+    prices,
+    selection::names,
+    source::{Import, Source},
+};
 use crate::{
     error::{Error, Result},
-    folder::{Key, Selection, UpstreamSecrets, is_same_upstream},
+    folder::{Folder, Key, Selection, UpstreamSecrets, is_same_upstream},
 };
-
-/// Where a tool's description comes from.
-#[derive(Clone)]
-#[non_exhaustive]
-pub enum Source {
-    /// The URL of an MCP server, or a command line that starts one.
-    Mcp(String),
-    /// The URL or path of an OpenAPI 3 or Swagger 2 document, in JSON or YAML.
-    OpenApi(String),
-    /// A record that is complete already, such as that of a native tool.
-    Record(Box<ToolDefinition>),
-}
-
-/// How to describe a tool, and how it takes its key.
-#[derive(Clone, Default)]
-#[non_exhaustive]
-pub struct Import {
-    /// Without one, only the keys, `only` and `exclude` count.
-    pub source: Option<Source>,
-    /// How the key is sent. The default is what the source says, or else the usual way.
-    pub auth: Option<Auth>,
-    /// The key.
-    pub secret: Option<SecretString>,
-    /// Further keys. Each is named by one of the document's security schemes, by a kind that
-    /// [`Auth`] can parse, or by the variable in which a command gets it.
-    pub secrets: Vec<(String, SecretString)>,
-    /// The variable in which a command gets the key, unless `auth` names one: `API_KEY` by default.
-    pub secret_variable: Option<String>,
-    /// The tool's name, in place of the one that it gives itself.
-    pub name: Option<String>,
-    /// Its description, in place of its own.
-    pub description: Option<String>,
-    /// Its category.
-    pub category: Option<String>,
-    /// The functions to keep, if not all.
-    pub only: Vec<String>,
-    /// The functions to leave out.
-    pub exclude: Vec<String>,
-    /// Where a REST service answers, in place of its document's first server.
-    pub endpoint: Option<Url>,
-    /// Whether a command is started anew for each call.
-    pub per_call: bool,
-}
 
 /// A tool as its source describes it.
 #[non_exhaustive]
@@ -67,8 +32,7 @@ pub struct Imported {
     /// What was left out or guessed.
     pub warnings: Vec<String>,
     pub(super) keys: Vec<Key>,
-    /// The names of the functions that the selection leaves out.
-    pub(super) withheld: Vec<String>,
+    pub(super) selection: Selection,
 }
 
 /// What a source says, before anything is chosen.
@@ -84,6 +48,8 @@ pub(super) struct Earlier {
     pub(super) record: Option<ToolDefinition>,
     pub(super) private: UpstreamSecrets,
     pub(super) selection: Selection,
+    /// The names of the functions that stay on sale. `None` for all that the source has.
+    pub(super) sold: Option<Vec<String>>,
 }
 
 impl Description {
@@ -96,6 +62,19 @@ impl Description {
 }
 
 impl Earlier {
+    /// How the tool of a registered `record` was added to `folder`.
+    pub(super) fn of(folder: &Folder, record: &ToolDefinition) -> Result<Self> {
+        let private = folder.approvals.with_sealed(record, UpstreamSecrets::default())?;
+        let selection = folder.approvals.selection(record.tool_id)?.unwrap_or_default();
+        // A record with no functions sells all that its upstream has.
+        let sold = Some(names(&record.functions)).filter(|sold| !sold.is_empty());
+        Ok(Self { record: Some(private.revealed(record)), private, selection, sold })
+    }
+
+    pub(super) fn functions(&self) -> &[Function] {
+        self.record.as_ref().map_or(&[], |record| &record.functions)
+    }
+
     pub(super) fn endpoint(&self) -> Option<Url> {
         import::http_url(self.record.as_ref()?.endpoint.as_ref()?)
     }
@@ -120,7 +99,7 @@ impl Import {
     pub async fn describe(&self) -> Result<Option<Imported>> {
         let (Some(source), earlier) = (&self.source, Earlier::default()) else { return Ok(None) };
         let description = self.read(source, &earlier).await?;
-        self.choose(description, &earlier, &self.selection(Selection::default())).map(Some)
+        self.choose(description, &earlier, false).map(Some)
     }
 
     pub(super) async fn read(&self, source: &Source, earlier: &Earlier) -> Result<Description> {
@@ -135,27 +114,43 @@ impl Import {
         })
     }
 
-    /// The record for what is selected of a source, and its keys.
+    /// The record for what is selected of a source, and its keys. If it `keeps_endpoint`, a document
+    /// cannot move the tool to another server.
     pub(super) fn choose(
         &self,
         description: Description,
         earlier: &Earlier,
-        selection: &Selection,
+        keeps_endpoint: bool,
     ) -> Result<Imported> {
-        let (offered, mut imported) = match description {
+        let mut selection = earlier.selection.clone();
+        selection.own_endpoint |= self.endpoint.is_some();
+        let mut imported = match description {
             Description::Record(record) => {
-                (names(&record.functions), self.of_record(*record, earlier)?)
+                let offered = names(&record.functions).into_iter().map(|it| (it, String::new()));
+                let offered = Vec::from_iter(offered);
+                let kept;
+                (kept, selection.exclude) = self.select(&offered, earlier.sold.as_deref())?;
+                self.of_record(*record, earlier, &kept, selection)?
             }
-            Description::Document(document) => {
-                let offered = document.operation_names();
-                self.check_named(&offered)?;
-                (offered, self.of_document(&document, earlier, selection)?)
+            Description::Document(mut document) => {
+                selection.operations =
+                    document.keep_names(selection.operations, earlier.functions());
+                let kept;
+                (kept, selection.exclude) =
+                    self.select(&document.operations(), earlier.sold.as_deref())?;
+                let endpoint =
+                    earlier.endpoint().filter(|_| keeps_endpoint || selection.own_endpoint);
+                let endpoint = self.endpoint.clone().or(endpoint);
+                let choices =
+                    Choices { endpoint: endpoint.as_ref(), only: &kept, ..Choices::default() };
+                self.of_document(&document, earlier, choices, selection)?
             }
         };
-        self.check_named(&offered)?;
-        let Imported { record, keys, withheld, warnings } = &mut imported;
-        selection.apply(&mut record.functions)?;
-        withheld.extend(offered.into_iter().filter(|name| !selection.keeps(name)));
+        let Imported { record, keys, warnings, selection } = &mut imported;
+        if record.functions.is_empty() {
+            return Err(Error::NoFunctions);
+        }
+        selection.version = Some(record.version.clone());
         let is_by_seller = matches!(self.source, Some(Source::Record(_)));
         warnings.extend(prices::keep(&mut record.functions, earlier.record.as_ref(), is_by_seller));
 
@@ -198,7 +193,44 @@ impl Import {
         )
     }
 
-    fn of_record(&self, mut record: ToolDefinition, earlier: &Earlier) -> Result<Imported> {
+    /// What the seller allows `found` now, and allowed it before if it is the same upstream.
+    pub(super) fn isolation_of(
+        &self,
+        found: &ToolDefinition,
+        earlier: &Earlier,
+    ) -> Result<Isolation> {
+        let Isolation { shared, allow_read, allow_write, no_sandbox, .. } = &self.isolation;
+        let has_paths = !allow_read.is_empty() || !allow_write.is_empty();
+        if found.tool_type != ToolType::McpStdio && (has_paths || *no_sandbox) {
+            let reason =
+                "--allow-read, --allow-write and --no-sandbox are for a tool that is a command";
+            return Err(Error::InvalidSetting(reason.into()));
+        }
+        let is_same = earlier.record.as_ref().is_some_and(|it| is_same_upstream(it, found));
+        let kept = earlier.private.isolation.clone().filter(|_| is_same && !self.resets_isolation);
+        let mut isolation = kept.unwrap_or_default();
+        isolation.shared |= shared;
+        isolation.no_sandbox |= no_sandbox;
+        for (all, more) in
+            [(&mut isolation.allow_read, allow_read), (&mut isolation.allow_write, allow_write)]
+        {
+            for path in more {
+                all.push(path::absolute(path).map_err(Error::file(path))?);
+            }
+            all.sort();
+            all.dedup();
+        }
+        Ok(isolation)
+    }
+
+    fn of_record(
+        &self,
+        mut record: ToolDefinition,
+        earlier: &Earlier,
+        kept: &[String],
+        selection: Selection,
+    ) -> Result<Imported> {
+        record.functions.retain(|function| kept.iter().any(|name| name == function.name()));
         let is_complete = matches!(self.source, Some(Source::Record(_)));
         let warnings =
             if is_complete { vec![] } else { import::adapt_functions(&mut record.functions) };
@@ -209,24 +241,16 @@ impl Import {
             (spec.persistent, spec.timeout_secs) =
                 (spec.persistent && before.persistent, before.timeout_secs);
         }
-        Ok(Imported {
-            keys: self.keys_of(&record, earlier)?,
-            record,
-            warnings,
-            withheld: Vec::new(),
-        })
+        Ok(Imported { keys: self.keys_of(&record, earlier)?, record, warnings, selection })
     }
 
     fn of_document(
         &self,
         document: &OpenApi,
         earlier: &Earlier,
-        selection: &Selection,
+        choices: Choices<'_>,
+        selection: Selection,
     ) -> Result<Imported> {
-        let endpoint =
-            self.endpoint.clone().or(earlier.endpoint().filter(|_| selection.own_endpoint));
-        let (only, exclude) = (&selection.only[..], &selection.exclude[..]);
-        let choices = Choices { endpoint: endpoint.as_ref(), only, exclude, ..Choices::default() };
         let known = KnownKeys {
             earlier: earlier.keys_for(&service(&document.endpoint(&choices)?)),
             declared: document.schemes(&choices)?,
@@ -237,14 +261,15 @@ impl Import {
         let has_all_keys = keys.iter().any(|key| key.secret.is_some());
         let import::Imported { record, warnings, .. } =
             document.import(&Choices { keys: &named, has_all_keys, ..choices })?;
-        Ok(Imported { record, warnings, keys, withheld: Vec::new() })
+        Ok(Imported { record, warnings, keys, selection })
     }
 
     async fn ask_server(&self, target: &str, earlier: &Earlier) -> Result<ToolDefinition> {
         let mut record = import::mcp_target(target)?;
         record.spawn_spec.iter_mut().for_each(|spec| spec.persistent = !self.per_call);
         let keys = self.keys_of(&record, earlier)?;
-        let options = UpstreamSecrets::default().with_keys(keys, &mut record).options();
+        let mut options = UpstreamSecrets::default().with_keys(keys, &mut record).options();
+        options.isolation = self.isolation_of(&record, earlier)?;
         import::check_no_secret(&record, &options)?;
         let mut record = import::mcp(record, &options).await?;
         record.upstream_auth = None;
@@ -254,9 +279,11 @@ impl Import {
     /// Reads the document at a URL or path.
     async fn read_document(&self, place: &str, earlier: &Earlier) -> Result<OpenApi> {
         let Some(url) = import::http_url(place) else {
-            let text = read_file(place)
-                .map_err(|reason| Error::InvalidFile { path: place.into(), reason })?;
-            return Ok(OpenApi::parse(&text, None)?);
+            let path = place.to_owned();
+            return parse(None, move || {
+                read_file(&path).map_err(|reason| Error::InvalidFile { path: path.into(), reason })
+            })
+            .await;
         };
         // The keys belong to the service, and a document elsewhere has no claim to them. Nor is one
         // sent in a way that only the document could tell.
@@ -277,8 +304,23 @@ impl Import {
         options.secret =
             options.secret.or(self.secret.clone().filter(|_| host.upstream_auth.is_none()));
         let text = import::fetch(&url, host.upstream_auth.as_ref(), &options).await?;
-        Ok(OpenApi::parse(&text, Some(&url))?)
+        parse(Some(url), || Ok(text)).await
     }
+}
+
+/// A large document takes seconds, and a running gateway reads them too.
+async fn parse(
+    found_at: Option<Url>,
+    text: impl FnOnce() -> Result<String> + Send + 'static,
+) -> Result<OpenApi> {
+    off_thread(move || Ok(OpenApi::parse(&text()?, found_at.as_ref())?)).await
+}
+
+pub(super) async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let failed = |_| Error::NotServed("its document could not be read".into());
+    tokio::task::spawn_blocking(work).await.map_err(failed)?
 }
 
 fn service(url: &Url) -> ToolDefinition {

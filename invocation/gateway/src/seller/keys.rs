@@ -6,7 +6,7 @@ use toolbooth_transport::{Scheme, import::NamedScheme};
 
 use super::{
     auth::{Auth, kind},
-    import::Import,
+    source::Import,
 };
 use crate::{
     error::{Error, Result},
@@ -64,7 +64,31 @@ impl Import {
             (None, None, _) => {}
         }
         keys.extend(named);
+        self.set_token_targets(&mut keys, &known.earlier)?;
         Ok(keys)
+    }
+
+    /// Gives each OAuth key the audience and resource that are named now, or else that it had.
+    fn set_token_targets(&self, keys: &mut [Key], earlier: &[Key]) -> Result {
+        for key in keys.iter_mut().filter(|key| key.scheme.token_targets().is_empty()) {
+            let old = earlier.iter().find(|old| old.scheme.is_like(&key.scheme));
+            for (name, value) in old.map(|old| old.scheme.token_targets()).unwrap_or_default() {
+                key.scheme.set_token_target(&name, &value);
+            }
+        }
+        for (name, value) in
+            [("audience", &self.oauth_audience), ("resource", &self.oauth_resource)]
+        {
+            let Some(value) = value else { continue };
+            let mut is_used = false;
+            keys.iter_mut().for_each(|key| is_used |= key.scheme.set_token_target(name, value));
+            if !is_used {
+                return Err(Error::InvalidSetting(format!(
+                    "--oauth-{name} is for an OAuth key: add --auth oauth2:TOKEN_URL"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// `name` is a scheme of the tool's, a kind of key, or the variable that a command reads.

@@ -4,7 +4,7 @@ use toolbooth_protocol::{Account, Amount, Revision, ToolId};
 use toolbooth_transport::Natives;
 use url::Url;
 
-use super::import::Import;
+use super::source::Import;
 
 /// What to sell, and on what terms. What is left out stays as the registered tool has it.
 #[derive(Clone, Default)]
@@ -26,10 +26,10 @@ pub struct AddOptions {
     pub wallet: Option<Account>,
     /// Where agents reach this gateway. On a dev chain the default is where it listens.
     pub public_url: Option<Url>,
-    /// Replaces the registered functions with those that the tool has now. Functions that were
-    /// left out stay out.
+    /// Replaces the registered functions with those that the tool has now. It sells none that
+    /// was not sold before.
     pub refresh: bool,
-    /// Sells every function from now on, those that were left out too.
+    /// Sells every function that the tool has now, those that were left out too.
     pub all_functions: bool,
     /// Arguments that the gateway sets, each as its name and its value. Buyers neither see nor set
     /// them. A value is taken as text where that fits the argument, and else as JSON.
@@ -49,5 +49,11 @@ impl AddOptions {
     pub(super) fn changes_functions(&self) -> bool {
         let changes_arguments = !self.fix.is_empty() || !self.unfix.is_empty();
         self.refresh || self.all_functions || self.import.chooses() || changes_arguments
+    }
+
+    /// Whether a source is meant to replace a registered tool's functions. That it has the tool's
+    /// name may be a coincidence.
+    pub(super) fn replaces_functions(&self) -> bool {
+        self.refresh || self.tool.is_some() && self.changes_functions()
     }
 }

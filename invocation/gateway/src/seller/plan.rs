@@ -1,5 +1,7 @@
 //! From a working tool to the record that is to be registered, and what is to be sealed for it.
 
+use std::path::PathBuf;
+
 use secrecy::ExposeSecret;
 use toolbooth_client::{self as client, Registry, Signer};
 use toolbooth_protocol::{
@@ -7,14 +9,16 @@ use toolbooth_protocol::{
 };
 use toolbooth_transport::{
     carries_credential,
-    import::{http_url, mcp_target},
+    import::{FIRST_VERSION, http_url, mcp_target, version_and_functions},
     is_private, tool_url,
 };
 
 use super::{
-    import::{Description, Earlier, Imported, Source},
+    changes::Changes,
+    import::{Description, Earlier, Imported},
     options::AddOptions,
     prices,
+    source::Source,
     unpublished::Unpublished,
 };
 use crate::{
@@ -22,7 +26,7 @@ use crate::{
     catalogue::Functions,
     config::{Config, DEFAULT_LISTEN},
     error::{Error, Result},
-    folder::{Folder, Provenance, Selection, UpstreamSecrets, is_sealed},
+    folder::{Folder, Provenance, UpstreamSecrets, is_sealed},
 };
 
 /// A tool as the chain has it.
@@ -37,12 +41,40 @@ pub(super) struct Plan {
     pub(super) private: UpstreamSecrets,
     /// `None` if its functions were not read anew.
     pub(super) provenance: Option<Provenance>,
-    /// The names of the functions that the seller leaves out, if they were read anew.
-    pub(super) withheld: Vec<String>,
+    /// `None` for a new tool.
+    pub(super) changes: Option<Changes>,
+    /// What a command may read, besides the system's folders and its own.
+    pub(super) readable: Vec<PathBuf>,
     pub(super) warnings: Vec<String>,
 }
 
 impl Plan {
+    fn new(record: ToolDefinition, private: UpstreamSecrets, warnings: Vec<String>) -> Self {
+        Self { record, private, provenance: None, changes: None, readable: Vec::new(), warnings }
+    }
+
+    /// The names of the functions that the seller leaves out, if they were read anew.
+    pub(super) fn withheld(&self) -> &[String] {
+        self.provenance.as_ref().map_or(&[], |it| &it.selection.exclude)
+    }
+
+    /// Refuses a command that could not run with what it is allowed.
+    fn check_isolation(&mut self) -> Result {
+        let is_command = self.record.tool_type == ToolType::McpStdio;
+        let Some(spec) = self.record.spawn_spec.as_ref().filter(|_| is_command) else {
+            return Ok(());
+        };
+        let isolation = self.private.isolation.clone().unwrap_or_default();
+        self.readable = isolation.readable(spec)?;
+        self.warnings.extend(isolation.allow_write.iter().map(|path| {
+            format!(
+                "all buyers share {}, so each can read and change what another left there",
+                path.display()
+            )
+        }));
+        Ok(())
+    }
+
     fn warn_of_schemas(&mut self) {
         for function in &self.record.functions {
             let is_enforced = |key: &&str| {
@@ -95,11 +127,16 @@ impl Planner<'_> {
             (None, Some(current)) => self.plan_from_record(current).await?,
             (None, None) => return Err(Error::NoSource),
         };
-        if !self.options.function_prices.is_empty() {
-            prices::set(&mut plan.record, &self.options.function_prices)?;
-            // A selection holds for one manifest, and prices are part of that.
-            let selection = self.earlier(current.as_ref())?.selection;
-            plan.provenance.get_or_insert(Provenance { selection, document: None });
+        prices::set(&mut plan.record, &self.options.function_prices)?;
+        plan.check_isolation()?;
+        if let Some(Registered { record, .. }) = &current {
+            let known =
+                self.folder.approvals.selection(record.tool_id)?.unwrap_or_default().exclude;
+            let is_new = |name: &&String| {
+                !known.contains(name) && record.functions.iter().all(|it| it.name() != *name)
+            };
+            let not_sold = plan.withheld().iter().filter(is_new).cloned().collect();
+            plan.changes = Some(Changes::between(record, &plan.record, not_sold));
         }
         plan.warn_of_schemas();
         Ok((current, plan))
@@ -154,12 +191,8 @@ impl Planner<'_> {
 
     fn earlier(&self, current: Option<&Registered>) -> Result<Earlier> {
         let Some(Registered { record, .. }) = current else { return Ok(Earlier::default()) };
-        let private = self.folder.approvals.with_sealed(record, UpstreamSecrets::default())?;
-        let mut selection = Selection::of(record, self.folder.approvals.selection(record.tool_id)?);
-        if self.options.all_functions {
-            (selection.only, selection.exclude) = Default::default();
-        }
-        Ok(Earlier { record: Some(private.revealed(record)), private, selection })
+        let earlier = Earlier::of(self.folder, record)?;
+        Ok(Earlier { sold: earlier.sold.filter(|_| !self.options.all_functions), ..earlier })
     }
 
     /// The tool that a source describes, as a new one or in place of `current`.
@@ -172,20 +205,28 @@ impl Planner<'_> {
             return Err(Error::refused(ToolError::NotOwner(current.record.tool_id)));
         }
         let (import, earlier) = (&self.options.import, self.earlier(current)?);
-        let selection = import.selection(earlier.selection.clone());
-        let mut imported = import.choose(description, &earlier, &selection)?;
-        let unpublished =
-            Unpublished::take_from(&mut imported, &earlier, &selection, self.options)?;
-        let Imported { mut record, mut warnings, keys, withheld } = imported;
+        let mut imported = match (import.choose(description, &earlier, false), current) {
+            (Err(Error::NoFunctions), Some(current)) if !self.options.replaces_functions() => {
+                return Err(Error::DuplicateName(current.record.tool_id));
+            }
+            (imported, _) => imported?,
+        };
+        let unpublished = Unpublished::take_from(&mut imported, &earlier, self.options)?;
+        let Imported { mut record, mut warnings, keys, selection } = imported;
+        let isolation = Some(import.isolation_of(&record, &earlier)?);
         if let Some(current) = current {
+            let version = record.version.clone();
             record = merged(current.record.clone(), record, self.options)?;
+            take_version(&mut record, version, &earlier);
         }
         self.set_terms(&mut record, &mut warnings).await?;
 
-        let mut private =
-            unpublished.sealed_with(UpstreamSecrets::default().with_keys(keys, &mut record));
+        let given = UpstreamSecrets { isolation, ..UpstreamSecrets::default() };
+        let mut private = unpublished.sealed_with(given.with_keys(keys, &mut record));
+        // Nothing shows that an upstream demands its key for every call, so a key changes nothing.
+        let is_sold = record.is_paid() || current.is_some_and(|it| is_sealed(&it.record));
         if let Some(url) = record.endpoint.as_deref().and_then(http_url)
-            && (carries_credential(&url) || is_private(&url).await)
+            && (is_sold || carries_credential(&url) || is_private(&url).await)
         {
             private.endpoint = hide_endpoint(&mut record).map(Into::into);
         }
@@ -195,7 +236,7 @@ impl Planner<'_> {
             private.upstream(&record, &Config::new(DEFAULT_LISTEN))?;
         }
         let provenance = Provenance { selection, document: import.document().map(Into::into) };
-        Ok(Plan { record, private, provenance: Some(provenance), withheld, warnings })
+        Ok(Plan { provenance: Some(provenance), ..Plan::new(record, private, warnings) })
     }
 
     /// A registered tool, changed as `options` ask if it is the signer's.
@@ -203,12 +244,23 @@ impl Planner<'_> {
         let (mut record, own, mut warnings) =
             (current.record.clone(), self.owns(current), Vec::new());
         let (import, earlier) = (&self.options.import, self.earlier(Some(current))?);
-        let keys = import.keys_of(&earlier.private.revealed(&record), &earlier)?;
-        let given = UpstreamSecrets::default().with_keys(keys, &mut record);
+        let revealed = earlier.private.revealed(&record);
+        let (keys, isolation) =
+            (import.keys_of(&revealed, &earlier)?, import.isolation_of(&revealed, &earlier)?);
+        let given = UpstreamSecrets { isolation: Some(isolation), ..UpstreamSecrets::default() };
+        let mut given = given.with_keys(keys, &mut record);
         if own {
             self.set_terms(&mut record, &mut warnings).await?;
             if is_sealed(&record) {
                 hide_endpoint(&mut record);
+            } else if is_open(&record) {
+                hide_endpoint(&mut record);
+                given.endpoint = revealed.endpoint.map(Into::into);
+                warnings.push(
+                    "the endpoint is sealed from now on, but the chain's history shows it and it \
+                     takes no key: move it or give it a key, or buyers can skip paying"
+                        .into(),
+                );
             }
         } else {
             check_unchanged(current, &record, self.options)?;
@@ -218,7 +270,7 @@ impl Planner<'_> {
             return Err(Error::EndpointSealed(record.tool_id));
         }
 
-        let mut plan = Plan { record, private, provenance: None, withheld: Vec::new(), warnings };
+        let mut plan = Plan::new(record, private, warnings);
         let refresh = self.options.changes_functions();
         if refresh && plan.record.tool_type == ToolType::Api {
             let document = self.folder.approvals.document(plan.record.tool_id)?;
@@ -233,12 +285,12 @@ impl Planner<'_> {
                 plan.warnings
                     .push(format!("the tool is approved, but cannot be called yet: {error}"));
             }
-            Ok(functions) if refresh || own && plan.record.functions.is_empty() => {
+            Ok((version, functions)) if refresh || own && plan.record.functions.is_empty() => {
                 let mut live = earlier.private.revealed(&plan.record);
-                live.functions = functions;
+                (live.version, live.functions) = (version, functions);
                 return self.refreshed(plan, Description::Record(live.into()), &earlier);
             }
-            Ok(live) => {
+            Ok((_, live)) => {
                 let fixed = plan.private.fixed.clone().unwrap_or_default();
                 let compared = Functions::new(&plan.record.functions, live, &fixed);
                 let changed = compared.changed();
@@ -258,14 +310,14 @@ impl Planner<'_> {
         description: Description,
         earlier: &Earlier,
     ) -> Result<Plan> {
-        let import = &self.options.import;
-        let selection = import.selection(earlier.selection.clone());
-        let at_endpoint = Selection { own_endpoint: true, ..selection.clone() };
-        let mut imported = import.choose(description, earlier, &at_endpoint)?;
-        let unpublished = Unpublished::take_from(&mut imported, earlier, &selection, self.options)?;
-        (plan.record.functions, plan.withheld) = (imported.record.functions, imported.withheld);
+        let mut imported = self.options.import.choose(description, earlier, true)?;
+        let unpublished = Unpublished::take_from(&mut imported, earlier, self.options)?;
+        plan.record.functions = imported.record.functions;
+        if self.options.changes_functions() {
+            take_version(&mut plan.record, imported.record.version, earlier);
+        }
         plan.private = unpublished.sealed_with(plan.private);
-        plan.provenance = Some(Provenance { selection, document: None });
+        plan.provenance = Some(Provenance { selection: imported.selection, document: None });
         plan.warnings.extend(imported.warnings);
         Ok(plan)
     }
@@ -325,9 +377,8 @@ fn merged(
     options: &AddOptions,
 ) -> Result<ToolDefinition> {
     let functions = pack_functions(&found.functions)?;
-    // A name alone may be a coincidence.
-    let is_meant = options.refresh || options.tool.is_some() && options.changes_functions();
-    if !is_meant && functions.map(|packed| packed.hash) != current.manifest_hash {
+    if !options.replaces_functions() && functions.map(|packed| packed.hash) != current.manifest_hash
+    {
         return Err(Error::DuplicateName(current.tool_id));
     }
     (current.tool_type, current.endpoint) = (found.tool_type, found.endpoint);
@@ -336,18 +387,35 @@ fn merged(
     Ok(current)
 }
 
+/// A version that the seller wrote stands until the source names a new one.
+fn take_version(record: &mut ToolDefinition, found: String, earlier: &Earlier) {
+    if found != earlier.selection.version.as_deref().unwrap_or(FIRST_VERSION) {
+        record.version = found;
+    }
+}
+
+/// Whether anyone who reads the record could call a paid tool without paying.
+fn is_open(record: &ToolDefinition) -> bool {
+    let has_url = record.endpoint.as_deref().and_then(http_url).is_some();
+    record.is_paid() && has_url && record.upstream_auth.is_none()
+}
+
 /// Puts the gateway in place of the record's endpoint, and returns that endpoint.
 fn hide_endpoint(record: &mut ToolDefinition) -> Option<String> {
     let path = if record.tool_type == ToolType::Api { "" } else { "/mcp" };
     record.endpoint.replace(tool_url(record.gateway.as_deref()?, record.tool_id) + path)
 }
 
-/// Asks the tool for its functions, as a gateway would.
-async fn live_functions(plan: &Plan, options: &AddOptions) -> Result<Vec<Function>> {
+/// Asks the tool for its version and functions, as a gateway would.
+async fn live_functions(plan: &Plan, options: &AddOptions) -> Result<(String, Vec<Function>)> {
     let Plan { record, private, .. } = plan;
     if private.all_keys(record.upstream_auth.as_ref()).iter().any(|key| key.secret.is_none()) {
         return Err(Error::NotServed("its secret is not set: give it with --secret-env".into()));
     }
     let config = Config { natives: options.natives.clone(), ..Config::new(DEFAULT_LISTEN) };
-    Ok(private.upstream(record, &config)?.functions().await?)
+    let upstream = private.upstream(record, &config)?;
+    Ok(match record.tool_type {
+        ToolType::Api | ToolType::Native => (record.version.clone(), upstream.functions().await?),
+        _ => version_and_functions(&upstream).await?,
+    })
 }

@@ -1,10 +1,12 @@
 //! What adding a tool would come to.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 use toolbooth_protocol::{Amount, ToolDefinition};
-use toolbooth_transport::Scheme;
+use toolbooth_transport::{Isolation, Scheme};
 
-use super::{auth::kind, plan::Plan};
+use super::{auth::kind, changes::Changes, plan::Plan};
 
 /// What [`Seller::add`](crate::Seller::add) would sell, publish and pay.
 #[derive(Clone, Debug, Serialize)]
@@ -14,6 +16,12 @@ pub struct Preview {
     pub record: ToolDefinition,
     /// Whether it would be registered, and not updated.
     pub is_new: bool,
+    /// How it would change, if it is registered.
+    pub changes: Option<Changes>,
+    /// What it could share and reach.
+    pub isolation: Isolation,
+    /// What its command could read, besides the system's folders and its own.
+    pub readable: Vec<PathBuf>,
     /// The functions that the seller leaves out, if they were read anew.
     pub withheld: Vec<String>,
     /// Whether the real endpoint would stay in the gateway.
@@ -37,7 +45,8 @@ pub struct Preview {
 impl Preview {
     /// With nothing to pay.
     pub(super) fn new(plan: Plan, is_new: bool) -> Self {
-        let Plan { record, private, withheld, warnings, .. } = plan;
+        let withheld = plan.withheld().to_vec();
+        let Plan { record, private, changes, readable, warnings, .. } = plan;
         let keys = private.all_keys(record.upstream_auth.as_ref()).into_iter().map(|key| {
             let state = if key.secret.is_some() { "" } else { " (not set)" };
             match &key.scheme {
@@ -49,6 +58,9 @@ impl Preview {
             keys: keys.collect(),
             is_endpoint_sealed: private.endpoint.is_some(),
             fixed: private.fixed.unwrap_or_default().chosen.into_keys().collect(),
+            isolation: private.isolation.unwrap_or_default(),
+            changes,
+            readable,
             is_metered: false,
             fees: Amount::ZERO,
             storage_deposit: Amount::ZERO,

@@ -1,57 +1,59 @@
 //! Which of a tool's functions are sold.
 
-use toolbooth_protocol::{Function, ToolDefinition};
+use toolbooth_protocol::Function;
 
-use super::import::Import;
-use crate::{
-    error::{Error, Result},
-    folder::Selection,
-};
+use super::source::Import;
+use crate::error::{Error, Result};
 
 impl Import {
     pub(super) fn chooses(&self) -> bool {
-        !self.only.is_empty() || !self.exclude.is_empty()
+        [&self.only, &self.include, &self.exclude].iter().any(|names| !names.is_empty())
     }
 
-    /// What the seller chooses now, on top of `earlier`.
-    pub(super) fn selection(&self, mut earlier: Selection) -> Selection {
-        if !self.only.is_empty() {
-            earlier.only = self.only.clone();
+    /// The names to sell, and the others. `offered` has each function's name and any operation.
+    /// Unless the seller names others, they are those `sold` so far, or all of a new tool's.
+    pub(super) fn select(
+        &self,
+        offered: &[(String, String)],
+        sold: Option<&[String]>,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let (only, include) = (named(&self.only, offered)?, named(&self.include, offered)?);
+        let exclude = named(&self.exclude, offered)?;
+        let start = if only.is_empty() { sold } else { Some(&only[..]) };
+        let is_kept = |name: &String| {
+            (start.is_none_or(|it| it.contains(name)) || include.contains(name))
+                && !exclude.contains(name)
+        };
+        let (kept, others): (Vec<_>, _) = offered.iter().map(|it| it.0.clone()).partition(is_kept);
+        // A record with no functions sells all that its upstream has.
+        if kept.is_empty() && !offered.is_empty() {
+            Err(Error::NoFunctions)
+        } else {
+            Ok((kept, others))
         }
-        earlier.exclude.retain(|name| !self.only.contains(name) && !self.exclude.contains(name));
-        earlier.exclude.extend(self.exclude.iter().cloned());
-        earlier.own_endpoint |= self.endpoint.is_some();
-        earlier
-    }
-
-    /// Refuses a choice that names something else than `offered`. A misspelt exclusion would sell
-    /// what was meant to be withheld.
-    pub(super) fn check_named(&self, offered: &[String]) -> Result {
-        let lacking = self.only.iter().chain(&self.exclude).find(|name| !offered.contains(name));
-        lacking.map_or(Ok(()), |name| Err(Error::UnknownFunction(name.clone())))
     }
 }
 
-impl Selection {
-    /// What stands of `stored` for the registered `record`. Unless this gateway knows how its
-    /// functions were chosen, any other may have been withheld.
-    pub(super) fn of(record: &ToolDefinition, stored: Option<Selection>) -> Self {
-        match stored {
-            Some(stored) if stored.manifest == record.manifest_hash => stored,
-            stored => Self { only: names(&record.functions), ..stored.unwrap_or_default() },
+/// The functions that `choices` name. Each must name some, since a misspelt exclusion would sell
+/// what was meant to be withheld.
+fn named(choices: &[String], offered: &[(String, String)]) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for choice in choices {
+        let (method, path) = choice.split_once(' ').unwrap_or(("", choice));
+        let is_meant = |(name, operation): &&(String, String)| {
+            name == choice
+                || operation.split_once(' ').is_some_and(|(own_method, own_path)| {
+                    own_path == path.trim()
+                        && (method.is_empty() || method.eq_ignore_ascii_case(own_method))
+                })
+        };
+        let before = names.len();
+        names.extend(offered.iter().filter(is_meant).map(|(name, _)| name.clone()));
+        if names.len() == before {
+            return Err(Error::UnknownFunction(choice.clone()));
         }
     }
-
-    pub(super) fn keeps(&self, name: &str) -> bool {
-        let is_among = |names: &[String]| names.iter().any(|it| it == name);
-        (self.only.is_empty() || is_among(&self.only)) && !is_among(&self.exclude)
-    }
-
-    /// It refuses to keep none, since a record with no functions sells all that its upstream has.
-    pub(super) fn apply(&self, functions: &mut Vec<Function>) -> Result {
-        functions.retain(|function| self.keeps(function.name()));
-        if functions.is_empty() { Err(Error::NoFunctions) } else { Ok(()) }
-    }
+    Ok(names)
 }
 
 pub(super) fn names(functions: &[Function]) -> Vec<String> {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     fixed::{FixedArguments, is_same},
-    folder::{Selection, UpstreamSecrets},
+    folder::UpstreamSecrets,
 };
 
 pub(super) struct Unpublished {
@@ -25,14 +25,16 @@ impl Unpublished {
     pub(super) fn take_from(
         imported: &mut Imported,
         earlier: &Earlier,
-        selection: &Selection,
         options: &AddOptions,
     ) -> Result<Self> {
         let servers = take_servers(imported, earlier, options.import.source.is_some());
-        let Imported { record, warnings, withheld, .. } = imported;
-        selection.apply(&mut record.functions)?;
+        let Imported { record, warnings, .. } = imported;
+        if record.functions.is_empty() {
+            return Err(Error::NoFunctions);
+        }
 
-        let mut chosen = earlier.private.fixed.clone().unwrap_or_default().chosen;
+        let before = earlier.private.fixed.clone().unwrap_or_default();
+        let mut chosen = before.chosen.clone();
         if let Some(name) =
             options.unfix.iter().find(|it| !chosen.keys().any(|name| is_same(name, it)))
         {
@@ -46,16 +48,8 @@ impl Unpublished {
         if let Some((name, _)) = options.fix.iter().find(|(name, _)| !fixed.applies(name)) {
             return Err(Error::UnknownArgument(name.clone()));
         }
+        fixed.check_none_renamed(&before, earlier.functions(), &record.functions)?;
         warnings.extend(fixed.warnings(&record.functions));
-
-        // They may be new, and the seller has not asked for this just now.
-        let unlisted =
-            Vec::from_iter(withheld.iter().filter(|name| !selection.exclude.contains(name)));
-        if !unlisted.is_empty() && options.import.only.is_empty() {
-            warnings.push(format!(
-                "{unlisted:?} are not sold: to sell them, name them in --only, or add --all-functions"
-            ));
-        }
         Ok(Self { fixed, servers })
     }
 
@@ -81,7 +75,7 @@ fn take_servers(
         label_servers(&mut record.functions, |url| has_named || is_approved(url));
 
     warnings.extend(refused.iter().map(|name| {
-        format!("{name} is left out: it has a new server, which naming the document with --from-openapi approves")
+        format!("{name} is left out: it has a new server, which --from-openapi DOCUMENT --include {name} approves")
     }));
     let new = servers
         .values()

@@ -3,6 +3,8 @@
 mod body;
 mod document;
 mod input;
+mod media;
+mod names;
 mod operation;
 mod parameter;
 mod references;
@@ -13,17 +15,17 @@ mod swagger;
 mod yaml;
 
 use serde_json::json;
-use toolbooth_protocol::{ToolDefinition, ToolType, limits, pack_functions};
+use toolbooth_protocol::{Function, ToolDefinition, ToolType, limits, pack_functions};
 use url::Url;
 
-pub use self::security::NamedScheme;
 use self::{
     document::{Document, scalar},
-    operation::{Operation, operations},
+    operation::{Operation, operations, unnamed},
     security::{Access, Security},
     servers::Servers,
 };
-use super::{DOCUMENT_BYTES, Imported, SECRET_LABEL, describe_as, invalid};
+pub use self::{names::OperationNames, security::NamedScheme};
+use super::{DOCUMENT_BYTES, FIRST_VERSION, Imported, SECRET_LABEL, describe_as, invalid};
 use crate::{error::Error, upstream::route::Route};
 
 /// A document in JSON or YAML. Only references inside it are followed.
@@ -67,9 +69,19 @@ impl OpenApi {
         self.empty_record("").name
     }
 
-    /// The names of all its operations, whether or not they can be imported.
-    pub fn operation_names(&self) -> Vec<String> {
-        operations(&self.0).0.into_iter().map(|operation| operation.name).collect()
+    /// Lets each operation keep the name that it has in `known` or among the `registered` functions,
+    /// and gives none of those names to another. Returns all names that are now in use or retired.
+    pub fn keep_names(&mut self, known: OperationNames, registered: &[Function]) -> OperationNames {
+        self.0.names = names::with_registered(known, registered, &unnamed(&self.0));
+        let present = self.operations();
+        self.0.names.extend(present);
+        self.0.names.clone()
+    }
+
+    /// The name of each operation, whether or not it can be imported, with its method and path.
+    pub fn operations(&self) -> Vec<(String, String)> {
+        let named = |it: Operation<'_>| (it.name, format!("{} {}", it.method, it.path));
+        operations(&self.0).0.into_iter().map(named).collect()
     }
 
     /// The endpoint that its record gets.
@@ -174,7 +186,7 @@ impl OpenApi {
 
     fn empty_record(&self, endpoint: &str) -> ToolDefinition {
         let mut record =
-            ToolDefinition::new("api", "0.1.0", ToolType::Api, endpoint, "", "general");
+            ToolDefinition::new("api", FIRST_VERSION, ToolType::Api, endpoint, "", "general");
         let info = &self.0.root["info"];
         let description = info["description"].as_str().or(info["summary"].as_str());
         describe_as(&mut record, &scalar(&info["title"]), &scalar(&info["version"]), description);

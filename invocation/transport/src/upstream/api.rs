@@ -1,6 +1,7 @@
 //! A REST service as a tool.
 
 mod body;
+mod file;
 mod reply;
 mod request;
 pub(crate) mod route;
@@ -8,7 +9,10 @@ mod style;
 
 use std::{collections::HashMap, sync::Arc};
 
-use reqwest::{Method, Response, StatusCode, header::LOCATION};
+use reqwest::{
+    Method, Response, StatusCode,
+    header::{ACCEPT, LOCATION},
+};
 use serde_json::{Map, Value, json};
 use toolbooth_protocol::{Function, ToolDefinition};
 use url::Url;
@@ -91,6 +95,13 @@ impl Api {
         Ok((url, endpoint))
     }
 
+    /// Refuses the arguments that [`call`](Self::call) would. It sends nothing.
+    pub(crate) fn check(&self, function: &str, arguments: Map<String, Value>) -> Result<(), Error> {
+        let Operation { route, server, endpoint } =
+            self.operations.get(function).ok_or(Error::UnknownFunction)?;
+        request::build(route, endpoint, server, arguments).map(drop)
+    }
+
     pub(crate) async fn call(
         &self,
         origin: CallOrigin,
@@ -101,8 +112,14 @@ impl Api {
             self.operations.get(function).ok_or(Error::UnknownFunction)?;
         let mut request = request::build(route, endpoint, server, arguments)?;
         origin::set_headers(request.headers_mut(), &origin.meta());
+        let accept = request.headers().get(ACCEPT).cloned();
         let mut has_body = request.method() != Method::HEAD;
+        let spare = request.try_clone();
         let mut response = endpoint.exchange(request, &route.without_keys).await?;
+        if let Some((path, mut request)) = with_other_slash(&response).zip(spare) {
+            request.url_mut().set_path(&path);
+            response = endpoint.exchange(request, &route.without_keys).await?;
+        }
 
         // 303 says that the request has been carried out, and where to get its result.
         for _ in 0..REDIRECTS {
@@ -110,14 +127,17 @@ impl Api {
             else {
                 break;
             };
-            let request = endpoint.request(Method::GET, url).build()?;
+            let mut request = endpoint.request(Method::GET, url).build()?;
+            request.headers_mut().extend(accept.clone().map(|accept| (ACCEPT, accept)));
             (response, has_body) = (endpoint.exchange(request, &route.without_keys).await?, true);
         }
         if see_other(&response).is_none_or(|url| self.is_own(&url)) {
             response = endpoint.successful(response).await?;
         }
         let headers = reply::passed_on(&response, endpoint, |url| self.is_own(url));
-        reply::output(endpoint, response, has_body, headers).await
+        let accept = accept.as_ref().and_then(|accept| accept.to_str().ok());
+        let takes_page = accept.is_none_or(|it| it.contains("html") || it.contains("/*"));
+        reply::output(endpoint, response, has_body, takes_page, headers).await
     }
 
     /// Whether `url` is on a host of this tool's, or on one that only its network can reach.
@@ -137,9 +157,21 @@ impl Api {
     }
 }
 
+fn location(response: &Response) -> Option<Url> {
+    response.url().join(response.headers().get(LOCATION)?.to_str().ok()?).ok()
+}
+
 fn see_other(response: &Response) -> Option<Url> {
-    let location = response.headers().get(LOCATION)?.to_str().ok()?;
-    response.url().join(location).ok().filter(|_| response.status() == StatusCode::SEE_OTHER)
+    location(response).filter(|_| response.status() == StatusCode::SEE_OTHER)
+}
+
+/// The path to which a 307 or 308 leads, if only its last slash differs. Any other could be an
+/// operation that is not for sale.
+fn with_other_slash(response: &Response) -> Option<String> {
+    let (old, new) = (response.url(), location(response)?);
+    let is_same = old.origin() == new.origin()
+        && old.path().trim_end_matches('/') == new.path().trim_end_matches('/');
+    (is_same && matches!(response.status().as_u16(), 307 | 308)).then(|| new.path().into())
 }
 
 /// The function of a record that lists none.

@@ -42,8 +42,8 @@ impl Keys {
             let text = secret.expose_secret();
             let key = match (scheme, text.split_once(':')) {
                 (Scheme::ClientCredentials { token_url, scopes }, Some(client)) => {
-                    let source = TokenSource::new(token_url, scopes, client, options, scrubber)?;
-                    source.check_as_safe_as(endpoint)?;
+                    let source =
+                        TokenSource::new(token_url, scopes, client, endpoint, options, scrubber)?;
                     Key::Token(source.into())
                 }
                 _ => Key::fixed(scheme, text)?,

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Map, Value, json};
-use toolbooth_protocol::Function;
+use toolbooth_protocol::{Function, Hash};
 
 /// The key of a function's `_meta` that gives the upstream's name for each renamed argument.
 const META_KEY: &str = "toolbooth/names";
 /// Providers take 64. The rest is for a number that makes a name unique.
 const NAME_CHARS: usize = 58;
+/// The last of the Latin letters, with their accents.
+const LAST_LATIN: char = '\u{24f}';
 
 /// `name` if it matches `[a-zA-Z0-9_.-]{1,64}`, and else the nearest that does.
 pub fn safe_name(name: &str) -> String {
@@ -16,14 +18,19 @@ pub fn safe_name(name: &str) -> String {
     if (1..=64).contains(&name.len()) && name.chars().all(is_safe) {
         return name.into();
     }
+    // Too little is left of a name in another script to tell it from the next.
+    let is_latin = name.chars().all(|c| c <= LAST_LATIN);
+    let tag = if is_latin {
+        String::new()
+    } else {
+        format!("_{}", &Hash::keccak(name).to_string()[2..8])
+    };
     // `Created<` and `Created>` must stay apart, in words that a model can follow.
     let signs = [("<=", " le "), (">=", " ge "), ("!=", " ne "), ("<", " lt "), (">", " gt ")];
     let name = signs.iter().fold(name.to_owned(), |name, (sign, word)| name.replace(sign, word));
     let words = Vec::from_iter(name.split(|c| !is_safe(c)).filter(|word| !word.is_empty()));
-    match words.is_empty() {
-        true => "argument".into(),
-        false => words.join("_").chars().take(NAME_CHARS).collect(),
-    }
+    let stem = if words.is_empty() { "argument".into() } else { words.join("_") };
+    stem.chars().take(NAME_CHARS - tag.len()).chain(tag.chars()).collect()
 }
 
 /// A safe form of `name` that is not taken.
@@ -59,6 +66,9 @@ impl ArgumentNames {
             names.0.insert(safe, name);
         }
         names.rename_in(function);
+        for (safe, own) in &names.0 {
+            Self::note_in(&mut function.0["inputSchema"]["properties"][safe], own);
+        }
         // An upstream that is a gateway lists names of its own, which it maps back by itself.
         if let Some(Value::Object(meta)) = function.0.get_mut("_meta") {
             meta.remove(META_KEY);
@@ -67,6 +77,18 @@ impl ArgumentNames {
             && let Some(meta) = function.0.entry("_meta").or_insert(json!({})).as_object_mut()
         {
             meta.insert(META_KEY.into(), json!(names.0));
+        }
+    }
+
+    /// Starts an argument's description with the upstream's `name`, if a safe name loses its letters.
+    pub(crate) fn note_in(schema: &mut Value, name: &str) {
+        if !name.is_ascii() && (schema.is_object() || *schema == true) {
+            let own = schema["description"].as_str();
+            let description = own.map_or(name.into(), |own| format!("{name}: {own}"));
+            if !schema.is_object() {
+                *schema = json!({});
+            }
+            schema["description"] = description.into();
         }
     }
 
@@ -99,6 +121,11 @@ impl ArgumentNames {
 /// Renames the members of the object that `schema` describes, wherever it speaks of them.
 fn rename(schema: &mut Map<String, Value>, names: &BTreeMap<&str, &str>) {
     let new = |name: &str| names.get(name).copied().unwrap_or(name).to_owned();
+    let rename_all = |list: &mut Value| {
+        for name in list.as_array_mut().into_iter().flatten() {
+            *name = name.as_str().map_or(name.clone(), |name| new(name).into());
+        }
+    };
     for (keyword, value) in schema {
         match (keyword.as_str(), value) {
             ("properties", Value::Object(members)) => {
@@ -107,10 +134,13 @@ fn rename(schema: &mut Map<String, Value>, names: &BTreeMap<&str, &str>) {
                     .map(|(name, it)| (new(&name), it))
                     .collect();
             }
-            ("required", Value::Array(required)) => {
-                for name in required {
-                    *name = name.as_str().map_or(name.clone(), |name| new(name).into());
-                }
+            ("required", required) => rename_all(required),
+            ("dependentRequired", Value::Object(members)) => {
+                members.values_mut().for_each(rename_all);
+                *members = std::mem::take(members)
+                    .into_iter()
+                    .map(|(name, it)| (new(&name), it))
+                    .collect();
             }
             ("allOf" | "anyOf" | "oneOf", Value::Array(parts)) => {
                 parts.iter_mut().filter_map(Value::as_object_mut).for_each(|it| rename(it, names));

@@ -17,11 +17,12 @@ use url::{Url, form_urlencoded};
 
 use super::{
     client::{client_for, read_body},
-    keys::sensitive,
+    keys::{retain_query, sensitive},
     options::{SECRET_BYTES, UpstreamOptions},
+    scheme::TOKEN_TARGETS,
     scrub::Scrubber,
 };
-use crate::error::Error;
+use crate::{credential::carries_credential, error::Error};
 
 /// Bytes in the issuer's reply.
 const REPLY_BYTES: usize = 64 * 1024;
@@ -34,6 +35,8 @@ pub(super) struct TokenSource {
     client_id: String,
     client_secret: SecretString,
     scope: String,
+    /// What a token is asked for, as fields of the form. Each is tried in turn.
+    targets: Vec<Vec<(String, String)>>,
     scrubber: Arc<Scrubber>,
     /// The `Authorization` header, and when to renew it. Locked while it is fetched, so that calls
     /// share one request.
@@ -45,26 +48,33 @@ impl TokenSource {
         url: &str,
         scopes: &[String],
         (id, secret): (&str, &str),
+        endpoint: &Url,
         options: &UpstreamOptions,
         scrubber: &Arc<Scrubber>,
     ) -> Result<Self, Error> {
-        let url = Url::parse(url).map_err(|_| Error::Invalid("the token URL is no URL".into()))?;
+        let mut url =
+            Url::parse(url).map_err(|_| Error::Invalid("the token URL is no URL".into()))?;
+        if (url.scheme(), endpoint.scheme()) == ("http", "https") {
+            return Err(Error::Invalid("the token URL must be https".into()));
+        }
+        let named = url.query_pairs().into_owned().filter(|it| TOKEN_TARGETS.contains(&&*it.0));
+        let named = Vec::from_iter(named);
+        retain_query(&mut url, |name| !TOKEN_TARGETS.contains(&name));
+        // MCP requires a resource, and some issuers refuse any, or one that they do not know.
+        let mut targets = vec![named.clone()];
+        if named.iter().all(|(name, _)| name != "resource") {
+            targets.insert(0, [named, vec![("resource".into(), resource(endpoint))]].concat());
+        }
         Ok(Self {
             client: client_for(&url, options.reach, redirect::Policy::none())?,
             url,
             client_id: id.into(),
             client_secret: secret.into(),
             scope: scopes.join(" "),
+            targets,
             scrubber: scrubber.clone(),
             token: Mutex::default(),
         })
-    }
-
-    pub(super) fn check_as_safe_as(&self, endpoint: &Url) -> Result<(), Error> {
-        match (self.url.scheme(), endpoint.scheme()) {
-            ("http", "https") => Err(Error::Invalid("the token URL must be https".into())),
-            _ => Ok(()),
-        }
     }
 
     /// A token that has not expired, and whether it was issued just now.
@@ -86,13 +96,16 @@ impl TokenSource {
     async fn fetch(&self) -> Result<(HeaderValue, Instant), Error> {
         let asked = Instant::now();
         // The standard requires issuers to take HTTP Basic, and some take only the form.
-        let mut response = self.ask(false).await?;
-        if matches!(response.status().as_u16(), 400 | 401 | 403) {
-            response = self.ask(true).await?;
+        let (mut status, mut reply) = (0, Value::Null);
+        for (target, in_form) in self.targets.iter().flat_map(|it| [(it, false), (it, true)]) {
+            let response = self.ask(target, in_form).await?;
+            status = response.status().as_u16();
+            reply = serde_json::from_slice(&read_body(response, REPLY_BYTES).await?)
+                .unwrap_or_default();
+            if !matches!(status, 400 | 401 | 403) {
+                break;
+            }
         }
-        let status = response.status().as_u16();
-        let reply: Value =
-            serde_json::from_slice(&read_body(response, REPLY_BYTES).await?).unwrap_or_default();
         let token = reply["access_token"].as_str();
         let Some(token) = token.filter(|token| (1..=SECRET_BYTES).contains(&token.len())) else {
             let reason = self.scrubber.quote(reply["error"].as_str().unwrap_or("no reason"));
@@ -110,10 +123,11 @@ impl TokenSource {
         Ok((sensitive(&format!("Bearer {token}"))?, asked + life.mul_f64(0.9)))
     }
 
-    async fn ask(&self, in_form: bool) -> Result<Response, Error> {
+    async fn ask(&self, target: &[(String, String)], in_form: bool) -> Result<Response, Error> {
         let (id, secret) = (self.client_id.as_str(), self.client_secret.expose_secret());
         let mut form = vec![("grant_type", "client_credentials")];
         form.extend((!self.scope.is_empty()).then_some(("scope", self.scope.as_str())));
+        form.extend(target.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         let mut request = self.client.post(self.url.clone()).header(ACCEPT, "application/json");
         if in_form {
             form.extend([("client_id", id), ("client_secret", secret)]);
@@ -125,4 +139,12 @@ impl TokenSource {
         let unreachable = |_| Error::Unreachable("its OAuth server does not answer".into());
         request.form(&form).send().await.map_err(unreachable)
     }
+}
+
+/// The endpoint as RFC 8707 names it, with no credential.
+fn resource(endpoint: &Url) -> String {
+    let origin = endpoint.origin().ascii_serialization();
+    let url = format!("{origin}{}", endpoint.path());
+    let is_secret = Url::parse(&url).is_ok_and(|url| carries_credential(&url));
+    if is_secret || endpoint.path() == "/" { origin } else { url }
 }

@@ -3,6 +3,10 @@
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::UpstreamAuth;
+use url::Url;
+
+/// The parameters of a token URL that say what a token is for, and go in the request's form.
+pub(super) const TOKEN_TARGETS: [&str; 2] = ["audience", "resource"];
 
 /// How a key is sent. A record's `upstream_auth` can name only four of these, and only one key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +28,7 @@ pub enum Scheme {
     /// As an OAuth 2 access token, which is fetched and renewed with the secret `ID:SECRET`. A
     /// secret with no colon is an access token already.
     ClientCredentials {
-        /// Where tokens are issued.
+        /// Where tokens are issued. Its query may name their `audience` and `resource`.
         token_url: String,
         /// The scopes to ask for.
         scopes: Vec<String>,
@@ -83,6 +87,23 @@ impl Scheme {
         }
     }
 
+    /// The `audience` and `resource` that an OAuth 2 token is asked for, as far as they are named.
+    pub fn token_targets(&self) -> Vec<(String, String)> {
+        let Self::ClientCredentials { token_url, .. } = self else { return Vec::new() };
+        let Ok(url) = Url::parse(token_url) else { return Vec::new() };
+        url.query_pairs().into_owned().filter(|it| TOKEN_TARGETS.contains(&&*it.0)).collect()
+    }
+
+    /// Names the `audience` or `resource` of an OAuth 2 token. Returns whether this scheme has one.
+    pub fn set_token_target(&mut self, name: &str, value: &str) -> bool {
+        let Self::ClientCredentials { token_url, .. } = self else { return false };
+        let Ok(mut url) = Url::parse(token_url) else { return false };
+        let others = Vec::from_iter(url.query_pairs().into_owned().filter(|it| it.0 != name));
+        url.query_pairs_mut().clear().extend_pairs(others).append_pair(name, value);
+        *token_url = url.into();
+        true
+    }
+
     /// Whether one key serves for both.
     pub fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
@@ -90,7 +111,7 @@ impl Scheme {
             (
                 Self::ClientCredentials { token_url: ours, .. },
                 Self::ClientCredentials { token_url: theirs, .. },
-            ) => ours == theirs,
+            ) => ours.split('?').next() == theirs.split('?').next(),
             _ => self == other,
         }
     }

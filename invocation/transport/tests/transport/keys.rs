@@ -158,3 +158,31 @@ async fn an_operation_gets_its_own_keys_and_says_which_it_lacks() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_token_is_asked_for_its_resource_and_audience() {
+    let service = Recorder::start(|_| "").await;
+    let issuer = Recorder::start(|seen| {
+        let is_known = !seen.body.contains("resource=http") || seen.target == "/any";
+        is_known.then_some(Json(json!({ "access_token": "token" }))).ok_or(StatusCode::BAD_REQUEST)
+    })
+    .await;
+    let own = format!("resource={}%2Fv1", service.url.replace(':', "%3A").replace('/', "%2F"));
+    for (path, target, expected) in [
+        ("/any", None, format!("&{own}")),
+        ("/any", Some(("audience", "books")), format!("&audience=books&{own}")),
+        ("/any", Some(("resource", "urn:books")), "&resource=urn%3Abooks".into()),
+        ("/strict", Some(("audience", "books")), "&audience=books".into()),
+    ] {
+        let token_url = format!("{}{path}", issuer.url);
+        let mut scheme = Scheme::ClientCredentials { token_url, scopes: vec![] };
+        assert!(target.is_none_or(|(name, value)| scheme.set_token_target(name, value)));
+        let record = record(ToolType::Api, &format!("{}/v1?tenant=a", service.url));
+        call(&with(&record, &[("o", scheme, "id:secret")]), "call", json!({})).await.unwrap();
+        let asked = issuer.last();
+        assert_eq!(
+            (&*asked.target, asked.body),
+            (path, format!("grant_type=client_credentials{expected}"))
+        );
+    }
+}

@@ -1,5 +1,8 @@
 //! Records from OpenAPI documents, and the requests that their functions make.
 
+mod names;
+mod spellings;
+
 use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
 use toolbooth_protocol::Function;

@@ -1,10 +1,12 @@
 //! The request that each kind of parameter, body and server of a document comes to.
 
+use axum::response::{Html, IntoResponse, Redirect};
+use base64::prelude::*;
 use serde_json::{Value, json};
 use toolbooth_protocol::{Address, Hash, ToolDefinition};
 use toolbooth_transport::{CallOrigin, Error, Upstream, import};
 
-use crate::support::{Recorder, SECRET, Seen, auth, call, options, upstream};
+use crate::support::{Recorder, SECRET, Seen, auth, call, options, upstream, with_secret};
 
 /// A tool whose one function, `f`, is `operation`.
 fn tool(server: &str, path: &str, mut operation: Value) -> ToolDefinition {
@@ -262,4 +264,149 @@ async fn the_payer_and_the_idempotency_key_are_never_the_callers() {
     assert_eq!(paid, ["00000000-0000-4000-8000-000000000000".into(), payer.to_string()]);
     let (first, second) = (told(CallOrigin::unpaid()).await, told(CallOrigin::unpaid()).await);
     assert!(first[0] != second[0] && first[0].len() == 36 && first[1].is_empty(), "{first:?}");
+}
+
+#[tokio::test]
+async fn the_documents_media_types_are_sent_in_full_both_ways() {
+    let answering = |types: &[&str]| {
+        let content = Value::from_iter(types.iter().map(|it| (*it, json!({}))));
+        let failure = json!({ "content": { "application/problem+json": {} } });
+        json!({ "responses": { "200": { "content": content }, "404": failure } })
+    };
+    for (types, expected) in [
+        (&["application/vnd.books+json; version=2"][..], "application/vnd.books+json; version=2"),
+        (&["text/html", "text/csv", "application/json"], "application/json, text/csv;q=0.9"),
+        (&["text/html"], "text/html"),
+        (&[], "*/*"),
+    ] {
+        assert_eq!(
+            header(&sent("/", answering(types), json!({})).await.unwrap(), "accept"),
+            expected
+        );
+    }
+    let swagger = json!({ "swagger": "2.0", "host": "books.example", "produces": ["text/csv"], "paths": { "/": { "get": {} } } });
+    let record = import::openapi(&swagger.to_string(), None, None, &[]).unwrap().record;
+    assert_eq!(record.functions[0].0["_meta"]["toolbooth/route"]["accept"], "text/csv");
+
+    let fields = json!({ "schema": { "properties": { "a": {} } } });
+    for (media_type, content, arguments, body) in [
+        ("application/json; version=2", &fields, json!({ "a": "x" }), r#"{"a":"x"}"#),
+        (
+            "application/x-www-form-urlencoded; charset=utf-8",
+            &fields,
+            json!({ "a": "é" }),
+            "a=%C3%A9",
+        ),
+        ("text/plain; charset=ISO-8859-1", &json!({}), json!({ "body": "é!" }), "\u{fffd}!"),
+    ] {
+        let seen = sent("/", taking(media_type, content.clone()), arguments).await.unwrap();
+        assert_eq!((&*header(&seen, "content-type"), &*seen.body), (media_type, body));
+    }
+
+    // A login page is no answer, but JSON that is called HTML is one.
+    let pages = Recorder::start(|seen| {
+        Html(if seen.target == "/login" { "\n<!DOCTYPE html>" } else { "{}" })
+    })
+    .await;
+    let get = async |path| {
+        call(&upstream(&tool(&pages.url, path, answering(&["application/json"]))), "f", json!({}))
+            .await
+    };
+    assert_eq!(get("/login").await.unwrap_err().name(), "MalformedReply");
+    assert_eq!(get("/other").await.unwrap().text(), "{}");
+}
+
+#[tokio::test]
+async fn a_request_with_no_body_says_that_its_length_is_zero() {
+    let fields = json!({ "schema": { "properties": { "a": {} }, "required": ["a"] } });
+    let mut optional = taking("application/json", fields.clone());
+    optional["requestBody"]["required"] = false.into();
+    for (operation, arguments) in [
+        (json!({}), json!({})),
+        (optional, json!({})),
+        (taking("multipart/form-data", fields), json!({})),
+        (taking("text/plain", json!({})), json!({ "body": "" })),
+    ] {
+        assert_eq!(header(&sent("/", operation, arguments).await.unwrap(), "content-length"), "0");
+    }
+}
+
+#[tokio::test]
+async fn a_key_follows_a_redirect_that_only_adds_a_slash() {
+    let server = Recorder::start(|seen| match seen.target.as_str() {
+        "/books" => Redirect::temporary("/books/").into_response(),
+        _ => seen.body.clone().into_response(),
+    })
+    .await;
+    let mut record = tool(&server.url, "/books", taking("text/plain", json!({})));
+    record.upstream_auth = auth("header", "x-key");
+    let answer = call(&with_secret(&record), "f", json!({ "body": "Emma" })).await.unwrap();
+    assert_eq!((answer.text(), header(&server.last(), "x-key")), ("Emma".into(), SECRET.into()));
+}
+
+#[test]
+fn what_cannot_be_sent_is_known_before_a_call() {
+    let file = json!({ "type": "string", "format": "binary" });
+    let mut operation =
+        taking("multipart/form-data", json!({ "schema": { "properties": { "scan": file } } }));
+    operation["parameters"] =
+        json!([{ "name": "q", "in": "query" }, { "name": "note", "in": "header" }]);
+    let tool = upstream(&tool("https://books.example", "/{id}", operation));
+    let is_refused = |name: &str, value: Value| {
+        let mut arguments = json!({ "id": 1 });
+        arguments[name] = value;
+        let checked = tool.check("f", || arguments.as_object().unwrap().clone());
+        checked.inspect_err(|error| assert_eq!(error.name(), "InvalidArguments")).is_err()
+    };
+    for text in [
+        "not base64!",
+        "scan.png",
+        "./scan",
+        "~/scan",
+        r"C:\scans\one",
+        "https://books.example/scan",
+        "data:text/plain,one",
+        "/etc/passwd",
+        "/tmp/report1",
+        "/Users/ann/x7Kq2",
+        "docs/reports",
+        "scans/2024/a",
+        "MyScans/page",
+        "Makefile",
+    ] {
+        assert!(is_refused("scan", text.into()), "{text}");
+    }
+    for text in [
+        "b25l",
+        "/9j/4AAQSkZJRg==",
+        "/9j/4AAQSkZJRgAB",
+        "////",
+        "AAAAAAAA",
+        "aGVs\r\nbG8=",
+        "data:;base64,/tmp/report1",
+    ] {
+        assert!(!is_refused("scan", text.into()), "{text}");
+    }
+    for number in 0..2000_u32 {
+        let text = BASE64_STANDARD.encode(&Hash::keccak(number.to_le_bytes()).0[..18]);
+        assert!(!is_refused("scan", text.as_str().into()), "{text}");
+    }
+    for (name, value) in [
+        ("id", json!("..")),
+        ("note", json!("a\nb")),
+        ("q", json!("a".repeat(40_000))),
+        ("q", json!({ "k".repeat(600): 1 })),
+        ("q", json!(vec![[0; 0]; 10_001])),
+        ("tags", json!(vec![0; 257])),
+    ] {
+        assert!(is_refused(name, value), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_form_may_have_as_many_parts_as_the_limit() {
+    let operation =
+        taking("multipart/form-data", json!({ "schema": { "properties": { "n": {} } } }));
+    let seen = sent("/", operation, json!({ "n": vec![7; 256] })).await.unwrap();
+    assert_eq!(seen.body.matches("name=\"n\"").count(), 256);
 }

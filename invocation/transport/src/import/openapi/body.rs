@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     document::{Document, has_type, is_object, properties},
+    media::in_full,
     operation::Unfit,
     parameter::set_style,
     schema::{self, Schemas, is_file},
@@ -18,6 +19,8 @@ use crate::upstream::{
 enum Kind {
     Json,
     OtherJson,
+    /// A range that JSON is in.
+    Range,
     Form,
     Multipart,
     Text,
@@ -34,13 +37,14 @@ pub(super) fn read(
         return Ok(None);
     };
     let sendable = offered.iter().filter_map(|(media_type, content)| {
-        Some((kind(essence(media_type), document.may_be(&content["schema"], is_file))?, content))
+        Some((kind(media_type, document.may_be(&content["schema"], is_file))?, content))
     });
     let ((kind, media_type), content) = sendable
         .min_by_key(|(kind, _)| kind.clone())
         .ok_or("takes a multipart body that is not multipart/form-data")?;
     let schema = document.resolve(&content["schema"]).unwrap_or(&content["schema"]);
     let mut body = Body { media_type, file: kind == Kind::File, ..Body::default() };
+    schemas.is_patch = essence(&body.media_type) == "application/merge-patch+json";
 
     if matches!(kind, Kind::Form | Kind::Multipart) {
         schemas.has_files = kind == Kind::Multipart;
@@ -61,12 +65,11 @@ pub(super) fn read(
 }
 
 /// The kind of an offered media type, and the type to send for it.
-fn kind(offered: String, is_binary: bool) -> Option<(Kind, String)> {
-    let kind = match offered.as_str() {
+fn kind(offered: &str, is_binary: bool) -> Option<(Kind, String)> {
+    let kind = match essence(offered).as_str() {
         "*/*" | "application/*" if is_binary => Kind::File,
-        JSON | "*/*" | "application/*" | "application/*+json" => {
-            return Some((Kind::Json, JSON.into()));
-        }
+        "*/*" | "application/*" | "application/*+json" => return Some((Kind::Range, JSON.into())),
+        JSON => Kind::Json,
         "text/*" => return Some((Kind::Text, "text/plain".into())),
         FORM => Kind::Form,
         MULTIPART => Kind::Multipart,
@@ -75,7 +78,7 @@ fn kind(offered: String, is_binary: bool) -> Option<(Kind, String)> {
         text if is_textual(text) => Kind::Text,
         _ => Kind::File,
     };
-    Some((kind, offered))
+    Some((kind, in_full(offered)))
 }
 
 fn field(document: &Document, schema: &Value, encoding: &Value, kind: Kind) -> Field {
@@ -83,8 +86,8 @@ fn field(document: &Document, schema: &Value, encoding: &Value, kind: Kind) -> F
         document.may_be(schema, |it| test(it) || document.may_be(&it["items"], test))
     };
     let media_type = encoding["contentType"].as_str().or(schema["contentMediaType"].as_str());
-    let media_type = media_type.and_then(|all| all.split(',').next()).map(essence);
-    let is_json = media_type.as_ref().is_some_and(|it| it.ends_with("json"));
+    let media_type = media_type.and_then(|all| all.split(',').next()).map(in_full);
+    let is_json = media_type.as_ref().is_some_and(|it| essence(it).ends_with("json"));
     let mut field = Field::default();
 
     // With a style, a field is written as a query's parameter is. Without one, its type decides.
@@ -97,7 +100,7 @@ fn field(document: &Document, schema: &Value, encoding: &Value, kind: Kind) -> F
     }
     if kind == Kind::Multipart {
         let is_untyped = !document.may_be(schema, |it| it.get("type").is_some() || is_object(it));
-        let is_binary = media_type.as_ref().is_some_and(|it| !is_textual(it));
+        let is_binary = media_type.as_ref().is_some_and(|it| !is_textual(&essence(it)));
         field.file = is_or_lists(is_file) || is_untyped && is_binary;
         field.media_type =
             media_type.filter(|it| !it.contains('*') && it.parse::<mime::Mime>().is_ok());

@@ -3,10 +3,11 @@
 use std::{collections::HashSet, ptr};
 
 use percent_encoding::percent_decode_str;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 use url::Url;
 
-use super::{references, yaml};
+use super::{names::OperationNames, references, yaml};
 use crate::{
     error::Error,
     import::{DOCUMENT_BYTES, invalid},
@@ -28,6 +29,8 @@ pub(super) struct Document {
     pub(super) root: Value,
     pub(super) version: Version,
     pub(super) found_at: Option<Url>,
+    /// The names that operations keep.
+    pub(super) names: OperationNames,
 }
 
 impl Document {
@@ -38,7 +41,8 @@ impl Document {
         }
         let text = text.trim_start_matches('\u{feff}');
         let root = match text.trim_start().starts_with('{') {
-            true => serde_json::from_str(text).map_err(|error| error.to_string()),
+            // YAML may start so too.
+            true => json(text).or_else(|error| yaml::parse(text).map_err(|_| error.to_string())),
             false => yaml::parse(text).map_err(|error| error.to_string()),
         };
         let mut root =
@@ -50,7 +54,7 @@ impl Document {
             _ => return Err(invalid("the document is neither OpenAPI 3 nor Swagger 2")),
         };
         references::normalize(&mut root);
-        Ok(Self { root, version, found_at: found_at.cloned() })
+        Ok(Self { root, version, found_at: found_at.cloned(), names: OperationNames::new() })
     }
 
     /// What one reference points to.
@@ -86,8 +90,42 @@ impl Document {
     }
 
     pub(super) fn is_read_only(&self, schema: &Value) -> bool {
-        self.parts(schema, &["allOf"]).iter().any(|part| part["readOnly"] == true)
+        self.parts(schema, &["allOf"]).iter().any(|part| is_set(&part["readOnly"]))
     }
+}
+
+/// With the API's version as it is written, since the number `1.10` is `1.1`.
+fn json(text: &str) -> serde_json::Result<Value> {
+    #[derive(Deserialize)]
+    struct Root<'a> {
+        #[serde(borrow)]
+        info: Info<'a>,
+    }
+    #[derive(Deserialize)]
+    struct Info<'a> {
+        #[serde(borrow)]
+        version: &'a RawValue,
+    }
+    let mut root: Value = serde_json::from_str(text)?;
+    if root["info"]["version"].is_number()
+        && let Ok(Root { info }) = serde_json::from_str(text)
+    {
+        root["info"]["version"] = info.version.get().into();
+    }
+    Ok(root)
+}
+
+/// A boolean, in any of the ways that people and YAML 1.1 write one.
+pub(super) fn flag(value: &Value) -> Option<bool> {
+    match scalar(value).trim().to_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" | "1" => Some(true),
+        "false" | "no" | "n" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+pub(super) fn is_set(value: &Value) -> bool {
+    flag(value) == Some(true)
 }
 
 /// The properties that `parts` list.
@@ -100,17 +138,19 @@ pub(super) fn is_object(schema: &Value) -> bool {
 }
 
 pub(super) fn has_type(schema: &Value, name: &str) -> bool {
-    schema["type"] == name || list(&schema["type"]).any(|kind| kind == name)
+    let mut kinds = list(&schema["type"]).chain([&schema["type"]]).filter_map(Value::as_str);
+    kinds.any(|kind| kind.eq_ignore_ascii_case(name))
 }
 
 pub(super) fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
-/// YAML reads `version: 1.0` as a number.
+/// Text, which may have been written without quotes.
 pub(super) fn scalar(value: &Value) -> String {
     match value {
         Value::Number(number) => number.to_string(),
+        Value::Bool(flag) => flag.to_string(),
         other => other.as_str().unwrap_or_default().into(),
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     body,
-    document::{Document, is_object, list, properties},
+    document::{Document, is_object, is_set, list, properties},
     operation::{DESCRIPTION_BYTES, Unfit},
     parameter::set_style,
     schema::Schemas,
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     import::clipped,
     upstream::{
-        IDEMPOTENCY_HEADER, PAYER_HEADER, essence,
+        ArgumentNames, IDEMPOTENCY_HEADER, PAYER_HEADER, essence,
         route::{self, Parameter, Place, Route, Style},
         unused_name,
     },
@@ -27,6 +27,8 @@ pub(super) struct Input<'a> {
     schemas: Schemas<'a>,
     properties: Map<String, Value>,
     required: Vec<Value>,
+    /// For each field of an optional body, the fields that it then needs.
+    needed: Map<String, Value>,
     /// The schema of arguments that are not in `properties`.
     others: Value,
     route: Route,
@@ -34,8 +36,9 @@ pub(super) struct Input<'a> {
 
 impl<'a> Input<'a> {
     pub(super) fn new(document: &'a Document, route: Route) -> Self {
-        let (schemas, (properties, required)) = (Schemas::new(document), Default::default());
-        Self { document, schemas, properties, required, others: false.into(), route }
+        let (schemas, (properties, required, needed)) =
+            (Schemas::new(document), Default::default());
+        Self { document, schemas, properties, required, needed, others: false.into(), route }
     }
 
     pub(super) fn add_parameter(&mut self, declared: &Value) -> Result<(), Unfit> {
@@ -64,6 +67,11 @@ impl<'a> Input<'a> {
             return Ok(());
         }
         let mut schema = self.schemas.convert(schema);
+        let takes_any_text = schema["type"] == "string"
+            && ["enum", "minLength", "pattern"].iter().all(|keyword| schema[keyword].is_null());
+        if is_set(&declared["allowEmptyValue"]) && !takes_any_text {
+            schema = json!({ "anyOf": [schema, { "const": "" }] });
+        }
         if let (Some(text), Some(schema)) =
             (declared["description"].as_str(), schema.as_object_mut())
         {
@@ -117,7 +125,8 @@ impl<'a> Input<'a> {
     }
 
     /// Returns the name that it got.
-    fn add_argument(&mut self, name: &str, schema: Value, is_required: bool) -> String {
+    fn add_argument(&mut self, name: &str, mut schema: Value, is_required: bool) -> String {
+        ArgumentNames::note_in(&mut schema, name);
         let name = unused_name(name, |name| self.properties.contains_key(name));
         self.required.extend(is_required.then(|| name.as_str().into()));
         self.properties.insert(name.clone(), schema);
@@ -137,7 +146,13 @@ impl<'a> Input<'a> {
         if let Some(fields) = fields {
             self.properties.extend(fields.clone());
             let required = list(&schema["required"]).filter(|name| !self.required.contains(name));
-            self.required.extend(Vec::from_iter(required.cloned()));
+            let required = Vec::from_iter(required.cloned());
+            // Many documents say nothing of a body that they do require.
+            body.optional = declared["required"] == false && !required.is_empty();
+            match body.optional {
+                true => self.needed.extend(fields.keys().map(|it| (it.clone(), json!(required)))),
+                false => self.required.extend(required),
+            }
             self.others = schema["additionalProperties"].take();
         } else {
             body.argument = Some(self.add_argument("body", schema, declared["required"] == true));
@@ -156,6 +171,9 @@ impl<'a> Input<'a> {
         }
         if !self.required.is_empty() {
             schema["required"] = self.required.into();
+        }
+        if !self.needed.is_empty() {
+            schema["dependentRequired"] = self.needed.into();
         }
         if !self.others.is_null() {
             schema["additionalProperties"] = self.others;

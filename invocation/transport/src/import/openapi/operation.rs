@@ -1,13 +1,13 @@
 //! A document's operations, and each as a function.
 
-use std::collections::HashSet;
-
 use serde_json::{Map, Value, json};
 use toolbooth_protocol::Function;
 
 use super::{
-    document::{Document, Version, list},
+    document::{Document, Version, flag, list},
     input::Input,
+    media,
+    names::{self, Unnamed},
     security::NamedScheme,
     swagger,
 };
@@ -19,8 +19,6 @@ use crate::{
     },
 };
 
-/// Characters in a function's name, before a number that makes it unique.
-const NAME_CHARS: usize = 60;
 /// Bytes kept of a description.
 pub(super) const DESCRIPTION_BYTES: usize = 1000;
 
@@ -31,16 +29,31 @@ pub(super) struct Operation<'a> {
     pub(super) document: &'a Document,
     /// The operation, its path item, and the path item that this refers to. Each inherits from the next.
     levels: [&'a Value; 3],
-    method: &'static str,
-    path: &'a str,
+    pub(super) method: &'static str,
+    pub(super) path: &'a str,
+    /// Its path's place in the document.
+    index: usize,
     pub(super) name: String,
 }
 
 /// Every operation, and the paths that cannot be read. Each has the same name in every build.
 pub(super) fn operations(document: &Document) -> (Vec<Operation<'_>>, Vec<&str>) {
+    let (mut operations, unread) = find(document);
+    let unnamed = Vec::from_iter(operations.iter().map(Operation::unnamed));
+    for (operation, name) in operations.iter_mut().zip(names::assign(&unnamed, &document.names)) {
+        operation.name = name;
+    }
+    (operations, unread)
+}
+
+pub(super) fn unnamed(document: &Document) -> Vec<Unnamed<'_>> {
+    find(document).0.iter().map(Operation::unnamed).collect()
+}
+
+fn find(document: &Document) -> (Vec<Operation<'_>>, Vec<&str>) {
     let mut paths = Vec::from_iter(document.root["paths"].as_object().into_iter().flatten());
     paths.sort_by_key(|(path, _)| *path);
-    let (mut operations, mut unread, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+    let (mut operations, mut unread) = (Vec::new(), Vec::new());
     for (index, (path, item)) in
         paths.into_iter().enumerate().filter(|(_, it)| !it.0.starts_with("x-"))
     {
@@ -49,33 +62,30 @@ pub(super) fn operations(document: &Document) -> (Vec<Operation<'_>>, Vec<&str>)
             continue;
         };
         for method in METHODS.into_iter().chain(["TRACE"]) {
-            let key = method.to_lowercase();
-            let Some(own) = item.get(&key).or(referred.get(&key)) else { continue };
-            let own = document.resolve(own).unwrap_or(own);
-            let given = own["operationId"].as_str().map(plain).filter(|name| !name.is_empty());
-            let mut name = given.unwrap_or_else(|| plain(&format!("{key} {path}")));
-            while !names.insert(name.clone()) {
-                name = format!("{name}_{index}");
-            }
+            let mut members = [item, referred].into_iter().filter_map(Value::as_object).flatten();
+            let Some((_, own)) = members.find(|it| it.0.eq_ignore_ascii_case(method)) else {
+                continue;
+            };
+            let levels = [document.resolve(own).unwrap_or(own), item, referred];
             operations.push(Operation {
                 document,
-                levels: [own, item, referred],
+                levels,
                 method,
                 path,
-                name,
+                index,
+                name: String::new(),
             });
         }
     }
     (operations, unread)
 }
 
-fn plain(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
-    let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
-    name.chars().take(NAME_CHARS).collect()
-}
-
 impl<'a> Operation<'a> {
+    fn unnamed(&self) -> Unnamed<'a> {
+        let Self { method, path, index, levels: [own, ..], .. } = *self;
+        Unnamed { method, path, index, id: own["operationId"].as_str() }
+    }
+
     /// The first of the servers that it or its path names.
     pub(super) fn server(&self) -> Option<&'a Value> {
         self.levels.iter().find_map(|level| level["servers"].get(0))
@@ -100,12 +110,9 @@ impl<'a> Operation<'a> {
         if !METHODS.contains(&self.method) {
             return Err("is a TRACE, whose reply would show the keys");
         }
-        // A fragment only keeps two operations of one path apart.
-        let target = self.path.split('#').next().unwrap_or_default();
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let path = if path.starts_with('/') { path.into() } else { format!("/{path}") };
-        let query = Vec::from_iter(query.split('&').filter(|pair| !pair.contains('{'))).join("&");
-        let route = Route { method: self.method.into(), path, query, ..route };
+        let (path, query) = route::path_and_query(self.path);
+        let accept = media::accept(self.document, &own["responses"], self.own_or_usual("produces"));
+        let route = Route { method: self.method.into(), path, query, accept, ..route };
 
         let mut input = Input::new(self.document, route);
         let (parameters, body) = self.inputs()?;
@@ -120,6 +127,9 @@ impl<'a> Operation<'a> {
         let (route, schema, has_gap) = input.finish()?;
 
         let mut texts = ["summary", "description"].map(|key| own[key].as_str()).to_vec();
+        // A function's name has only ASCII, and so may say nothing.
+        texts
+            .insert(0, own["operationId"].as_str().or(Some(self.path)).filter(|it| !it.is_ascii()));
         texts.dedup();
         let description = texts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
         let reads = matches!(self.method, "GET" | "HEAD" | "OPTIONS");
@@ -140,9 +150,12 @@ impl<'a> Operation<'a> {
 
     /// Its own parameters with those of its path that they do not replace, and its body.
     fn inputs(&self) -> Result<(Vec<Value>, Option<Value>), Unfit> {
-        let mut parameters: Vec<&Value> = Vec::new();
+        let mut parameters: Vec<Value> = Vec::new();
         for parameter in self.levels.iter().rev().flat_map(|level| list(&level["parameters"])) {
-            let parameter = self.follow(parameter)?;
+            let mut parameter = with_plain_flag(self.follow(parameter)?)?;
+            if let Some(Value::String(place)) = parameter.get_mut("in") {
+                place.make_ascii_lowercase();
+            }
             parameters.retain(|it| ["name", "in"].iter().any(|key| it[key] != parameter[key]));
             parameters.push(parameter);
         }
@@ -150,8 +163,19 @@ impl<'a> Operation<'a> {
             return Ok(swagger::inputs(&parameters, self.own_or_usual("consumes")));
         }
         let body = self.levels[0].get("requestBody").map(|body| self.follow(body)).transpose()?;
-        Ok((parameters.into_iter().cloned().collect(), body.cloned()))
+        Ok((parameters, body.map(with_plain_flag).transpose()?))
     }
+}
+
+/// A parameter or a body, with a boolean as its `required` if it has one.
+fn with_plain_flag(declared: &Value) -> Result<Value, Unfit> {
+    let mut declared = declared.clone();
+    if let Some(required) =
+        declared.get_mut("required").filter(|it| !it.is_null() && !it.is_array())
+    {
+        *required = flag(required).ok_or("has a `required` that is neither true nor false")?.into();
+    }
+    Ok(declared)
 }
 
 /// Whether the gateway fills this parameter in.

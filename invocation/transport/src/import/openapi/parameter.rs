@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
+use super::document::{flag, is_set};
 use crate::upstream::route::{Parameter, Place, Style};
 
 /// Takes in the `style`, `explode` and `allowReserved` of a parameter or of a form's field.
 pub(super) fn set_style(parameter: &mut Parameter, declared: &Value, may_be_object: bool) {
     let has_pairs = matches!(parameter.place, Place::Query | Place::Cookie);
     let style = declared["style"].as_str().unwrap_or(if has_pairs { "form" } else { "simple" });
-    let explodes = declared["explode"].as_bool().unwrap_or(style == "form");
+    let explodes = flag(&declared["explode"]).unwrap_or(style == "form");
     let separator = match style {
         "spaceDelimited" => Some(" "),
         "tabDelimited" => Some("\t"),
@@ -23,5 +24,5 @@ pub(super) fn set_style(parameter: &mut Parameter, declared: &Value, may_be_obje
         _ => parameter.separator = separator.map(Into::into),
     }
     parameter.explode = explodes && !has_pairs;
-    parameter.reserved = parameter.place == Place::Query && declared["allowReserved"] == true;
+    parameter.reserved = parameter.place == Place::Query && is_set(&declared["allowReserved"]);
 }

@@ -4,7 +4,10 @@ use serde_json::{Map, Value, json};
 use url::Position;
 
 use super::document::{Document, list};
-use crate::upstream::route::{FORM, JSON, MULTIPART};
+use crate::upstream::{
+    essence,
+    route::{FORM, JSON, MULTIPART},
+};
 
 /// The keys of a parameter that are not its schema's.
 const OWN_KEYS: [&str; 5] = ["allowEmptyValue", "collectionFormat", "in", "name", "required"];
@@ -36,12 +39,12 @@ pub(super) fn security_scheme(scheme: &Value) -> Value {
 }
 
 /// An operation's parameters, and the request body that some of them make up.
-pub(super) fn inputs(given: &[&Value], consumes: &Value) -> (Vec<Value>, Option<Value>) {
-    let at = |place: &'static str| given.iter().copied().filter(move |it| it["in"] == place);
+pub(super) fn inputs(given: &[Value], consumes: &Value) -> (Vec<Value>, Option<Value>) {
+    let at = |place: &'static str| given.iter().filter(move |it| it["in"] == place);
     let parameters =
-        given.iter().filter(|it| it["in"] != "body" && it["in"] != "formData").map(|it| {
+        given.iter().filter(|it| it["in"] != "body" && it["in"] != "formdata").map(|it| {
             let mut parameter = encoding(it);
-            for key in ["name", "in", "required"] {
+            for key in ["name", "in", "required", "allowEmptyValue"] {
                 parameter[key] = it[key].clone();
             }
             parameter["schema"] = schema(it);
@@ -54,19 +57,21 @@ pub(super) fn inputs(given: &[&Value], consumes: &Value) -> (Vec<Value>, Option<
         let content = types.iter().map(|kind| (*kind, json!({ "schema": body["schema"] })));
         json!({ "required": body["required"], "content": Value::from_iter(content) })
     });
-    let form = at("formData").next().map(|_| {
-        let only_multipart = consumed.contains(&MULTIPART) && !consumed.contains(&FORM);
-        let is_multipart = only_multipart || at("formData").any(|field| field["type"] == "file");
+    let form = at("formdata").next().map(|_| {
+        let offered = |kind| consumed.iter().copied().find(|it| essence(it) == kind);
+        let only_multipart = offered(MULTIPART).is_some() && offered(FORM).is_none();
+        let is_multipart = only_multipart || at("formdata").any(|field| field["type"] == "file");
         let by_name = |describe: fn(&Value) -> Value| {
-            let named = at("formData").filter_map(|it| Some((it["name"].as_str()?, describe(it))));
+            let named = at("formdata").filter_map(|it| Some((it["name"].as_str()?, describe(it))));
             Value::from_iter(named)
         };
-        let required = at("formData").filter(|it| it["required"] == true).map(|it| &it["name"]);
+        let required = at("formdata").filter(|it| it["required"] == true).map(|it| &it["name"]);
         let required = Vec::from_iter(required);
         let fields =
             json!({ "type": "object", "properties": by_name(schema), "required": required });
         let content = json!({ "schema": fields, "encoding": by_name(encoding) });
-        json!({ "content": { if is_multipart { MULTIPART } else { FORM }: content } })
+        let media_type = if is_multipart { MULTIPART } else { offered(FORM).unwrap_or(FORM) };
+        json!({ "content": { media_type: content } })
     });
     (parameters.collect(), body.or(form))
 }

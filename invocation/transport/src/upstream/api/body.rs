@@ -1,10 +1,8 @@
 //! A request's body: JSON, text, a form, a multipart form or a file.
 
-use base64::{
-    Engine, alphabet,
-    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
-};
-use percent_encoding::percent_decode_str;
+use std::collections::HashSet;
+
+use encoding_rs::UTF_8;
 use reqwest::{
     RequestBuilder,
     header::CONTENT_TYPE,
@@ -13,40 +11,45 @@ use reqwest::{
 use serde_json::{Map, Value};
 
 use super::{
-    route::{BINARY, Body, FORM, Field, JSON, MULTIPART, Parameter, Style},
-    style,
+    file::File,
+    route::{BINARY, Body, FORM, Field, JSON, MULTIPART, Parameter, Style, charset},
+    style::{self, Allowance},
 };
-use crate::error::Error;
+use crate::{error::Error, upstream::client::essence};
 
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
+/// Parts of a multipart form. The client takes stack for each.
+const PARTS: usize = 256;
 
 pub(super) fn attach(
     body: &Body,
     request: RequestBuilder,
     value: Value,
+    allowance: &mut Allowance,
 ) -> Result<RequestBuilder, Error> {
-    let text = match (body.media_type.as_str(), value) {
+    let text = match (essence(&body.media_type).as_str(), value) {
         (media_type, value) if body.file => {
             let file = File::read(body.argument.as_deref().unwrap_or_default(), &value)?;
             // Only a range, such as `image/*`, leaves the choice to the caller.
             let named = file.media_type.filter(|_| media_type.contains('*'));
-            let usual = if media_type.contains('*') { BINARY } else { media_type };
+            let usual = if media_type.contains('*') { BINARY } else { &body.media_type };
             return Ok(request
                 .header(CONTENT_TYPE, named.as_deref().unwrap_or(usual))
                 .body(file.bytes));
         }
         (MULTIPART, Value::Object(fields)) if fields.is_empty() => return Ok(request),
         (MULTIPART, Value::Object(fields)) => {
-            return Ok(request.multipart(multipart(body, &fields)?));
+            return Ok(request.multipart(multipart(body, &fields, allowance)?));
         }
-        (FORM, Value::Object(fields)) => form(body, &fields)?,
+        (FORM, Value::Object(fields)) => form(body, &fields, allowance)?,
         (media_type, Value::String(text)) if !is_json(media_type) => text,
         (_, value) => value.to_string(),
     };
-    Ok(request.header(CONTENT_TYPE, &body.media_type).body(text))
+    let (bytes, encoding, is_lossy) = charset(&body.media_type).unwrap_or(UTF_8).encode(&text);
+    if is_lossy {
+        let reason = format!("the body has a character that {} lacks", encoding.name());
+        return Err(Error::InvalidArguments(reason));
+    }
+    Ok(request.header(CONTENT_TYPE, &body.media_type).body(bytes.into_owned()))
 }
 
 /// Newline-delimited JSON is text that holds many values.
@@ -54,19 +57,26 @@ fn is_json(media_type: &str) -> bool {
     media_type.ends_with("json") && !media_type.ends_with("ndjson")
 }
 
-fn form(body: &Body, fields: &Map<String, Value>) -> Result<String, Error> {
+fn form(
+    body: &Body,
+    fields: &Map<String, Value>,
+    allowance: &mut Allowance,
+) -> Result<String, Error> {
     let mut pairs = Vec::new();
+    let names = HashSet::<String>::from_iter(fields.keys().map(|it| it.to_ascii_lowercase()));
     for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         let field = body.fields.get(name);
         let (separator, style) =
             field.map(|it| (it.separator.clone(), it.style)).unwrap_or_default();
         let parameter = Parameter { name: name.clone(), separator, style, ..Parameter::default() };
+        allowance.take(name, value, style)?;
         let own = match style {
             Some(Style::Json) => items(value).iter().flat_map(|it| parameter.pairs(it)).collect(),
             _ => parameter.pairs(value),
         };
-        let is_anothers =
-            |given: &String| fields.keys().any(|it| it != name && it.eq_ignore_ascii_case(given));
+        let is_anothers = |given: &String| {
+            !given.eq_ignore_ascii_case(name) && names.contains(&given.to_ascii_lowercase())
+        };
         if style == Some(Style::Form) && own.iter().any(|(given, _)| is_anothers(given)) {
             let reason = format!("{name:?} holds a member that is an argument of its own");
             return Err(Error::InvalidArguments(reason));
@@ -76,16 +86,27 @@ fn form(body: &Body, fields: &Map<String, Value>) -> Result<String, Error> {
     Ok(style::joined(&pairs, "&"))
 }
 
-fn multipart(body: &Body, fields: &Map<String, Value>) -> Result<Form, Error> {
+fn multipart(
+    body: &Body,
+    fields: &Map<String, Value>,
+    allowance: &mut Allowance,
+) -> Result<Form, Error> {
     // As browsers do it: a name is sent as it is, and must not be able to end its header.
     let (mut form, usual) = (Form::new().percent_encode_noop(), Field::default());
+    let mut parts = 0;
     for (name, value) in fields {
+        allowance.take(name, value, Some(Style::Json))?;
         if name.contains(|c: char| c.is_control() || matches!(c, '"' | '\\')) {
             return Err(Error::InvalidArguments(format!("{name:?} cannot name a form's field")));
         }
         let field = body.fields.get(name).unwrap_or(&usual);
         let joined = field.separator.as_ref().map(|by| Value::from(style::pieces(value).join(by)));
         for item in items(joined.as_ref().unwrap_or(value)).iter().filter(|it| !it.is_null()) {
+            parts += 1;
+            if parts > PARTS {
+                let reason = format!("the form is over the limit of {PARTS} fields and files");
+                return Err(Error::InvalidArguments(reason));
+            }
             form = form.part(name.clone(), part(name, field, item)?);
         }
     }
@@ -99,7 +120,8 @@ fn part(name: &str, field: &Field, value: &Value) -> Result<Part, Error> {
         let media_type =
             media_type.insert(file.media_type.or(media_type.clone()).unwrap_or(BINARY.into()));
         // Servers tell a file from a field by its name, and some tell its format by the extension.
-        let extension = media_type.rsplit(['/', '-']).next().filter(|_| media_type != BINARY);
+        let bare = essence(media_type);
+        let extension = bare.rsplit(['/', '-']).next().filter(|_| bare != BINARY);
         let usual = extension.map_or("file".into(), |extension| format!("file.{extension}"));
         Part::bytes(file.bytes).file_name(file.name.unwrap_or(usual))
     } else if value.is_object() || value.is_array() || field.style == Some(Style::Json) {
@@ -117,34 +139,4 @@ fn part(name: &str, field: &Field, value: &Value) -> Result<Part, Error> {
 /// In a form, each item of a list is a field of its own.
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
-struct File {
-    bytes: Vec<u8>,
-    media_type: Option<String>,
-    name: Option<String>,
-}
-
-impl File {
-    /// Reads base64, or `data:TYPE;name=NAME;base64,DATA`, in which the name is optional.
-    fn read(argument: &str, value: &Value) -> Result<Self, Error> {
-        let invalid = || {
-            Error::InvalidArguments(format!(
-                "{argument:?} is a file: give it in base64, or as a data: URL"
-            ))
-        };
-        let text = value.as_str().ok_or_else(invalid)?;
-        let (head, data) = match text.strip_prefix("data:") {
-            Some(url) => url.split_once(";base64,").ok_or_else(invalid)?,
-            None => ("", text),
-        };
-        let media_type = head.split(';').next().and_then(|it| it.parse::<mime::Mime>().ok());
-        let name = head.split(';').find_map(|part| part.strip_prefix("name="));
-        let is_unsafe = |c: char| c.is_control() || matches!(c, '"' | '/' | '\\');
-        Ok(Self {
-            bytes: BASE64.decode(data.replace(['\r', '\n'], "")).map_err(|_| invalid())?,
-            media_type: media_type.map(|it| it.essence_str().into()),
-            name: name.map(|it| percent_decode_str(it).decode_utf8_lossy().replace(is_unsafe, "_")),
-        })
-    }
 }

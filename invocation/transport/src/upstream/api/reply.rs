@@ -71,6 +71,7 @@ pub(super) async fn output(
     endpoint: &Endpoint,
     response: Response,
     has_body: bool,
+    takes_page: bool,
     headers: Vec<(&str, String)>,
 ) -> Result<Output, Error> {
     let (status, content_type) = (response.status(), content_type(&response).to_owned());
@@ -80,6 +81,9 @@ pub(super) async fn output(
         true => endpoint.body(response).await?,
         false => Vec::new(),
     };
+    if !takes_page && essence(&content_type) == "text/html" && is_page(&body) {
+        return Err(Error::Malformed("it is a web page, which its API does not describe"));
+    }
     // Model providers refuse a block of empty text.
     let mut output = match body.is_empty() {
         true => Output::from_text(format!("The service answered {status}, with no content.")),
@@ -93,6 +97,14 @@ pub(super) async fn output(
         output.0.insert("_meta".into(), json!({ META_KEY: Map::from_iter(named) }));
     }
     Ok(charge.into_iter().fold(output, Output::with_charge))
+}
+
+/// Some servers call all that they send HTML, so the text decides.
+fn is_page(body: &[u8]) -> bool {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
+    ["<!doctype html", "<html"].iter().any(|start| {
+        body.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start.as_bytes()))
+    })
 }
 
 fn content(endpoint: &Endpoint, content_type: &str, body: &[u8]) -> Output {

@@ -2,7 +2,7 @@
 
 use reqwest::{
     Method, Request,
-    header::{COOKIE, HeaderValue},
+    header::{ACCEPT, CONTENT_LENGTH, COOKIE, HeaderValue},
 };
 use serde_json::{Map, Value};
 use url::{Url, form_urlencoded};
@@ -10,9 +10,12 @@ use url::{Url, form_urlencoded};
 use super::{
     body,
     route::{Parameter, Place, Route, climbs},
-    style::{self, Pair},
+    style::{self, Allowance, Pair},
 };
 use crate::{error::Error, upstream::endpoint::Endpoint};
+
+/// Bytes in a URL. The client takes 64 KiB, which leaves room for the keys.
+const URL_BYTES: usize = 32 * 1024;
 
 /// The request to `server`, with no key in it yet.
 pub(super) fn build(
@@ -21,13 +24,15 @@ pub(super) fn build(
     server: &Url,
     mut arguments: Map<String, Value>,
 ) -> Result<Request, Error> {
-    let mut path = route.path.clone();
+    let (mut path, mut allowance) = (route.path.clone(), Allowance::new());
     let (mut query, mut cookies, mut headers) = (Vec::new(), Vec::new(), Vec::new());
     for parameter in &route.parameters {
         let Parameter { name, place, .. } = parameter;
         let argument = parameter.argument.as_ref().unwrap_or(name);
         let invalid = |reason| Error::InvalidArguments(format!("{argument:?} {reason}"));
-        match (place, arguments.remove(argument).unwrap_or_default()) {
+        let value = arguments.remove(argument).unwrap_or_default();
+        allowance.take(name, &value, parameter.style)?;
+        match (place, value) {
             (Place::Path, Value::Null) => return Err(invalid("is required")),
             (_, Value::Null) => {}
             (Place::Path, value) => {
@@ -53,7 +58,16 @@ pub(super) fn build(
     }
 
     let method = route.method.parse::<Method>().expect("checked against METHODS");
-    let mut request = endpoint.request(method.clone(), below(server, &path, &route.query, query));
+    let url = below(server, &path, &route.query, query);
+    if url.as_str().len() > URL_BYTES {
+        let reason = format!("the request's URL would be over the limit of {URL_BYTES} bytes");
+        return Err(Error::InvalidArguments(reason));
+    }
+    let mut request = endpoint.request(method.clone(), url);
+    let is_chosen = headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(ACCEPT.as_str()));
+    if let Some(accept) = route.accept.as_ref().filter(|_| !is_chosen) {
+        request = request.header(ACCEPT, accept);
+    }
     for (name, value) in headers {
         request = request.header(name, value);
     }
@@ -63,14 +77,19 @@ pub(super) fn build(
     if let Some(body) = &route.body {
         let value = match &body.argument {
             Some(argument) => arguments.remove(argument),
-            None if arguments.is_empty() && method.is_safe() => None,
+            None if arguments.is_empty() && (body.optional || method.is_safe()) => None,
             None => Some(arguments.into()),
         };
         if let Some(value) = value {
-            request = body::attach(body, request, value)?;
+            request = body::attach(body, request, value, &mut allowance)?;
         }
     }
-    Ok(request.build()?)
+    let mut request = request.build()?;
+    // The client would send no length, which many servers answer with 411.
+    if !method.is_safe() && request.body().is_none_or(|it| it.as_bytes() == Some(&[])) {
+        request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
+    }
+    Ok(request)
 }
 
 /// Whether `own` has made up a pair under the name of another parameter, which has its own schema

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, ops::Not};
 
+use encoding_rs::{Encoding, UTF_8};
 use percent_encoding::percent_decode_str;
-use reqwest::header::HeaderName;
+use reqwest::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::Function;
 
@@ -37,7 +38,7 @@ const GUARDED_HEADERS: [&str; 15] = [
     "x-rewrite-url",
 ];
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Route {
     pub(crate) method: String,
@@ -54,6 +55,9 @@ pub(crate) struct Route {
     pub(crate) parameters: Vec<Parameter>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) body: Option<Body>,
+    /// The `Accept` header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) accept: Option<String>,
     /// The names of the tool's keys that are for other operations.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) without_keys: Vec<String>,
@@ -108,7 +112,7 @@ pub(crate) enum Style {
     Json,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Body {
     #[serde(rename = "type")]
@@ -119,6 +123,9 @@ pub(crate) struct Body {
     /// Whether the argument is a file, in base64 or as a `data:` URL.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) file: bool,
+    /// Whether it is left out when it has no field.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) optional: bool,
     /// The fields of a form that are not written in the usual way.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) fields: BTreeMap<String, Field>,
@@ -163,13 +170,34 @@ impl Route {
                 _ => {}
             }
         }
+        let mut media_types = self.accept.iter().chain(self.body.as_ref().map(|it| &it.media_type));
         match () {
+            _ if media_types.any(|it| HeaderValue::from_str(it).is_err()) => {
+                Err("has a malformed media type")
+            }
             _ if !METHODS.contains(&self.method.as_str()) => Err("has an unknown method"),
             _ if !rooted || climbs(&self.path) => Err("has a path that leaves the endpoint"),
             _ if unfilled.contains(['{', '?', '#']) => Err("has a path that cannot be filled in"),
             _ => Ok(()),
         }
     }
+}
+
+/// A route's path and query for a path of a document. A fragment only keeps two operations apart.
+pub(crate) fn path_and_query(target: &str) -> (String, String) {
+    let target = target.split('#').next().unwrap_or_default();
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let path = if path.starts_with('/') { path.into() } else { format!("/{path}") };
+    (path, Vec::from_iter(query.split('&').filter(|pair| !pair.contains('{'))).join("&"))
+}
+
+/// The encoding of a request's text of this media type, unless it cannot be written.
+pub(crate) fn charset(media_type: &str) -> Option<&'static Encoding> {
+    let parsed = media_type.parse::<mime::Mime>().ok();
+    let Some(name) = parsed.as_ref().and_then(|it| it.get_param(mime::CHARSET)) else {
+        return Some(UTF_8);
+    };
+    Encoding::for_label(name.as_str().as_bytes()).filter(|it| it.output_encoding() == *it)
 }
 
 pub(crate) fn may_set_header(name: &str) -> bool {

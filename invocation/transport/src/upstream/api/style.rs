@@ -7,6 +7,11 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode
 use serde_json::Value;
 
 use super::route::{Parameter, Place, Style};
+use crate::{error::Error, slips::as_integer};
+
+/// Values in one request's parameters and form, and bytes in the name of one.
+const VALUES: usize = 10_000;
+const NAME_BYTES: usize = 512;
 
 const STRICT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// What no URL holds bare.
@@ -20,6 +25,44 @@ const COOKIE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b',').add(b';').add(
 /// A name as it is, and its value as it is sent.
 pub(super) type Pair = (String, String);
 
+/// The values that a request may still take. Each repeats the names of all that it is in, so without
+/// a limit a request could be far larger than its arguments.
+pub(super) struct Allowance(usize);
+
+impl Allowance {
+    pub(super) fn new() -> Self {
+        Self(VALUES)
+    }
+
+    pub(super) fn take(
+        &mut self,
+        name: &str,
+        value: &Value,
+        style: Option<Style>,
+    ) -> Result<(), Error> {
+        let levels = if style == Some(Style::Json) { value.is_array().into() } else { usize::MAX };
+        self.fits(name.len(), value, levels).then_some(()).ok_or_else(|| {
+            Error::InvalidArguments(format!(
+                "a request's parameters and form take at most {VALUES} values, each with a name \
+                 of at most {NAME_BYTES} bytes"
+            ))
+        })
+    }
+
+    fn fits(&mut self, name_bytes: usize, value: &Value, levels: usize) -> bool {
+        let Some(left) = self.0.checked_sub(1).filter(|_| name_bytes <= NAME_BYTES) else {
+            return false;
+        };
+        self.0 = left;
+        let mut fits = |bytes: usize, inner| self.fits(name_bytes + bytes + 2, inner, levels - 1);
+        match value {
+            Value::Array(items) if levels > 0 => items.iter().all(|item| fits(0, item)),
+            Value::Object(all) if levels > 0 => all.iter().all(|(key, it)| fits(key.len(), it)),
+            _ => true,
+        }
+    }
+}
+
 pub(super) fn encoded(text: &str) -> String {
     utf8_percent_encode(text, STRICT).to_string()
 }
@@ -29,6 +72,7 @@ pub(super) fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
+        Value::Number(number) => as_integer(number).map_or(number.to_string(), |it| it.to_string()),
         other => other.to_string(),
     }
 }
