@@ -7,6 +7,7 @@ pub mod import;
 mod output;
 mod problem;
 mod reach;
+mod slips;
 mod upstream;
 mod urls;
 pub mod x402;
@@ -25,6 +26,7 @@ pub use upstream::{
 pub use self::{
     credential::carries_credential,
     reach::{http_client, is_private, looks_private},
+    slips::{mend_arguments, respell_arguments},
     upstream::{ArgumentNames, make_listable, needs_task, read_body, safe_name},
     urls::{tool_url, tools_url},
 };

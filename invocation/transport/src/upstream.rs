@@ -74,6 +74,20 @@ impl Upstream {
         Ok(Self { kind, names: record.functions.iter().map(names).collect(), timeout })
     }
 
+    /// Refuses arguments that cannot be put into a request. It sends nothing.
+    pub fn check(
+        &self,
+        function: &str,
+        arguments: impl FnOnce() -> Map<String, Value>,
+    ) -> Result<(), Error> {
+        let Kind::Api(api) = &self.kind else { return Ok(()) };
+        let mut arguments = arguments();
+        if let Some(names) = self.names.get(function) {
+            names.restore(&mut arguments);
+        }
+        api.check(function, arguments)
+    }
+
     /// Runs `function` at most once. A result with `isError` is still `Ok`.
     pub async fn call(
         &self,

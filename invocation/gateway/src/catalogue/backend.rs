@@ -120,6 +120,22 @@ impl Backend {
         Ok(output)
     }
 
+    /// Refuses arguments that fit the schema, but cannot be sent.
+    pub(crate) fn check_request(
+        &self,
+        function: &str,
+        arguments: &Map<String, Value>,
+    ) -> Result<(), Problem> {
+        let with_fixed = || {
+            let mut arguments = arguments.clone();
+            self.fixed.add_to(function, &mut arguments);
+            arguments
+        };
+        let refusal =
+            |error: transport::Error| Problem::new(Code::InvalidArguments, error.to_string());
+        self.upstream.check(function, with_fixed).map_err(refusal)
+    }
+
     /// Fails a result that the function's own `outputSchema` rules out, and tells the seller.
     pub(crate) async fn check_result(
         &self,
