@@ -29,7 +29,7 @@ pub use folder::{ApiKey, Folder, Grant, SealedSecret, UpstreamSecrets};
 pub use gateway::Gateway;
 pub use log::{Filter, LogLine};
 pub use report::{ChannelReport, ChequeReport, Report, ToolReport};
-pub use seller::{AddOptions, Added, Auth, Import, Imported, Preview, Seller, Source};
+pub use seller::{AddOptions, Added, Auth, Changes, Import, Imported, Preview, Seller, Source};
 pub use statement::{Period, Statement, StatementLine};
 
 /// The earlier name of [`UpstreamSecrets`].

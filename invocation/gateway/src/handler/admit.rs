@@ -51,6 +51,12 @@ pub(super) async fn admit(
     backend.fixed.check_unset(&call.arguments)?;
     let (arguments, is_paid) = (std::mem::take(&mut call.arguments), !price.is_zero());
     let checked = functions.check(&call.function, Value::Object(arguments), is_paid).await;
+    let checked = checked.and_then(|arguments| {
+        if let Some(members) = arguments.as_object() {
+            backend.check_request(&call.function, members)?;
+        }
+        Ok(arguments)
+    });
     let mut arguments = checked.map_err(|mut problem| {
         // A directory reads the status and the demand. A buyer reads the code, and so does not pay.
         if call.may_be_probe && is_paid && problem.code == Code::InvalidArguments {
