@@ -17,7 +17,7 @@ use crate::{
     error::Error,
     upstream::{
         ArgumentNames, Upstream, UpstreamOptions, download, needs_task,
-        route::{self, Route},
+        route::{self, Parameter, Route},
     },
 };
 
@@ -111,10 +111,17 @@ pub async fn version_and_functions(upstream: &Upstream) -> Result<(String, Vec<F
     Ok((version.unwrap_or(FIRST_VERSION.into()), functions))
 }
 
-/// Whether the requests of two functions have the same form, wherever they are sent.
+/// Whether two functions make the same request of the arguments that both have.
 pub fn has_same_route(ours: &Function, theirs: &Function) -> bool {
-    let route = |it| Route::of(it).map(|route| Route { server: None, accept: None, ..route });
-    route(ours) == route(theirs)
+    let (Ok(ours), Ok(theirs)) = (Route::of(ours), Route::of(theirs)) else { return false };
+    let argument = |it: &Parameter| it.argument.clone().unwrap_or(it.name.clone());
+    let agrees = |own: &Parameter| {
+        theirs.parameters.iter().all(|other| argument(other) != argument(own) || other == own)
+    };
+    let bodies = ours.body.as_ref().zip(theirs.body.as_ref());
+    (&ours.method, &ours.path, &ours.query) == (&theirs.method, &theirs.path, &theirs.query)
+        && bodies.is_none_or(|(ours, theirs)| ours.media_type == theirs.media_type)
+        && ours.parameters.iter().all(agrees)
 }
 
 /// Makes an MCP server's functions fit for a record. Returns a warning for each that it leaves out.

@@ -38,7 +38,7 @@ const GUARDED_HEADERS: [&str; 15] = [
     "x-rewrite-url",
 ];
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Route {
     pub(crate) method: String,
@@ -112,7 +112,7 @@ pub(crate) enum Style {
     Json,
 }
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Body {
     #[serde(rename = "type")]
