@@ -11,7 +11,8 @@ use crate::support::{Recorder, call, upstream};
 
 /// A document with a GET at each path.
 fn document(paths: &[(&str, &str)]) -> OpenApi {
-    let path = |(path, id): &(&str, &str)| (*path, json!({ "get": { "operationId": id } }));
+    let path =
+        |(path, id): &(&str, &str)| (path.to_string(), json!({ "get": { "operationId": id } }));
     let paths = Value::from_iter(paths.iter().map(path));
     let servers = json!([{ "url": "https://library.example" }]);
     let text = json!({ "openapi": "3.1.0", "servers": servers, "paths": paths }).to_string();
