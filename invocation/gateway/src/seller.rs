@@ -20,6 +20,7 @@ use toolbooth_client::{self as client, Registry, Signer};
 use toolbooth_protocol::{Account, Amount, Tool, ToolDefinition, ToolError};
 use toolbooth_transport::Isolation;
 
+#[allow(unused_imports)]
 pub(crate) use self::document::documented_functions;
 pub use self::{
     auth::Auth,
