@@ -22,7 +22,7 @@ const PATH_BYTES: usize = 1024;
 /// A path such as `/tmp/report1` is base64 too. Real base64 hardly ever starts with a folder's name,
 /// or reads as words throughout.
 static PATH: LazyLock<Regex> = LazyLock::new(|| {
-    let name = "(?:(?:[A-Z]?[a-z]{2,})+[0-9]*|[A-Z]{2,}[0-9]*|[a-z]?[0-9]*)";
+    let name = "(?:(?:[A-Z][a-z])?(?:[A-Z]?[a-z]{2,})+[0-9]*|[A-Z]{2,}[0-9]*|[a-z]?[0-9]*)";
     let word = "[A-Z]?[a-z]{3,}";
     let forms = [
         format!("/{word}/[A-Za-z0-9/]*"),
