@@ -111,7 +111,7 @@ impl Upstream {
         }
         self.in_time(async {
             match &self.kind {
-                Kind::Mcp(mcp) => mcp.call(origin, function, arguments, relay).await,
+                Kind::Mcp(mcp) => Box::pin(mcp.call(origin, function, arguments, relay)).await,
                 Kind::Api(api) => api.call(origin, function, arguments).await,
                 Kind::Native(native) if native.function().name() == function => {
                     native.call(arguments).await
@@ -128,7 +128,7 @@ impl Upstream {
     pub async fn functions(&self) -> Result<Vec<Function>, Error> {
         self.in_time(async {
             match &self.kind {
-                Kind::Mcp(mcp) => mcp.functions().await,
+                Kind::Mcp(mcp) => Box::pin(mcp.functions()).await,
                 Kind::Api(api) => api.probe().await.map(|_| api.functions.clone()),
                 Kind::Native(native) => Ok(vec![native.function().clone()]),
             }

@@ -234,7 +234,7 @@ impl Mcp {
         if self.is_per_call() {
             return self.dial(session, relay).await;
         }
-        let lasting = session.connection(self.probe, self.dial(session, None)).await?;
+        let lasting = session.connection(self.probe, Box::pin(self.dial(session, None))).await?;
         let answers = relay.is_some_and(|relay| !relay.capabilities().is_empty());
         match answers && !lasting.is_modern() && !matches!(self.target, Target::Stdio(_)) {
             true => self.dial(session, relay).await,
@@ -293,7 +293,8 @@ impl Mcp {
                 Arc::new(stdio::Stdio::new(program, process, &inbox))
             }
         };
-        Connection::open(wire, inbox, messages, legacy).await
+        // The handshake's future is large, and would be part of every call's several times over.
+        Box::pin(Connection::open(wire, inbox, messages, legacy)).await
     }
 }
 
