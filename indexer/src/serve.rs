@@ -1,6 +1,5 @@
 //! HTTP: the routes, and the bounds that every request is held to.
 
-mod connections;
 mod explorer;
 mod feed;
 mod graphql;
@@ -25,11 +24,12 @@ use axum::{
 };
 use tokio::{net::TcpListener, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
+use toolbooth_http::MemoryBudget;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use self::{connections::Limits, problem::Problem};
+use self::problem::Problem;
 use crate::{
     query::{Queries, QueryError},
     telemetry::Telemetry,
@@ -39,9 +39,10 @@ use crate::{
 const URI_BYTES: usize = 32 * 1024;
 /// Seconds until a response starts. An event feed then runs on.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// Room for as many other clients as event feeds. A proxy usually drops an idle connection after 60
-/// seconds, and must be the one to drop it, or it may send a request into one that is closing.
-const LIMITS: Limits = Limits { connections: 2 * feed::FEEDS, idle: Duration::from_secs(75) };
+/// Room for as many other clients as event feeds.
+const CONNECTIONS: usize = 2 * feed::FEEDS;
+/// What large queries, and large answers that are yet to be sent, take together.
+const MEMORY_BYTES: usize = 96 << 20;
 
 #[derive(OpenApi)]
 #[openapi(info(
@@ -54,6 +55,7 @@ struct Document;
 struct App {
     queries: Queries,
     graphql: graphql::Schema,
+    memory: MemoryBudget,
     feeds: Arc<Semaphore>,
     stopping: CancellationToken,
 }
@@ -74,10 +76,11 @@ pub(crate) async fn serve(
     let app = App {
         graphql: graphql::schema(queries.clone()),
         queries,
+        memory: MemoryBudget::new(MEMORY_BYTES),
         feeds: Arc::new(Semaphore::new(feed::FEEDS)),
         stopping: stopping.clone(),
     };
-    connections::serve(listener, router(app, telemetry), LIMITS, stopping).await;
+    toolbooth_http::serve(listener, router(app, telemetry), CONNECTIONS, stopping).await;
 }
 
 fn router(app: App, telemetry: Arc<Telemetry>) -> Router {
@@ -107,6 +110,7 @@ fn router(app: App, telemetry: Arc<Telemetry>) -> Router {
         .method_not_allowed_fallback(move || async move {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", no_method)
         })
+        .layer(middleware::map_response_with_state(app.memory.clone(), hold))
         .layer(middleware::from_fn_with_state(telemetry, bound_and_measure))
         .layer(cors)
         .with_state(app)
@@ -120,6 +124,11 @@ async fn no_route(headers: HeaderMap) -> Response {
         true => explorer::not_found(),
         false => Problem::from(QueryError::NotFound(detail.into())).into_response(),
     }
+}
+
+/// Every request only reads, so an answer that there is no memory to keep can be asked for again.
+async fn hold(State(memory): State<MemoryBudget>, response: Response) -> Result<Response, Problem> {
+    Ok(memory.try_hold(response).await?)
 }
 
 async fn bound_and_measure(

@@ -45,7 +45,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Check that the database answers and takes writes, the backfill is over and the search index is built. */
+        /** Check that the database answers and takes writes, indexing keeps up and the search index is built. */
         get: operations["ready"];
         put?: never;
         post?: never;

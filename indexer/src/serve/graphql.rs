@@ -4,16 +4,21 @@ mod guard;
 mod resolvers;
 mod size;
 
+use std::sync::Arc;
+
 use async_graphql::{EmptyMutation, EmptySubscription, Request, Response};
 use axum::{
     Json,
-    body::Bytes,
-    extract::{DefaultBodyLimit, State, rejection::BytesRejection},
-    http::StatusCode,
+    body::Body,
+    extract::State,
     routing::{MethodRouter, get},
 };
+use toolbooth_http::read_body;
 
-use self::{resolvers::Query, size::SizeLimit};
+use self::{
+    resolvers::Query,
+    size::{SizeLimit, Usage},
+};
 use super::{App, Problem, problem::Reply};
 use crate::query::Queries;
 
@@ -27,30 +32,25 @@ pub(super) type Schema = async_graphql::Schema<Query, EmptyMutation, EmptySubscr
 
 pub(super) fn schema(queries: Queries) -> Schema {
     let builder =
-        Schema::build(Query, EmptyMutation, EmptySubscription).extension(SizeLimit::default());
+        Schema::build(Query, EmptyMutation, EmptySubscription).extension(SizeLimit::new());
     builder.data(queries).limit_depth(DEPTH).limit_complexity(COST).limit_directives(8).finish()
 }
 
 /// `POST` runs a query, and `GET` gives the schema.
 pub(super) fn route() -> MethodRouter<App> {
-    get(|State(app): State<App>| async move { app.graphql.sdl() })
-        .post(execute)
-        .layer(DefaultBodyLimit::max(BODY_BYTES))
+    get(|State(app): State<App>| async move { app.graphql.sdl() }).post(execute)
 }
 
-async fn execute(State(app): State<App>, body: Result<Bytes, BytesRejection>) -> Reply<Response> {
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            let detail = format!("the body is over the limit of {BODY_BYTES} bytes");
-            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "BodyTooLarge", detail)
-        }
-        _ => Problem::invalid(rejection.body_text()),
-    })?;
+async fn execute(State(app): State<App>, body: Body) -> Reply<Response> {
+    let (body, mut memory) = read_body(body, BODY_BYTES, &app.memory).await?;
     let mut request: Request = serde_json::from_slice(&body).map_err(|error| {
         Problem::invalid(format!("expected a JSON object with a query, and variables: {error}"))
     })?;
-    Ok(Json(match guard::check(&mut request) {
-        Ok(()) => app.graphql.execute(request).await,
-        Err(error) => Response::from_errors(vec![error]),
-    }))
+    match guard::check(&mut request) {
+        Ok(bytes) => memory.grow(bytes)?,
+        Err(error) => return Ok(Json(Response::from_errors(vec![error]))),
+    }
+    let usage = Arc::new(Usage::new(memory));
+    let response = app.graphql.execute(request.data(usage.clone())).await;
+    Ok(Json(usage.finish(response)?))
 }

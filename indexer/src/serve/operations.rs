@@ -17,7 +17,7 @@ async fn health() -> &'static str {
     "ok\n"
 }
 
-/// Check that the database answers and takes writes, the backfill is over and the search index is built.
+/// Check that the database answers and takes writes, indexing keeps up and the search index is built.
 #[utoipa::path(get, path = "/readyz", tag = "operations",
     responses((status = OK, description = "It can take traffic", body = String)))]
 async fn ready(State(queries): State<Queries>) -> Result<&'static str, Problem> {

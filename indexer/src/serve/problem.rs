@@ -6,6 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
+use toolbooth_http::{BodyError, Exhausted};
 use utoipa::{
     PartialSchema, ToSchema,
     openapi::{Content, OpenApi, Ref, ResponseBuilder},
@@ -43,6 +44,24 @@ impl Problem {
 impl From<QueryError> for Problem {
     fn from(error: QueryError) -> Self {
         Self::new(status(&error), error.name(), error.to_string())
+    }
+}
+
+impl From<Exhausted> for Problem {
+    fn from(Exhausted: Exhausted) -> Self {
+        QueryError::Unavailable(Exhausted::REASON).into()
+    }
+}
+
+impl From<BodyError> for Problem {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::TooLarge(_) => {
+                Self::new(StatusCode::PAYLOAD_TOO_LARGE, "BodyTooLarge", error.to_string())
+            }
+            BodyError::Incomplete => Self::invalid(error.to_string()),
+            BodyError::Exhausted(exhausted) => exhausted.into(),
+        }
     }
 }
 

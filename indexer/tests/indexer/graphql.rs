@@ -74,7 +74,23 @@ async fn a_costly_query_is_refused_before_it_runs() -> Result<()> {
     let brackets =
         |depth| format!("{{ tool(id: {}{}) {{ name }} }}", "[".repeat(depth), "]".repeat(depth));
 
+    let variables = |count| (0..count).map(|n| format!("$v{n} ")).collect::<String>();
+    let undefined = |name: &str, count| {
+        format!("query {name} {{ tool(id: [{}]) {{ name }} }}", variables(count))
+    };
+    let (long, uses) = ("a".repeat(20_000), "$v ".repeat(1000));
+
     let cases = [
+        (undefined(&long, 4500), "limit of 256 bytes"),
+        (undefined("short", 4500), "limit of 262144 bytes"),
+        (undefined("short", 1000), "is not defined"),
+        (
+            format!("query($v: String = {long:?}) {{ tool(id: [{uses}]) {{ name }} }}"),
+            "limit of 262144 bytes",
+        ),
+        (format!("{{ status {} {{ role }} }}", "@a ".repeat(5000)), "limit of 262144 bytes"),
+        ("{ a: status { role } ... { a: facets { total } } }".into(), "different fields"),
+        ("{ tool(id: 1, id: 1) { name } tool(id: 1, a: 2) { name } }".into(), "different fields"),
         (nested(6, 1), "nested too deep"),
         (nested(2, 100), "too complex"),
         (nested(5, i64::MAX), "too complex"),
@@ -98,7 +114,11 @@ async fn a_costly_query_is_refused_before_it_runs() -> Result<()> {
         let answer = stack.graphql(&query, json!({})).await?;
         assert_mentions(&answer["errors"][0]["message"], reason);
         assert_eq!(answer["data"], Value::Null);
+        assert!(answer["errors"].as_array().is_some_and(|errors| errors.len() <= 20));
     }
+    let copied = format!("query($v: String) {{ tool(id: [{uses}]) {{ name }} }}");
+    let answer = stack.graphql(&copied, json!({ "v": long })).await?;
+    assert_mentions(&answer["errors"][0]["message"], "limit of 262144 bytes");
 
     for (body, status) in [("{".to_owned(), 400), (" ".repeat(70_000), 413)] {
         let response =
@@ -122,6 +142,7 @@ async fn ordinary_large_queries_fit_the_limits() -> Result<()> {
         "{ tools(limit: 1000) { items { toolId name description pricePerCall stats { volume } } } }",
         "{ tools(limit: 100) { items { name functions } } }",
         "{ payments(limit: 100) { items { amount tool { name } } } }",
+        "{ tools(limit: 2) { nextCursor } ...F } fragment F on Query { tools(limit: 2) { nextCursor } }",
     ];
     for query in pages.into_iter().chain([introspection.as_str()]) {
         assert_eq!(stack.graphql(query, json!({})).await?["errors"], Value::Null, "{query}");

@@ -3,6 +3,10 @@
 use anyhow::{Context, Result};
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 use toolbooth_protocol::ToolId;
 
 use crate::{api::eventually, database::Database, fixture::*};
@@ -82,6 +86,22 @@ async fn status_readiness_and_metrics_report_the_lag(database: &Database) -> Res
     stack.commit().await?;
     let ready = async || stack.request("/readyz").send().await.ok()?.error_for_status().ok();
     eventually("it is ready", ready).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_long_head_or_a_long_declared_body_is_refused_at_once() -> Result<()> {
+    let database = Database::sqlite()?;
+    let stack = Stack::start(&database).await?;
+    let long = format!("Padding: {}", "a".repeat(100_000));
+    for (header, status) in [(long.as_str(), "431"), ("Content-Length: 1000000000000", "413")] {
+        let mut stream = TcpStream::connect(stack.url.trim_start_matches("http://")).await?;
+        let head = format!("POST /graphql HTTP/1.1\r\nHost: test\r\n{header}\r\n\r\n");
+        stream.write_all(head.as_bytes()).await.ok();
+        let mut line = [0; 12];
+        stream.read_exact(&mut line).await?;
+        assert_mentions(String::from_utf8_lossy(&line), status);
+    }
+    Ok(())
 }
 
 #[tokio::test]

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use axum::{Router, serve::Listener};
-use hyper::server::conn::http1;
+use axum::{Router, extract::ConnectInfo, http::Request, serve::Listener};
+use hyper::{
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -11,41 +15,58 @@ use hyper_util::{
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use crate::stream::WriteTimeout;
+
 /// Bytes in a request's line and headers, and so in a connection's read buffer.
 const HEAD_BYTES: usize = 64 * 1024;
+/// How long a connection may go without a whole request head when it is owed no answer, or without
+/// taking any of an answer. A proxy usually drops an idle connection after 60 seconds, and must be
+/// the one to drop it, or it may send a request into one that is closing.
+const IDLE: Duration = Duration::from_secs(75);
 
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    pub(super) connections: usize,
-    /// How long a connection may go without a whole request head, when it is owed no answer.
-    pub(super) idle: Duration,
+/// Serves at most this many `connections` at once, until `stopping` is cancelled and the requests
+/// under way are answered. Each request has its peer's address as a [`ConnectInfo`].
+pub async fn serve(
+    listener: TcpListener,
+    router: Router,
+    connections: usize,
+    stopping: CancellationToken,
+) {
+    serve_within(listener, router, connections, IDLE, stopping).await;
 }
 
-/// Serves until `stopping` is cancelled and the requests under way are answered.
-pub(super) async fn serve(
+async fn serve_within(
     mut listener: TcpListener,
     router: Router,
-    limits: Limits,
+    connections: usize,
+    idle: Duration,
     stopping: CancellationToken,
 ) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits.idle).max_buf_size(HEAD_BYTES);
+    http.timer(TokioTimer::new()).header_read_timeout(idle);
+    // One read can overshoot the buffer's limit, so that alone does not limit a head.
+    http.max_buf_size(HEAD_BYTES).max_header_size(HEAD_BYTES);
     // Every connection shares this one router. `axum::serve` would rebuild it for each.
-    let service = TowerToHyperService::new(router);
+    let router = TowerToHyperService::new(router);
 
     let mut open = JoinSet::new();
     // This `accept` waits out errors, such as a lack of file descriptors.
-    while let Some((stream, _)) =
+    while let Some((stream, peer)) =
         stopping.run_until_cancelled(Listener::accept(&mut listener)).await
     {
         while open.try_join_next().is_some() {}
-        if open.len() >= limits.connections {
+        if open.len() >= connections {
             continue;
         }
         // Small writes, such as one event, must not wait for the last one's acknowledgement.
         stream.set_nodelay(true).unwrap_or_default();
-        let connection = http.serve_connection(TokioIo::new(stream), service.clone());
-        let stopping = stopping.clone();
+        let (router, stopping) = (router.clone(), stopping.clone());
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(ConnectInfo(peer));
+            router.call(request)
+        });
+        let stream = TokioIo::new(WriteTimeout::new(stream, idle));
+        let connection = http.serve_connection(stream, service);
         open.spawn(async move {
             let mut connection = std::pin::pin!(connection);
             if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -60,9 +81,13 @@ pub(super) async fn serve(
 
 #[cfg(test)]
 mod tests {
-    use std::net::SocketAddr;
+    use std::{convert::Infallible, net::SocketAddr};
 
-    use axum::routing::get;
+    use axum::{
+        body::{Body, Bytes},
+        routing::get,
+    };
+    use futures::stream;
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpStream,
@@ -78,13 +103,12 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let slow = async move || tokio::time::sleep(3 * idle).await;
-        let router = Router::new().route("/", get(async || ())).route("/slow", get(slow));
-        tokio::spawn(serve(
-            listener,
-            router,
-            Limits { connections, idle },
-            CancellationToken::new(),
-        ));
+        let chunks = || stream::repeat(Ok::<_, Infallible>(Bytes::from_static(&[0; 4096])));
+        let router = Router::new()
+            .route("/", get(async || ()))
+            .route("/slow", get(slow))
+            .route("/endless", get(async move || Body::from_stream(chunks())));
+        tokio::spawn(serve_within(listener, router, connections, idle, CancellationToken::new()));
         address
     }
 
@@ -127,11 +151,27 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_request_s_head_has_a_size_limit() {
+    async fn a_connection_that_takes_none_of_its_answer_is_closed() {
+        let address = start(1, Duration::from_millis(500)).await;
+        let (_stalled, reply) = open(address, &REQUEST.replace("/ ", "/endless ")).await;
+        assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+
+        let served = async {
+            while open(address, REQUEST).await.1.is_empty() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        timeout(DEADLINE, served).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_request_s_head_has_an_exact_size_limit() {
         let address = start(8, DEADLINE).await;
-        let start = "GET / HTTP/1.1\r\nPadding: ";
-        let (_, reply) =
-            open(address, &format!("{start}{}", "a".repeat(HEAD_BYTES - start.len()))).await;
-        assert!(reply.starts_with("HTTP/1.1 431"), "{reply}");
+        let (start, end) = ("GET / HTTP/1.1\r\nPadding: ", "\r\n\r\n");
+        for (bytes, status) in [(HEAD_BYTES, 200), (HEAD_BYTES + 1, 431), (100_000, 431)] {
+            let padding = "a".repeat(bytes - start.len() - end.len());
+            let (_, reply) = open(address, &format!("{start}{padding}{end}")).await;
+            assert!(reply.starts_with(&format!("HTTP/1.1 {status}")), "{bytes}: {reply}");
+        }
     }
 }
