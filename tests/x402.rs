@@ -40,7 +40,10 @@ fn assert_charged_and_answered(shop: &Shop, story: &Value) {
     for (call, text) in [&story["calls"][0], &story["calls"][1]].into_iter().zip(["one", "two"]) {
         let Value::Object(paid) = &call["settlement"] else { panic!("no settlement: {call}") };
         let found = json!([paid["success"], paid["payer"], paid["amount"]]);
-        assert_eq!(found, json!([true, shop.world.agent.address(), shop.price]));
+        let units = shop.price.0 / shop.world.registry.unit().0;
+        assert_eq!(found, json!([true, shop.world.agent.address(), units.to_string()]));
+        let names = [&paid["transaction"], &call["settlement"]["extra"]["commitmentId"]];
+        assert!(names.iter().any(|it| it.as_str().is_some_and(|it| !it.is_empty())), "{call}");
         assert_eq!(call["body"]["content"][0]["text"], text);
     }
 }
@@ -119,6 +122,8 @@ async fn it_pays_in_dollars_in_each_way_and_only_if_it_means_to() {
     let [deposit, bond] = ["10", "2"].map(|amount| tokens(amount).to_string());
     let options = ["--asset", &asset, "--deposit", &deposit, "--bond", &bond];
 
+    let refused = run(&shop, shop.tool, tokens("0.249999"), &options[..2]).await.stderr;
+    assert!(String::from_utf8_lossy(&refused).contains("maxAmountPerPayment"));
     for given in [2, 4, 6] {
         assert_charged_and_answered(&shop, &story(&shop, &options[..given]).await);
     }

@@ -5,21 +5,23 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { SchemeNetworkClient } from "@x402/core/types";
 import { wrapFetchWithPaymentFromConfig } from "@x402/fetch";
 
-import { type Target, currencyOf } from "./schemes.js";
+import { type Target, currencyOf, unitOf } from "./schemes.js";
 
 /** A gateway's errors that the same request, with the same payment, may get past in a moment. */
 const TRANSIENT = ["RateLimited", "Busy", "PaymentUnknown", "ChainUnavailable", "GatewayFailed"];
 /** The waits between attempts, in milliseconds. */
 const PAUSES = [100, 200, 500, 1000, 2000, 4000, 8000, 16_000];
+/** The most that a `Retry-After` is followed for. */
+const LONGEST_PAUSE = 60_000;
 
-/** A `fetch` that pays up to `maxPrice` for a call, in the currency of the target's registry. */
+/** A `fetch` that pays up to `maxPrice` for a call, with 18 decimals, in the currency of the target's registry. */
 export function payingFetch(client: SchemeNetworkClient, target: Target, maxPrice: bigint) {
   const network = `polkadot:${target.genesis.slice(2, 34)}` as const;
   const asset = currencyOf(target);
   return wrapFetchWithPaymentFromConfig(persistentFetch, {
     schemes: [{ network, client }],
     spendControls: {
-      allowedAssets: [{ network, asset, maxAmountPerPayment: maxPrice.toString() }],
+      allowedAssets: [{ network, asset, maxAmountPerPayment: (maxPrice / unitOf(target)).toString() }],
     },
   });
 }
@@ -35,7 +37,8 @@ const persistentFetch: typeof fetch = async (input, init) => {
   for (const pause of request.headers.has("payment-signature") ? PAUSES : []) {
     const response = await send().catch(() => undefined);
     if (response && !(await isTransient(response))) return response;
-    await sleep(pause, undefined, { signal: request.signal });
+    const asked = 1000 * Number(response?.headers.get("retry-after"));
+    await sleep(asked > pause ? Math.min(asked, LONGEST_PAUSE) : pause, undefined, { signal: request.signal });
   }
   return send();
 };

@@ -5,12 +5,12 @@
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 
-import { ApiPromise, Keyring, WsProvider } from "@polkadot/api";
+import { type ApiPromise, Keyring } from "@polkadot/api";
 import { Abi } from "@polkadot/api-contract";
 import { decodePaymentResponseHeader } from "@x402/fetch";
 
+import { withChain } from "../../dapp/src/chain.js";
 import { Contract } from "../../dapp/src/contract.js";
-import { signedExtensions } from "../../dapp/src/extensions.js";
 import { payingFetch } from "./fetch.js";
 import { ChannelScheme, ChequeScheme, DirectScheme, type Target } from "./schemes.js";
 
@@ -75,15 +75,4 @@ async function story(api: ApiPromise) {
   };
 }
 
-const provider = new WsProvider(options.node);
-try {
-  const api = await ApiPromise.create({
-    provider,
-    signedExtensions,
-    noInitWarn: true,
-    throwOnConnect: true,
-  });
-  console.log(JSON.stringify(await story(api), null, 2));
-} finally {
-  await provider.disconnect();
-}
+console.log(JSON.stringify(await withChain(options.node, story), null, 2));

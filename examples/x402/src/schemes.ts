@@ -24,6 +24,11 @@ export function currencyOf({ contract }: Target): string {
   return contract.asset?.address.toLowerCase() ?? "native";
 }
 
+/** The atto-tokens in one of x402's units, which is the smallest of the target's currency. */
+export function unitOf({ contract }: Target): bigint {
+  return 10n ** BigInt(18 - (contract.asset?.decimals ?? 18));
+}
+
 /** The price and revision that a gateway asks for, once it is clear that they are the target's. */
 function termsOf({ payTo, asset, amount, extra }: PaymentRequirements, target: Target) {
   const { tool, revision } = extra;
@@ -34,10 +39,10 @@ function termsOf({ payTo, asset, amount, extra }: PaymentRequirements, target: T
   if (typeof revision !== "number" || !/^\d+$/.test(amount)) {
     throw new Error("the gateway names no revision or no price");
   }
-  return { id: target.tool, revision, price: BigInt(amount) };
+  return { id: target.tool, revision, price: BigInt(amount) * unitOf(target) };
 }
 
-/** What a voucher adds for one call: the function's own price, if the gateway names a lower one. */
+/** What a voucher adds for one call, in x402's units: the function's own price, if that is lower. */
 function voucherPrice({ amount, extra }: PaymentRequirements): bigint {
   return lowered(BigInt(amount), extra.price);
 }
@@ -80,20 +85,20 @@ type SessionKey = ReturnType<typeof sr25519PairFromSeed>;
 /** What a channel and a chequebook share: one deposit, then a signed running total for each call. */
 abstract class RunningTotalScheme implements SchemeNetworkClient {
   abstract readonly scheme: string;
-  /** The calls that were charged or may yet be, and their price. */
+  /** The calls that were charged or may yet be, and their price with 18 decimals, as it is signed. */
   private readonly owed = { amount: 0n, calls: 0 };
   /** The highest amount signed. After a price cut, a lower one would not replace its voucher. */
   private signed = 0n;
 
   readonly schemeHooks: SchemeClientHooks = {
     onPaymentResponse: ({ requirements, settleResponse }) => {
-      const price = voucherPrice(requirements);
+      const [price, unit] = [voucherPrice(requirements), unitOf(this.target)];
       if (settleResponse?.success === false) {
-        this.owed.amount -= price;
+        this.owed.amount -= price * unit;
         this.owed.calls -= 1;
       } else {
         // A metered call may have been charged less.
-        this.owed.amount -= price - lowered(price, settleResponse?.amount);
+        this.owed.amount -= (price - lowered(price, settleResponse?.amount)) * unit;
       }
       return Promise.resolve();
     },
@@ -112,7 +117,7 @@ abstract class RunningTotalScheme implements SchemeNetworkClient {
   createPaymentPayload(x402Version: number, requirements: PaymentRequirements) {
     const { target, session } = this;
     const { revision } = termsOf(requirements, target);
-    const total = this.owed.amount + voucherPrice(requirements);
+    const total = this.owed.amount + voucherPrice(requirements) * unitOf(target);
     // A cheque beyond the balance could bounce, and forfeit the bond.
     if (total > this.balance) throw new Error("the deposit is used up");
     this.owed.amount = total;

@@ -20,7 +20,7 @@ pub struct Problem {
     /// With [`Code::ToolFailed`], what the tool said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Output>,
-    /// The upstream's `Retry-After`, if it refused with one: seconds, or an HTTP date.
+    /// When to try again, as the gateway or its upstream says: seconds, or an HTTP date.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<Box<str>>,
     /// With [`Code::VoucherTooLow`] for a cheque, the highest cheque that the gateway has.
@@ -48,9 +48,9 @@ pub enum Code {
     InvalidArguments,
     /// The request is over the size limit.
     TooLarge,
-    /// The client is over its rate limit.
+    /// The client is over its rate limit, or the payer's calls of this tool keep failing.
     RateLimited,
-    /// The gateway has as many calls under way as it takes.
+    /// The gateway has as many calls under way as it takes, or no memory for a large one.
     Busy,
     /// The tool has a price, and the call no payment.
     PaymentRequired,

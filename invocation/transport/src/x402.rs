@@ -1,5 +1,6 @@
 //! Toolbooth's three payments in the envelope of x402 version 2.
 
+mod canonical;
 mod messages;
 mod proof;
 mod settlement;
@@ -7,13 +8,14 @@ mod terms;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Serialize, de::DeserializeOwned};
-use toolbooth_protocol::Hash;
+use toolbooth_protocol::{Amount, Hash};
 
 pub use self::{
+    canonical::canonical_json,
     messages::{Extra, PaymentRequired, PaymentRequirements, Resource},
     proof::{Proof, Secret},
-    settlement::Settlement,
-    terms::{Terms, cheque_limit, offers_channels},
+    settlement::{Settlement, SettlementExtra},
+    terms::{Terms, cheque_limit, least_bond, offers_channels},
 };
 use crate::{Code, Problem};
 
@@ -23,6 +25,8 @@ pub const REQUIRED_HEADER: &str = "payment-required";
 pub const PAYMENT_HEADER: &str = "payment-signature";
 /// The header of a reply that says what became of the payment.
 pub const RECEIPT_HEADER: &str = "payment-response";
+/// The header of a request that holds its caller's secret, under which a tool keeps that caller's state.
+pub const SESSION_HEADER: &str = "toolbooth-session";
 /// The `_meta` key of an MCP call that holds its payment.
 pub const PAYMENT_KEY: &str = "x402/payment";
 /// The `_meta` key of an MCP result that says what became of the payment.
@@ -53,6 +57,11 @@ pub fn from_header<T: DeserializeOwned>(header: &[u8]) -> Result<T, Problem> {
 /// The chain's CAIP-2 name.
 fn network(genesis: Hash) -> String {
     format!("polkadot:{}", &genesis.to_string()[2..34])
+}
+
+/// An amount as x402 counts it: in the smallest `unit` of its currency.
+fn in_units(amount: Amount, unit: Amount) -> Amount {
+    Amount(amount.0 / unit.0.max(1))
 }
 
 fn invalid(detail: impl Into<String>) -> Problem {

@@ -49,7 +49,8 @@ pub struct PaymentRequirements {
     pub scheme: String,
     /// The chain's CAIP-2 name.
     pub network: String,
-    /// The tool's price, which is the most that the call costs. It has 18 decimals in any asset.
+    /// The tool's price, which is the most that the call costs. Like every amount of an offer, it
+    /// counts the asset's smallest unit, or atto-tokens of the chain's token.
     pub amount: Amount,
     /// `native` for the chain's own token, or else the address of the registry's ERC-20.
     pub asset: String,
@@ -79,6 +80,9 @@ pub struct Extra {
     /// For a cheque, the most that the seller lets one chequebook owe it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Amount>,
+    /// For a cheque, the least bond with which a chequebook can owe enough to be worth a claim.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_bond: Option<Amount>,
 }
 
 /// A payment, as a caller sends it.

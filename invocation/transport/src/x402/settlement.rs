@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Address, Amount, Hash};
 
-use super::network;
+use super::{in_units, network, proof::Proof};
 use crate::Code;
 
 /// What became of a payment, on the gateway's word.
@@ -23,9 +23,21 @@ pub struct Settlement {
     pub transaction: String,
     /// The chain.
     pub network: String,
-    /// What was charged.
+    /// What was charged. As it is sent, it counts the offer's unit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub amount: Option<Amount>,
+    /// What a charge on a channel or a chequebook adds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra: Option<SettlementExtra>,
+}
+
+/// What stands for a transaction, when a payment is claimed later.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SettlementExtra {
+    /// The voucher or cheque: `channel:ID:MEMO` or `chequebook:ID:MEMO`.
+    pub commitment_id: String,
 }
 
 impl Settlement {
@@ -43,6 +55,7 @@ impl Settlement {
             transaction: transaction.map(|hash| hash.to_string()).unwrap_or_default(),
             network: network(genesis),
             amount: Some(amount),
+            extra: None,
         }
     }
 
@@ -55,6 +68,26 @@ impl Settlement {
             transaction: String::new(),
             network: network(genesis),
             amount: None,
+            extra: None,
+        }
+    }
+
+    /// The same as it is sent to the payer of `proof`, in a currency whose smallest unit is `unit`.
+    pub fn for_payer(self, proof: &Proof, unit: Amount) -> Self {
+        let commitment = match proof {
+            Proof::Channel { voucher, secret } => {
+                Some(format!("channel:{}:{}", voucher.voucher.channel.0, secret.memo()))
+            }
+            Proof::Cheque { cheque, secret } => {
+                Some(format!("chequebook:{}:{}", cheque.cheque.chequebook.0, secret.memo()))
+            }
+            Proof::Direct { .. } => None,
+        };
+        let commitment = commitment.filter(|_| self.success);
+        Self {
+            amount: self.amount.map(|amount| in_units(amount, unit)),
+            extra: commitment.map(|commitment_id| SettlementExtra { commitment_id }),
+            ..self
         }
     }
 }

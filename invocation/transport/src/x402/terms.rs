@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use toolbooth_protocol::{Address, Amount, Hash, Revision, ToolId};
 
 use super::{
-    CHANNEL, CHEQUE, DIRECT, VERSION,
+    CHANNEL, CHEQUE, DIRECT, VERSION, in_units,
     messages::{Extra, PaymentPayload, PaymentRequired, PaymentRequirements, Resource},
     network,
     proof::Proof,
@@ -31,8 +31,12 @@ pub struct Terms {
     pub function_price: Option<Amount>,
     /// The ERC-20 that the prices are in, unless they are in the chain's token.
     pub asset: Option<Address>,
+    /// That currency's smallest unit, which is what x402's messages count.
+    pub unit: Amount,
     /// If the seller takes cheques, the most that it lets one chequebook owe it.
     pub cheque_limit: Option<Amount>,
+    /// The least bond with which a chequebook can owe that seller enough to be worth a claim.
+    pub least_bond: Option<Amount>,
 }
 
 impl Terms {
@@ -52,7 +56,9 @@ impl Terms {
             price,
             function_price: None,
             asset: None,
+            unit: Amount::ATTO,
             cheque_limit: None,
+            least_bond: None,
         }
     }
 
@@ -66,9 +72,24 @@ impl Terms {
         Self { asset, ..self }
     }
 
+    /// The same, in a currency whose smallest unit is `unit`.
+    pub fn in_unit(self, unit: Amount) -> Self {
+        Self { unit, ..self }
+    }
+
+    /// What an amount in an offer or a settlement is with 18 decimals, unless that overflows.
+    pub fn read_amount(&self, units: Amount) -> Option<Amount> {
+        units.0.checked_mul(self.unit.0).map(Amount)
+    }
+
     /// The same, from a seller that takes cheques up to this limit, or takes none.
     pub fn with_cheque_limit(self, cheque_limit: Option<Amount>) -> Self {
         Self { cheque_limit, ..self }
+    }
+
+    /// The same, from a seller that names this least bond in its offer of cheques.
+    pub fn with_least_bond(self, least_bond: Option<Amount>) -> Self {
+        Self { least_bond, ..self }
     }
 
     /// The x402 demand for a call of `url`. With `channels`, it offers vouchers first. A cheque
@@ -109,10 +130,11 @@ impl Terms {
 
     fn requirements(&self, scheme: &str) -> PaymentRequirements {
         let payment_flow = (scheme == DIRECT).then(|| "upfront".into());
+        let units = |amount| in_units(amount, self.unit);
         PaymentRequirements {
             scheme: scheme.into(),
             network: network(self.genesis),
-            amount: self.price,
+            amount: units(self.price),
             asset: self.asset.map_or("native".into(), |asset| asset.to_string()),
             pay_to: self.contract,
             max_timeout_seconds: TIMEOUT_SECS,
@@ -120,8 +142,9 @@ impl Terms {
                 tool: self.tool,
                 revision: self.revision,
                 payment_flow,
-                price: self.function_price,
-                limit: self.cheque_limit.filter(|_| scheme == CHEQUE),
+                price: self.function_price.map(units),
+                limit: self.cheque_limit.filter(|_| scheme == CHEQUE).map(units),
+                least_bond: self.least_bond.filter(|_| scheme == CHEQUE).map(units),
             },
         }
     }
@@ -134,7 +157,17 @@ pub fn offers_channels(required: &Value) -> bool {
 }
 
 /// If an x402 demand offers payment by cheque, the most that its seller lets one chequebook owe it.
+/// It is in the offer's unit: see [`Terms::read_amount`].
 pub fn cheque_limit(required: &Value) -> Option<Amount> {
+    cheque_term(required, "limit")
+}
+
+/// The least bond that an x402 demand's offer of cheques names, in the same unit.
+pub fn least_bond(required: &Value) -> Option<Amount> {
+    cheque_term(required, "leastBond")
+}
+
+fn cheque_term(required: &Value, key: &str) -> Option<Amount> {
     let offer = required["accepts"].as_array()?.iter().find(|offer| offer["scheme"] == CHEQUE)?;
-    offer["extra"]["limit"].as_str()?.parse().ok()
+    offer["extra"][key].as_str()?.parse().ok()
 }
