@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 
 use serde_json::json;
+use toolbooth_transport::{Reach, http_client};
 
 use crate::support::{Mock, Nginx, World, tokens};
 
@@ -33,4 +34,17 @@ async fn a_call_is_bought_over_tls_at_both_hops_and_only_with_a_trusted_certific
     let called = buyer.json(&call).await;
     let found = json!([called["receipt"]["chequebook"], called["output"]["content"][0]["text"]]);
     assert_eq!((found, mock.runs()), (json!([1, "hello"]), 2));
+
+    // A directory reads the two documents, and nothing of the operator's.
+    let certificate = std::fs::read(nginx.certificate()).unwrap();
+    let certificate = reqwest::Certificate::from_pem(&certificate).unwrap();
+    let http =
+        http_client(Reach::Anywhere).no_proxy().tls_certs_only([certificate]).build().unwrap();
+    for (path, is_public) in
+        [("openapi.json", true), (".well-known/x402", true), ("health", false), ("metrics", false)]
+    {
+        let response = http.get(format!("{}/{path}", nginx.tools)).send().await.unwrap();
+        assert_eq!(response.status(), if is_public { 200 } else { 404 }, "{path}");
+        assert_eq!(response.text().await.unwrap().contains(&tool), is_public, "{path}");
+    }
 }

@@ -42,9 +42,10 @@ impl Nginx {
             .replacen("listen 443", &format!("listen {tools}"), 1)
             .replace("127.0.0.1:8081", &first)
             .replace("127.0.0.1:8082", &second)
+            .replace("http://127.0.0.1:8402", gateway)
             .replace(
-                "http://127.0.0.1:8402; }",
-                &format!("{gateway}; }} location /mcp {{ proxy_pass {upstream}; }}"),
+                "location /tools/",
+                &format!("location /mcp {{ proxy_pass {upstream}; }} location /tools/"),
             );
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {path}/{kind};"))
