@@ -95,3 +95,23 @@ async fn repeats_take_no_call_slot() {
     shop.echo("other", &other).await.assert_charged();
     assert_eq!((shop.mock.runs(), shop.total("served").await), (3, shop.cost(3)));
 }
+
+#[tokio::test]
+async fn large_ids_are_different_requests_and_a_direct_payment_outlives_deprecation() {
+    let shop = Shop::new("0.5").await;
+    let (proof, kept) = (shop.pay().await, shop.pay().await);
+    let call = async |id: u64, proof| {
+        shop.call("echo", json!({ "text": "hello", "id": id }), Some(proof)).await
+    };
+    let (even, odd) = (1 << 53, (1 << 53) + 1);
+    call(even, &proof).await.assert_charged();
+    assert_eq!(call(odd, &proof).await.error(), "PaymentSpent");
+    call(even, &proof).await.assert_charged();
+
+    shop.world.cli.json(&["deprecate", &shop.tool.to_string()]).await;
+    shop.until_refusal("ToolUnavailable").await;
+    call(odd, &kept).await.assert_charged();
+    assert_eq!(call(even, &kept).await.error(), "PaymentSpent");
+    call(odd, &kept).await.assert_charged();
+    assert_eq!(shop.mock.runs(), 2);
+}

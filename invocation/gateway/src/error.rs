@@ -34,6 +34,17 @@ pub enum Error {
     Ledger(String),
     #[error("a gateway is already serving from {}: it picks up changes by itself", .0.display())]
     AlreadyRunning(PathBuf),
+    #[error(
+        "another gateway has started on a copy of {}, and two that serve at once lose about half of their sales, \
+         so this one has stopped: keep one copy, and run `toolbooth channel claim` on the other before you delete it",
+        .0.display()
+    )]
+    ServedElsewhere(PathBuf),
+    #[error(
+        "this gateway has twice made way for one on a copy of its folder: stop that one for good, and delete {}",
+        .0.display()
+    )]
+    StoppedTwice(PathBuf),
     #[error("cannot listen on {address} ({reason}): choose another with --listen")]
     Listen { address: SocketAddr, reason: io::Error },
     #[error(

@@ -3,8 +3,10 @@
 mod admit;
 mod bazaar;
 mod call;
+mod failures;
 mod keyed_mutex;
 mod record;
+mod request_hash;
 mod reserve;
 mod signatures;
 
@@ -14,26 +16,33 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
 };
-use toolbooth_protocol::{Amount, Hash, ToolDefinition, ToolId, ToolState};
+use toolbooth_http::{Exhausted, MemoryBudget, json_memory};
+use toolbooth_protocol::{Address, Amount, Hash, ToolDefinition, ToolId, ToolState};
 use toolbooth_transport::{
     CallOrigin, Code, Output, Problem, tool_url,
     x402::{PaymentRequired, Proof, Settlement, Terms},
 };
 
-pub(crate) use self::call::{Call, Reply};
+pub(crate) use self::call::{Call, Credentials, Reply};
 use self::{
     admit::{Admitted, admit, find},
+    failures::Failures,
     keyed_mutex::{KeyGuard, KeyedMutex},
     record::{PaymentUse, record},
+    request_hash::{request_hash, rounded_hash},
     reserve::Reserver,
     signatures::Verifier,
 };
-use crate::{error::Error, health::check_storage, ledger::PaymentId, state::GatewayState};
+use crate::{
+    error::Error,
+    health::check_storage,
+    ledger::{PaymentId, Spent},
+    state::GatewayState,
+};
 
 /// The one resource that stands for all of a tool's functions.
 pub(crate) const MCP_PATH: &str = "mcp";
@@ -44,9 +53,13 @@ const WAITING: usize = 1024;
 /// How long a payment that the gateway's node has not finalized is waited for. The payer's node may
 /// be a block ahead, and some clients give up on a call after five seconds.
 const FINALITY_GRACE: Duration = Duration::from_secs(3);
+/// Large requests share this many times the limit on a body, or on a body of 1 MiB if that is more.
+const MEMORY_IN_BODIES: usize = 128;
 
 pub(crate) struct CallHandler {
     pub(crate) state: Arc<GatewayState>,
+    pub(crate) memory: MemoryBudget,
+    failures: Failures,
     reserver: Reserver,
     payments: KeyedMutex<PaymentId>,
     slots: Semaphore,
@@ -71,11 +84,15 @@ enum Presented {
 #[derive(Serialize, Deserialize)]
 struct Answer {
     output: Output,
+    /// Its amount has 18 decimals.
     settlement: Settlement,
+    /// Whether the request's hash kept every digit. Before release 4 none did.
+    #[serde(default)]
+    exact: bool,
 }
 
 impl From<Answer> for Reply {
-    fn from(Answer { output, settlement }: Answer) -> Self {
+    fn from(Answer { output, settlement, .. }: Answer) -> Self {
         Self { outcome: Ok(output), settlement: Some(settlement) }
     }
 }
@@ -99,7 +116,9 @@ impl CallHandler {
         let reserver = Reserver { state: state.clone(), lookups, signatures };
         let slots = Semaphore::new(state.config.concurrency.get() as usize);
         let (payments, waiting) = (KeyedMutex::default(), Semaphore::new(WAITING));
-        Self { state, reserver, payments, slots, waiting }
+        let memory = state.config.body_bytes.max(1 << 20).saturating_mul(MEMORY_IN_BODIES);
+        let (memory, failures) = (MemoryBudget::new(memory), Failures::default());
+        Self { state, memory, failures, reserver, payments, slots, waiting }
     }
 
     /// A served tool's record, with the functions that can be called. Anyone may see it.
@@ -116,20 +135,18 @@ impl CallHandler {
     /// Serves a call. It runs to its end even if the caller goes away, so that a retry finds the
     /// answer.
     pub(crate) async fn call(self: &Arc<Self>, mut call: Call) -> Reply {
-        let presented = match call.payment.take() {
-            Some(payment) => self.present(&call, &payment).await.map(Some),
-            None => Ok(None),
+        let Some(payment) = call.payment.take() else { return self.clone().run(call, None).await };
+        let proof = match Proof::from_payment(&payment, self.genesis()) {
+            Ok(proof) => proof,
+            Err(problem) => return self.end(&call, problem.into(), PaymentUse::Presented),
         };
-        let (reply, payment) = match presented {
-            Err(problem) => (problem.into(), PaymentUse::Presented),
-            Ok(Some(Presented::Spent(answer))) => ((*answer).into(), PaymentUse::Repeated),
-            Ok(Some(Presented::Unspent(purchase))) => {
-                return self.clone().run(call, Some(purchase)).await;
-            }
-            Ok(None) => return self.clone().run(call, None).await,
+        let Reply { outcome, settlement } = match self.present(&mut call, proof.clone()).await {
+            Err(problem) => self.end(&call, problem.into(), PaymentUse::Presented),
+            Ok(Presented::Spent(answer)) => self.end(&call, (*answer).into(), PaymentUse::Repeated),
+            Ok(Presented::Unspent(purchase)) => self.clone().run(call, Some(purchase)).await,
         };
-        record(&self.state, &call, &reply, payment);
-        reply
+        let unit = self.state.registry.unit();
+        Reply { outcome, settlement: settlement.map(|it| it.for_payer(&proof, unit)) }
     }
 
     /// The x402 demand that goes with `problem`, if it asks for payment. `path` is the resource's,
@@ -152,6 +169,7 @@ impl CallHandler {
         let (registry, own_price) = (&self.state.registry, served.price_of(function));
         let terms = Terms::new(self.genesis(), registry.address(), tool, revision, price)
             .in_asset(registry.asset().map(|asset| asset.address))
+            .in_unit(registry.unit())
             .for_function(own_price)
             .with_cheque_limit(self.reserver.cheque_limit(served.state(), own_price));
         let vouchers = self.reserver.check_takes_vouchers(served.state()).is_ok();
@@ -181,12 +199,16 @@ impl CallHandler {
         self.state.registry.chain().genesis()
     }
 
+    fn end(&self, call: &Call, reply: Reply, payment: PaymentUse) -> Reply {
+        record(&self.state, call, &reply, payment);
+        reply
+    }
+
     /// Finds out whether a payment has bought this call already.
-    async fn present(&self, call: &Call, payment: &Value) -> Result<Presented, Problem> {
-        let proof = Proof::from_payment(payment, self.genesis())?;
+    async fn present(&self, call: &mut Call, proof: Proof) -> Result<Presented, Problem> {
         let payment = PaymentId::of(&proof)
             .ok_or_else(|| Problem::new(Code::InvalidPayment, "no payment has that number"))?;
-        let request = request_hash(call)?;
+        let request = request_hash(call);
 
         // Repeats wait here for the first, and then find its answer.
         let _lock = match self.payments.try_lock(payment) {
@@ -198,8 +220,7 @@ impl CallHandler {
         };
         // Whatever has changed since a charge, the answer that it bought is still owed.
         if let Some(spent) = self.state.ledger.recall(payment).await? {
-            let answer = serde_json::from_str(&spent.answer_to(request)?).map_err(Error::ledger)?;
-            return Ok(Presented::Spent(answer));
+            return stored_answer(&spent, request, call).map(Presented::Spent);
         }
         Ok(Presented::Unspent(Box::new(Purchase { proof, payment, request, _lock })))
     }
@@ -214,8 +235,7 @@ impl CallHandler {
                     PaymentUse::None,
                 ),
             };
-            record(&self.state, &call, &reply, payment);
-            reply
+            self.end(&call, reply, payment)
         });
         running.await.unwrap_or_else(|_| gateway_failed().into())
     }
@@ -270,11 +290,18 @@ impl CallHandler {
         call.payer = settlement.payer;
         let paid = |payer| CallOrigin::paid(payer, payment.purchase(*request));
         let origin = call.payer.map_or_else(CallOrigin::unpaid, paid);
-        let (output, charge) = forward(&admitted, origin, call).await?;
+        let buyer = (call.payer.unwrap_or(Address::ZERO), call.tool);
+        self.failures.admit(buyer, Instant::now())?;
+        let forwarded = forward(&admitted, origin, call).await;
+        let failed = |problem: &Problem| self.failures.failed(buyer, problem.code, Instant::now());
+        let (output, charge) = forwarded.inspect_err(failed)?;
         if let Some(charge) = charge {
             settlement.amount = Some(reservation.lower_to(charge));
         }
-        let answer = Answer { output, settlement };
+        if settlement.amount.is_some_and(|amount| !amount.is_zero()) {
+            self.failures.charged(buyer);
+        }
+        let answer = Answer { output, settlement, exact: true };
         let stored = serde_json::to_string(&answer).expect("it is JSON");
         Ok(match reservation.charge(*payment, *request, stored).await {
             Ok(()) => answer.into(),
@@ -290,8 +317,9 @@ async fn forward(
     origin: CallOrigin,
     call: &mut Call,
 ) -> Result<(Output, Option<Amount>), Problem> {
-    let (Admitted { served, backend, functions, .. }, arguments) =
+    let (Admitted { served, backend, functions, caller, .. }, arguments) =
         (admitted, std::mem::take(&mut call.arguments));
+    let origin = origin.by(*caller);
     let mut output = backend.call(origin, &call.function, arguments, call.relay.take()).await?;
     backend.check_result(functions, &call.function, &output).await?;
     // The buyer reads the receipt, which the upstream's wish must not contradict.
@@ -299,11 +327,20 @@ async fn forward(
     Ok((output, charge))
 }
 
-/// The same for any spelling of one request, over HTTP or MCP.
-fn request_hash(call: &Call) -> Result<Hash, Problem> {
-    let canonical = serde_json_canonicalizer::to_vec(&(call.tool, &call.function, &call.arguments));
-    let out_of_range = |_| Problem::new(Code::InvalidArguments, "a number is out of range");
-    canonical.map(Hash::keccak).map_err(out_of_range)
+/// What a spent payment bought, if that was this call.
+fn stored_answer(spent: &Spent, request: Hash, call: &mut Call) -> Result<Box<Answer>, Problem> {
+    let (stored, refusal) = match spent.answer_to(request) {
+        Ok(stored) => (stored, None),
+        Err(refusal) => match rounded_hash(call).and_then(|hash| spent.answer_to(hash).ok()) {
+            Some(stored) => (stored, Some(refusal)),
+            None => return Err(refusal),
+        },
+    };
+    let no_room = |Exhausted| Problem::new(Code::Busy, Exhausted::REASON);
+    call.memory.grow(json_memory(stored.as_bytes())).map_err(no_room)?;
+    let answer: Box<Answer> = serde_json::from_str(&stored).map_err(Error::ledger)?;
+    // A rounded hash finds only an answer that was stored under one.
+    refusal.filter(|_| answer.exact).map_or(Ok(answer), Err)
 }
 
 fn busy() -> Problem {

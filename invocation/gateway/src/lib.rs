@@ -31,7 +31,3 @@ pub use log::{Filter, LogLine};
 pub use report::{ChannelReport, ChequeReport, Report, ToolReport};
 pub use seller::{AddOptions, Added, Auth, Changes, Import, Imported, Preview, Seller, Source};
 pub use statement::{Period, Statement, StatementLine};
-
-/// The earlier name of [`UpstreamSecrets`].
-#[deprecated = "it is now called `UpstreamSecrets`"]
-pub type Private = UpstreamSecrets;

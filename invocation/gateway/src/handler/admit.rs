@@ -5,9 +5,9 @@ use std::sync::Arc;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use toolbooth_protocol::{Amount, Status, ToolDefinition, ToolId};
-use toolbooth_transport::{Code, Problem, x402::Proof};
+use toolbooth_transport::{Caller, Code, Problem, x402::Proof};
 
-use super::call::Call;
+use super::call::{Call, Credentials};
 use crate::{
     catalogue::{Backend, Functions, ServedTool},
     folder::Grant,
@@ -20,6 +20,8 @@ pub(super) struct Admitted {
     pub(super) backend: Arc<Backend>,
     pub(super) functions: Arc<Functions>,
     pub(super) price: Amount,
+    /// Whose state it reaches, unless that is its payer's.
+    pub(super) caller: Option<Caller>,
 }
 
 pub(super) async fn admit(
@@ -38,12 +40,16 @@ pub(super) async fn admit(
         return Err(Problem::new(Code::PaymentUnknown, detail));
     }
     let (state, backend) = (served.state(), served.backend()?.clone());
-    check_status(state.status_at(gateway.chain.now(), gateway.registry.config().liveness_ttl))?;
+    let is_prepaid =
+        matches!(proof, Some(Proof::Direct { .. })) && !served.price_of(&call.function).is_zero();
+    let ttl = gateway.registry.config().liveness_ttl;
+    check_status(state.status_at(gateway.chain.now(), ttl), is_prepaid)?;
 
     let unknown =
         || Problem::new(Code::InvalidApiKey, "the API key is unknown, revoked or expired");
     let grant = |key| gateway.settings.read()?.grant(key).cloned().ok_or_else(unknown);
-    let grant = call.api_key.as_ref().map(|key| grant(key.expose_secret())).transpose()?;
+    let grant =
+        call.credentials.api_key.as_ref().map(|key| grant(key.expose_secret())).transpose()?;
     let price = served.price_of(&call.function);
     check_caller(grant.as_ref(), &backend.record, price)?;
 
@@ -65,7 +71,17 @@ pub(super) async fn admit(
         problem
     })?;
     call.arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();
-    Ok(Admitted { served, backend, functions, price })
+    let caller = caller(grant.as_ref(), &call.credentials, is_paid);
+    Ok(Admitted { served, backend, functions, price, caller })
+}
+
+/// A plain MCP client's free calls have no payer, and keep their state for its session.
+fn caller(grant: Option<&Grant>, credentials: &Credentials, is_paid: bool) -> Option<Caller> {
+    let mcp_session = credentials.mcp_session.as_ref().filter(|_| !is_paid);
+    match (grant, credentials.session.as_ref().or(mcp_session)) {
+        (Some(grant), _) => Some(Caller::subject(&grant.subject)),
+        (None, secret) => secret.map(|secret| Caller::session(secret.expose_secret())),
+    }
 }
 
 pub(super) async fn find(gateway: &GatewayState, id: ToolId) -> Result<Arc<ServedTool>, Problem> {
@@ -73,9 +89,12 @@ pub(super) async fn find(gateway: &GatewayState, id: ToolId) -> Result<Arc<Serve
     gateway.catalogue.get(id).await?.ok_or_else(|| Problem::new(Code::UnknownTool, detail()))
 }
 
-fn check_status(status: Status) -> Result<(), Problem> {
+/// A direct payment is never refunded, so only a pause, which is the owner's way to stop the tool
+/// at once, refuses one.
+fn check_status(status: Status, is_prepaid: bool) -> Result<(), Problem> {
     let detail = match status {
         Status::Active => return Ok(()),
+        Status::Silent | Status::Deprecated if is_prepaid => return Ok(()),
         Status::Paused => "the tool is paused",
         Status::Silent => "the tool has gone silent",
         Status::Deprecated => "the tool is deprecated",

@@ -9,11 +9,11 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use toolbooth_protocol::{Amount, ToolId};
 use toolbooth_transport::{Code, Problem, x402};
 
-use super::request::{api_key, read_body, refusal, tool_id};
+use super::request::{credentials, read_json, refusal, tool_id};
 use crate::{
     handler::{Call, CallHandler, Reply},
     health::Health,
@@ -65,39 +65,33 @@ pub(super) async fn call(
         Err(problem) => return refusal(problem),
     };
     let uri = request.uri().clone();
-    let reply =
-        match read_call(tool, function.clone(), request, handler.state.config.body_bytes).await {
-            Ok(call) => handler.call(call).await,
-            Err(problem) => problem.into(),
-        };
+    let reply = match read_call(&handler, tool, function.clone(), request).await {
+        Ok(call) => handler.call(call).await,
+        Err(problem) => problem.into(),
+    };
     answer(&handler, tool, uri.path(), &function, reply).await
 }
 
 async fn read_call(
+    handler: &CallHandler,
     tool: ToolId,
     function: String,
     request: Request,
-    limit: usize,
 ) -> Result<Call, Problem> {
     let (head, body) = request.into_parts();
+    let (json, memory) = read_json(handler, body).await?;
+    let invalid = |why: String| Problem::new(Code::InvalidArguments, why);
+    let arguments = match json {
+        Ok(Value::Object(arguments)) => arguments,
+        Ok(_) => return Err(invalid("the body must be a JSON object of arguments".into())),
+        Err(error) => return Err(invalid(format!("the body is not JSON: {error}"))),
+    };
     let payment = head.headers.get(x402::PAYMENT_HEADER);
-    let arguments = arguments(&read_body(body, limit).await?)?;
     let payment = payment.map(|header| x402::from_header(header.as_bytes())).transpose()?;
-    let mut call = Call::new(tool, function, arguments, api_key(&head.headers), payment);
+    let mut call =
+        Call::new(tool, function, arguments, credentials(&head.headers)?, payment, memory);
     call.may_be_probe = call.arguments.is_empty() && call.payment.is_none();
     Ok(call)
-}
-
-fn arguments(json: &[u8]) -> Result<Map<String, Value>, Problem> {
-    let invalid = |why: String| Problem::new(Code::InvalidArguments, why);
-    if json.trim_ascii().is_empty() {
-        return Ok(Map::new());
-    }
-    match serde_json::from_slice(json) {
-        Ok(Value::Object(arguments)) => Ok(arguments),
-        Ok(_) => Err(invalid("the body must be a JSON object of arguments".into())),
-        Err(error) => Err(invalid(format!("the body is not JSON: {error}"))),
-    }
 }
 
 async fn answer(

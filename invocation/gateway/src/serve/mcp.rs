@@ -20,6 +20,7 @@ use axum::{
 use parking_lot::Mutex;
 use rmcp::{ErrorData, model::ErrorCode};
 use serde_json::{Value, json};
+use toolbooth_http::Lease;
 use toolbooth_protocol::{ToolDefinition, ToolId, ToolType};
 use toolbooth_transport::{Code, Problem};
 
@@ -27,7 +28,7 @@ use self::{
     call::{Questions, reply},
     caller::{Caller, Message, SESSION_HEADER, Session},
 };
-use super::request::{read_body, refusal, tool_id};
+use super::request::{credentials, read_json, refusal, tool_id};
 use crate::handler::CallHandler;
 
 /// Sessions whose log level is remembered. Beyond that, one goes back to the default.
@@ -54,10 +55,11 @@ async fn receive(
     let answered = async {
         let tool = tool_id(&id)?;
         origin::check(&server.handler.state, tool, &head.headers).await?;
-        let body = read_body(body, server.handler.state.config.body_bytes).await?;
-        match serde_json::from_slice(&body) {
-            Ok(message) => server.sort(tool, &head.headers, message).await,
-            Err(_) => Ok(bad_request(&Value::Null, ErrorData::parse_error("it is not JSON", None))),
+        match read_json(&server.handler, body).await? {
+            (Ok(message), memory) => server.sort(tool, &head.headers, message, memory).await,
+            (Err(_), _) => {
+                Ok(bad_request(&Value::Null, ErrorData::parse_error("it is not JSON", None)))
+            }
         }
     };
     answered.await.unwrap_or_else(refusal)
@@ -69,6 +71,7 @@ impl McpServer {
         tool: ToolId,
         headers: &HeaderMap,
         mut message: Value,
+        memory: Lease,
     ) -> Result<Response, Problem> {
         let is_json_rpc = message["jsonrpc"] == "2.0";
         match (&message["method"], message.get("id")) {
@@ -77,7 +80,7 @@ impl McpServer {
             {
                 let (id, method) = (id.clone(), method.clone());
                 let params = message["params"].take();
-                return self.answer(tool, headers, Message { id, method, params }).await;
+                return self.answer(tool, headers, Message { id, method, params, memory }).await;
             }
             // Cancellations too are ignored, since a call runs to its end.
             (Value::String(_), None) if is_json_rpc => {}
@@ -110,6 +113,7 @@ impl McpServer {
                     self.questions.clone(),
                     tool,
                     caller,
+                    credentials(headers)?,
                     message,
                 )
                 .await);

@@ -1,35 +1,50 @@
 //! Reading the parts of a request, and refusing one, for both protocols.
 
-use std::time::Duration;
+use std::ops::RangeInclusive;
 
 use axum::{
     Json,
-    body::{Body, Bytes, HttpBody},
+    body::Body,
     http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use secrecy::SecretString;
+use serde_json::Value;
+use toolbooth_http::{BodyError, Lease, read_body};
 use toolbooth_protocol::ToolId;
-use toolbooth_transport::{Code, Problem};
+use toolbooth_transport::{Code, Problem, x402::SESSION_HEADER};
 
-/// How long a client has to send its body.
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-const BOM: &[u8] = "\u{feff}".as_bytes();
+use crate::handler::{CallHandler, Credentials};
 
-/// A whole body of at most `limit` bytes, less any byte-order mark. One that says it is longer is
-/// refused unread.
-pub(super) async fn read_body(body: Body, limit: usize) -> Result<Bytes, Problem> {
-    let too_large = || Problem::new(Code::TooLarge, format!("a body takes at most {limit} bytes"));
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
+/// A longer body is parsed off the serving threads, where it would delay other requests.
+const INLINE_BYTES: usize = 32 * 1024;
+/// Whoever guesses a session's secret gets that caller's state.
+const SESSION_BYTES: RangeInclusive<usize> = 16..=256;
+
+/// A request's body as JSON, with the memory that it may take. An empty one is an empty object.
+pub(super) async fn read_json(
+    handler: &CallHandler,
+    body: Body,
+) -> Result<(serde_json::Result<Value>, Lease), Problem> {
+    let read = read_body(body, handler.state.config.body_bytes, &handler.memory).await;
+    let (json, lease) = read.map_err(|error| {
+        let code = match error {
+            BodyError::TooLarge(_) => Code::TooLarge,
+            BodyError::Incomplete => Code::InvalidArguments,
+            BodyError::Exhausted(_) => Code::Busy,
+        };
+        Problem::new(code, error.to_string())
+    })?;
+    let is_short = json.len() <= INLINE_BYTES;
+    let parse = move || {
+        let json = if json.trim_ascii().is_empty() { &b"{}"[..] } else { &json[..] };
+        (serde_json::from_slice(json), lease)
+    };
+    if is_short {
+        return Ok(parse());
     }
-    match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await {
-        Ok(Ok(body)) => Ok(body.slice_ref(body.strip_prefix(BOM).unwrap_or(&body))),
-        Ok(Err(_)) => Err(too_large()),
-        Err(_) => {
-            Err(Problem::new(Code::InvalidArguments, "the body took over 30 seconds to come"))
-        }
-    }
+    let stopping = |_| Problem::new(Code::GatewayFailed, "the gateway is stopping");
+    tokio::task::spawn_blocking(parse).await.map_err(stopping)
 }
 
 pub(super) fn refusal(problem: Problem) -> Response {
@@ -52,8 +67,23 @@ pub(super) fn tool_id(text: &str) -> Result<ToolId, Problem> {
     text.parse().map_err(|_| Problem::new(Code::UnknownTool, "a tool's id is a UUID"))
 }
 
+pub(super) fn credentials(headers: &HeaderMap) -> Result<Credentials, Problem> {
+    let session = |value: &HeaderValue| match value.to_str() {
+        Ok(secret) if SESSION_BYTES.contains(&secret.len()) => Ok(SecretString::from(secret)),
+        _ => {
+            let (least, most) = SESSION_BYTES.into_inner();
+            let detail = format!(
+                "Toolbooth-Session must be a random secret of {least} to {most} ASCII characters"
+            );
+            Err(Problem::new(Code::InvalidArguments, detail))
+        }
+    };
+    let session = headers.get(SESSION_HEADER).map(session).transpose()?;
+    Ok(Credentials { api_key: api_key(headers), session, mcp_session: None })
+}
+
 /// A bearer token. Any other `Authorization` is for a proxy in front.
-pub(super) fn api_key(headers: &HeaderMap) -> Option<SecretString> {
+fn api_key(headers: &HeaderMap) -> Option<SecretString> {
     let (scheme, key) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| key.trim().into())
 }

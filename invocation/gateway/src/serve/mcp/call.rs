@@ -22,7 +22,7 @@ use toolbooth_protocol::ToolId;
 use toolbooth_transport::{Code, Output, Problem, Relay, Relayed, x402};
 
 use super::caller::{self, Caller, Message};
-use crate::handler::{Call, CallHandler, MCP_PATH, Reply};
+use crate::handler::{Call, CallHandler, Credentials, MCP_PATH, Reply};
 
 /// The `_meta` key of a failed call's result that holds the problem.
 const PROBLEM_KEY: &str = "toolbooth/problem";
@@ -47,18 +47,21 @@ pub(super) async fn call(
     unanswered: Questions,
     tool: ToolId,
     caller: Caller,
+    mut credentials: Credentials,
     message: Message,
 ) -> Response {
-    let Message { id, mut params, .. } = message;
+    let Message { id, mut params, memory, .. } = message;
     let Some((function, arguments)) = named_arguments(&mut params) else {
         let error = ErrorData::invalid_params("expected a name, and an object of arguments", None);
         return Json(reply(&id, Err(error))).into_response();
     };
-    let meta = |key| params["_meta"].get(key).filter(|value| !value.is_null()).cloned();
-    let (payment, progress_token) = (meta(x402::PAYMENT_KEY), meta("progressToken"));
+    let mut meta = |key: &str| params.get_mut("_meta")?.get_mut(key).map(Value::take);
+    let payment = meta(x402::PAYMENT_KEY).filter(|payment| !payment.is_null());
+    let progress_token = meta("progressToken").filter(|it| it.is_string() || it.is_number());
     let (relay, relayed) =
         Relay::new(&caller.session.map(|it| it.capabilities()).unwrap_or_default());
-    let mut call = Call::new(tool, function, arguments, caller.api_key, payment);
+    credentials.mcp_session = caller.session.map(|session| session.to_string().into());
+    let mut call = Call::new(tool, function, arguments, credentials, payment, memory);
     call.relay = caller.takes_events.then_some(relay);
 
     let (is_modern, level) = (caller.is_modern, caller.level);

@@ -8,11 +8,9 @@ use rmcp::{
     ErrorData,
     model::{ErrorCode, ProtocolVersion},
 };
-use secrecy::SecretString;
 use serde_json::{Value, json};
+use toolbooth_http::Lease;
 use toolbooth_protocol::ToolId;
-
-use crate::serve::request::api_key;
 
 pub(super) const SESSION_HEADER: &str = "mcp-session-id";
 
@@ -36,10 +34,11 @@ pub(super) struct Message {
     pub(super) id: Value,
     pub(super) method: String,
     pub(super) params: Value,
+    pub(super) memory: Lease,
 }
 
 /// A legacy session. Its id holds all that there is to it, so it takes no memory, outlives a
-/// restart, and grants nothing.
+/// restart, and reaches only the state that free calls made under it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Session {
     capabilities: u8,
@@ -78,7 +77,6 @@ impl fmt::Display for Session {
 pub(super) struct Caller {
     pub(super) is_modern: bool,
     pub(super) session: Option<Session>,
-    pub(super) api_key: Option<SecretString>,
     /// The lowest level of log message that it wants, if it wants any.
     pub(super) level: Option<usize>,
     pub(super) takes_events: bool,
@@ -99,7 +97,7 @@ impl Caller {
         };
         let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
         let takes_events = accepted.any(|types| types.contains("text/event-stream"));
-        Ok(Self { is_modern, session, api_key: api_key(headers), level, takes_events })
+        Ok(Self { is_modern, session, level, takes_events })
     }
 }
 
