@@ -10,6 +10,7 @@ mod corpus;
 mod delay;
 mod embedding;
 mod fees;
+mod flood;
 mod latency;
 mod load;
 mod node;
@@ -85,10 +86,20 @@ enum Row {
     Contract,
     /// The gateway's memory, after 100,000 and 1,000,000 calls.
     Memory,
+    /// Each server's memory under 200 costly requests at once.
+    Flood,
 }
 
-const WITHOUT_DATA: [Row; 7] =
-    [Row::Throughput, Row::Log, Row::Overhead, Row::Fees, Row::Cheques, Row::Contract, Row::Memory];
+const WITHOUT_DATA: [Row; 8] = [
+    Row::Throughput,
+    Row::Log,
+    Row::Overhead,
+    Row::Fees,
+    Row::Cheques,
+    Row::Contract,
+    Row::Memory,
+    Row::Flood,
+];
 
 /// As in the program, since some of its code is timed in this process.
 #[global_allocator]
@@ -120,6 +131,7 @@ async fn main() -> Result<()> {
             Row::Cheques => cheques::run(&settings).await?,
             Row::Contract => contract::run(&settings).await?,
             Row::Memory => throughput::memory(&settings).await?,
+            Row::Flood => flood::run(&settings).await?,
         }
     }
     Ok(())

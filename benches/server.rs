@@ -20,11 +20,12 @@ use toolbooth_transport::{Reach, http_client};
 const PATIENCE: Duration = Duration::from_secs(3_600);
 /// The first pause between two looks, which grows to a hundredth of the time waited.
 const POLL: Duration = Duration::from_millis(2);
+/// `BENCH_PROGRAM` may name another, such as an earlier release.
 const PROGRAM: &str = env!("CARGO_BIN_EXE_toolbooth");
 
 /// A `toolbooth` command that ignores the user's own settings. Dropping its child kills it.
 fn command(data_dir: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(PROGRAM);
+    let mut command = Command::new(std::env::var_os("BENCH_PROGRAM").unwrap_or(PROGRAM.into()));
     command.args(arguments).arg("--json").arg("--data-dir").arg(data_dir);
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("TOOLBOOTH_") {
