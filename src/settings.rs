@@ -10,6 +10,7 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Address, Amount, ChequebookId, Hash};
+use toolbooth_transport::keep_from_tools;
 
 use crate::{failure::failure, typed_amount};
 
@@ -96,11 +97,14 @@ impl Settings {
     pub(crate) fn resolve(flags: Flags) -> Result<Self> {
         let default_dir = dirs::data_dir().unwrap_or_default().join("toolbooth");
         let default_config = flags.data_dir.as_ref().unwrap_or(&default_dir).join("config.toml");
-        let file = match flags.config.or(default_config.exists().then_some(default_config)) {
-            Some(path) => ConfigFile::read(&path)?,
-            None => ConfigFile::default(),
-        };
-        let data_dir = flags.data_dir.or(file.data_dir).unwrap_or(default_dir);
+        let config = flags.config.or(default_config.exists().then_some(default_config));
+        let file = config.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
+        let data_dir = flags.data_dir.or(file.data_dir).unwrap_or_else(|| default_dir.clone());
+
+        // A key that the config file names is still there when a flag names another.
+        let keys = [&flags.signer, &file.signer].into_iter().flatten().map(PathBuf::from);
+        let files = keys.filter(|key| key.is_file()).chain(config);
+        files.chain([default_dir, data_dir.clone()]).for_each(keep_from_tools);
 
         let mut nodes = flags.node;
         if let (true, Some(urls)) = (nodes.is_empty(), file.node) {

@@ -191,6 +191,7 @@ async fn nothing_is_sent_to_unknown_code_unless_its_hash_is_named() {
 
     buyer.write("config.toml", format!("trust_code = \"{hash}\""));
     assert_eq!(buyer.json(&["pay", id]).await["amount"], json!(tokens("1")));
+    assert_eq!(buyer.json(&["balance"]).await["kept_payments"], json!(tokens("1")));
 }
 
 #[tokio::test]

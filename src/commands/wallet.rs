@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use toolbooth_client::{Chain, Erc20, Receipt, Registry, Signer};
 use toolbooth_protocol::{Account, Address, Amount};
+use toolbooth_sdk::Wallet;
 
 use super::key::stored_keys;
 use crate::{
@@ -37,9 +38,14 @@ impl Balance {
             recover(&chain, &session.signer()?, erc20).await?;
         }
         let balance = chain.balance(account).await?;
-        let (mut credit, mut asset) = (None, None);
+        let (mut credit, mut kept, mut asset) = (None, Amount::ZERO, None);
         if let Some(registry) = &registry {
             credit = Some(registry.finalized().await?.credit(account.address()).await?);
+            // Opening a wallet makes one. Release 1 had only the second folder.
+            let data_dir = &session.settings.data_dir;
+            if ["wallet", "payments"].iter().any(|name| data_dir.join(name).exists()) {
+                kept = Wallet::open(data_dir)?.kept_in(registry, account.address()).await?;
+            }
         }
         if let Some(erc20) = erc20 {
             asset = Some((erc20, chain.asset_balance(erc20, account).await?));
@@ -71,6 +77,7 @@ impl Balance {
                 "balance": balance.spendable,
                 "asset": held,
                 "credit": credit,
+                "kept_payments": kept,
                 "stranded": balance.stranded,
             }),
             &[
@@ -78,6 +85,10 @@ impl Balance {
                 ("Balance", tokens(balance.spendable)),
                 ("Asset", optional(asset.as_ref().map(|(_, held)| priced(held.spendable)))),
                 ("Credit", waiting(owed, priced(owed), "take it with `toolbooth withdraw`")),
+                (
+                    "Kept payments",
+                    waiting(kept, priced(kept), "each pays for the next call of its tool"),
+                ),
                 ("Stranded", waiting(balance.stranded, tokens(balance.stranded), recovery)),
                 ("Stranded asset", waiting(stranded_asset, priced(stranded_asset), recovery)),
             ],
