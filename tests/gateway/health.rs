@@ -1,9 +1,16 @@
 //! Heartbeats and sales follow what the upstream really does.
 
-use serde_json::json;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use axum::{Router, extract::Request, http::StatusCode};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
 
 use super::{Got, assert_says};
-use crate::support::{Conduct, Shop, World, eventually, tokens};
+use crate::support::{Cli, Conduct, Shop, World, eventually, tokens};
 
 const HALF_A_DAY: u32 = 12 * 60 * 60;
 
@@ -137,4 +144,73 @@ async fn with_a_full_disk_it_sells_nothing_but_repeats_answers_and_claims() {
     shop.until_no_problem().await;
     Got::from(shop.request("hello", Some(&cut_short))).await.unwrap().assert_charged();
     assert_eq!((shop.total("served").await, shop.total("lost").await), (shop.cost(2), tokens("0")));
+}
+
+/// A REST service that takes the key `good` until `revoked`. A city may name a status to fail with.
+async fn forecasts(revoked: Arc<AtomicBool>) -> String {
+    let answer = async move |request: Request| {
+        let has_key = request.headers().get("authorization").is_some_and(|it| it == "Bearer good");
+        let asked = request.uri().query().and_then(|it| it.strip_prefix("city=")?.parse().ok());
+        match request.uri().path() {
+            "/status" => StatusCode::OK,
+            _ if !has_key || revoked.load(SeqCst) => StatusCode::UNAUTHORIZED,
+            _ => asked.unwrap_or(StatusCode::OK),
+        }
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
+    url
+}
+
+#[tokio::test]
+async fn a_rest_tool_follows_its_key_and_its_document_but_not_a_buyers_arguments() {
+    let mut shop = Shop::with(World::new().await, "0.5", &["--check-every", "200ms"]).await;
+    let revoked = Arc::new(AtomicBool::new(false));
+    let url = forecasts(revoked.clone()).await;
+    let publish = |shop: &Shop, parameters: &[(&str, bool, u32)]| {
+        let parameter = |(name, required, length): &(&str, bool, u32)| {
+            let schema = json!({ "type": "string", "maxLength": length });
+            json!({ "name": name, "in": "query", "required": required, "schema": schema })
+        };
+        let parameters = Value::from_iter(parameters.iter().map(parameter));
+        let paths = json!({
+            "/forecast": { "get": { "operationId": "forecast", "parameters": parameters } },
+            "/status": { "get": { "operationId": "status" } },
+        });
+        shop.world.cli.write("api.json", json!({ "openapi": "3.1.0", "paths": paths }).to_string());
+    };
+    publish(&shop, &[("city", true, 20)]);
+    shop.world.cli = std::mem::replace(&mut shop.world.cli, Cli::new()).with("KEY", "good");
+    shop.sell(&["--from-openapi", "api.json", "--endpoint", &url, "--secret-env", "KEY"]).await;
+    let until_refusal = async |city: &str, error: &str| {
+        let unpaid = async || shop.call("forecast", json!({ "city": city }), None).await;
+        eventually(error, async || (unpaid().await.error() == error).then_some(())).await;
+    };
+    let problems = async |status| Value::from(shop.until_health(status).await["tools"].to_string());
+
+    let proof = shop.pay().await;
+    for city in ["401", "422", "403", "500"] {
+        let got = shop.call("forecast", json!({ "city": city }), Some(&proof)).await;
+        got.assert_unspent("UpstreamFailed");
+        let next = shop.call("forecast", json!({ "city": "Oslo" }), None).await;
+        assert_eq!(next.error(), "PaymentRequired", "{city}");
+    }
+    shop.call("forecast", json!({ "city": "Oslo" }), Some(&proof)).await.assert_charged();
+
+    revoked.store(true, SeqCst);
+    let got = shop.call("forecast", json!({ "city": "Oslo" }), Some(&shop.pay().await)).await;
+    got.assert_unspent("UpstreamFailed");
+    until_refusal("Oslo", "UpstreamFailed").await;
+    assert_says(&problems(503).await, "refuses the gateway's key");
+    revoked.store(false, SeqCst);
+    until_refusal("Oslo", "PaymentRequired").await;
+
+    publish(&shop, &[("city", true, 4), ("unit", false, 4)]);
+    until_refusal("Bergen", "InvalidArguments").await;
+    until_refusal("Oslo", "PaymentRequired").await;
+    shop.until_health(200).await;
+    publish(&shop, &[("town", true, 20)]);
+    until_refusal("Oslo", "SchemaChanged").await;
+    assert_says(&problems(503).await, "--refresh");
 }

@@ -5,6 +5,20 @@ use serde_json::{Value, json};
 use super::assert_says;
 use crate::support::{EchoService, Mock, Shop, World};
 
+/// An MCP server with one function, which says `VERSION`.
+const SERVER: &str = r#"
+while read -r line; do
+  id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+  case $line in
+    *'"initialize"'*) body='"result":{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"s","version":"1"}}';;
+    *'"tools/list"'*) body='"result":{"tools":[{"name":"version"}]}';;
+    *'"tools/call"'*) body='"result":{"content":[{"type":"text","text":"it is VERSION"}]}';;
+    *) body='"error":{"code":-32601,"message":"no"}';;
+  esac
+  [ -z "$id" ] || echo '{"jsonrpc":"2.0","id":'"$id,$body}"
+done
+"#;
+
 fn taking(name: &str, schema: Value) -> Value {
     json!({ "post": { "operationId": name, "requestBody": { "content": { "application/json": { "schema": schema } } } } })
 }
@@ -101,4 +115,17 @@ async fn a_result_that_breaks_its_output_schema_is_free_and_the_seller_is_told()
     assert_says(&shop.status().await["tools"].to_string().into(), "did not fit its outputSchema");
     assert!(shop.gateway.log().contains("it has no structuredContent"));
     shop.echo("a", &proof).await.assert_charged();
+}
+
+#[tokio::test]
+async fn after_a_refresh_a_command_runs_its_new_code() {
+    let (mut shop, folder) = (Shop::new("0.5").await, tempfile::tempdir().unwrap());
+    let script = folder.path().join("server.sh");
+    let source = format!("sh '{}'", script.display());
+    for (version, refresh) in [("one", None), ("two", Some("--refresh"))] {
+        std::fs::write(&script, SERVER.replace("VERSION", version)).unwrap();
+        shop.sell(&Vec::from_iter(["--from-mcp", &source].into_iter().chain(refresh))).await;
+        let got = shop.call("version", json!({}), Some(&shop.pay().await)).await;
+        assert_says(&got.body.to_string().into(), &format!("is {version}"));
+    }
 }

@@ -1,6 +1,9 @@
 //! The served tools: each approval, joined with the chain's record and a way to reach the tool.
 
 mod backend;
+mod breaking;
+mod document;
+mod failures;
 mod functions;
 mod meaning;
 
@@ -69,6 +72,9 @@ impl ServedTool {
         });
         match backend.last_check()? {
             Err(problem) => Some(format!("its upstream is down: {problem}")),
+            Ok(_) if backend.was_refused() => {
+                Some("its upstream answered its last calls with 401: check its key".into())
+            }
             Ok(functions) => {
                 let changed = functions.changed();
                 let Some((first, others)) = changed.split_first() else { return misfit };
@@ -130,7 +136,23 @@ impl Catalogue {
         Ok(all)
     }
 
-    /// Reads one tool again. Its connection or process is kept, unless its listing has changed.
+    /// Removes the homes of tools that are no longer approved.
+    pub(crate) async fn remove_unused_homes(&self) -> Result {
+        let Ok(mut tools) = tokio::fs::read_dir(backend::homes(&self.folder)).await else {
+            return Ok(());
+        };
+        while let Ok(Some(tool)) = tools.next_entry().await {
+            if let Ok(id) = tool.file_name().to_string_lossy().parse::<ToolId>()
+                && !self.folder.settings.read()?.tools.contains_key(&id)
+                && let Err(error) = tokio::fs::remove_dir_all(tool.path()).await
+            {
+                tracing::warn!("cannot remove the homes of tool {id}: {error}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads one tool again. Its connection or process is kept, unless its listing or approval has changed.
     pub(crate) async fn reload(&self, id: ToolId) -> Result<Option<Arc<ServedTool>>> {
         let _loading = self.loading.lock().await;
         let Some(approval) = self.folder.settings.read()?.tools.get(&id).cloned() else {
@@ -179,7 +201,13 @@ impl Catalogue {
                 return Ok(Err(objection));
             }
             let secrets = self.folder.approvals.unseal(id, approval)?;
-            Ok(Ok(Arc::new(Backend::new(record, &secrets, &self.config)?)))
+            Ok(Ok(Arc::new(Backend::new(
+                record,
+                &secrets,
+                &self.config,
+                &self.folder,
+                approval.generation,
+            )?)))
         };
         let record = self.folder.records.read(&self.registry, tool, tool.state.last_seen_at).await;
         match record.and_then(connect) {

@@ -42,6 +42,8 @@ pub(crate) struct Health {
 pub(crate) struct ToolHealth {
     pub(crate) tool_id: ToolId,
     pub(crate) problem: Option<String>,
+    /// What may be the buyers' doing, and so stops no sale.
+    warning: Option<String>,
     /// Whether a call that a voucher or a cheque pays for is under way.
     pub(crate) vouchers_in_use: bool,
 }
@@ -91,7 +93,8 @@ impl Health {
             };
             let vouchers_in_use = channels.iter().any(|it| it.tool == tool.id && !it.is_idle())
                 || cheques.iter().any(|it| it.tool == tool.id && !it.is_idle());
-            tools.push(ToolHealth { tool_id: tool.id, problem, vouchers_in_use });
+            let warning = served.backend().ok().and_then(|backend| backend.warning());
+            tools.push(ToolHealth { tool_id: tool.id, problem, warning, vouchers_in_use });
         }
         Self {
             healthy,

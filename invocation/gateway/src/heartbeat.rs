@@ -37,6 +37,7 @@ pub(crate) async fn run(state: &GatewayState) {
 
 async fn round(state: &GatewayState, sending: &mut JoinSet<()>) -> Result {
     let all = state.catalogue.reload_all().await?;
+    state.catalogue.remove_unused_homes().await?;
     let checks: Vec<_> = all.into_iter().map(check).collect();
     let answering: Vec<_> = stream::iter(checks).buffer_unordered(CHECKS).collect().await;
     sending.try_join_next();

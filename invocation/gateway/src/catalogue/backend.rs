@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     panic::AssertUnwindSafe,
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -14,16 +15,25 @@ use tokio::{
     sync::{OnceCell, Semaphore},
     time::timeout,
 };
-use toolbooth_protocol::{Amount, ToolDefinition};
-use toolbooth_transport::{self as transport, CallOrigin, Code, Output, Problem, Relay, Upstream};
+use toolbooth_protocol::{Amount, ToolDefinition, ToolType};
+use toolbooth_transport::{
+    self as transport, CallOrigin, Code, Output, Problem, Relay, Upstream, UpstreamOptions,
+};
 
-use super::functions::Functions;
+use super::{
+    document::Document,
+    failures::{Failures, Tested, status_of},
+    functions::Functions,
+};
 use crate::{
     config::{Config, MAX_CALL_TIME},
     error::Result,
     fixed::FixedArguments,
-    folder::UpstreamSecrets,
+    folder::{Folder, UpstreamSecrets},
 };
+
+/// The statuses with which an API refuses a request that it once took.
+const OUTDATED: [u16; 6] = [400, 404, 405, 410, 415, 422];
 
 pub(crate) struct Backend {
     /// Its descriptive fields and functions. Price and status are in the served tool's state.
@@ -34,6 +44,9 @@ pub(crate) struct Backend {
     /// The prices that functions state for themselves.
     pub(super) prices: HashMap<String, Amount>,
     upstream: Upstream,
+    failures: Failures,
+    /// A REST tool's.
+    document: Option<Document>,
     /// The functions whose last result did not fit their `outputSchema`.
     misfits: Mutex<BTreeSet<String>>,
     /// Empty until the upstream has answered, and again after a check that it failed.
@@ -48,9 +61,15 @@ impl Backend {
         record: ToolDefinition,
         private: &UpstreamSecrets,
         config: &Config,
+        folder: &Folder,
+        generation: u64,
     ) -> Result<Self> {
-        let (upstream, fixed) =
-            (private.upstream(&record, config)?, private.fixed.clone().unwrap_or_default());
+        let (revealed, mut options) = (private.revealed(&record), private.options_under(config));
+        (options.homes, options.generation) = (Some(homes(folder)), generation);
+        let upstream = Upstream::new(&revealed, options.clone())?;
+        let (failures, fixed) =
+            (Failures::new(revealed, options), private.fixed.clone().unwrap_or_default());
+        let document = (record.tool_type == ToolType::Api).then(|| Document::new(folder.clone()));
         let slots = Semaphore::new(config.concurrency.get().div_ceil(2) as usize);
         let (misfits, live, failure) = Default::default();
         Ok(Self {
@@ -59,6 +78,8 @@ impl Backend {
             slots,
             fixed,
             upstream,
+            failures,
+            document,
             misfits,
             live,
             failure,
@@ -83,8 +104,17 @@ impl Backend {
         functions.map(Ok).or_else(|| self.failure.lock().clone().map(Err))
     }
 
-    /// Asks the upstream for its functions now.
+    /// Checks the upstream and its document, and ends what its callers have left unused.
     pub(crate) async fn check(&self) -> Result<Arc<Functions>, Problem> {
+        if let Some(document) = &self.document {
+            document.read(&self.record).await;
+        }
+        let checked = self.check_upstream().await;
+        self.upstream.tidy().await;
+        checked
+    }
+
+    async fn check_upstream(&self) -> Result<Arc<Functions>, Problem> {
         let checked = within(self.patience, self.list()).await;
         self.remember(checked.clone());
         checked
@@ -103,20 +133,22 @@ impl Backend {
         mut arguments: Map<String, Value>,
         relay: Option<Relay>,
     ) -> Result<Output, Problem> {
+        let live = self.live.lock().get().cloned();
+        let sample = Failures::sample(live.as_ref().and_then(|it| it.get(function)), &arguments);
         self.fixed.add_to(function, &mut arguments);
-        let call =
-            self.upstream.call_from(origin, function, arguments, relay).inspect_err(|error| {
-                // That is as good as a failed check, so the next caller is not asked to pay.
-                if let transport::Error::Unreachable(_) = error {
-                    self.remember(Err(Problem::new(Code::UpstreamFailed, error.to_string())));
-                }
-            });
+        let call = self.upstream.call_from(origin, function, arguments, relay);
+        let call = call.or_else(|error| async move {
+            self.learn_from(function, &error).await;
+            Err(error)
+        });
         let output = within(MAX_CALL_TIME, call).await?;
         if output.is_error() {
+            self.failures.note_failure(function, None);
             let mut problem = Problem::new(Code::ToolFailed, "the tool reported an error");
             problem.result = Some(output);
             return Err(problem);
         }
+        self.failures.note_success(function, sample);
         Ok(output)
     }
 
@@ -134,6 +166,39 @@ impl Backend {
         let refusal =
             |error: transport::Error| Problem::new(Code::InvalidArguments, error.to_string());
         self.upstream.check(function, with_fixed).map_err(refusal)
+    }
+
+    /// Finds out whether the next call would fail too, so that its caller is not asked to pay.
+    async fn learn_from(&self, function: &str, error: &transport::Error) {
+        let status = status_of(error);
+        let is_suspect = self.failures.note_failure(function, status);
+        let checked = match error {
+            transport::Error::Unreachable(_) => Err(error.clone()),
+            _ if is_suspect => self.failures.check(self.tested()).await,
+            _ => Ok(()),
+        };
+        if let Err(error) = checked {
+            self.remember(Err(Problem::new(Code::UpstreamFailed, error.to_string())));
+        } else if let Some(document) = &self.document
+            && status.is_some_and(|status| OUTDATED.contains(&status))
+            && document.read(&self.record).await
+        {
+            let _ = self.check_upstream().await;
+        }
+    }
+
+    fn tested(&self) -> Tested<'_> {
+        Tested { record: &self.record, upstream: &self.upstream, fixed: &self.fixed }
+    }
+
+    /// Whether its last calls were refused for their key, though it is offered again.
+    pub(super) fn was_refused(&self) -> bool {
+        self.failures.is_refused_untested()
+    }
+
+    /// What the operator should look at, though it may be the buyers' doing.
+    pub(crate) fn warning(&self) -> Option<String> {
+        self.failures.warning()
     }
 
     /// Fails a result that the function's own `outputSchema` rules out, and tells the seller.
@@ -174,21 +239,36 @@ impl Backend {
 
     async fn list(&self) -> Result<Arc<Functions>, transport::Error> {
         let live = self.upstream.functions().await?;
-        Ok(Arc::new(Functions::new(&self.record.functions, live, &self.fixed)))
+        self.failures.check(self.tested()).await?;
+        let mut functions = Functions::new(&self.record.functions, live, &self.fixed);
+        if let Some(documented) = self.document.as_ref().and_then(Document::functions) {
+            functions.follow(&documented);
+        }
+        Ok(Arc::new(functions))
     }
 }
 
 impl UpstreamSecrets {
     /// The way to the tool of `record`, at its real address and with its keys.
     pub(crate) fn upstream(&self, record: &ToolDefinition, config: &Config) -> Result<Upstream> {
+        Ok(Upstream::new(&self.revealed(record), self.options_under(config))?)
+    }
+
+    fn options_under(&self, config: &Config) -> UpstreamOptions {
         let mut options = self.options();
         options.timeout = config.call_timeout;
         options.reply_bytes = config.reply_bytes;
+        options.processes = config.max_processes;
         options.natives = config.natives.clone();
         // The operator approved this very address.
         options.reach = transport::Reach::Anywhere;
-        Ok(Upstream::new(&self.revealed(record), options)?)
+        options
     }
+}
+
+/// Where callers' homes are, in a folder for each tool.
+pub(super) fn homes(folder: &Folder) -> PathBuf {
+    folder.path.join("homes")
 }
 
 /// A native tool runs in this process, and its panic must not leave a payment reserved.

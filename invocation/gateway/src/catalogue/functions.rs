@@ -4,9 +4,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 use toolbooth_protocol::Function;
-use toolbooth_transport::{ArgumentNames, Code, Output, Problem, needs_task};
+use toolbooth_transport::{ArgumentNames, Code, Output, Problem, make_listable, needs_task};
 
-use super::meaning::meaning;
+use super::{breaking::is_broken, meaning::meaning};
 use crate::{arguments::JsonSchema, fixed::FixedArguments};
 
 pub(crate) struct Functions {
@@ -19,6 +19,8 @@ pub(crate) struct Functions {
 enum State {
     Unchanged {
         input: Arc<JsonSchema>,
+        /// What its document demands now, if that differs.
+        documented: Option<Arc<JsonSchema>>,
         output: Option<Arc<JsonSchema>>,
     },
     /// The upstream no longer has this function with these schemas.
@@ -48,17 +50,40 @@ impl Functions {
             if live != *function {
                 ArgumentNames::of(function).rename_in(&mut live);
                 fixed.hide_in(&mut live);
-                if meanings(&live) != meanings(function) {
+                // The live one has been mended, and an earlier release registered it as it came.
+                let mut mended = function.clone();
+                make_listable(&mut mended);
+                if meanings(&live) != meanings(&mended) {
                     return State::Changed;
                 }
             }
             let schema = |key| function.0.get(key).filter(|it| it.is_object()).cloned();
             let input = JsonSchema::new(schema("inputSchema").unwrap_or(true.into()));
-            State::Unchanged { input, output: schema("outputSchema").map(JsonSchema::new) }
+            State::Unchanged {
+                input,
+                documented: None,
+                output: schema("outputSchema").map(JsonSchema::new),
+            }
         };
         let states =
             listed.iter().enumerate().map(|(index, it)| (it.name().into(), (index, state(it))));
         Self { states: states.collect(), listed }
+    }
+
+    /// Holds a REST tool's functions against those that its document has now.
+    pub(super) fn follow(&mut self, document: &[Function]) {
+        let current: HashMap<_, _> = document.iter().map(|it| (it.name(), it)).collect();
+        for (name, (index, state)) in &mut self.states {
+            let State::Unchanged { documented, .. } = state else { continue };
+            let then = self.listed[*index].0.get("inputSchema").unwrap_or(&Value::Null);
+            match current.get(name.as_str()).and_then(|it| it.0.get("inputSchema")) {
+                Some(now) if now == then => {}
+                Some(now) if !is_broken(then, now) => {
+                    *documented = Some(JsonSchema::new(now.clone()))
+                }
+                _ => *state = State::Changed,
+            }
+        }
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Function> {
@@ -97,7 +122,13 @@ impl Functions {
                 "the function is no longer the one that was registered, and is not sold until its owner updates it",
             )),
             Some(State::Changed) => Ok(arguments),
-            Some(State::Unchanged { input, .. }) => input.check(arguments).await,
+            Some(State::Unchanged { input, documented, .. }) => {
+                let arguments = input.check(arguments).await?;
+                match documented {
+                    Some(documented) => documented.check(arguments).await,
+                    None => Ok(arguments),
+                }
+            }
         }
     }
 
@@ -110,6 +141,12 @@ impl Functions {
             None if self.get(name)?.0["outputSchema"]["type"] != "object" => None,
             None => Some("it has no structuredContent".into()),
         }
+    }
+
+    /// Whether its `outputSchema` does not compile, which makes some clients refuse a whole list.
+    #[allow(dead_code)]
+    pub(crate) fn has_unusable_output(&self, name: &str) -> bool {
+        matches!(self.state(name), Some(State::Unchanged { output: Some(it), .. }) if !it.is_enforced())
     }
 
     fn state(&self, name: &str) -> Option<&State> {

@@ -60,6 +60,7 @@ impl Endpoints {
         options.workspace = policy.security.workspace.clone();
         options.forwarded_env = policy.security.forwarded_env.clone();
         options.homes = Some(cx.options.data_dir.join("homes"));
+        options.isolation.no_sandbox = policy.security.no_sandbox;
         keep_from_tools(&cx.options.data_dir);
         let upstream = Upstream::new(&tool.record, options)?;
         let connected = Connected {
