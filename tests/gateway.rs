@@ -6,6 +6,7 @@ mod arguments;
 mod cheques;
 mod choices;
 mod claims;
+mod copies;
 mod crashes;
 mod fees;
 mod finality;
@@ -17,6 +18,7 @@ mod payments;
 mod repeats;
 mod secrets;
 mod simulation;
+mod storage;
 mod upstreams;
 
 use serde_json::{Value, json};

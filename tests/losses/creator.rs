@@ -70,22 +70,6 @@ async fn a_restored_ledger_forgets_later_vouchers_and_honours_later_payments_onc
 }
 
 #[tokio::test]
-async fn a_tool_that_moves_back_honours_once_more_what_was_spent_elsewhere() {
-    let mut shop = Shop::new("0.5").await;
-    let other = shop.world.buyer().with("TOOLBOOTH_SIGNER", "//Alice");
-    let mut gateway = other.spawn(&["gateway", "serve", "--listen", "127.0.0.1:0"]);
-    let away = gateway.next_line().await["gateway"].as_str().unwrap().to_owned();
-    other.json(&["gateway", "add", "--from-mcp", &shop.mock.url, "--public-url", &away]).await;
-    let (home, proof) = (std::mem::replace(&mut shop.url, away), shop.pay().await);
-    shop.echo("hello", &proof).await.assert_charged();
-
-    shop.world.cli.json(&["gateway", "add", "echo", "--public-url", &home]).await;
-    shop.url = home;
-    shop.echo("more", &proof).await.assert_charged();
-    assert_eq!(shop.echo("still more", &proof).await.error(), "PaymentSpent");
-}
-
-#[tokio::test]
 async fn a_forced_handover_loses_what_is_unclaimed() {
     let mut shop = Shop::new("0.5").await;
     let (tab, id) = (shop.open("5").await, shop.tool.to_string());

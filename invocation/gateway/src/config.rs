@@ -10,8 +10,6 @@ use toolbooth_client::Registry;
 use toolbooth_protocol::{Amount, Chequebook};
 use toolbooth_transport::Natives;
 
-use crate::error::{Error, Result};
-
 /// Where the command's gateway listens unless it is told otherwise.
 pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8402);
 
@@ -39,8 +37,7 @@ pub struct Config {
     pub body_bytes: usize,
     /// Bytes in a tool's reply. The default is 4 MiB.
     pub reply_bytes: usize,
-    /// Bytes of stored answers at which it stops selling, until some have had their 24 hours. The
-    /// default is 10 GiB.
+    /// Bytes that the answers of the last 24 hours may take. The default is 10 GiB.
     pub stored_answer_bytes: u64,
     /// Calls under way at once, of which one tool may have half. The default is 1,024.
     pub concurrency: NonZeroU32,
@@ -123,11 +120,11 @@ impl Config {
         registry.asset().map(|_| self.smallest_claim.unwrap_or(SMALLEST_CLAIM_IN_ASSET))
     }
 
-    pub(crate) fn check(&self) -> Result {
+    pub(crate) fn check(&self) -> Result<(), String> {
         if self.call_timeout > MAX_CALL_TIME || self.max_chain_age > MAX_CHAIN_AGE {
             let reason = "the call timeout and the chain's age are each at most 10 minutes, \
                           so that a closing channel is claimed in time";
-            return Err(Error::InvalidSetting(reason.into()));
+            return Err(reason.into());
         }
         Ok(())
     }

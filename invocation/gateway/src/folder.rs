@@ -11,7 +11,7 @@ mod settings;
 use std::{net::SocketAddr, path::PathBuf};
 
 use secrecy::SecretString;
-use toolbooth_client::{Registry, Signer};
+use toolbooth_client::{Cursor, Registry, Signer};
 use toolbooth_files::create_private_dir;
 use toolbooth_protocol::{Hash, ToolDefinition, ToolError, ToolId};
 
@@ -29,7 +29,7 @@ pub(crate) use self::{
 };
 use crate::{
     error::{Error, Result},
-    ledger::{Database, LedgerLock},
+    ledger::{Database, LedgerLock, home},
 };
 
 /// A gateway's operator key, approved tools, sealed secrets, API keys and ledgers.
@@ -118,9 +118,13 @@ impl Folder {
 
     /// Counts the tool's direct payments from the last finalized block on, unless it does already.
     pub(crate) async fn enrol(&self, registry: &Registry, tool: ToolId) -> Result {
-        let since = registry.finalized().await?.info().await?.log.sequence;
-        let mut ledger = Database::open(&self.ledger_path(registry)).await?;
-        ledger.enrol(tool, since).await?;
+        let (view, path) = (registry.finalized().await?, self.ledger_path(registry));
+        let cursor =
+            Cursor { block: view.block().number, sequence: view.info().await?.log.sequence };
+        let mut ledger = Database::open(&path).await?;
+        let is_new = self.settings.read()?.tools.is_empty();
+        ledger.progress(cursor, &if is_new { home(&path)? } else { String::new() }).await?;
+        ledger.enrol(tool, cursor.sequence).await?;
         ledger.close().await
     }
 

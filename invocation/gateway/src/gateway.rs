@@ -1,11 +1,14 @@
 //! Starting a gateway's parts, and stopping them in order.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+mod follower;
+
+use std::{fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::sync::CancellationToken;
-use toolbooth_client::Registry;
+use toolbooth_client::{Cursor, Registry};
 
+use self::follower::Follower;
 use crate::{
     catalogue::Catalogue,
     chain::ChainView,
@@ -16,7 +19,7 @@ use crate::{
     folder::Folder,
     handler::CallHandler,
     heartbeat,
-    ledger::{Ledger, LedgerLock},
+    ledger::{Ledger, LedgerLock, home},
     log::CallLog,
     operator::{Operator, why_no_vouchers},
     serve,
@@ -24,6 +27,8 @@ use crate::{
     telemetry::Telemetry,
 };
 
+/// The file beside a ledger that has a line for each time in a row that it made way for a copy.
+const STOPS: &str = "stopped";
 const CHECK_DISK_EVERY: Duration = Duration::from_secs(5);
 const FOLD_SAMPLES_EVERY: Duration = Duration::from_secs(1);
 /// How often old answers are dropped, and a chain that cannot verify vouchers is asked again.
@@ -37,15 +42,17 @@ pub struct Gateway {
     handler: Arc<CallHandler>,
     stopping: CancellationToken,
     server: JoinSet<()>,
-    /// Tasks that end only by panicking.
+    /// They end only by panicking, or once a gateway on a copy of the folder has started.
     workers: JoinSet<()>,
+    ledger: PathBuf,
     _lock: LedgerLock,
 }
 
 impl Gateway {
     /// Serves the tools that `folder` approves. It is ready when this returns.
     pub async fn start(registry: Registry, folder: Folder, config: Config) -> Result<Self> {
-        config.check()?;
+        config.check().map_err(Error::InvalidSetting)?;
+        registry.check_code().await?;
         let close_delay = registry.config().close_delay;
         if registry.has_channels() && close_delay < MIN_CLOSE_DELAY_SECS {
             return Err(Error::CloseDelayTooShort(close_delay));
@@ -53,13 +60,24 @@ impl Gateway {
         let path = folder.ledger_path(&registry);
         let mut lock =
             LedgerLock::take(&path)?.ok_or(Error::AlreadyRunning(folder.path.clone()))?;
+        // A supervisor that restarts both of two copies would have them take turns.
+        let stops = path.with_extension(STOPS);
+        if fs::read(&stops).is_ok_and(|lines| lines.len() > 1) {
+            return Err(Error::StoppedTwice(stops));
+        }
         let cannot_listen = |reason| Error::Listen { address: config.listen, reason };
         let listener = TcpListener::bind(config.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
 
         let mut workers = JoinSet::new();
-        let (ledger, committing) = Ledger::open(&path).await?;
+        let (ledger, committing) = Ledger::open(&path, config.stored_answer_bytes).await?;
         workers.spawn(committing);
+        let (view, home) = (registry.finalized().await?, home(&path)?);
+        let start =
+            Cursor { block: view.block().number, sequence: view.info().await?.log.sequence };
+        // A folder that has tools and no ledger may be a copy too.
+        let is_new = folder.settings.read()?.tools.is_empty();
+        let progress = ledger.progress(start, if is_new { &home } else { "" }).await?;
         let (settings, operator) = (folder.settings.clone(), Operator::new(folder.operator()?));
         let (log, telemetry) =
             (CallLog::open(folder.log_path(&registry), config.log_days), Telemetry::new());
@@ -84,6 +102,8 @@ impl Gateway {
         };
         let state = Arc::new(state);
         let handler = Arc::new(CallHandler::new(state.clone()));
+        let shared = state.clone();
+        workers.spawn(async move { Follower::new(&shared, home, progress).run().await });
         workers.spawn(async move {
             tokio::join!(
                 state.chain.watch(&state.catalogue, cursor),
@@ -98,7 +118,7 @@ impl Gateway {
         let (mut server, stopping) = (JoinSet::new(), CancellationToken::new());
         server.spawn(serve::serve(listener, handler.clone(), stopping.clone()));
         lock.announce(address).map_err(Error::file(&path))?;
-        Ok(Self { address, handler, stopping, server, workers, _lock: lock })
+        Ok(Self { address, handler, stopping, server, workers, ledger: path, _lock: lock })
     }
 
     /// Where it listens.
@@ -106,18 +126,26 @@ impl Gateway {
         self.address
     }
 
-    /// Serves until `stop`, and then lets the calls under way end.
+    /// Serves until `stop`, and then lets the calls under way end. It does the same, and fails with
+    /// [`Error::ServedElsewhere`], once a gateway has started on a copy of its folder.
     pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> Result {
-        tokio::select! {
-            () = stop => {}
-            Some(ended) = self.workers.join_next() => return ended.map_err(Error::ledger),
-        }
+        let is_replaced = tokio::select! {
+            () = stop => false,
+            Some(ended) = self.workers.join_next() => ended.map(|()| true).map_err(Error::ledger)?,
+        };
         self.stopping.cancel();
         self.handler.drain().await;
         let _ = tokio::time::timeout(LINGER, self.server.join_next()).await;
         self.workers.shutdown().await;
         self.handler.state.log.close();
-        Ok(())
+
+        let stops = self.ledger.with_extension(STOPS);
+        if !is_replaced {
+            fs::remove_file(stops).ok();
+            return Ok(());
+        }
+        fs::write(&stops, "\n".repeat(1 + usize::from(stops.exists()))).ok();
+        Err(Error::ServedElsewhere(self.ledger.parent().unwrap_or(&self.ledger).into()))
     }
 }
 

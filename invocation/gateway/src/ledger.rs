@@ -3,6 +3,7 @@
 //! A reservation is only in memory: a crash ends its call unanswered, so its payment is good again.
 //! A charge counts in memory only once it is on disk, so a write that fails changes nothing.
 
+mod answers;
 mod charges;
 mod cheques;
 mod commit;
@@ -19,27 +20,29 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
-use toolbooth_protocol::{Amount, Channel, ChannelId, Hash, SignedVoucher, ToolId};
+use toolbooth_client::Cursor;
+use toolbooth_protocol::{Address, Amount, Channel, ChannelId, Hash, SignedVoucher, ToolId};
 use toolbooth_transport::Problem;
 
-pub(crate) use self::{
-    charges::{ChannelCharges, Charges, ChequeCharges, Signed, Usage, closed},
-    cheques::ChequeKey,
-    database::{Database, check_room},
-    history::{AccountId, Claimed, Fee, History, Sales, shares},
-    lock::LedgerLock,
-    payment::{DirectPayment, PaymentId, Spent},
-};
 use self::{
+    answers::{Answers, Held},
     cheques::Cheques,
     commit::{Accounts, Charge, Sale, Source},
     memos::SpentMemos,
+};
+pub(crate) use self::{
+    charges::{ChannelCharges, Charges, ChequeCharges, Signed, Usage, closed},
+    cheques::ChequeKey,
+    database::{Database, Progress, check_room},
+    history::{AccountId, Claimed, Fee, History, Sales, shares},
+    lock::{LedgerLock, home},
+    payment::{DirectPayment, PaymentId, Spent},
 };
 use crate::{
     config::ANSWER_LIFE_SECS,
@@ -60,7 +63,7 @@ pub(crate) struct Ledger {
     spent: SpentMemos,
     channels: Mutex<Channels>,
     cheques: Mutex<Cheques>,
-    answer_bytes: AtomicU64,
+    answers: Mutex<Answers>,
     writable: AtomicBool,
 }
 
@@ -87,7 +90,10 @@ pub(crate) struct Reservation<'a> {
 
 impl Ledger {
     /// Opens the ledger, for the holder of its lock. The future writes its charges, and never ends.
-    pub(crate) async fn open(path: &Path) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>)> {
+    pub(crate) async fn open(
+        path: &Path,
+        answer_cap: u64,
+    ) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>)> {
         let mut writer = Database::open(path).await?;
         writer.release_reservations().await?;
         let (closed, open): (Vec<_>, Vec<_>) =
@@ -100,7 +106,7 @@ impl Ledger {
         let (queue, waiting) = mpsc::channel(GROUP);
         let ledger = Arc::new(Self {
             path: path.into(),
-            answer_bytes: writer.answer_bytes().await?.into(),
+            answers: Answers::new(answer_cap, writer.answers("TRUE").await?).into(),
             reader: Database::open(path).await?.into(),
             writer: writer.into(),
             queue,
@@ -119,18 +125,31 @@ impl Ledger {
         self.writer.lock().await.enrol(tool, since).await
     }
 
+    /// See [`Database::progress`].
+    pub(crate) async fn progress(&self, cursor: Cursor, home: &str) -> Result<Progress> {
+        self.writer.lock().await.progress(cursor, home).await
+    }
+
+    pub(crate) async fn save_progress(&self, progress: &Progress) -> Result {
+        self.writer.lock().await.save_progress(progress).await
+    }
+
     /// Whether `tool` was ever served from this ledger.
     pub(crate) async fn is_enrolled(&self, tool: ToolId) -> Result<bool> {
         self.reader.lock().await.is_enrolled(tool).await
     }
 
-    /// A direct payment that was presented before.
+    /// A direct payment that has been kept.
     pub(crate) async fn payment(&self, sequence: u64) -> Result<Option<DirectPayment>> {
         self.reader.lock().await.payment(sequence).await
     }
 
     /// Keeps a direct payment, unless it is older than this ledger's knowledge of its tool.
-    pub(crate) async fn keep_payment(&self, sequence: u64, payment: DirectPayment) -> Result<bool> {
+    pub(crate) async fn keep_payment(
+        &self,
+        sequence: u64,
+        payment: &DirectPayment,
+    ) -> Result<bool> {
         self.writer.lock().await.keep_payment(sequence, payment).await
     }
 
@@ -155,12 +174,24 @@ impl Ledger {
     }
 
     /// Reserves a direct payment. The caller has its lock, and has found it unspent.
-    pub(crate) fn reserve_direct(&self, tool: ToolId, price: Amount) -> Reservation<'_> {
-        Reservation {
-            ledger: self,
-            sale: Some(Sale { tool, price, source: Source::Direct }),
-            amount: price,
-        }
+    pub(crate) fn reserve_direct(
+        &self,
+        tool: ToolId,
+        price: Amount,
+        payer: Address,
+    ) -> Reservation<'_> {
+        self.reservation(tool, price, Source::Direct, payer)
+    }
+
+    fn reservation(
+        &self,
+        tool: ToolId,
+        price: Amount,
+        source: Source,
+        payer: Address,
+    ) -> Reservation<'_> {
+        let sale = Some(Sale { tool, price, source, payer, room: Held::default() });
+        Reservation { ledger: self, sale, amount: price }
     }
 
     /// The same for `price` on a channel as `block` has it, at chain time `now`.
@@ -177,11 +208,7 @@ impl Ledger {
         if charges.unclaimed().is_zero() {
             charges.owed_since = now;
         }
-        Ok(Reservation {
-            ledger: self,
-            sale: Some(Sale { tool: channel.tool, price, source: Source::Channel(channel.id) }),
-            amount: price,
-        })
+        Ok(self.reservation(channel.tool, price, Source::Channel(channel.id), channel.payer))
     }
 
     /// The charges of every channel that is not closed for good.
@@ -192,6 +219,23 @@ impl Ledger {
     /// Those, and the accounts of chequebooks that owe anything or have a call under way.
     pub(crate) fn open_accounts(&self) -> OpenAccounts {
         OpenAccounts { channels: self.channels(), cheques: self.cheques(|it| it.exposure() > 0) }
+    }
+
+    /// Whether a call of `tool` that a voucher or a cheque pays for is under way.
+    #[allow(dead_code)]
+    pub(crate) fn is_in_use(&self, tool: ToolId) -> bool {
+        let OpenAccounts { channels, cheques } = self.open_accounts();
+        channels.iter().any(|it| it.tool == tool && !it.is_idle())
+            || cheques.iter().any(|it| it.tool == tool && !it.is_idle())
+    }
+
+    /// All that deposits owe.
+    #[allow(dead_code)]
+    pub(crate) fn unclaimed(&self) -> Amount {
+        let OpenAccounts { channels, cheques } = self.open_accounts();
+        let debts = channels.iter().map(Charges::unclaimed);
+        let debts = debts.chain(cheques.iter().map(Charges::unclaimed));
+        Amount(debts.fold(0, |sum: u128, debt| sum.saturating_add(debt.0)))
     }
 
     /// Brings a channel's charges up to the chain. If it is closing, it takes no more vouchers.
@@ -249,9 +293,9 @@ impl Ledger {
         let mut any = false;
         loop {
             let mut writer = self.writer.lock().await;
-            let bytes = writer.forget_answers(now.saturating_sub(ANSWER_LIFE_SECS)).await?;
-            self.answer_bytes.fetch_sub(bytes, Relaxed);
-            if !writer.forget_vouchers().await? && bytes == 0 {
+            let dropped = writer.forget_answers(now.saturating_sub(ANSWER_LIFE_SECS)).await?;
+            dropped.iter().for_each(|(payer, held)| self.answers.lock().remove(*payer, *held));
+            if !writer.forget_vouchers().await? && dropped.is_empty() {
                 return Ok(any);
             }
             any = true;
@@ -260,7 +304,7 @@ impl Ledger {
 
     /// The size of all stored answers.
     pub(crate) fn answer_bytes(&self) -> u64 {
-        self.answer_bytes.load(Relaxed)
+        self.answers.lock().bytes
     }
 
     /// False from a failed write or check until a check passes.
@@ -302,7 +346,6 @@ impl Ledger {
             for charge in group.drain(..) {
                 self.end_call(charge.sale, charged.then_some(charge.amount));
                 if charged {
-                    self.answer_bytes.fetch_add(charge.answer.len() as u64, Relaxed);
                     // The caller is gone only if the process is stopping.
                     let _ = charge.committed.send(());
                 }
@@ -314,7 +357,7 @@ impl Ledger {
     fn with_charges(&self, group: &[Charge]) -> Accounts {
         let (open_channels, open_cheques) = (self.channels.lock(), self.cheques.lock());
         let (mut channels, mut cheques) = (HashMap::new(), HashMap::new());
-        for &Charge { sale: Sale { tool, price, source }, amount, .. } in group {
+        for &Charge { sale: Sale { tool, price, source, .. }, amount, .. } in group {
             let ended = match source {
                 Source::Direct => None,
                 Source::Channel(id) => open_channels.open.get(&id).map(|open| {
@@ -336,7 +379,10 @@ impl Ledger {
     }
 
     /// An account is filed away under a running call only if the chain has closed it.
-    fn end_call(&self, Sale { tool, price, source }: Sale, charge: Option<Amount>) {
+    fn end_call(&self, Sale { tool, price, source, payer, room }: Sale, charge: Option<Amount>) {
+        if charge.is_none() {
+            self.answers.lock().remove(payer, room);
+        }
         match source {
             Source::Direct => {}
             Source::Channel(id) => {
@@ -370,6 +416,21 @@ impl Channels {
 }
 
 impl Reservation<'_> {
+    /// Refuses, before the tool has run, a payer whose usual answer would have no room.
+    pub(crate) fn check_room(&self) -> Result<(), Problem> {
+        self.sale.map_or(Ok(()), |sale| self.ledger.answers.lock().check(sale.payer, None))
+    }
+
+    /// Keeps room for an answer of this many `bytes`, or refuses it.
+    #[allow(dead_code)]
+    pub(crate) fn make_room(&mut self, bytes: usize) -> Result<(), Problem> {
+        let (sale, mut answers) = (self.sale.as_mut().expect(RESERVED), self.ledger.answers.lock());
+        answers.check(sale.payer, Some(bytes as u64))?;
+        sale.room = Held { bytes: bytes as u64, count: 1 };
+        answers.add(sale.payer, sale.room);
+        Ok(())
+    }
+
     /// Lowers the charge to what the upstream asks, if that is less, and gives the charge. A direct
     /// payment has been made in full, and so stays as it is.
     pub(crate) fn lower_to(&mut self, asked: Amount) -> Amount {

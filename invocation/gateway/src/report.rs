@@ -17,7 +17,7 @@ use crate::{
     folder::Folder,
     health::{DISK_FULL, Health},
     ledger::{ChannelCharges, Charges, Database, LedgerLock, OpenAccounts, Signed, check_room},
-    operator::{Funds, Operator, why_no_vouchers},
+    operator::{self, Funds, Operator, why_no_vouchers},
 };
 
 /// The ledger, held against the finalized chain. Amounts include the commission.
@@ -181,6 +181,29 @@ impl Folder {
     ) -> Result<Vec<ChannelReport>> {
         let channels = self.claim_for(registry, signer, Some(tool), &[]);
         Ok(tokio::try_join!(channels, self.claim_cheques_for(registry, signer, Some(tool)))?.0)
+    }
+
+    /// What a seller keeps of a call at `price`, and from how many calls a buyer is worth a claim.
+    pub async fn earnings(
+        &self,
+        registry: &Registry,
+        signer: &Signer,
+        price: Amount,
+    ) -> Result<String> {
+        let share = price.split_in(registry.unit()).creator;
+        let calls =
+            operator::base_fee(registry, signer).await?.0.saturating_mul(3) / 2 / share.0.max(1)
+                + 1;
+        Ok(format!(
+            "You keep {} of each call, less fees. A buyer is worth a claim from {calls} call(s).",
+            registry.money(share)
+        ))
+    }
+
+    /// What the operator must keep for the claims of all that is owed, at this `base_fee`.
+    #[allow(dead_code)]
+    pub(crate) async fn reserve(&self, registry: &Registry, base_fee: Amount) -> Result<Amount> {
+        Ok(operator::reserve(registry, base_fee, &self.open_accounts(registry).await?))
     }
 
     /// The accounts that are not closed for good, as far as the ledger knows.

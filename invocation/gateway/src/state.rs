@@ -3,10 +3,18 @@
 use std::sync::Arc;
 
 use toolbooth_client::Registry;
+use toolbooth_protocol::Amount;
 
 use crate::{
-    catalogue::Catalogue, chain::ChainView, config::Config, folder::SettingsFile, ledger::Ledger,
-    log::CallLog, operator::Operator, telemetry::Telemetry,
+    catalogue::Catalogue,
+    chain::ChainView,
+    config::Config,
+    error::Result,
+    folder::SettingsFile,
+    ledger::Ledger,
+    log::CallLog,
+    operator::{Funds, Operator},
+    telemetry::Telemetry,
 };
 
 pub(crate) struct GatewayState {
@@ -19,4 +27,14 @@ pub(crate) struct GatewayState {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) log: CallLog,
     pub(crate) telemetry: Telemetry,
+}
+
+impl GatewayState {
+    /// What the operator may spend on anything but claims.
+    #[allow(dead_code)]
+    pub(crate) async fn spare_funds(&self) -> Result<Amount> {
+        let owing = self.ledger.open_accounts();
+        let funds = Funds::read(&self.registry, &self.operator.signer, &owing).await?;
+        Ok(Amount(funds.balance.0.saturating_sub(funds.reserve.0)))
+    }
 }

@@ -31,7 +31,7 @@ pub(super) struct Serve {
     /// Bytes in a tool's reply [default: 4194304]
     #[arg(long, value_name = "N")]
     max_reply: Option<usize>,
-    /// Bytes of stored answers at which sales stop, until some expire [default: 10737418240]
+    /// Bytes that the answers of the last 24 hours may take [default: 10737418240]
     #[arg(long, value_name = "N")]
     max_stored_answers: Option<u64>,
     /// Calls under way at once; one tool may have half [default: 1024]

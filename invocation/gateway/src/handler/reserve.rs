@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
-use toolbooth_client::{self as client, LoggedEvent};
+use toolbooth_client as client;
 use toolbooth_protocol::{
-    Amount, ChannelStatus, Event, Hash, Payment, Revision, SignedCheque, SignedVoucher, ToolState,
-    Voucher,
+    Amount, ChannelStatus, Hash, Revision, SignedCheque, SignedVoucher, ToolState, Voucher,
 };
 use toolbooth_transport::{
     Code, Problem,
@@ -38,14 +37,16 @@ impl Reserver {
         price: Amount,
         proof: &Proof,
     ) -> Reserved<'_> {
-        match proof {
+        let (reservation, settlement) = match proof {
             Proof::Direct { block, sequence, secret } => {
                 self.reserve_direct(self.payment(tool, *block, *sequence, secret.memo()).await?)
             }
             Proof::Channel { voucher, .. } => self.reserve_voucher(tool, price, voucher).await,
             Proof::Cheque { cheque, .. } => self.reserve_cheque(tool, price, cheque).await,
             _ => Err(invalid("this gateway does not take that kind of payment")),
-        }
+        }?;
+        reservation.check_room()?;
+        Ok((reservation, settlement))
     }
 
     fn reserve_direct(&self, payment: DirectPayment) -> Reserved<'_> {
@@ -55,7 +56,7 @@ impl Reserver {
         let DirectPayment { tool, payer, amount, transaction, .. } = payment;
         let settlement =
             Settlement::charged(self.state.registry.chain().genesis(), payer, amount, transaction);
-        Ok((self.state.ledger.reserve_direct(tool, amount), settlement))
+        Ok((self.state.ledger.reserve_direct(tool, amount, payer), settlement))
     }
 
     /// The payment in the event `sequence`, if it is for `tool` and has this `memo`.
@@ -67,6 +68,7 @@ impl Reserver {
         memo: Hash,
     ) -> Result<DirectPayment, Problem> {
         let kept = self.state.ledger.payment(sequence).await?;
+        let is_kept = kept.is_some();
         let payment = match kept {
             Some(payment) => payment,
             None => self.find_payment(block, sequence).await?,
@@ -77,7 +79,11 @@ impl Reserver {
         if payment.memo != memo {
             return Err(invalid("that payment's memo is not the hash of this secret"));
         }
-        if kept.is_none() && !self.state.ledger.keep_payment(sequence, payment).await? {
+        let served = self.state.catalogue.loaded(tool.id);
+        if served.is_none_or(|served| payment.was_made_elsewhere(&served.tool)) {
+            return Err(expired("the payment was made while another gateway sold the tool"));
+        }
+        if !is_kept && !self.state.ledger.keep_payment(sequence, &payment).await? {
             return Err(expired("the payment is older than this gateway's ledger for the tool"));
         }
         Ok(payment)
@@ -85,18 +91,24 @@ impl Reserver {
 
     async fn find_payment(&self, block: u32, sequence: u64) -> Result<DirectPayment, Problem> {
         let _lookup = self.lookups.acquire().await;
-        let logged = match self.state.registry.payment(block, sequence).await {
-            Err(client::Error::StatePruned(_)) => {
-                return Err(expired("the gateway's node no longer has that block"));
+        let GatewayState { registry, operator, .. } = &*self.state;
+        let read = async {
+            match registry.payment(block, sequence).await? {
+                Some(logged) => {
+                    DirectPayment::read(registry, &logged, operator.signer.address()).await
+                }
+                None => Ok(None),
             }
-            found => found.map_err(Error::from)?,
         };
-        let not_final = || unknown(format!("payment {sequence} in block {block}"));
-        let LoggedEvent { entry, transaction, .. } = logged.ok_or_else(not_final)?;
-        let Event::Paid(Payment { tool, payer, amount, memo, .. }) = entry.event else {
-            return Err(not_final());
-        };
-        Ok(DirectPayment { tool, payer, amount, memo, paid_at: entry.timestamp, transaction })
+        match read.await {
+            Ok(found) => {
+                found.ok_or_else(|| unknown(format!("payment {sequence} in block {block}")))
+            }
+            Err(client::Error::StatePruned(_)) => {
+                Err(expired("the gateway's node pruned that block before the gateway had read it"))
+            }
+            Err(error) => Err(Error::from(error).into()),
+        }
     }
 
     /// Refuses, with the reason, if the gateway takes no vouchers for the tool now.
@@ -116,6 +128,24 @@ impl Reserver {
         let takes =
             self.check_takes_cheques(tool).is_ok() && ledger.has_room_for_cheque(price, config);
         (takes && price <= config.cheque_limit).then_some(config.cheque_limit)
+    }
+
+    /// If it takes a cheque for `price` now: the limit on one chequebook, and the least bond with
+    /// which a debt can wait until it is worth a claim.
+    #[allow(dead_code)]
+    pub(super) async fn cheque_offer(
+        &self,
+        tool: &ToolState,
+        price: Amount,
+    ) -> Option<(Amount, Amount)> {
+        let GatewayState { registry, operator, .. } = &*self.state;
+        let (limit, known) = (self.cheque_limit(tool, price)?, operator.condition.lock().funds);
+        let fee = match known {
+            Some(funds) => funds.base_fee,
+            None => crate::operator::base_fee(registry, &operator.signer).await.ok()?,
+        };
+        let debt = fee.0.saturating_mul(36).saturating_add(price.0).min(limit.0);
+        Some((limit, Amount(debt.saturating_mul(2)).round_down(registry.unit())))
     }
 
     fn check_takes_cheques(&self, tool: &ToolState) -> Result<(), Problem> {

@@ -5,11 +5,7 @@ use std::collections::BTreeMap;
 use toolbooth_protocol::{Amount, ChequeTotal, ChequebookId, SignedCheque, ToolId};
 use toolbooth_transport::{Code, Problem};
 
-use super::{
-    Ledger, Reservation,
-    charges::ChequeCharges,
-    commit::{Sale, Source},
-};
+use super::{Ledger, Reservation, charges::ChequeCharges, commit::Source};
 use crate::{chain::ChequeAccount, config::Config, error::Result};
 
 /// One tool's part of one chequebook.
@@ -118,8 +114,7 @@ impl Ledger {
             after.owed_since = now;
         }
         cheques.put(after);
-        let sale = Sale { tool, price, source: Source::Chequebook(chequebook.id) };
-        Ok(Reservation { ledger: self, sale: Some(sale), amount: price })
+        Ok(self.reservation(tool, price, Source::Chequebook(chequebook.id), chequebook.payer))
     }
 
     /// Whether the caps leave room for a new debt of `price`.

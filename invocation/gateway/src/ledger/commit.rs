@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use sqlx::{Arguments, AssertSqlSafe, error::BoxDynError, sqlite::SqliteArguments};
 use tokio::sync::oneshot;
-use toolbooth_protocol::{Amount, ChannelId, ChequebookId, Hash, ToolId};
+use toolbooth_protocol::{Address, Amount, ChannelId, ChequebookId, Hash, ToolId};
 
 use super::{
+    answers::Held,
     charges::{ChannelCharges, ChequeCharges},
     database::Database,
     payment::PaymentId,
@@ -26,6 +27,9 @@ pub(super) struct Sale {
     pub(super) tool: ToolId,
     pub(super) price: Amount,
     pub(super) source: Source,
+    pub(super) payer: Address,
+    /// The room that is kept for its answer.
+    pub(super) room: Held,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -10,19 +10,22 @@ use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, SqliteConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
-use toolbooth_protocol::ToolId;
+use toolbooth_client::Cursor;
+use toolbooth_protocol::{Address, ToolId};
 
 use super::{
+    answers::Held,
     charges::ChannelCharges,
     payment::{CHEQUE_SOURCES, DirectPayment, PaymentId, Spent},
 };
 use crate::error::{Error, Result};
 
 /// In order. `user_version` counts those that a file has had.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     include_str!("../../migrations/0001_ledger.sql"),
     include_str!("../../migrations/0002_statement.sql"),
     include_str!("../../migrations/0003_cheques.sql"),
+    include_str!("../../migrations/0004_progress.sql"),
 ];
 /// Rows in one step of a long job, so that calls never wait long for it.
 const STEP_ROWS: u32 = 1000;
@@ -30,6 +33,14 @@ const STEP_ROWS: u32 = 1000;
 const ROOM_BYTES: usize = 4 << 20;
 
 pub(crate) struct Database(pub(super) SqliteConnection);
+
+/// How far the gateway has read the contract's log.
+#[derive(Clone)]
+pub(crate) struct Progress {
+    pub(crate) cursor: Cursor,
+    /// Names the ledger's file while no gateway on a copy of it can be serving, and is else empty.
+    pub(crate) home: String,
+}
 
 impl Database {
     pub(crate) async fn open(path: &Path) -> Result<Self> {
@@ -65,6 +76,25 @@ impl Database {
         let insert = sqlx::query("INSERT INTO tools VALUES (?, ?) ON CONFLICT DO NOTHING");
         let insert = insert.bind(tool.to_string()).bind(integer(since)?);
         insert.execute(&mut self.0).await.map(drop).map_err(Error::ledger)
+    }
+
+    /// The stored progress. A ledger that has none starts at `cursor`, with this `home`.
+    pub(crate) async fn progress(&mut self, cursor: Cursor, home: &str) -> Result<Progress> {
+        let upsert = sqlx::query_as(
+            "INSERT INTO progress VALUES (1, ?, ?, ?) \
+             ON CONFLICT DO UPDATE SET id = 1 RETURNING block, sequence, home",
+        );
+        let upsert = upsert.bind(cursor.block).bind(integer(cursor.sequence)?).bind(home);
+        let rows: Vec<(u32, u64, String)> =
+            upsert.fetch_all(&mut self.0).await.map_err(Error::ledger)?;
+        let (block, sequence, home) = rows.into_iter().next().expect("it returns its row");
+        Ok(Progress { cursor: Cursor { block, sequence }, home })
+    }
+
+    pub(super) async fn save_progress(&mut self, Progress { cursor, home }: &Progress) -> Result {
+        let update = sqlx::query("UPDATE progress SET block = ?, sequence = ?, home = ?");
+        let update = update.bind(cursor.block).bind(integer(cursor.sequence)?).bind(home);
+        update.execute(&mut self.0).await.map(drop).map_err(Error::ledger)
     }
 
     /// Every channel's charges, and whether it is closed for good.
@@ -110,13 +140,13 @@ impl Database {
     pub(super) async fn keep_payment(
         &mut self,
         sequence: u64,
-        payment: DirectPayment,
+        payment: &DirectPayment,
     ) -> Result<bool> {
         let insert = sqlx::query(
             "INSERT OR REPLACE INTO payments SELECT ?1, ?2 FROM tools WHERE id = ?3 AND since < ?1",
         );
         let insert =
-            insert.bind(integer(sequence)?).bind(to_json(&payment)?).bind(payment.tool.to_string());
+            insert.bind(integer(sequence)?).bind(to_json(payment)?).bind(payment.tool.to_string());
         Ok(insert.execute(&mut self.0).await.map_err(Error::ledger)?.rows_affected() > 0)
     }
 
@@ -141,26 +171,34 @@ impl Database {
         self.note_claim(charges, closed).await
     }
 
-    pub(super) async fn answer_bytes(&mut self) -> Result<u64> {
-        let sum = sqlx::query_scalar(
-            "SELECT coalesce(sum(octet_length(answer)), 0) FROM calls WHERE answer IS NOT NULL",
+    /// The stored answers among the calls that meet `condition`, by payer.
+    pub(super) async fn answers(&mut self, condition: &str) -> Result<Vec<(Address, Held)>> {
+        let select = format!(
+            "SELECT coalesce((SELECT payment FROM payments WHERE sequence = -source), \
+               (SELECT account FROM channels WHERE channels.id = source), \
+               (SELECT account FROM cheques WHERE chequebook = source - {CHEQUE_SOURCES}), '{{}}') \
+               ->> 'payer', sum(octet_length(answer)), count(*) \
+             FROM calls WHERE answer IS NOT NULL AND {condition} GROUP BY +source"
         );
-        sum.fetch_one(&mut self.0).await.map_err(Error::ledger)
+        let select = sqlx::query_as(AssertSqlSafe(select)).persistent(false);
+        let rows: Vec<(Option<String>, u64, u64)> =
+            select.fetch_all(&mut self.0).await.map_err(Error::ledger)?;
+        let read = |(payer, bytes, count): (Option<String>, _, _)| {
+            (payer.and_then(|it| it.parse().ok()).unwrap_or(Address::ZERO), Held { bytes, count })
+        };
+        Ok(rows.into_iter().map(read).collect())
     }
 
-    /// Drops some of the answers that were charged `before`. Returns their size.
-    pub(super) async fn forget_answers(&mut self, before: u64) -> Result<u64> {
+    /// Drops some of the answers that were charged `before`, and returns whose they were.
+    pub(super) async fn forget_answers(&mut self, before: u64) -> Result<Vec<(Address, Held)>> {
         let oldest = format!(
             "id IN (SELECT id FROM calls WHERE answer IS NOT NULL AND charged_at < {before} \
              ORDER BY charged_at, id LIMIT {STEP_ROWS})"
         );
-        let sum =
-            format!("SELECT coalesce(sum(octet_length(answer)), 0) FROM calls WHERE {oldest}");
-        let sum = sqlx::query_scalar(AssertSqlSafe(sum)).persistent(false);
-        let bytes = sum.fetch_one(&mut self.0).await.map_err(Error::ledger)?;
+        let dropped = self.answers(&oldest).await?;
         let update = AssertSqlSafe(format!("UPDATE calls SET answer = NULL WHERE {oldest}"));
         sqlx::query(update).persistent(false).execute(&mut self.0).await.map_err(Error::ledger)?;
-        Ok(bytes)
+        Ok(dropped)
     }
 
     /// Drops some of the spent vouchers and cheques that have no answer left, and whose channels or

@@ -4,7 +4,9 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},
     net::SocketAddr,
+    os::unix::fs::MetadataExt,
     path::Path,
+    time::UNIX_EPOCH,
 };
 
 use toolbooth_files::open_lock;
@@ -43,4 +45,13 @@ impl LedgerLock {
             Err(TryLockError::Error(error)) => Err(Error::file(&path)(error)),
         }
     }
+}
+
+/// Names the file at `ledger`, and no copy of it, even one in a copy of the whole machine.
+pub(crate) fn home(ledger: &Path) -> Result<String> {
+    let file = ledger.metadata().map_err(Error::file(ledger))?;
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let made = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let made = made.unwrap_or_default().as_nanos();
+    Ok(format!("{} {} {} {made}", boot.trim(), file.dev(), file.ino()))
 }

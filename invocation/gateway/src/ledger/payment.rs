@@ -1,7 +1,10 @@
 //! A payment for one call, as the ledger knows it.
 
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Address, Amount, ChannelId, ChequebookId, Hash, ToolId};
+use toolbooth_client::{self as client, LoggedEvent, Registry};
+use toolbooth_protocol::{
+    Address, Amount, ChannelId, ChequebookId, Event, Hash, Payment, Tool, ToolDefinition, ToolId,
+};
 use toolbooth_transport::{Code, Problem, x402::Proof};
 
 /// The stored source of a cheque is this plus its chequebook's id, and that of a voucher is less.
@@ -58,7 +61,7 @@ impl PaymentKind {
 }
 
 /// A finalized direct payment.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct DirectPayment {
     pub(crate) tool: ToolId,
     pub(crate) payer: Address,
@@ -66,6 +69,49 @@ pub(crate) struct DirectPayment {
     pub(crate) memo: Hash,
     pub(crate) paid_at: u64,
     pub(crate) transaction: Option<Hash>,
+    /// Who sold the tool when it was paid for, unless this gateway was its operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    seller: Option<ToolSeller>,
+}
+
+/// What tells one gateway of a tool from another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct ToolSeller {
+    operator: Option<Address>,
+    gateway: Option<String>,
+}
+
+impl ToolSeller {
+    fn of(tool: &Tool) -> Self {
+        let gateway = ToolDefinition::from_listing(&tool.listing).ok().and_then(|it| it.gateway);
+        Self { operator: tool.state.operator, gateway }
+    }
+}
+
+impl DirectPayment {
+    /// The payment that `logged` is, if it is one, for the gateway whose key is `operator`.
+    pub(crate) async fn read(
+        registry: &Registry,
+        logged: &LoggedEvent,
+        operator: Address,
+    ) -> Result<Option<Self>, client::Error> {
+        let Event::Paid(Payment { tool, payer, amount, memo, .. }) = logged.entry.event else {
+            return Ok(None);
+        };
+        let then = registry.at(registry.chain().block(logged.block).await?).tool(tool).await?;
+        let seller = then.filter(|it| it.state.operator != Some(operator));
+        let (paid_at, transaction) = (logged.entry.timestamp, logged.transaction);
+        let seller = seller.as_ref().map(ToolSeller::of);
+        Ok(Some(Self { tool, payer, amount, memo, paid_at, transaction, seller }))
+    }
+
+    /// Whether it was made while another gateway sold what is now `tool`, and may be spent there.
+    pub(crate) fn was_made_elsewhere(&self, tool: &Tool) -> bool {
+        self.seller.as_ref().is_some_and(|then| {
+            let now = ToolSeller::of(tool);
+            then.gateway != now.gateway || then.operator.is_some() && then.operator != now.operator
+        })
+    }
 }
 
 /// What a spent payment bought.

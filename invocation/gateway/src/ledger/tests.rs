@@ -71,7 +71,7 @@ proptest! {
 async fn an_answer_is_kept_for_a_day_and_a_mark_while_its_payment_can_be_presented() {
     let folder = tempfile::TempDir::new().unwrap();
     let path = folder.path().join("ledger.db");
-    let (ledger, committing) = Ledger::open(&path).await.unwrap();
+    let (ledger, committing) = Ledger::open(&path, u64::MAX).await.unwrap();
     tokio::spawn(committing);
     let kinds =
         [PaymentKind::Voucher { channel: ChannelId(1) }, PaymentKind::Direct { sequence: 1 }];
@@ -80,17 +80,18 @@ async fn an_answer_is_kept_for_a_day_and_a_mark_while_its_payment_can_be_present
     let recall = async |payment| ledger.recall(payment).await.unwrap();
     let answer = async |payment| recall(payment).await.map(|spent| spent.answer_to(REQUEST));
     let recalled = async |payment| answer(payment).await.map(|answer| answer.is_ok());
-    for (call, payment) in [
+    for (mut call, payment) in [
         (reserve().unwrap(), on_channel),
-        (ledger.reserve_direct(ToolId([3; 16]), Amount(1)), direct),
+        (ledger.reserve_direct(ToolId([3; 16]), Amount(1), Address::ZERO), direct),
     ] {
+        call.make_room(4).unwrap();
         call.charge(payment, REQUEST, "\"é\"".into()).await.unwrap();
     }
     let (today, later) = (unix_now(), unix_now() + ANSWER_LIFE_SECS + 1);
 
     assert!(!ledger.forget(today).await.unwrap());
     assert_eq!(recalled(on_channel).await, Some(true));
-    let stored = Database::open(&path).await.unwrap().answer_bytes().await.unwrap();
+    let stored = Ledger::open(&path, 0).await.unwrap().0.answer_bytes();
     assert_eq!((ledger.answer_bytes(), stored), (8, 8));
 
     assert!(ledger.forget(later).await.unwrap());
@@ -107,7 +108,8 @@ async fn an_answer_is_kept_for_a_day_and_a_mark_while_its_payment_can_be_present
 #[tokio::test]
 async fn a_charge_that_the_disk_has_no_room_for_changes_nothing() {
     let folder = tempfile::TempDir::new().unwrap();
-    let (ledger, committing) = Ledger::open(&folder.path().join("ledger.db")).await.unwrap();
+    let (ledger, committing) =
+        Ledger::open(&folder.path().join("ledger.db"), u64::MAX).await.unwrap();
     tokio::spawn(committing);
     let payment = PaymentId { kind: PaymentKind::Voucher { channel: ChannelId(1) }, memo: MEMO };
     let charge = async || {
@@ -137,15 +139,15 @@ async fn a_spent_payment_is_known_before_and_after_a_restarted_ledger_has_read_i
         kind: PaymentKind::Direct { sequence },
         memo: Hash::keccak(sequence.to_le_bytes()),
     };
-    let (ledger, committing) = Ledger::open(&path).await.unwrap();
+    let (ledger, committing) = Ledger::open(&path, u64::MAX).await.unwrap();
     tokio::spawn(committing);
     let charge = |sequence| {
-        let call = ledger.reserve_direct(ToolId([3; 16]), Amount(1));
+        let call = ledger.reserve_direct(ToolId([3; 16]), Amount(1), Address::ZERO);
         call.charge(payment(sequence), REQUEST, "1".into())
     };
     futures::future::try_join_all((1..=2_100).map(charge)).await.unwrap();
 
-    let (restarted, _) = Ledger::open(&path).await.unwrap();
+    let (restarted, _) = Ledger::open(&path, u64::MAX).await.unwrap();
     assert!(restarted.recall(payment(2_100)).await.unwrap().is_some());
     restarted.read_spent_memos().await;
     for sequence in 1..=2_100 {
