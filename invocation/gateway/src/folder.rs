@@ -14,6 +14,7 @@ use secrecy::SecretString;
 use toolbooth_client::{Cursor, Registry, Signer};
 use toolbooth_files::create_private_dir;
 use toolbooth_protocol::{Hash, ToolDefinition, ToolError, ToolId};
+use toolbooth_transport::keep_from_tools;
 
 pub use self::{
     approval::SealedSecret,
@@ -48,6 +49,9 @@ impl Folder {
     pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         create_private_dir(&path.join("functions")).map_err(Error::file(&path))?;
+        for kept in [path.clone(), path.join("operator.key"), path.join("seal.key")] {
+            keep_from_tools(kept);
+        }
         let settings = SettingsFile { path: path.join("settings.json"), cache: Default::default() };
         let approvals = Approvals { settings: settings.clone(), seal_key: path.join("seal.key") };
         Ok(Self { records: Records(path.join("functions")), settings, approvals, path })
@@ -55,7 +59,9 @@ impl Folder {
 
     /// Keeps the key that seals secrets at `path`, so that a copy of the folder does not hold it.
     pub fn with_seal_key(self, path: impl Into<PathBuf>) -> Self {
-        Self { approvals: Approvals { seal_key: path.into(), ..self.approvals }, ..self }
+        let seal_key: PathBuf = path.into();
+        keep_from_tools(seal_key.clone());
+        Self { approvals: Approvals { seal_key, ..self.approvals }, ..self }
     }
 
     /// The hot key that sends heartbeats and claims. It is made on first use.
