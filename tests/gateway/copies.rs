@@ -24,7 +24,7 @@ async fn of_two_gateways_on_copies_of_a_folder_the_earlier_stops_under_lagging_f
 }
 
 async fn copy_and_move(world: World) {
-    let mut shop = Shop::with(world, "0.5", &[]).await;
+    let mut shop = Shop::with(world, "0.1", &[]).await;
     let (tab, mut other) = (shop.open("5").await, shop.world.buyer());
     shop.buy(&tab, 0, 1).await;
     assert!(shop.gateway.stop().await.success());

@@ -118,6 +118,10 @@ impl Folder {
             return Err(Error::SecretUnused(tool));
         }
         self.enrol(registry, tool).await?;
+        // Reading its functions keeps them, for a gateway that starts once the node has pruned them.
+        if let Some(stored) = registry.finalized().await?.tool(tool).await? {
+            self.records.read(registry, &stored, stored.state.last_seen_at).await.ok();
+        }
         let operator = self.existing_operator()?.map(|signer| signer.address());
         self.approvals.approve(record, private, choices, operator)
     }
