@@ -14,7 +14,6 @@ use crate::{
     catalogue::ServedTool,
     error::{Error, Result},
     folder::Settings,
-    ledger::OpenAccounts,
     operator::Funds,
     state::GatewayState,
 };
@@ -72,7 +71,6 @@ impl Health {
         }
 
         let (mut healthy, mut tools) = (problems.is_empty(), Vec::new());
-        let OpenAccounts { channels, cheques } = ledger.open_accounts();
         for served in all {
             let tool = served.state();
             let status = tool.status_at(chain.now(), registry.config().liveness_ttl);
@@ -91,8 +89,7 @@ impl Health {
                     fault.or(changing.then(|| handover.into()))
                 }
             };
-            let vouchers_in_use = channels.iter().any(|it| it.tool == tool.id && !it.is_idle())
-                || cheques.iter().any(|it| it.tool == tool.id && !it.is_idle());
+            let vouchers_in_use = ledger.is_in_use(tool.id);
             let warning = served.backend().ok().and_then(|backend| backend.warning());
             tools.push(ToolHealth { tool_id: tool.id, problem, warning, vouchers_in_use });
         }

@@ -14,7 +14,6 @@ use crate::{
     catalogue::ServedTool,
     error::Result,
     ledger::{Ledger, shares},
-    operator::Funds,
     state::GatewayState,
 };
 
@@ -76,14 +75,12 @@ fn is_due(state: &GatewayState, tool: &ToolState) -> bool {
 }
 
 async fn can_afford(state: &GatewayState, beats: &[Beat]) -> Result<bool> {
-    let funds =
-        Funds::read(&state.registry, &state.operator.signer, &state.ledger.open_accounts()).await?;
-    let mut needed = funds.reserve.0;
+    let mut needed = 0u128;
     for batch in beats.chunks(limits::BATCH) {
         let cost = state.registry.cost(&state.operator.signer, Action::Heartbeat(batch)).await?;
         needed = needed.saturating_add(cost.total().0);
     }
-    let affordable = funds.balance.0 >= needed;
+    let affordable = state.spare_funds().await?.0 >= needed;
     if !affordable {
         tracing::error!("cannot send heartbeats: the operator's tokens are kept for claims");
     }
