@@ -57,7 +57,7 @@ async fn large_requests_share_one_budget_and_leave_room_for_an_ordinary_call() {
     let tab = shop.open("5").await;
     let proofs = [2; 2].map(|calls| shop.voucher(&tab, calls));
     // Each counts for over half of the budget.
-    let dense = json!({ "text": "a", "a": vec![json!({}); 100_000] });
+    let dense = json!({ "text": "a", "a": vec![json!({}); 80_000] });
     let over_http =
         async |proof| Got::from(shop.request_to(shop.tool, dense.clone(), proof)).await.unwrap();
     let params = json!({ "name": "echo", "arguments": dense });

@@ -54,7 +54,7 @@ const WAITING: usize = 1024;
 /// be a block ahead, and some clients give up on a call after five seconds.
 const FINALITY_GRACE: Duration = Duration::from_secs(3);
 /// Large requests share this many times the limit on a body, or on a body of 1 MiB if that is more.
-const MEMORY_IN_BODIES: usize = 128;
+const MEMORY_IN_BODIES: usize = 96;
 
 pub(crate) struct CallHandler {
     pub(crate) state: Arc<GatewayState>,

@@ -6,7 +6,7 @@ use axum::body::{Body, HttpBody};
 use futures::TryStreamExt;
 
 use crate::{
-    json::json_memory,
+    json::{COPIES, json_memory},
     memory::{Exhausted, Lease, MemoryBudget},
 };
 
@@ -40,7 +40,7 @@ pub async fn read_body(
     }
     let read = tokio::time::timeout(TIMEOUT, collect(body, limit, budget.lease())).await;
     let (mut json, mut lease) = read.map_err(|_| BodyError::Incomplete)??;
-    lease.grow(json_memory(&json) - json.len())?;
+    lease.grow(json_memory(&json) - COPIES * json.len())?;
     if json.starts_with(BOM) {
         json.drain(..BOM.len());
     }
@@ -58,7 +58,7 @@ async fn collect(body: Body, limit: usize, lease: Lease) -> Result<(Vec<u8>, Lea
         // Without room, the rest is read and dropped: a client that is cut off while it sends
         // would not see that it may try again.
         kept = kept.and_then(|(mut bytes, mut lease)| {
-            lease.grow(chunk.len())?;
+            lease.grow(COPIES * chunk.len())?;
             bytes.extend_from_slice(&chunk);
             Ok((bytes, lease))
         });

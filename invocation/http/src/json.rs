@@ -8,7 +8,7 @@ const ARRAY: usize = 144;
 const VALUE: usize = 80;
 const KEY: usize = 48;
 /// Text is held as it came, parsed, and written out again.
-const COPIES: usize = 3;
+pub(crate) const COPIES: usize = 3;
 
 /// An upper estimate of the bytes that handling `json` as a `serde_json::Value` takes. That is over
 /// a hundred times its length if it has many small objects.
