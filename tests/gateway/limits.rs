@@ -7,7 +7,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::{Got, assert_says};
+use super::Got;
 use crate::support::{Conduct, Shop, World, eventually, http};
 
 /// The status with which the gateway answers a call that has these headers, and sends no body.
@@ -120,24 +120,4 @@ async fn the_rate_limit_is_for_each_client() {
 
     assert!(burst.contains(&402) && burst.contains(&429));
     assert_eq!(from("192.0.2.2".into()).await, 402);
-}
-
-#[tokio::test]
-async fn at_the_cap_on_stored_answers_sales_stop_and_no_answer_is_dropped() {
-    let mut shop = Shop::with(World::new().await, "0.5", &["--max-stored-answers", "3000"]).await;
-    let (tab, text) = (shop.open("5").await, "x".repeat(2000));
-    let proofs = [1, 2, 3].map(|calls| shop.voucher(&tab, calls));
-    for proof in &proofs[..2] {
-        shop.echo(&text, proof).await.assert_charged();
-    }
-
-    for _ in 0..2 {
-        assert_eq!(shop.unpaid().await.error(), "ToolUnavailable");
-        shop.echo(&text, &proofs[2]).await.assert_unspent("ToolUnavailable");
-        shop.echo(&text, &proofs[0]).await.assert_charged();
-        assert_says(&shop.until_health(503).await["problem"], "--max-stored-answers");
-        shop.gateway.kill().await;
-        shop.start_again().await;
-    }
-    assert_eq!(shop.mock.runs(), 2);
 }

@@ -167,11 +167,13 @@ impl CallHandler {
 
         let ToolState { revision, price, .. } = *served.state();
         let (registry, own_price) = (&self.state.registry, served.price_of(function));
+        let cheques = self.reserver.cheque_offer(served.state(), own_price).await;
         let terms = Terms::new(self.genesis(), registry.address(), tool, revision, price)
             .in_asset(registry.asset().map(|asset| asset.address))
             .in_unit(registry.unit())
             .for_function(own_price)
-            .with_cheque_limit(self.reserver.cheque_limit(served.state(), own_price));
+            .with_cheque_limit(cheques.map(|(limit, _)| limit))
+            .with_least_bond(cheques.map(|(_, bond)| bond));
         let vouchers = self.reserver.check_takes_vouchers(served.state()).is_ok();
         let mut demand = terms.payment_required(&url, vouchers, &problem.detail);
         let functions = served.backend().ok()?.last_check().and_then(Result::ok);
@@ -298,11 +300,12 @@ impl CallHandler {
         if let Some(charge) = charge {
             settlement.amount = Some(reservation.lower_to(charge));
         }
-        if settlement.amount.is_some_and(|amount| !amount.is_zero()) {
-            self.failures.charged(buyer);
-        }
         let answer = Answer { output, settlement, exact: true };
         let stored = serde_json::to_string(&answer).expect("it is JSON");
+        reservation.make_room(stored.len()).inspect_err(failed)?;
+        if answer.settlement.amount.is_some_and(|amount| !amount.is_zero()) {
+            self.failures.charged(buyer);
+        }
         Ok(match reservation.charge(*payment, *request, stored).await {
             Ok(()) => answer.into(),
             // A write that failed can still reach the disk, so this promises nothing.

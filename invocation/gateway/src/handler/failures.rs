@@ -61,7 +61,7 @@ impl Failures {
 
     /// Counts a call that ended with `code`, if it reached the upstream.
     pub(super) fn failed(&self, buyer: Buyer, code: Code, now: Instant) {
-        if !matches!(code, Code::ToolFailed | Code::UpstreamFailed | Code::UpstreamTimeout) {
+        if matches!(code, Code::Busy | Code::InvalidArguments) {
             return;
         }
         let mut counts = self.0.lock();

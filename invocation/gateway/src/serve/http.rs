@@ -17,7 +17,6 @@ use super::request::{credentials, read_json, refusal, tool_id};
 use crate::{
     handler::{Call, CallHandler, Reply},
     health::Health,
-    ledger::OpenAccounts,
     telemetry::tokens,
 };
 
@@ -30,10 +29,7 @@ pub(super) async fn health(State(handler): State<Arc<CallHandler>>) -> Response 
 
 pub(super) async fn metrics(State(handler): State<Arc<CallHandler>>) -> String {
     let (state, health) = (&handler.state, Health::check(&handler.state).await);
-    let OpenAccounts { channels, cheques } = state.ledger.open_accounts();
-    let debts =
-        channels.iter().map(|it| it.unclaimed()).chain(cheques.iter().map(|it| it.unclaimed()));
-    let unclaimed = debts.map(tokens).fold(0.0, |sum, it| sum + it);
+    let unclaimed = tokens(state.ledger.unclaimed());
     let funds = state.operator.condition.lock().funds.map_or(Amount::ZERO, |funds| funds.balance);
     state.telemetry.render(&[
         ("toolbooth_gateway_healthy", health.healthy.into()),

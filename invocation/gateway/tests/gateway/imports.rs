@@ -127,7 +127,7 @@ fn a_circle_is_found_through_groups_re_exports_and_inline_paths() {
     let circles = |last: &str| {
         let files = [
             ("", "pub use a::A;"),
-            ("a", "use crate::{b::{self as other, C}, std}; pub struct A;"),
+            ("a", "use crate::{b::{self as other, C}}; pub struct A;"),
             ("b", "pub use self::c::C;"),
             ("b/c", last),
         ];
