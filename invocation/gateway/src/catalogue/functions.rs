@@ -144,7 +144,6 @@ impl Functions {
     }
 
     /// Whether its `outputSchema` does not compile, which makes some clients refuse a whole list.
-    #[allow(dead_code)]
     pub(crate) fn has_unusable_output(&self, name: &str) -> bool {
         matches!(self.state(name), Some(State::Unchanged { output: Some(it), .. }) if !it.is_enforced())
     }

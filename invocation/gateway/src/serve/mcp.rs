@@ -118,7 +118,11 @@ impl McpServer {
                 )
                 .await);
             }
-            ("tools/list", _) => Ok(listing::functions(self.record(tool).await?, caller.is_modern)),
+            ("tools/list", _) => {
+                let mut record = self.record(tool).await?;
+                self.drop_unusable_outputs(&mut record, tool);
+                Ok(listing::functions(record, caller.is_modern))
+            }
             ("server/discover", true) => {
                 Ok(listing::discovery(&self.record(tool).await?, currency))
             }
@@ -153,6 +157,18 @@ impl McpServer {
             return Err(problem);
         }
         Ok(ToolDefinition::new(tool.to_string(), "0.0.0", ToolType::Mcp, "", problem.detail, ""))
+    }
+
+    /// Some clients compile each `outputSchema`, and refuse the whole list if one does not.
+    fn drop_unusable_outputs(&self, record: &mut ToolDefinition, tool: ToolId) {
+        let served = self.handler.state.catalogue.loaded(tool);
+        let checked = served.and_then(|served| served.backend().ok()?.last_check());
+        let Some(Ok(functions)) = checked else { return };
+        for function in &mut record.functions {
+            if functions.has_unusable_output(function.name()) {
+                function.0.remove("outputSchema");
+            }
+        }
     }
 
     fn set_level(&self, caller: &Caller, params: &Value) -> Result<Value, ErrorData> {
