@@ -138,6 +138,7 @@ impl GatewayClient {
             body,
             terms: Terms::new(genesis, contract, tool.id, tool.revision, tool.price)
                 .in_asset(cx.asset())
+                .in_unit(cx.registry.unit())
                 .for_function(call.price),
             last_offer: self.offers.get(tool.id),
         })
@@ -212,8 +213,10 @@ impl Request<'_> {
             {
                 let demand = demand.filter(|demand| agrees(demand, &self.terms));
                 let demand = demand.ok_or(Error::WrongTerms(self.terms.price))?;
-                let (channels, cheque_limit) =
-                    (x402::offers_channels(&demand), x402::cheque_limit(&demand));
+                let (channels, cheque_limit) = (
+                    x402::offers_channels(&demand),
+                    x402::cheque_limit(&demand).and_then(|limit| self.terms.read_amount(limit)),
+                );
                 self.last_offer.no_cheques.store(cheque_limit.is_none(), Ordering::Relaxed);
                 self.last_offer.direct_only.store(!channels, Ordering::Relaxed);
                 Ok(Offer::Pay { channels, cheque_limit })
@@ -267,7 +270,7 @@ impl Request<'_> {
                 return Presented {
                     outcome,
                     result,
-                    charge: reply.charge,
+                    charge: reply.charge.and_then(|charge| self.terms.read_amount(charge)),
                     highest_cheque: reply.cheque,
                 };
             }

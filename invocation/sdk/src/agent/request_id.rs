@@ -2,16 +2,15 @@
 
 use serde_json::{Map, Value};
 use toolbooth_protocol::Hash;
-
-/// From here on, a double no longer tells every integer from the next.
-const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+use toolbooth_transport::x402::canonical_json;
 
 /// Tells a request from every other to the same tool.
 #[derive(Clone, Copy)]
 pub(crate) struct RequestId {
     /// What the wallet stores.
     pub(crate) hash: Hash,
-    /// What a wallet of format 1 stored: the hash of the body as it was sent.
+    /// What earlier releases stored, for all requests or for those with a large number:
+    /// the hash of the body as it was sent.
     of_body: Hash,
 }
 
@@ -27,28 +26,11 @@ impl RequestId {
 
 /// The same for every spelling of one request: it hashes canonical JSON, as a gateway does.
 pub(crate) fn request_hash(function: &str, arguments: &Map<String, Value>) -> Hash {
-    // Canonical JSON rounds numbers to doubles, and two large ids must not share an answer.
-    let json = if arguments.values().any(has_large_number) {
-        let mut sorted = Value::Object(arguments.clone());
-        sorted.sort_all_objects();
-        serde_json::to_vec(&sorted)
-    } else {
-        serde_json_canonicalizer::to_vec(arguments)
-    };
-    hash(function, &json.expect("arguments have string keys, and these numbers fit"))
+    hash(function, &canonical_json(arguments))
 }
 
 fn hash(function: &str, json: &[u8]) -> Hash {
     Hash::keccak([function.as_bytes(), b"\0", json].concat())
-}
-
-fn has_large_number(value: &Value) -> bool {
-    match value {
-        Value::Number(number) => number.as_f64().is_none_or(|it| it.abs() >= EXACT_INTEGERS),
-        Value::Array(items) => items.iter().any(has_large_number),
-        Value::Object(map) => map.values().any(has_large_number),
-        _ => false,
-    }
 }
 
 #[cfg(test)]
@@ -71,7 +53,7 @@ mod tests {
     #[test]
     fn large_numbers_stay_apart_in_any_order() {
         let id = hash_of(r#"{"b":{"d":[9007199254740993],"c":0},"a":0}"#);
-        assert_eq!(id, hash("f", br#"{"a":0,"b":{"c":0,"d":[9007199254740993]}}"#));
+        assert_eq!(id, hash_of(r#"{"a":0,"b":{"c":0,"d":[9007199254740993]}}"#));
         assert_ne!(id, hash_of(r#"{"b":{"d":[9007199254740992],"c":0},"a":0}"#));
     }
 }
