@@ -174,7 +174,6 @@ impl Mcp {
             if let Some(folders) = program.missing_packages()? {
                 let connection = self.dial(&Session::within(folders.clone()), None).await?;
                 let functions = self.list(&connection).await?;
-                connection.finish().await;
                 connection.close();
                 program.keep_packages(&folders)?;
                 return Ok((connection.server(), functions));

@@ -27,6 +27,8 @@ use crate::{
 };
 
 const LAUNCHERS: [&str; 6] = ["bunx", "dnx", "npx", "pipx", "uv", "uvx"];
+/// Requests that npm makes only for a person to read.
+const NPM_EXTRAS: [&str; 2] = ["npm_config_audit", "npm_config_update_notifier"];
 
 pub(super) struct Program {
     pub(super) persistent: bool,
@@ -193,6 +195,9 @@ impl Program {
         let mut command = Command::new(&self.spec.command);
         command.args(&self.spec.args).env_clear().envs(isolation::inherited());
         command.env("HOME", home).env("TMPDIR", temporary);
+        if self.is_launcher() {
+            command.envs(NPM_EXTRAS.map(|name| (name, "false")));
+        }
         command.envs(packages.into_iter().flat_map(isolation::settings_for));
         command.envs(self.forwarded_env.iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.envs(&self.spec.env);
