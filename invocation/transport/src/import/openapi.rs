@@ -18,14 +18,14 @@ use serde_json::json;
 use toolbooth_protocol::{Function, ToolDefinition, ToolType, limits, pack_functions};
 use url::Url;
 
+pub use self::{document::NamedScheme, names::OperationNames};
 use self::{
     document::{Document, scalar},
     operation::{Operation, operations, unnamed},
     security::{Access, Security},
     servers::Servers,
 };
-pub use self::{names::OperationNames, security::NamedScheme};
-use super::{DOCUMENT_BYTES, FIRST_VERSION, Imported, SECRET_LABEL, describe_as, invalid};
+use super::record::{DOCUMENT_BYTES, FIRST_VERSION, Imported, SECRET_LABEL, describe_as, invalid};
 use crate::{error::Error, upstream::route::Route};
 
 /// A document in JSON or YAML. Only references inside it are followed.

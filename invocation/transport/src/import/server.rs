@@ -6,7 +6,7 @@ use serde_json::{Deserializer, Value};
 use toolbooth_protocol::{SpawnSpec, ToolDefinition, ToolType, UpstreamAuth};
 
 use self::launcher::Launcher;
-use super::{Imported, SECRET_LABEL, describe_as, http_url, invalid};
+use super::record::{Imported, SECRET_LABEL, describe_as, http_url, invalid};
 use crate::Error;
 
 /// The records for a `server.json`, or for a registry's reply that lists several. They have no

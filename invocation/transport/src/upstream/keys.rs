@@ -1,5 +1,7 @@
 //! Putting an upstream's keys into its HTTP requests.
 
+pub(super) mod fields;
+
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -8,8 +10,9 @@ use reqwest::{
     header::{AUTHORIZATION, COOKIE, HeaderName, HeaderValue},
 };
 use secrecy::{ExposeSecret, SecretString};
-use url::{Url, form_urlencoded};
+use url::Url;
 
+use self::fields::{retain_query, sensitive};
 use super::{
     oauth::TokenSource,
     options::UpstreamOptions,
@@ -116,22 +119,6 @@ impl Key {
             Scheme::EnvVar(_) => Err(invalid("only a tool that is a command takes an env_var key")),
         }
     }
-}
-
-pub(super) fn sensitive(text: &str) -> Result<HeaderValue, Error> {
-    let invalid = |_| Error::Invalid("the secret holds a line break or a control character".into());
-    let mut value = HeaderValue::from_str(text).map_err(invalid)?;
-    value.set_sensitive(true);
-    Ok(value)
-}
-
-/// Keeps the parameters whose names pass, each encoded as it was.
-pub(super) fn retain_query(url: &mut Url, is_kept: impl Fn(&str) -> bool) {
-    let passes = |pair: &&str| {
-        form_urlencoded::parse(pair.as_bytes()).next().is_some_and(|(name, _)| is_kept(&name))
-    };
-    let kept = Vec::from_iter(url.query().unwrap_or_default().split('&').filter(passes)).join("&");
-    url.set_query(Some(kept.as_str()).filter(|kept| !kept.is_empty()));
 }
 
 fn set_cookie(request: &mut Request, name: &str, value: &str) -> Result<(), Error> {

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    document::{Document, has_type, is_object, properties},
+    document::{Document, Unfit, has_type, is_object, properties},
     media::in_full,
-    operation::Unfit,
     parameter::set_style,
     schema::{self, Schemas, is_file},
 };

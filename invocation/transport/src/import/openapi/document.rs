@@ -10,13 +10,22 @@ use url::Url;
 use super::{names::OperationNames, references, yaml};
 use crate::{
     error::Error,
-    import::{DOCUMENT_BYTES, invalid},
+    import::record::{DOCUMENT_BYTES, invalid},
+    upstream::Scheme,
 };
 
 /// References that lead straight to another reference.
 const HOPS: usize = 16;
 /// Schemas that one schema is composed of.
 const PARTS: usize = 256;
+/// Bytes kept of a description.
+pub(super) const DESCRIPTION_BYTES: usize = 1000;
+
+/// Why an operation cannot be a function, worded to follow "it".
+pub(super) type Unfit = &'static str;
+
+/// A security scheme or a key, with its name.
+pub type NamedScheme = (String, Scheme);
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Version {

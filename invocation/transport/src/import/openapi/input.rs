@@ -4,13 +4,12 @@ use serde_json::{Map, Value, json};
 
 use super::{
     body,
-    document::{Document, is_object, is_set, list, properties},
-    operation::{DESCRIPTION_BYTES, Unfit},
+    document::{DESCRIPTION_BYTES, Document, Unfit, is_object, is_set, list, properties},
     parameter::set_style,
     schema::Schemas,
 };
 use crate::{
-    import::clipped,
+    import::record::clipped,
     upstream::{
         ArgumentNames, IDEMPOTENCY_HEADER, PAYER_HEADER, essence,
         route::{self, Parameter, Place, Route, Style},

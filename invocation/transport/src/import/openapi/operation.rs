@@ -4,26 +4,19 @@ use serde_json::{Map, Value, json};
 use toolbooth_protocol::Function;
 
 use super::{
-    document::{Document, Version, flag, list},
+    document::{DESCRIPTION_BYTES, Document, NamedScheme, Unfit, Version, flag, list},
     input::Input,
     media,
     names::{self, Unnamed},
-    security::NamedScheme,
     swagger,
 };
 use crate::{
-    import::clipped,
+    import::record::clipped,
     upstream::{
         ArgumentNames, Scheme,
         route::{self, METHODS, Route},
     },
 };
-
-/// Bytes kept of a description.
-pub(super) const DESCRIPTION_BYTES: usize = 1000;
-
-/// Why an operation cannot be a function, worded to follow "it".
-pub(super) type Unfit = &'static str;
 
 pub(super) struct Operation<'a> {
     pub(super) document: &'a Document,

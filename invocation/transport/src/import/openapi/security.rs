@@ -6,14 +6,11 @@ use serde_json::Value;
 use url::Url;
 
 use super::{
-    document::{Document, Version, list},
+    document::{Document, NamedScheme, Version, list},
     operation::Operation,
     swagger,
 };
 use crate::upstream::Scheme;
-
-/// A security scheme or a key, with its name.
-pub type NamedScheme = (String, Scheme);
 
 /// The document's schemes that a gateway can send, by name.
 pub(super) struct Security(pub(super) Vec<NamedScheme>);

@@ -4,11 +4,11 @@ use serde_json::Value;
 use url::Url;
 
 use super::{
-    document::{Document, Version, scalar},
-    operation::{Operation, Unfit},
+    document::{Document, Unfit, Version, scalar},
+    operation::Operation,
     swagger,
 };
-use crate::{error::Error, import::invalid, reach::Reach};
+use crate::{error::Error, import::record::invalid, reach::Reach};
 
 /// Variables in a server's URL.
 const VARIABLES: usize = 16;

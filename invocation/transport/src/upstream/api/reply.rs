@@ -20,7 +20,7 @@ use crate::{
         client::{content_type, essence, is_textual},
         endpoint::Endpoint,
         json,
-        keys::retain_query,
+        keys::fields::retain_query,
     },
 };
 
