@@ -132,6 +132,11 @@ impl FixedArguments {
         }
     }
 
+    /// The names and values of those that `function` has.
+    pub(crate) fn of(&self, function: &str) -> impl Iterator<Item = (&String, &Value)> + use<'_> {
+        self.values.get(function).into_iter().flatten()
+    }
+
     pub(crate) fn add_to(&self, function: &str, arguments: &mut Map<String, Value>) {
         arguments.extend(self.values.get(function).cloned().into_iter().flatten());
     }

@@ -17,13 +17,14 @@ use serde_json::{Map, Value, json};
 use toolbooth_protocol::{Function, ToolDefinition};
 use url::Url;
 
-use self::route::Route;
+use self::{body::Fields, route::Route};
 use crate::{
     error::Error,
     output::Output,
     reach::{REDIRECTS, Reach, looks_private},
     upstream::{
         endpoint::Endpoint,
+        names::ArgumentNames,
         options::UpstreamOptions,
         origin::{self, CallOrigin},
     },
@@ -96,7 +97,14 @@ impl Api {
     }
 
     /// Refuses the arguments that [`call`](Self::call) would. It sends nothing.
-    pub(crate) fn check(&self, function: &str, arguments: Map<String, Value>) -> Result<(), Error> {
+    pub(crate) fn check<'a>(
+        &self,
+        function: &str,
+        names: Option<&'a ArgumentNames>,
+        arguments: impl Iterator<Item = (&'a String, &'a Value)>,
+    ) -> Result<(), Error> {
+        let mut arguments = Fields::from_iter(arguments);
+        names.into_iter().for_each(|names| names.restore_borrowed(&mut arguments));
         let Operation { route, server, endpoint } =
             self.operations.get(function).ok_or(Error::UnknownFunction)?;
         request::build(route, endpoint, server, arguments).map(drop)
@@ -110,7 +118,8 @@ impl Api {
     ) -> Result<Output, Error> {
         let Operation { route, server, endpoint } =
             self.operations.get(function).ok_or(Error::UnknownFunction)?;
-        let mut request = request::build(route, endpoint, server, arguments)?;
+        let mut request = request::build(route, endpoint, server, arguments.iter().collect())?;
+        drop(arguments);
         origin::set_headers(request.headers_mut(), &origin.meta());
         let accept = request.headers().get(ACCEPT).cloned();
         let mut has_body = request.method() != Method::HEAD;

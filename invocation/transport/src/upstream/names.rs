@@ -116,6 +116,15 @@ impl ArgumentNames {
             arguments.extend(value.map(|value| (own.clone(), value)));
         }
     }
+
+    /// As [`restore`](Self::restore), for arguments that stay as they are.
+    pub(super) fn restore_borrowed<'a>(&'a self, arguments: &mut BTreeMap<&'a String, &'a Value>) {
+        for (safe, own) in &self.0 {
+            arguments.remove(own);
+            let value = arguments.remove(safe);
+            arguments.extend(value.map(|value| (own, value)));
+        }
+    }
 }
 
 /// Renames the members of the object that `schema` describes, wherever it speaks of them.

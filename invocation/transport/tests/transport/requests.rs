@@ -355,7 +355,7 @@ fn what_cannot_be_sent_is_known_before_a_call() {
     let is_refused = |name: &str, value: Value| {
         let mut arguments = json!({ "id": 1 });
         arguments[name] = value;
-        let checked = tool.check("f", || arguments.as_object().unwrap().clone());
+        let checked = tool.check("f", arguments.as_object().unwrap().iter());
         checked.inspect_err(|error| assert_eq!(error.name(), "InvalidArguments")).is_err()
     };
     for text in [

@@ -1,6 +1,6 @@
 //! A request's body: JSON, text, a form, a multipart form or a file.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use encoding_rs::UTF_8;
 use reqwest::{
@@ -8,7 +8,7 @@ use reqwest::{
     header::CONTENT_TYPE,
     multipart::{Form, Part},
 };
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{
     file::File,
@@ -20,31 +20,53 @@ use crate::{error::Error, upstream::client::essence};
 /// Parts of a multipart form. The client takes stack for each.
 const PARTS: usize = 256;
 
+/// Arguments by name. They are borrowed, since a copy can take a hundred times their text.
+pub(super) type Fields<'a> = BTreeMap<&'a String, &'a Value>;
+
 pub(super) fn attach(
     body: &Body,
     request: RequestBuilder,
-    value: Value,
+    value: &Value,
     allowance: &mut Allowance,
 ) -> Result<RequestBuilder, Error> {
-    let text = match (essence(&body.media_type).as_str(), value) {
-        (media_type, value) if body.file => {
-            let file = File::read(body.argument.as_deref().unwrap_or_default(), &value)?;
-            // Only a range, such as `image/*`, leaves the choice to the caller.
-            let named = file.media_type.filter(|_| media_type.contains('*'));
-            let usual = if media_type.contains('*') { BINARY } else { &body.media_type };
-            return Ok(request
-                .header(CONTENT_TYPE, named.as_deref().unwrap_or(usual))
-                .body(file.bytes));
+    if body.file {
+        let file = File::read(body.argument.as_deref().unwrap_or_default(), value)?;
+        // Only a range, such as `image/*`, leaves the choice to the caller.
+        let media_type = match body.media_type.contains('*') {
+            true => file.media_type.as_deref().unwrap_or(BINARY),
+            false => &body.media_type,
+        };
+        return Ok(request.header(CONTENT_TYPE, media_type).body(file.bytes));
+    }
+    match value {
+        Value::Object(fields) => attach_fields(body, request, &fields.iter().collect(), allowance),
+        Value::String(text) if !is_json(&essence(&body.media_type)) => {
+            attach_text(body, request, text)
         }
-        (MULTIPART, Value::Object(fields)) if fields.is_empty() => return Ok(request),
-        (MULTIPART, Value::Object(fields)) => {
-            return Ok(request.multipart(multipart(body, &fields, allowance)?));
-        }
-        (FORM, Value::Object(fields)) => form(body, &fields, allowance)?,
-        (media_type, Value::String(text)) if !is_json(media_type) => text,
-        (_, value) => value.to_string(),
-    };
-    let (bytes, encoding, is_lossy) = charset(&body.media_type).unwrap_or(UTF_8).encode(&text);
+        value => attach_text(body, request, &value.to_string()),
+    }
+}
+
+pub(super) fn attach_fields(
+    body: &Body,
+    request: RequestBuilder,
+    fields: &Fields<'_>,
+    allowance: &mut Allowance,
+) -> Result<RequestBuilder, Error> {
+    match essence(&body.media_type).as_str() {
+        MULTIPART if fields.is_empty() => Ok(request),
+        MULTIPART => Ok(request.multipart(multipart(body, fields, allowance)?)),
+        FORM => attach_text(body, request, &form(body, fields, allowance)?),
+        _ => attach_text(
+            body,
+            request,
+            &serde_json::to_string(fields).expect("its keys are strings"),
+        ),
+    }
+}
+
+fn attach_text(body: &Body, request: RequestBuilder, text: &str) -> Result<RequestBuilder, Error> {
+    let (bytes, encoding, is_lossy) = charset(&body.media_type).unwrap_or(UTF_8).encode(text);
     if is_lossy {
         let reason = format!("the body has a character that {} lacks", encoding.name());
         return Err(Error::InvalidArguments(reason));
@@ -57,14 +79,10 @@ fn is_json(media_type: &str) -> bool {
     media_type.ends_with("json") && !media_type.ends_with("ndjson")
 }
 
-fn form(
-    body: &Body,
-    fields: &Map<String, Value>,
-    allowance: &mut Allowance,
-) -> Result<String, Error> {
+fn form(body: &Body, fields: &Fields<'_>, allowance: &mut Allowance) -> Result<String, Error> {
     let mut pairs = Vec::new();
     let names = HashSet::<String>::from_iter(fields.keys().map(|it| it.to_ascii_lowercase()));
-    for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+    for (&name, &value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         let field = body.fields.get(name);
         let (separator, style) =
             field.map(|it| (it.separator.clone(), it.style)).unwrap_or_default();
@@ -86,15 +104,11 @@ fn form(
     Ok(style::joined(&pairs, "&"))
 }
 
-fn multipart(
-    body: &Body,
-    fields: &Map<String, Value>,
-    allowance: &mut Allowance,
-) -> Result<Form, Error> {
+fn multipart(body: &Body, fields: &Fields<'_>, allowance: &mut Allowance) -> Result<Form, Error> {
     // As browsers do it: a name is sent as it is, and must not be able to end its header.
     let (mut form, usual) = (Form::new().percent_encode_noop(), Field::default());
     let mut parts = 0;
-    for (name, value) in fields {
+    for (&name, &value) in fields {
         allowance.take(name, value, Some(Style::Json))?;
         if name.contains(|c: char| c.is_control() || matches!(c, '"' | '\\')) {
             return Err(Error::InvalidArguments(format!("{name:?} cannot name a form's field")));

@@ -4,11 +4,11 @@ use reqwest::{
     Method, Request,
     header::{ACCEPT, CONTENT_LENGTH, COOKIE, HeaderValue},
 };
-use serde_json::{Map, Value};
+use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 use super::{
-    body,
+    body::{self, Fields},
     route::{Parameter, Place, Route, climbs},
     style::{self, Allowance, Pair},
 };
@@ -22,7 +22,7 @@ pub(super) fn build(
     route: &Route,
     endpoint: &Endpoint,
     server: &Url,
-    mut arguments: Map<String, Value>,
+    mut arguments: Fields<'_>,
 ) -> Result<Request, Error> {
     let (mut path, mut allowance) = (route.path.clone(), Allowance::new());
     let (mut query, mut cookies, mut headers) = (Vec::new(), Vec::new(), Vec::new());
@@ -30,25 +30,25 @@ pub(super) fn build(
         let Parameter { name, place, .. } = parameter;
         let argument = parameter.argument.as_ref().unwrap_or(name);
         let invalid = |reason| Error::InvalidArguments(format!("{argument:?} {reason}"));
-        let value = arguments.remove(argument).unwrap_or_default();
-        allowance.take(name, &value, parameter.style)?;
+        let value = arguments.remove(argument).unwrap_or(&Value::Null);
+        allowance.take(name, value, parameter.style)?;
         match (place, value) {
             (Place::Path, Value::Null) => return Err(invalid("is required")),
             (_, Value::Null) => {}
             (Place::Path, value) => {
-                let text = parameter.text(&value);
+                let text = parameter.text(value);
                 path = path.replace(&format!("{{{name}}}"), &text);
-                let pieces = style::pieces(&value);
+                let pieces = style::pieces(value);
                 if text.is_empty() || climbs(&path) || pieces.iter().any(|piece| climbs(piece)) {
                     return Err(invalid("is part of a path, so it cannot be empty, . or .."));
                 }
             }
             (Place::Header, value) => {
-                let value = HeaderValue::try_from(parameter.text(&value));
+                let value = HeaderValue::try_from(parameter.text(value));
                 headers.push((name, value.map_err(|_| invalid("holds a control character"))?));
             }
             (Place::Query | Place::Cookie, value) => {
-                let pairs = parameter.pairs(&value);
+                let pairs = parameter.pairs(value);
                 if pairs.iter().any(|(given, _)| is_anothers(route, parameter, given)) {
                     return Err(invalid("holds a member that is an argument of its own"));
                 }
@@ -75,14 +75,12 @@ pub(super) fn build(
         request = request.header(COOKIE, style::joined(&cookies, "; "));
     }
     if let Some(body) = &route.body {
-        let value = match &body.argument {
-            Some(argument) => arguments.remove(argument),
-            None if arguments.is_empty() && (body.optional || method.is_safe()) => None,
-            None => Some(arguments.into()),
+        request = match body.argument.as_ref().map(|argument| arguments.remove(argument)) {
+            Some(Some(value)) => body::attach(body, request, value, &mut allowance)?,
+            Some(None) => request,
+            None if arguments.is_empty() && (body.optional || method.is_safe()) => request,
+            None => body::attach_fields(body, request, &arguments, &mut allowance)?,
         };
-        if let Some(value) = value {
-            request = body::attach(body, request, value, &mut allowance)?;
-        }
     }
     let mut request = request.build()?;
     // The client would send no length, which many servers answer with 411.
