@@ -1,6 +1,6 @@
 //! Putting an upstream's keys into its HTTP requests.
 
-pub(super) mod fields;
+mod fields;
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use reqwest::{
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use self::fields::{retain_query, sensitive};
+pub(super) use self::fields::{retain_query, sensitive};
 use super::{
     oauth::TokenSource,
     options::UpstreamOptions,

@@ -17,7 +17,7 @@ use url::{Url, form_urlencoded};
 
 use super::{
     client::{client_for, read_body},
-    keys::fields::{retain_query, sensitive},
+    keys::{retain_query, sensitive},
     options::{SECRET_BYTES, UpstreamOptions},
     scheme::TOKEN_TARGETS,
     scrub::Scrubber,

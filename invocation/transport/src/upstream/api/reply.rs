@@ -20,7 +20,7 @@ use crate::{
         client::{content_type, essence, is_textual},
         endpoint::Endpoint,
         json,
-        keys::fields::retain_query,
+        keys::retain_query,
     },
 };
 
