@@ -75,17 +75,13 @@ impl Upstream {
     }
 
     /// Refuses arguments that cannot be put into a request. It sends nothing.
-    pub fn check(
-        &self,
+    pub fn check<'a>(
+        &'a self,
         function: &str,
-        arguments: impl FnOnce() -> Map<String, Value>,
+        arguments: impl Iterator<Item = (&'a String, &'a Value)>,
     ) -> Result<(), Error> {
         let Kind::Api(api) = &self.kind else { return Ok(()) };
-        let mut arguments = arguments();
-        if let Some(names) = self.names.get(function) {
-            names.restore(&mut arguments);
-        }
-        api.check(function, arguments)
+        api.check(function, self.names.get(function), arguments)
     }
 
     /// Runs `function` at most once. A result with `isError` is still `Ok`.

@@ -158,14 +158,9 @@ impl Backend {
         function: &str,
         arguments: &Map<String, Value>,
     ) -> Result<(), Problem> {
-        let with_fixed = || {
-            let mut arguments = arguments.clone();
-            self.fixed.add_to(function, &mut arguments);
-            arguments
-        };
         let refusal =
             |error: transport::Error| Problem::new(Code::InvalidArguments, error.to_string());
-        self.upstream.check(function, with_fixed).map_err(refusal)
+        self.upstream.check(function, arguments.iter().chain(self.fixed.of(function))).map_err(refusal)
     }
 
     /// Finds out whether the next call would fail too, so that its caller is not asked to pay.
