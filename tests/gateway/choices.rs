@@ -173,7 +173,9 @@ async fn a_dry_run_shows_what_adding_does_and_changes_nothing() {
     let shown = ["withheld", "fixed", "keys", "is_endpoint_sealed"].map(|key| &preview[key]);
     assert_eq!(json!(shown), json!([["purge"], ["account_id"], ["header:X-Team", "basic"], true]));
     assert!(
-        text.contains("0.19 to") && !format!("{text}{preview}").contains(SECRETS[0].1),
+        text.contains("0.19 to")
+            && text.contains("You keep 0.19")
+            && !format!("{text}{preview}").contains(SECRETS[0].1),
         "{text}"
     );
     assert_eq!(

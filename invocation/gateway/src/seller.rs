@@ -20,7 +20,6 @@ use toolbooth_client::{self as client, Registry, Signer};
 use toolbooth_protocol::{Account, Amount, Tool, ToolDefinition, ToolError};
 use toolbooth_transport::Isolation;
 
-#[allow(unused_imports)]
 pub(crate) use self::document::documented_functions;
 pub use self::{
     auth::Auth,
@@ -232,10 +231,9 @@ impl Seller {
             Some(wanted) => (wanted.0, 0),
             None => {
                 let fee = operator::base_fee(&self.registry, &self.signer).await?;
-                let owing = self.folder.open_accounts(&self.registry).await?;
                 (
                     fee.0.saturating_mul(OPERATOR_FEES),
-                    operator::reserve(&self.registry, fee, &owing).0,
+                    self.folder.reserve(&self.registry, fee).await?.0,
                 )
             }
         };

@@ -106,12 +106,22 @@ impl Add {
         options.function_prices = self.function_price;
         options.metered = (self.metered || self.unmetered).then_some(self.metered);
 
-        let seller = Seller::new(registry.clone(), signer, folder.clone());
+        let seller = Seller::new(registry.clone(), signer.clone(), folder.clone());
+        let say_earnings = async |price: Amount| {
+            // The estimate is only advice, so its failure stops nothing.
+            if !price.is_zero()
+                && !session.out.json
+                && let Ok(earnings) = folder.earnings(&registry, &signer, price).await
+            {
+                session.out.say(earnings);
+            }
+        };
         if self.dry_run {
             let preview = seller.preview(&options).await.map_err(source::advise)?;
             source::warn(&preview.warnings);
             source::warn_if_open(&preview.record).await;
             preview::print(session.out, &preview, registry.unit());
+            say_earnings(preview.record.price_per_call).await;
             return Ok(());
         }
         let Added { record, changes, isolation, readable, warnings, .. } =
@@ -132,6 +142,7 @@ impl Add {
             let line = format!("{label}: {text}");
             if session.out.json { output::note(line) } else { session.out.say(line) }
         }
+        say_earnings(record.price_per_call).await;
         let gateway = record.gateway.as_deref().unwrap_or("its gateway");
         session.out.say(match folder.serving_at(&registry)? {
             Some(_) => format!("It is being served at {gateway}. Try `toolbooth call {id}`."),

@@ -15,7 +15,6 @@ use crate::{
 
 /// The functions of `record` as a refresh would register them, less those whose operation is gone
 /// or takes another request. `None` if there is no document to compare with.
-#[allow(dead_code)]
 pub(crate) async fn documented_functions(
     folder: &Folder,
     record: &ToolDefinition,
