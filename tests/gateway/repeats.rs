@@ -9,6 +9,7 @@ use rmcp::{
     },
 };
 use serde_json::json;
+use sqlx::{ConnectOptions, sqlite::SqliteConnectOptions};
 use toolbooth_transport::x402::{PAYMENT_KEY, Proof, RECEIPT_KEY};
 
 use super::Got;
@@ -113,5 +114,14 @@ async fn large_ids_are_different_requests_and_a_direct_payment_outlives_deprecat
     call(odd, &kept).await.assert_charged();
     assert_eq!(call(even, &kept).await.error(), "PaymentSpent");
     call(odd, &kept).await.assert_charged();
+
+    // Without its mark, the first answer is what release 3 would have stored for the odd id.
+    let files = std::fs::read_dir(shop.world.cli.folder().join("gateway")).unwrap();
+    let mut files = files.map(|entry| entry.unwrap().path());
+    let ledger = files.find(|path| path.extension().is_some_and(|it| it == "db")).unwrap();
+    let mut ledger = SqliteConnectOptions::new().filename(ledger).connect().await.unwrap();
+    let unmark = sqlx::query("UPDATE calls SET answer = json_remove(answer, '$.exact')");
+    unmark.execute(&mut ledger).await.unwrap();
+    call(odd, &proof).await.assert_charged();
     assert_eq!(shop.mock.runs(), 2);
 }

@@ -58,7 +58,7 @@ pub enum Code {
     InvalidPayment,
     /// The gateway's node has not finalized this payment, channel, chequebook or revision.
     PaymentUnknown,
-    /// The direct payment is too old, or older than the gateway's ledger.
+    /// The direct payment is too old, or was made before this gateway sold the tool.
     PaymentExpired,
     /// The payment has bought another request, or an answer that is no longer kept.
     PaymentSpent,

@@ -160,7 +160,9 @@ impl Backend {
     ) -> Result<(), Problem> {
         let refusal =
             |error: transport::Error| Problem::new(Code::InvalidArguments, error.to_string());
-        self.upstream.check(function, arguments.iter().chain(self.fixed.of(function))).map_err(refusal)
+        self.upstream
+            .check(function, arguments.iter().chain(self.fixed.of(function)))
+            .map_err(refusal)
     }
 
     /// Finds out whether the next call would fail too, so that its caller is not asked to pay.
