@@ -73,6 +73,8 @@ export const Balance = z.object({
   spendable: Amount,
   in_channels: Amount,
   in_chequebooks: Amount,
+  /** Direct payments that have bought nothing yet. */
+  kept_payments: Amount,
   spent_today: Amount,
   left_today: Amount.nullable(),
 });

@@ -92,5 +92,7 @@ class Balance(_Model):
     spendable: Amount
     in_channels: Amount
     in_chequebooks: Amount
+    kept_payments: Amount
+    """Direct payments that have bought nothing yet."""
     spent_today: Amount
     left_today: Amount | None
