@@ -181,6 +181,7 @@ async fn nothing_is_sent_to_unknown_code_unless_its_hash_is_named() {
         &["pay", id, "--trust-code", &other],
         &["channel", "open", id, "--deposit", "5"],
         &["chequebook", "open", "--deposit", "5"],
+        &["gateway", "serve", "--listen", "127.0.0.1:0"],
     ] {
         buyer.fails(arguments, "UnknownCode").await;
     }

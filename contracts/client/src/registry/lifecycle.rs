@@ -5,7 +5,7 @@ use parity_scale_codec::{DecodeAll, Encode};
 use toolbooth_protocol::{Address, Beat, Event, Revision, SessionKey, Signature, ToolId, limits};
 
 use super::{Registry, UNFINALIZED_TRANSACTIONS};
-use crate::{Receipt, Signer, error::Result, signer::is_signed};
+use crate::{Receipt, Signer, chain::ContractCall, error::Result, signer::is_signed};
 
 impl Registry {
     /// Stops payments to the signer's tool until it is resumed.
@@ -42,7 +42,8 @@ impl Registry {
     /// nothing.
     pub async fn post_notice(&self, signer: &Signer, number: u128) -> Result<Receipt> {
         let notice = (number, signer.sign(&self.notice_message(number)));
-        self.send(signer, self.call("upload", notice.encode())).await
+        let call = self.call("upload", notice.encode());
+        self.send(signer, ContractCall { purpose: "the notice", ..call }).await
     }
 
     /// The number in `event`, if that is a [notice](Self::post_notice) that `key` signed. Anyone can
