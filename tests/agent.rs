@@ -98,7 +98,7 @@ async fn assert_all_agree(shop: &Shop, agent: &Agent, calls: u128, before: u128)
         assert_eq!((closed.status, closed.unanswered), (Stage::Closed, 0));
         assert_eq!([closed.signed, closed.claimed], [closed.charged; 2]);
     }
-    let spending = agent.wallet().spending().unwrap();
+    let spending = agent.wallet().spending_in(None).unwrap();
     assert_eq!(
         [spending.tools[&shop.tool], shop.total("served").await, shop.state().await.volume],
         [times(calls, shop.price); 3]

@@ -188,12 +188,8 @@ async fn the_pay_command_reports_the_split_and_keeps_the_secret() {
     assert_eq!(paid["creator_share"], "237500000000000000");
     assert_eq!(world.tool(tool.id).await.state.invocation_count, 1);
 
-    let path = paid["secret_file"].as_str().unwrap();
-    let mode = std::os::unix::fs::MetadataExt::mode(&std::fs::metadata(path).unwrap());
-    assert_eq!(mode & 0o777, 0o600);
-    let file = std::fs::read_to_string(path).unwrap();
-    let opened: serde_json::Value = serde_json::from_str(file.lines().next().unwrap()).unwrap();
-    let secret = opened["opened"]["secret"].as_str().unwrap();
+    let journal = std::fs::read_to_string(world.cli.folder().join("wallet/journal.jsonl")).unwrap();
+    let secret = journal.split(r#""secret":""#).nth(1).unwrap().split('"').next().unwrap();
     assert_eq!(paid["memo"], Hash::keccak(hex::decode(secret).unwrap()).to_string());
     assert!(!paid.to_string().contains(secret));
 }

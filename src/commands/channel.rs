@@ -62,7 +62,7 @@ impl Channel {
             Self::Open { tool, deposit, max_price } => {
                 let agent = session.agent().await?;
                 let tool = tool.exact(&agent.registry().finalized().await?).await?;
-                let report = agent.open_channel_within(tool.state.id, deposit, max_price).await?;
+                let report = agent.open_channel(tool.state.id, deposit, max_price).await?;
                 warn_if_no_gateway(&tool);
                 report
             }

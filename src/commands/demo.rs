@@ -88,7 +88,7 @@ async fn tell(stack: &Stack, folder: &TempDir, out: Output) -> Result<Value> {
 
     out.say(format!("\n4. It pays on chain for one call of {:?}, and makes it\n", tools[0].name));
     let before = cast.balances().await?;
-    let paid = cast.agent.pay(tools[0].tool_id, None).await?.paid;
+    let paid = cast.agent.pay(tools[0].tool_id, None).await?;
     story["output"] = call(&cast, &tools[0], TEXT).await?;
     out.say(format!("   {TEXT:?} gives {}\n", story["output"]["structuredContent"]));
     story["balances"] = cast.changes_since(before, out).await?;
@@ -106,12 +106,12 @@ async fn tell(stack: &Stack, folder: &TempDir, out: Output) -> Result<Value> {
 async fn use_chequebook(cast: &Cast, tools: &[ToolDefinition], out: Output) -> Result<Value> {
     let (agent, before) = (&cast.agent, cast.balances().await?);
     agent.open_chequebook(Deposit::of(DEPOSIT, Amount::ATTO), None).await?;
-    let fees = agent.wallet().spending()?.fees;
+    let fees = agent.wallet().spending_in(None)?.fees;
     call(cast, &tools[0], "One deposit pays every tool").await?;
     for number in 1..=CHEAP_CALLS {
         call(cast, &tools[1], &number.to_string()).await?;
     }
-    let fees = agent.wallet().spending()?.fees.checked_sub(fees)?;
+    let fees = agent.wallet().spending_in(None)?.fees.checked_sub(fees)?;
     out.say(format!(
         "   It called {:?} once and {:?} {CHEAP_CALLS} times, and paid {} in fees for that.\n",
         tools[0].name,

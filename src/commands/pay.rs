@@ -20,12 +20,8 @@ impl Pay {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let agent = session.agent().await?;
         let tool = self.tool.exact(&agent.registry().finalized().await?).await?.state;
-        let prepaid = agent.pay(tool.id, self.max_price).await?;
-        let secret_file = prepaid.secret_file.display().to_string();
-        let mut value = to_json(&prepaid.paid);
-        value["secret_file"] = secret_file.as_str().into();
-
-        let Paid { payment, receipt, .. } = prepaid.paid;
+        let paid = agent.pay(tool.id, self.max_price).await?;
+        let (value, Paid { payment, receipt, .. }) = (to_json(&paid), paid);
         let new_accounts = Some(receipt.new_accounts).filter(|amount| !amount.is_zero());
         let fields = [
             ("Paid", currency::amount(payment.amount)),
@@ -34,7 +30,6 @@ impl Pay {
             ("Chain fee", currency::native(receipt.fee)),
             ("To open new accounts", optional(new_accounts.map(Amount::tokens))),
             ("Transaction", format!("{} in block {}", receipt.transaction, receipt.block)),
-            ("Secret kept in", secret_file),
         ];
         session.out.one(&value, &fields);
         Ok(())

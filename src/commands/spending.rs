@@ -38,9 +38,7 @@ pub(crate) async fn run(session: &Session, selection: Selection) -> Result<()> {
     let registry = session.registry_if_reachable("tools have no names here").await;
     // What others have taken from a chequebook is counted when the wallet next reads it.
     if registry.is_some() && session.signer_if_any()?.is_some() {
-        let agent = session.agent().await?;
-        agent.read_chequebooks().await?;
-        wallet.kept_in(agent.registry(), session.signer()?.address()).await?;
+        session.agent().await?.refresh().await?;
     }
     let mut spent = wallet.statement(selection.since.unwrap_or(0))?;
     let tool = match &selection.tool {

@@ -128,7 +128,7 @@ async fn the_first_fee_is_the_chain_s_own_and_no_guess() {
     let (world, buyer) = (&shop.world, shop.world.buyer());
     let agent = agent_with(world, Options::new(buyer.folder()).budget(tokens("0.03")));
 
-    let quoted = agent.quote(shop.tool).await.unwrap().fee;
+    let quoted = agent.quote(shop.tool, None).await.unwrap().fee;
     let fee = echo(&agent, &shop, "x").await.unwrap().receipt.unwrap().fee;
 
     assert!(fee <= quoted && quoted.0 < fee.0 * 3 / 2, "{fee}, {quoted}");

@@ -80,7 +80,7 @@ async fn failures_cost_nothing_and_never_raise_the_ceiling() {
 
     let closed = agent.close_channel(channel).await.unwrap();
     assert_eq!([closed.signed, closed.charged, closed.claimed], [times(2, shop.price); 3]);
-    assert_eq!(agent.wallet().spending().unwrap().tools[&shop.tool], times(2, shop.price));
+    assert_eq!(agent.wallet().spending_in(None).unwrap().tools[&shop.tool], times(2, shop.price));
     assert_eq!(agent.wallet().receipts().unwrap().len(), 2);
 }
 
@@ -99,7 +99,7 @@ async fn a_dear_tool_is_paid_directly_until_a_channel_would_have_been_cheaper() 
     assert_eq!(by_channel, [&[false; 2][..], &[true; 12]].concat());
     let [channel] = agent.channels().await.unwrap().try_into().unwrap();
     assert_eq!((channel.deposit, channel.charged), (tokens("20"), tokens("12")));
-    assert!(agent.quote(shop.tool).await.unwrap().by_channel);
+    assert!(agent.quote(shop.tool, None).await.unwrap().by_channel);
 }
 
 #[tokio::test]

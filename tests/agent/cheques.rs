@@ -52,7 +52,7 @@ async fn one_deposit_buys_from_every_tool_and_its_rest_comes_back() {
 
     let id = paid_from(&agent, &shop).await.unwrap();
     let sent = next_nonce(&shop.world).await;
-    assert!(agent.quote(second).await.unwrap().by_cheque);
+    assert!(agent.quote(second, None).await.unwrap().by_cheque);
     agent.call(second, "echo", json!({ "text": "hello" })).await.unwrap();
     shop.change_places(&mut seller);
     assert_eq!(paid_from(&agent, &shop).await, Some(id));
@@ -70,7 +70,7 @@ async fn one_deposit_buys_from_every_tool_and_its_rest_comes_back() {
     assert_eq!(agent.close_chequebook(id).await.unwrap().refund, Some(tokens("9.7")));
 
     assert!(agent.chequebooks().await.unwrap().is_empty());
-    let spending = agent.wallet().spending().unwrap();
+    let spending = agent.wallet().spending_in(None).unwrap();
     assert_all_counted(before - funds(&shop.world).await, spending.spent_today.0);
 }
 

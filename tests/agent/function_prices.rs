@@ -62,7 +62,7 @@ async fn mixed_calls_at_once_cost_the_sum_of_their_prices_under_lagging_finality
 
     let (closed, total) = (agent.close_channel(channel).await.unwrap(), tokens("4.08"));
     assert_eq!([closed.signed, closed.charged, closed.claimed], [total; 3]);
-    let counted = agent.wallet().spending().unwrap().tools[&shop.tool];
+    let counted = agent.wallet().spending_in(None).unwrap().tools[&shop.tool];
     assert_eq!([counted, shop.total("served").await, shop.state().await.volume], [total; 3]);
     assert_eq!((closed.calls, shop.mock.runs()), (12, 16));
 }
@@ -97,7 +97,7 @@ async fn a_direct_payment_is_the_full_price_and_only_within_the_limits() {
     let refused = direct.call_with(shop.tool, "cheap", json!({}), &options).await.unwrap_err();
     assert_eq!((refused.name(), refused.is_denied()), ("DirectPriceTooHigh", true));
     assert_eq!((funds(world).await, shop.mock.runs()), (before, 0));
-    let quote = direct.quote_function(shop.tool, "cheap").await.unwrap();
+    let quote = direct.quote(shop.tool, Some("cheap")).await.unwrap();
     assert_eq!([quote.price, quote.direct_price], [tokens("0.01"), tokens("1")]);
     assert_eq!(paid(&direct, &shop, "cheap").await.unwrap(), tokens("1"));
 
@@ -161,24 +161,15 @@ async fn a_question_names_the_price_that_will_be_paid() {
 }
 
 #[tokio::test]
-async fn a_gateway_that_knows_no_function_prices_gets_the_full_price_if_that_is_allowed() {
+async fn a_gateway_that_asks_the_full_price_for_a_cheaper_function_is_not_paid() {
     let shop = priced_shop(World::new().await).await;
     let (interceptor, buyer) = (Interceptor::of(&shop).await, shop.world.buyer());
-    let agent = agent(&shop.world, &buyer);
     open(&buyer, &shop, "5").await;
     interceptor.on_unpaid(demand(&shop, &shop.state().await));
-    paid(&agent, &shop, "echo").await.unwrap();
 
-    let mut options = CallOptions::default();
-    options.max_price = Some(tokens("0.5"));
-    for function in ["cheap", "free"] {
-        let refused = agent.call_with(shop.tool, function, json!({}), &options).await;
-        assert_eq!(refused.unwrap_err().name(), "PriceTooHigh");
-    }
-    assert_eq!(interceptor.ceiling(), tokens("1"));
+    let refused = paid(&agent(&shop.world, &buyer), &shop, "cheap").await.unwrap_err();
 
-    paid(&agent, &shop, "cheap").await.unwrap();
-    assert_eq!(interceptor.ceiling(), tokens("2"));
+    assert_eq!((refused.name(), interceptor.ceiling()), ("WrongTerms", Amount::ZERO));
 }
 
 #[tokio::test]

@@ -50,7 +50,7 @@ async fn a_charge_is_what_the_upstream_asks_up_to_the_price() {
     let (closed, total) = (agent.close_channel(channel).await.unwrap(), tokens("5.5"));
     assert_eq!([closed.signed, closed.charged, closed.claimed], [total; 3]);
     assert_eq!([shop.total("served").await, shop.state().await.volume], [total; 2]);
-    assert_eq!(agent.wallet().spending().unwrap().tools[&shop.tool], total);
+    assert_eq!(agent.wallet().spending_in(None).unwrap().tools[&shop.tool], total);
 }
 
 #[tokio::test]

@@ -132,7 +132,7 @@ async fn call_spends_what_pay_paid_in_this_release_and_the_first() {
         "payer": world.agent.address(),
     });
     let mut memos = vec![new["memo"].clone()];
-    fs::create_dir(buyer.folder().join("payments/pending")).unwrap();
+    fs::create_dir_all(buyer.folder().join("payments/pending")).unwrap();
     for (secret, send) in [(Hash([1; 32]), true), (Hash([2; 32]), false)] {
         let (memo, lines) = (Hash::keccak(secret.0), Mutex::new(Vec::new()));
         let save = |pending: &Pending| {
@@ -166,7 +166,8 @@ async fn call_spends_what_pay_paid_in_this_release_and_the_first() {
 async fn a_payment_that_was_spent_elsewhere_is_put_aside() {
     let shop = Shop::new("0.25").await;
     let (buyer, id) = (shop.world.buyer(), shop.tool.to_string());
-    let path = buyer.json(&["pay", &id]).await["secret_file"].as_str().unwrap().to_owned();
+    buyer.json(&["pay", &id]).await;
+    let path = buyer.folder().join("wallet/journal.jsonl");
     let backup = fs::read(&path).unwrap();
     buyer.json(&["call", &id, "--args", HELLO]).await;
     fs::write(&path, backup).unwrap();

@@ -159,7 +159,7 @@ async fn an_answer_that_was_over_the_limit_is_fetched_with_a_higher_one() {
     assert_eq!(buyer.json(&command).await["output"]["structuredContent"]["run"], 3);
 
     assert_eq!(shop.total("served").await, times(3, shop.price));
-    assert_eq!(wide.wallet().spending().unwrap().tools[&shop.tool], times(3, shop.price));
+    assert_eq!(wide.wallet().spending_in(None).unwrap().tools[&shop.tool], times(3, shop.price));
 }
 
 #[tokio::test]
@@ -168,16 +168,23 @@ async fn a_payment_file_of_release_2_brings_its_request_into_the_journal() {
     let (world, interceptor, buyer) =
         (&shop.world, Interceptor::of_reader(&shop).await, shop.world.buyer());
     let agent = direct_agent(world, &buyer);
-    let path = agent.pay(shop.tool, None).await.unwrap().secret_file;
+    agent.pay(shop.tool, None).await.unwrap();
+    let journal = fs::read_to_string(buyer.folder().join("wallet/journal.jsonl")).unwrap();
+    let entry = |pointer| {
+        let mut lines = journal.lines().map(|line| line.parse::<Value>().unwrap());
+        lines.find_map(|line| line.pointer(pointer).cloned()).unwrap()
+    };
+    let opened = json!({ "opened": entry("/1/payment_created") });
+    let paid = json!({ "paid": entry("/1/payment/1/paid") });
     interceptor.interrupt(Act::HoldReply, call(&agent, &shop, HELLO)).await;
     let time = UNIX_EPOCH.elapsed().unwrap().as_secs();
     let request = Hash::keccak(format!("echo\0{HELLO}"));
     let presented = json!({ "presented": { "request": request, "time": time } });
     // A crash cut one of its lines short.
-    let file = format!("{}\n{{\"pres\n{presented}", fs::read_to_string(&path).unwrap());
+    let file = format!("{opened}\n{paid}\n{{\"pres\n{presented}");
     let upgraded = world.buyer();
     fs::create_dir(upgraded.folder().join("payments")).unwrap();
-    let path = upgraded.write(&format!("payments/{}", path.file_name().unwrap().display()), file);
+    let path = upgraded.write("payments/old.jsonl", file);
 
     assert_eq!(run(echo(&direct_agent(world, &upgraded), &shop, "other").await), 2);
     assert_eq!(direct_payments(&upgraded), (1, 1));

@@ -67,7 +67,7 @@ async fn a_wallet_pays_directly_for_a_tool_that_would_be_worth_a_channel() {
     assert_eq!((receipt.amount, receipt.channel), (shop.price, None));
     assert_eq!(shop.total("direct").await, shop.price);
 
-    let refused = agent.open_channel(shop.tool, tokens("1")).await;
+    let refused = agent.open_channel(shop.tool, tokens("1"), None).await;
     assert_eq!(refused.unwrap_err().name(), "NoChannels");
     assert_eq!(agent.balance().await.unwrap().in_channels, Amount::ZERO);
 }

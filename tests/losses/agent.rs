@@ -27,7 +27,8 @@ async fn a_direct_payment_that_buys_nothing_costs_one_price_and_one_fee() {
     options.method = Method::NoNewDeposits;
     let (agent, before) = (agent_with(world, options), funds(world).await);
     let assert_lost = async |payments| {
-        let (prices, fees) = (times(payments, shop.price), agent.wallet().spending().unwrap().fees);
+        let (prices, fees) =
+            (times(payments, shop.price), agent.wallet().spending_in(None).unwrap().fees);
         assert_eq!(
             (before - funds(world).await, shop.state().await.volume),
             (prices.0 + fees.0, prices)
@@ -71,7 +72,7 @@ async fn a_seller_who_claims_for_failures_gets_no_more_than_ran_at_once() {
     world.registry.claim(&world.creator, &claim(most)).await.unwrap();
 
     assert_eq!(world.view().await.channel(channel).await.unwrap().unwrap().claimed, most);
-    assert_eq!(agent.wallet().spending().unwrap().tools[&shop.tool], most);
+    assert_eq!(agent.wallet().spending_in(None).unwrap().tools[&shop.tool], most);
 }
 
 #[tokio::test]
@@ -123,7 +124,7 @@ async fn a_seller_who_closes_each_new_channel_costs_no_more_than_the_budget() {
     };
 
     assert!(refusal.name() == "OverBudget" && closed.len() > 1, "{closed:?}: {refusal}");
-    let spent = || agent.wallet().spending().unwrap().spent_today;
+    let spent = || agent.wallet().spending_in(None).unwrap().spent_today;
     assert!(spent() <= cap);
     // Deleting the channels brings back their storage deposits, which is all that was not counted.
     for channel in agent.channels().await.unwrap() {

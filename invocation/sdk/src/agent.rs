@@ -1,19 +1,18 @@
 //! Calling the registry's tools, and paying for them.
 //!
 //! [`Agent`] only joins the parts. A call reads its tool from the `cache` and passes `permit`. A free
-//! one then goes to its `endpoint` or `gateway`. A paid one goes to `purchase`, which follows the
-//! `plan` to a `payer`, after a deposit into a `chequebook` or a `channel` if that is cheaper.
+//! one then goes to its `endpoint` or `gateway`. A paid one goes to `purchase`, which takes each step
+//! that the `plan` gives: to a `payer` in the end, and before that into a `deposit` if that is cheaper.
 
 mod backoff;
 mod cache;
 pub(crate) mod call;
-mod channel;
-mod chequebook;
 mod context;
+mod deposit;
 mod endpoint;
 mod gateway;
 pub(crate) mod options;
-pub(crate) mod payer;
+mod payer;
 mod per_tool;
 mod permit;
 mod plan;
@@ -29,36 +28,44 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use toolbooth_client::{Chain, Error as ChainError, Registry, Signer};
+use toolbooth_client::{Chain, Error as ChainError, Paid, Registry, Signer};
 use toolbooth_protocol::{
-    Address, Amount, ChannelId, ChequebookId, Deposit, Hash, SessionKey, ToolDefinition, ToolError,
-    ToolId,
+    Address, Amount, ChannelId, ChequebookId, Deposit, SessionKey, ToolDefinition, ToolError,
+    ToolId, ToolState,
 };
 use toolbooth_transport::Code;
 
 use self::{
     cache::{ToolCache, await_revision},
     call::{Answer, Approved, Call},
-    channel::{closing::Closer, deposits::Deposits, status},
-    chequebook::deposits::ChequebookDeposits,
     context::Context,
+    deposit::{
+        closing,
+        contract::{Found, Target},
+        funding, status,
+    },
     endpoint::Endpoints,
     gateway::GatewayClient,
     options::{CallOptions, Method, Options},
-    payer::direct::Prepaid,
-    permit::{could_call, may_repeat, permit_call, permit_payment},
+    payer::direct,
+    permit::{could_call, permit_call, permit_payment},
     purchase::Purchases,
     reports::{Balance, ChannelReport, ChequebookReport, Quote},
 };
 use crate::{
     error::{Error, Result},
     policy::{budget::Spending, limits::Policy},
-    wallet::Wallet,
+    wallet::{
+        Wallet,
+        deposit::{DepositId, Kind, LocalDeposit},
+    },
 };
 
 /// How often one call starts again because its tool has changed.
 const RESTARTS: usize = 3;
 const TIDY_INTERVAL: Duration = Duration::from_secs(3600);
+
+type Reporter<T> = fn(&Context, &LocalDeposit) -> Option<T>;
 
 /// A payer with a policy. Clones share one wallet, and any number of calls may run at once.
 #[derive(Clone)]
@@ -68,9 +75,6 @@ pub struct Agent {
     endpoints: Arc<Endpoints>,
     gateways: Arc<GatewayClient>,
     purchases: Arc<Purchases>,
-    deposits: Arc<Deposits>,
-    closer: Arc<Closer>,
-    chequebooks: Arc<ChequebookDeposits>,
     tidied_at: Arc<Mutex<Option<Instant>>>,
 }
 
@@ -82,19 +86,8 @@ impl Agent {
         }
         let (wallet, payer) = (Wallet::open(&options.data_dir)?, signer.address());
         let cx = Arc::new(Context { registry, signer, payer, options, wallet });
-        let deposits = Arc::new(Deposits::new(cx.clone()));
-        let chequebooks = Arc::new(ChequebookDeposits::new(cx.clone()));
-        Ok(Self {
-            cache: Arc::default(),
-            endpoints: Arc::default(),
-            gateways: Arc::default(),
-            purchases: Purchases::new(cx.clone(), deposits.clone(), chequebooks.clone()).into(),
-            closer: Closer::new(cx.clone(), deposits.clone()).into(),
-            deposits,
-            chequebooks,
-            tidied_at: Arc::default(),
-            cx,
-        })
+        let (cache, endpoints, gateways, purchases, tidied_at) = Default::default();
+        Ok(Self { cx, cache, endpoints, gateways, purchases, tidied_at })
     }
 
     /// As [`open`](Self::open), on the registry at `contract` behind a node's WebSocket URL.
@@ -150,8 +143,8 @@ impl Agent {
         };
         let (cx, approved, mut since) = (&*self.cx, &Mutex::default(), Instant::now());
         let (mut cached, mut restarts) = (self.cache.recall(cx, tool).await?, 0..RESTARTS);
-        let mut price = cx.price_of(&cached.record, function);
         loop {
+            let price = cx.price_of(&cached.record, function);
             let call = Call { tool: &cached, function, price, arguments, options, approved };
             let error = match self.attempt(call).await {
                 Err(error) if may_be_stale(&error) && restarts.next().is_some() => error,
@@ -162,12 +155,9 @@ impl Agent {
                 since = Instant::now();
             }
             let fresh = self.cache.read_since(cx, tool, since).await?;
-            price = match fresh.differs_from(&cached) {
-                true => cx.price_of(&fresh.record, function),
-                // An older gateway knows only the tool's price, which then has to be permitted.
-                false if price < fresh.state.price && is_other_price(&error) => fresh.state.price,
-                false => return Err(error),
-            };
+            if !fresh.differs_from(&cached) {
+                return Err(error);
+            }
             cached = fresh;
         }
     }
@@ -195,62 +185,53 @@ impl Agent {
             permit_call(cx, call, nothing).await?;
             return request.send_free().await.map(Answer::free);
         }
-        if may_repeat(cx, call)?
-            && let Some(answer) = self.purchases.repeat(call, request).await?
-        {
-            return Ok(answer);
-        }
-        permit_call(cx, call, self.purchases.expected_outlay(call, request)).await?;
-        let answer = self.purchases.buy(call, request).await;
+        let answer = self.purchases.buy(&self.cx, call, request).await;
         self.tidy_in_background();
         answer
     }
 
     /// Pays for one later call of `tool`, or finishes such a payment that was interrupted.
     /// The caps and the tool's pin hold, but nobody is asked.
-    pub async fn pay(&self, tool: ToolId, max_price: Option<Amount>) -> Result<Prepaid> {
-        let permit = permit_payment(&self.cx, &self.cache, &self.gateways, tool, max_price);
-        self.purchases.direct.prepay(tool, permit).await
+    pub async fn pay(&self, tool: ToolId, max_price: Option<Amount>) -> Result<Paid> {
+        direct::prepay(&self.cx, tool, self.permit(tool, max_price)).await
     }
 
-    /// Opens a channel for `tool`, or finishes an opening that was interrupted. It stays open until
-    /// it is asked to close. The caps and the tool's pin hold, but nobody is asked.
-    pub async fn open_channel(&self, tool: ToolId, deposit: Amount) -> Result<ChannelReport> {
-        self.open_channel_within(tool, deposit, None).await
+    async fn permit(&self, tool: ToolId, max_price: Option<Amount>) -> Result<ToolState> {
+        permit_payment(&self.cx, &self.cache, &self.gateways, tool, max_price).await
     }
 
-    /// As [`open_channel`](Self::open_channel), unless the tool's price is above `max_price`.
-    pub async fn open_channel_within(
+    /// Opens a channel for `tool` unless its price is above `max_price`, or finishes an opening that
+    /// was interrupted. It stays open until it is asked to close. The caps and the tool's pin hold,
+    /// but nobody is asked.
+    pub async fn open_channel(
         &self,
         tool: ToolId,
         deposit: Amount,
         max_price: Option<Amount>,
     ) -> Result<ChannelReport> {
-        self.deposit(tool, None, deposit, max_price).await
+        let deposit = Deposit { balance: deposit, bond: Amount::ZERO };
+        let permit = async { Ok(Target::NewChannel(self.permit(tool, max_price).await?.into())) };
+        let local = funding::open(&self.cx, (Kind::Channel(tool), None), deposit, permit).await?;
+        self.report(&local, ChannelReport::of)
     }
 
     /// Adds to an open channel, or finishes a top-up that was interrupted.
     pub async fn top_up(&self, id: ChannelId, amount: Amount) -> Result<ChannelReport> {
-        self.deposit(status::own_channel(&self.cx, id).await?.tool, Some(id), amount, None).await
-    }
-
-    async fn deposit(
-        &self,
-        tool: ToolId,
-        channel: Option<ChannelId>,
-        amount: Amount,
-        max_price: Option<Amount>,
-    ) -> Result<ChannelReport> {
-        let permit = permit_payment(&self.cx, &self.cache, &self.gateways, tool, max_price);
-        let id = self.deposits.for_owner(tool, channel, amount, permit).await?;
-        status::report(&self.cx, &status::own_channel(&self.cx, id).await?)
+        let (cx, id) = (&*self.cx, DepositId::Channel(id));
+        let signs =
+            |it: &LocalDeposit| it.id() == Some(id) && it.problem(cx.wallet.folder()).is_none();
+        let local = status::list(cx, signs)?.pop().ok_or(status::unknown(id))?;
+        let tool = local.kind.tool().ok_or(status::unknown(id))?;
+        let deposit = Deposit { balance: amount, bond: Amount::ZERO };
+        let permit = async { self.permit(tool, None).await.map(drop) };
+        self.report(&funding::top_up(cx, (&local, id), deposit, permit).await?, ChannelReport::of)
     }
 
     /// Asks to close a channel, and waits a while for its gateway to claim and refund. If the
     /// report says that it is still closing, call again: from `reclaim_at` on, that takes the rest
     /// without the gateway. No cap stops it.
     pub async fn close_channel(&self, id: ChannelId) -> Result<ChannelReport> {
-        self.closer.close_channel(id).await
+        self.report(&closing::close(&self.cx, DepositId::Channel(id)).await?.0, ChannelReport::of)
     }
 
     /// Opens a chequebook, or finishes an opening that was interrupted. It stays open until it is
@@ -263,7 +244,9 @@ impl Agent {
         deposit: Deposit,
         key: Option<SessionKey>,
     ) -> Result<ChequebookReport> {
-        self.chequebook_report(self.chequebooks.open_for_owner(deposit, key).await?)
+        let target = async { Ok(Target::NewChequebook(key)) };
+        let local = funding::open(&self.cx, (Kind::Chequebook, key), deposit, target).await?;
+        self.report(&local, ChequebookReport::of)
     }
 
     /// Adds to a chequebook's balance and bond, or finishes a top-up that was interrupted.
@@ -272,60 +255,81 @@ impl Agent {
         id: ChequebookId,
         deposit: Deposit,
     ) -> Result<ChequebookReport> {
-        self.chequebook_report(self.chequebooks.top_up_for_owner(id, deposit).await?)
-    }
-
-    fn chequebook_report(&self, handle: Hash) -> Result<ChequebookReport> {
-        let report = chequebook::status::local_report(&self.cx, handle)?;
-        Ok(report.ok_or(ChainError::NotARegistry(self.registry().address()))?)
+        let (cx, id) = (&*self.cx, DepositId::Chequebook(id));
+        let local = status::find(cx, id).await?;
+        let local = funding::top_up(cx, (&local, id), deposit, async { Ok(()) }).await?;
+        self.report(&local, ChequebookReport::of)
     }
 
     /// Asks to close a chequebook, which stops its cheques. Call it again from the report's
     /// `reclaim_at` on, and it takes back the balance and the bond. No cap stops it.
     pub async fn close_chequebook(&self, id: ChequebookId) -> Result<ChequebookReport> {
-        chequebook::closing::close(&self.cx, &self.chequebooks, id).await
+        let (local, refund) = closing::close(&self.cx, DepositId::Chequebook(id)).await?;
+        Ok(ChequebookReport { refund, ..self.report(&local, ChequebookReport::of)? })
+    }
+
+    fn report<T>(&self, local: &LocalDeposit, of: Reporter<T>) -> Result<T> {
+        Ok(of(&self.cx, local).ok_or(ChainError::NotARegistry(self.registry().address()))?)
+    }
+
+    fn reports<T>(&self, mut all: Vec<LocalDeposit>, of: Reporter<T>) -> Vec<T> {
+        all.sort_by_key(|local| local.life.chain.map(|chain| chain.id));
+        all.iter().filter_map(|local| of(&self.cx, local)).collect()
+    }
+
+    /// The signer's channels that this wallet knows, after finishing interrupted deposits.
+    pub async fn channels(&self) -> Result<Vec<ChannelReport>> {
+        let is_channel = |it: &LocalDeposit| it.kind != Kind::Chequebook;
+        for LocalDeposit { kind, .. } in status::list(&self.cx, is_channel)? {
+            funding::catch_up(&self.cx, &self.wallet().locks().deposit(kind).await?).await?;
+        }
+        Ok(self.reports(status::list(&self.cx, is_channel)?, ChannelReport::of))
     }
 
     /// The agent's chequebooks that this wallet knows, after finishing interrupted deposits.
     pub async fn chequebooks(&self) -> Result<Vec<ChequebookReport>> {
-        self.chequebooks.has_active().await?;
-        self.chequebooks.catch_up(&self.chequebooks.lock().await?).await?;
+        self.purchases.check_chequebook(&self.cx).await?;
+        funding::catch_up(&self.cx, &self.wallet().locks().deposit(Kind::Chequebook).await?)
+            .await?;
         self.chequebooks_as_last_read()
-    }
-
-    /// Reads its chequebooks from the chain into the wallet. Unlike the above, it finishes no deposit.
-    #[doc(hidden)]
-    pub async fn read_chequebooks(&self) -> Result<()> {
-        for handle in chequebook::status::handles(&self.cx)? {
-            chequebook::status::refresh(&self.cx, handle).await?;
-        }
-        Ok(())
     }
 
     /// Its chequebooks, without finishing a deposit, which a command that is run again would then repeat.
     #[doc(hidden)]
     pub fn chequebooks_as_last_read(&self) -> Result<Vec<ChequebookReport>> {
-        let mut reports = Vec::new();
-        for handle in chequebook::status::handles(&self.cx)? {
-            reports.extend(chequebook::status::local_report(&self.cx, handle)?);
-        }
-        reports.sort_by_key(|report| report.chequebook_id);
-        Ok(reports)
+        let all = status::list(&self.cx, |it| it.kind == Kind::Chequebook)?;
+        Ok(self.reports(all, ChequebookReport::of))
     }
 
-    /// All of the signer's chequebooks, those of a lost wallet too. It reads every one on chain.
+    /// All of the signer's channels, those of a lost wallet too. It reads every channel on chain.
+    pub async fn channels_on_chain(&self) -> Result<Vec<ChannelReport>> {
+        self.own_of(self.registry().finalized().await?.channels().await?, ChannelReport::of)
+    }
+
+    /// The same for chequebooks.
     pub async fn chequebooks_on_chain(&self) -> Result<Vec<ChequebookReport>> {
-        let all = self.registry().finalized().await?.chequebooks().await?;
-        let own = all.iter().filter(|chain| chain.payer == self.cx.payer);
-        own.map(|chain| chequebook::status::report(&self.cx, chain)).collect()
+        self.own_of(self.registry().finalized().await?.chequebooks().await?, ChequebookReport::of)
+    }
+
+    fn own_of<T>(&self, all: Vec<impl Into<Found>>, of: Reporter<T>) -> Result<Vec<T>> {
+        let own = all.into_iter().map(Into::<Found>::into).filter(|it| it.payer == self.cx.payer);
+        Ok(self.reports(own.map(|it| status::record_of(&self.cx, it)).collect::<Result<_>>()?, of))
+    }
+
+    /// Reads its deposits and kept payments from the chain into the wallet. It finishes no deposit.
+    #[doc(hidden)]
+    pub async fn refresh(&self) -> Result<()> {
+        for local in status::list(&self.cx, |_| true)? {
+            status::refresh(&self.cx, local.handle).await?;
+        }
+        self.wallet().kept_in(self.registry(), self.cx.payer).await.map(drop)
     }
 
     /// Finishes interrupted deposits and closes, and closes the channels and chequebooks that it
     /// opened by itself and that lie unused. With [`Cheapest`](crate::Method::Cheapest), paid calls
     /// start this once an hour.
     pub async fn tidy(&self) -> Result<()> {
-        let channels = self.closer.tidy().await;
-        channels.and(chequebook::closing::tidy(&self.cx, &self.chequebooks).await)
+        closing::tidy(&self.cx).await
     }
 
     fn tidy_in_background(&self) {
@@ -344,16 +348,12 @@ impl Agent {
         });
     }
 
-    /// Reads a tool's price from the chain. It pays nothing, and promises nothing.
-    pub async fn quote(&self, tool: ToolId) -> Result<Quote> {
+    /// Reads the price of `function` from the chain, or with none the tool's, which may be higher.
+    /// It pays nothing, and promises nothing.
+    pub async fn quote(&self, tool: ToolId, function: Option<&str>) -> Result<Quote> {
         let tool = self.cache.read(&self.cx, tool).await?;
-        self.purchases.quote(&tool, tool.state.price).await
-    }
-
-    /// As [`quote`](Self::quote), for one function, whose price may be lower than its tool's.
-    pub async fn quote_function(&self, tool: ToolId, function: &str) -> Result<Quote> {
-        let tool = self.cache.read(&self.cx, tool).await?;
-        self.purchases.quote(&tool, self.cx.price_of(&tool.record, function)).await
+        let price = function.map_or(tool.state.price, |it| self.cx.price_of(&tool.record, it));
+        self.purchases.quote(&self.cx, &tool, price).await
     }
 
     /// What the signer has, and what the policy leaves of today.
@@ -378,28 +378,6 @@ impl Agent {
             asset,
         })
     }
-
-    /// The signer's channels that this wallet knows, after finishing interrupted deposits.
-    pub async fn channels(&self) -> Result<Vec<ChannelReport>> {
-        let (cx, mut reports) = (&*self.cx, Vec::new());
-        for tool in status::tools_with_channels(cx)? {
-            self.deposits.catch_up(tool, &self.deposits.lock(tool).await?).await?;
-            let view = self.registry().finalized().await?;
-            for id in status::local_channels(cx, tool)?.iter().filter_map(|local| local.id) {
-                reports
-                    .extend(view.channel(id).await?.map(|it| status::report(cx, &it)).transpose()?);
-            }
-        }
-        reports.sort_by_key(|report| report.channel_id);
-        Ok(reports)
-    }
-
-    /// All of the signer's channels, those of a lost wallet too. It reads every channel on chain.
-    pub async fn channels_on_chain(&self) -> Result<Vec<ChannelReport>> {
-        let channels = self.registry().finalized().await?.channels().await?;
-        let own = channels.iter().filter(|channel| channel.payer == self.cx.payer);
-        own.map(|channel| status::report(&self.cx, channel)).collect()
-    }
 }
 
 impl fmt::Debug for Agent {
@@ -422,23 +400,17 @@ fn may_be_stale(error: &Error) -> bool {
         | Error::NoBudget
         | Error::PriceTooHigh { .. }
         | Error::DirectPriceTooHigh { .. }
-        | Error::OverBudget { .. }
-        | Error::DepositsElsewhere { .. } => true,
+        | Error::OverBudget { .. } => true,
         _ => shows_other_revision(error),
     }
 }
 
 /// Whether the gateway or the contract may know of a revision that is not final here yet.
 fn shows_other_revision(error: &Error) -> bool {
-    is_other_price(error)
-        || matches!(
-            error,
-            Error::Gateway { code: Code::StaleRevision, .. }
-                | Error::Chain(ChainError::Refused(ToolError::StaleRevision(_)))
-        )
-}
-
-/// Whether the gateway asks for another price than the record's.
-fn is_other_price(error: &Error) -> bool {
-    matches!(error, Error::WrongTerms(_) | Error::Gateway { code: Code::PaymentRequired, .. })
+    matches!(
+        error,
+        Error::WrongTerms(_)
+            | Error::Gateway { code: Code::StaleRevision | Code::PaymentRequired, .. }
+            | Error::Chain(ChainError::Refused(ToolError::StaleRevision(_)))
+    )
 }

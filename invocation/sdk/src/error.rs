@@ -28,12 +28,14 @@ pub enum Error {
     #[error("{}", self.message_in(TOKENS))]
     DirectPriceTooHigh { price: Amount, cap: Amount },
     #[error("{}", self.message_in(TOKENS))]
-    OverBudget { cap: &'static str, needed: Amount, left: Amount, in_channels: Amount },
-    /// As `OverBudget`, whose name it shares, where deposits on other chains count against the cap.
-    #[error("{}", self.message_in(TOKENS))]
-    #[strum(serialize = "OverBudget")]
     #[non_exhaustive]
-    DepositsElsewhere { needed: Amount, left: Amount, in_channels: Amount, elsewhere: Vec<String> },
+    OverBudget {
+        cap: &'static str,
+        needed: Amount,
+        left: Amount,
+        in_channels: Amount,
+        elsewhere: Vec<String>,
+    },
     #[error(
         "{0:?} may write, and autonomy is readonly: to allow it, run \
          `toolbooth policy set --autonomy supervised`"
@@ -160,12 +162,16 @@ impl Error {
                 price.tokens(),
                 cap.tokens()
             ),
-            Self::OverBudget { cap, needed, left, in_channels } => format!(
-                "{}: wait for midnight UTC, or run `toolbooth policy set --{cap} {}`",
-                over_budget(cap, needed, left, in_channels),
-                if *cap == FEE_CAP { "TOKENS" } else { &placeholder }
-            ),
-            Self::DepositsElsewhere { needed, left, in_channels, elsewhere } => format!(
+            Self::OverBudget { cap, needed, left, in_channels, elsewhere }
+                if elsewhere.is_empty() =>
+            {
+                format!(
+                    "{}: wait for midnight UTC, or run `toolbooth policy set --{cap} {}`",
+                    over_budget(cap, needed, left, in_channels),
+                    if *cap == FEE_CAP { "TOKENS" } else { &placeholder }
+                )
+            }
+            Self::OverBudget { needed, left, in_channels, elsewhere, .. } => format!(
                 "{}, which also counts deposits on other chains:\n  {}\notherwise wait for midnight \
                  UTC, or run `toolbooth policy set --per-day {placeholder}`",
                 over_budget("per-day", needed, left, in_channels),
@@ -198,7 +204,6 @@ impl Error {
                 | Self::PriceTooHigh { .. }
                 | Self::DirectPriceTooHigh { .. }
                 | Self::OverBudget { .. }
-                | Self::DepositsElsewhere { .. }
                 | Self::Readonly(_)
                 | Self::ApprovalNeeded { .. }
                 | Self::Declined(_)

@@ -17,7 +17,6 @@ pub use agent::{
     Agent,
     call::Answer,
     options::{CallOptions, Method, Options},
-    payer::direct::Prepaid,
     reports::{Balance, ChannelReport, ChequebookReport, Quote},
 };
 pub use bridge::Bridge;
@@ -44,4 +43,4 @@ pub use toolbooth_client::Signer;
 pub use toolbooth_protocol::{Amount, ChequebookId, Deposit, ToolId};
 pub use toolbooth_transport::{Native, Output};
 pub use toolset::{Capability, InstalledToolset, ToolsetError, ToolsetFile};
-pub use wallet::{Wallet, channel::Stage, history::SpendingLine, receipt::Receipt};
+pub use wallet::{Wallet, deposit::Stage, history::SpendingLine, receipt::Receipt};

@@ -97,10 +97,7 @@ impl Market {
     pub async fn quote(&self, tool: ToolId, function: Option<&str>) -> Result<Quote> {
         self.require(Capability::ProposeTransaction)?;
         self.describe(tool).await?;
-        Ok(match function {
-            Some(function) => self.agent.quote_function(tool, function).await?,
-            None => self.agent.quote(tool).await?,
-        })
+        Ok(self.agent.quote(tool, function).await?)
     }
 
     /// What the agent has, and may still spend. In a toolset, this needs `read-balance`.

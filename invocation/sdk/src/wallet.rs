@@ -1,19 +1,19 @@
 //! What a data folder remembers: policy, spending, channels, chequebooks and payments.
 
 pub(crate) mod account;
-pub(crate) mod channel;
-pub(crate) mod chequebook;
+pub(crate) mod deposit;
 pub(crate) mod direct;
 pub(crate) mod history;
 mod journal;
-mod locks;
+pub(crate) mod locks;
 mod payment_file;
 pub(crate) mod receipt;
 pub(crate) mod state;
 pub(crate) mod system;
+mod upgrade;
 
 use std::{
-    io,
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -23,8 +23,7 @@ use toolbooth_files::create_private_dir;
 use toolbooth_protocol::{Address, Amount, Hash, ToolDefinition, ToolId};
 
 use self::{
-    channel::Change,
-    chequebook::ChequebookChange,
+    deposit::Change,
     direct::{DirectPayment, PaymentChange},
     journal::Journal,
     locks::Locks,
@@ -70,8 +69,7 @@ impl Wallet {
         Ok(wallet)
     }
 
-    /// Takes in the payment files that the journal lacks. That of a finalized payment stays until
-    /// the payment is spent, since `pay` gave its path to the user.
+    /// Moves payment files into the journal.
     fn import_payments(&self) -> Result<()> {
         // Under the journal's lock, so that no payment is spent between its listing and its entry.
         let files = self.update(|state, entries| {
@@ -80,9 +78,10 @@ impl Wallet {
             entries.extend(new.map(|(_, payment)| Entry::PaymentCreated(payment.clone().into())));
             Ok(files)
         })?;
-        for (path, _) in files.iter().filter(|(_, payment)| payment.finalized.is_none()) {
+        for (path, _) in files {
             self.0.journal.file().0.sync_data()?;
-            payment_file::remove(path)?;
+            // Another process may be moving it too. One that stays is passed over the next time.
+            let _ = fs::remove_file(path);
         }
         Ok(())
     }
@@ -147,12 +146,7 @@ impl Wallet {
         self.read(|state| state.pins.values().map(|pin| pin.approval.clone()).collect())
     }
 
-    /// What counts against the stored policy's caps today.
-    pub fn spending(&self) -> Result<Spending> {
-        self.spending_in(None)
-    }
-
-    /// The same for the registries that are priced in `asset`.
+    /// What counts against the stored policy's caps today, in `asset` or with none in the chain's token.
     pub fn spending_in(&self, asset: Option<Address>) -> Result<Spending> {
         self.read(|state| state.budget(&state.policy, asset).spending())
     }
@@ -172,24 +166,26 @@ impl Wallet {
     }
 
     /// Adds what an earlier release did not store of a payment, as far as the node still has it.
+    /// Returns whether there was anything.
     pub(crate) async fn learn_amount(
         &self,
         registry: &Registry,
         payment: &mut DirectPayment,
-    ) -> Result<()> {
-        let Some(paid) = payment.finalized else { return Ok(()) };
+    ) -> Result<bool> {
+        let Some(paid) = payment.finalized else { return Ok(false) };
         let (mut amount, asset) = (paid.amount, registry.asset().map(|asset| asset.address));
         if amount.is_none()
             && let Ok(Some(logged)) = registry.payment(paid.receipt.block, paid.sequence).await
         {
             amount = logged.entry.event.payment().map(|payment| payment.amount);
         }
-        if (amount, asset) != (paid.amount, payment.asset) {
+        let is_new = (amount, asset) != (paid.amount, payment.asset);
+        if is_new {
             let valued = PaymentChange::Valued { amount, asset };
             payment.apply(valued.clone());
             self.record([Entry::Payment(payment.memo(), valued)])?;
         }
-        Ok(())
+        Ok(is_new)
     }
 
     /// Stops counting the deposits on the chain `genesis` against the daily cap, for when that chain
@@ -198,12 +194,8 @@ impl Wallet {
     pub async fn write_off(&self, genesis: Hash) -> Result<Amount> {
         let sum = self.update(|state, entries| {
             let mut sum = Amount::ZERO;
-            for local in state.channels.values().filter(|it| it.purpose.genesis == genesis) {
-                entries.push(Entry::Channel(local.key, Change::WrittenOff));
-                sum = sum.checked_add(local.unspent())?;
-            }
-            for local in state.chequebooks.values().filter(|it| it.registry.genesis == genesis) {
-                entries.push(Entry::Chequebook(local.handle, ChequebookChange::WrittenOff));
+            for local in state.deposits.values().filter(|it| it.registry.genesis == genesis) {
+                entries.push(Entry::Deposit(local.handle, Change::WrittenOff));
                 sum = sum.checked_add(local.unspent())?;
             }
             Ok(sum)
@@ -238,16 +230,12 @@ impl Wallet {
         self.0.journal.update(decide)
     }
 
-    /// Marks what `find` gives as this process's own, in one step. Nearly always it gives nothing,
-    /// and learning that takes no lock.
+    /// Marks what `find` gives as this process's own, in one step.
     pub(crate) fn take<T>(
         &self,
-        find: impl Fn(&State) -> Option<T>,
+        find: impl FnOnce(&State) -> Option<T>,
         mark: impl FnOnce(&T) -> Entry,
     ) -> Result<Option<T>> {
-        if self.read(&find)?.is_none() {
-            return Ok(None);
-        }
         self.update(|state, entries| Ok(find(state).inspect(|found| entries.push(mark(found)))))
     }
 
@@ -290,18 +278,10 @@ impl Wallet {
         &self.0.locks
     }
 
-    /// Writes a copy of a payment for other programs to read. Returns its path.
-    pub(crate) fn export_payment(&self, payment: &DirectPayment) -> Result<PathBuf> {
-        Ok(payment_file::write(&self.0.payments, payment)?)
-    }
-
-    /// Forgets a payment that can buy nothing more. If that is only its gateway's word, its secret
+    /// Forgets a payment that can buy nothing more. That is only its gateway's word, so its secret
     /// is put in `refused/`.
-    pub(crate) fn remove_payment(&self, payment: &DirectPayment, refused: bool) -> Result<()> {
-        if refused {
-            payment_file::write(&self.0.payments.join("refused"), payment)?;
-        }
-        payment_file::remove(&payment_file::path(&self.0.payments, payment))?;
+    pub(crate) fn put_aside(&self, payment: &DirectPayment) -> Result<()> {
+        payment_file::write(&self.0.payments.join("refused"), payment)?;
         self.record([Entry::PaymentRemoved(payment.memo())])
     }
 }

@@ -4,13 +4,13 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use toolbooth_client::Registry;
-use toolbooth_protocol::Amount;
+use toolbooth_protocol::{Amount, Hash};
 use toolbooth_transport::Output;
 
-use super::{cache::CachedTool, options::CallOptions};
+use super::{cache::CachedTool, context::Context, options::CallOptions};
 use crate::{
     policy::{limits::Category, outlay::Outlay},
-    wallet::receipt::Receipt,
+    wallet::{receipt::Receipt, system::unix_now},
 };
 
 /// One call, of a tool as it was last read.
@@ -37,6 +37,23 @@ impl Call<'_> {
     /// Whether the function claims to change nothing.
     pub(crate) fn reads(self) -> bool {
         self.tool.record.function(self.function).map(Category::of) == Some(Category::Read)
+    }
+
+    /// A receipt that does not say yet how the call was paid.
+    pub(crate) fn receipt(self, cx: &Context, amount: Amount, memo: Hash) -> Receipt {
+        Receipt {
+            tool_id: self.tool.state.id,
+            function: self.function.into(),
+            amount,
+            fee: Amount::ZERO,
+            new_accounts: Amount::ZERO,
+            memo,
+            time: unix_now(),
+            channel: None,
+            transaction: None,
+            chequebook: None,
+            asset: cx.registry.asset().cloned(),
+        }
     }
 
     /// What may still leave the account without another question, if there was one.

@@ -2,13 +2,11 @@
 
 use std::borrow::Cow;
 
-use toolbooth_client::{
-    Action, Error as ChainError, Receipt as TransactionReceipt, Registry, Signer,
-};
+use toolbooth_client::{Action, Error as ChainError, Receipt, Registry, Signer};
 use toolbooth_protocol::{Address, Amount, Hash, ToolDefinition, ToolId};
 use toolbooth_transport::Reach;
 
-use super::{call::Call, options::Options};
+use super::options::Options;
 use crate::{
     error::{Error, Result},
     policy::{
@@ -18,10 +16,10 @@ use crate::{
     },
     wallet::{
         Wallet,
-        chequebook::RegistryId,
-        receipt::{Purpose, Receipt},
+        deposit::RegistryId,
+        receipt::Purpose,
         state::{Entry, State},
-        system::{random, unix_now},
+        system::random,
     },
 };
 
@@ -112,37 +110,20 @@ impl Context {
     }
 
     /// Counts the most that the fee can be before `send` starts, in case the wait is interrupted.
-    pub(crate) async fn send_counted(
+    pub(crate) async fn send_counted<T>(
         &self,
         tool: Option<ToolId>,
         action: Action<'_>,
-        send: impl Future<Output = std::result::Result<TransactionReceipt, ChainError>>,
-    ) -> Result<TransactionReceipt> {
+        send: impl Future<Output = std::result::Result<(T, Receipt), ChainError>>,
+    ) -> Result<(T, Receipt)> {
         let (cost, key) = (self.cost_of(tool, self.estimate(action).await?), Hash(random()?));
         self.wallet.record([Entry::Held { key, cost }])?;
         let sent = send.await;
         self.wallet.record(match &sent {
-            Ok(receipt) => Some(Entry::landed(key, Amount::ZERO, receipt)?),
+            Ok((_, receipt)) => Some(Entry::landed(key, Amount::ZERO, receipt)?),
             Err(error) => Entry::failed(key, error, true),
         })?;
         Ok(sent?)
-    }
-
-    /// A receipt that does not say yet how the call was paid.
-    pub(crate) fn receipt(&self, call: Call<'_>, amount: Amount, memo: Hash) -> Receipt {
-        Receipt {
-            tool_id: call.tool.state.id,
-            function: call.function.into(),
-            amount,
-            fee: Amount::ZERO,
-            new_accounts: Amount::ZERO,
-            memo,
-            time: unix_now(),
-            channel: None,
-            transaction: None,
-            chequebook: None,
-            asset: self.registry.asset().cloned(),
-        }
     }
 
     /// A remote node can call itself a dev chain, so its word alone opens no private address.
@@ -153,7 +134,7 @@ impl Context {
     }
 
     pub(crate) fn purpose(&self, tool: ToolId) -> Purpose {
-        let (genesis, contract) = (self.registry.chain().genesis(), self.registry.address());
+        let RegistryId { genesis, contract, .. } = self.registry_id();
         Purpose { genesis, contract, tool, payer: self.payer }
     }
 }

@@ -4,10 +4,7 @@ pub(crate) mod reply;
 pub(crate) mod route;
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -16,7 +13,7 @@ use reqwest::Client;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::Mutex;
-use toolbooth_protocol::{Amount, Hash, Revision, SignedCheque, ToolDefinition};
+use toolbooth_protocol::{Amount, Hash, Revision, SignedCheque, ToolDefinition, ToolId};
 use toolbooth_transport::{
     Code, Error as TransportError, Output, Reach,
     x402::{self, Proof, Terms},
@@ -28,7 +25,12 @@ use self::{
     route::{Route, Routes},
 };
 use super::{
-    backoff::Backoff, call::Call, context::Context, per_tool::PerTool, request_id::RequestId,
+    backoff::Backoff,
+    call::Call,
+    context::Context,
+    per_tool::PerTool,
+    plan::{Offer, size::ChequeTerms},
+    request_id::RequestId,
 };
 use crate::error::{Error, Result};
 
@@ -42,20 +44,11 @@ pub(crate) struct GatewayClient {
 
 #[derive(Default)]
 struct LastOffer {
-    with_channels: Mutex<Option<ChannelOffer>>,
-    direct_only: AtomicBool,
-    no_cheques: AtomicBool,
+    /// One with channels, which is good for the calls of a revision until a reply is lost.
+    reusable: Mutex<Option<(Revision, Offer)>>,
+    any: parking_lot::Mutex<Option<Offer>>,
     /// The time that the gateway last named in `Retry-After`.
     not_before: parking_lot::Mutex<Option<Instant>>,
-}
-
-/// A gateway has offered channels, on the chain's terms.
-#[derive(Clone, Copy)]
-struct ChannelOffer {
-    revision: Revision,
-    /// Whether it has shown that it charges a function's own price.
-    has_function_prices: bool,
-    cheque_limit: Option<Amount>,
 }
 
 /// What came of a call with a payment.
@@ -85,9 +78,9 @@ pub(crate) struct Request<'a> {
 }
 
 /// A gateway's reply to a call that came without payment.
-pub(crate) enum Offer {
-    /// It would serve the call, on the chain's terms. If it takes cheques, it names its limit.
-    Pay { channels: bool, cheque_limit: Option<Amount> },
+pub(crate) enum Offered {
+    /// It would serve the call, on the chain's terms.
+    Pay(Offer),
     /// It has served it.
     Free(Output),
 }
@@ -146,6 +139,10 @@ impl GatewayClient {
 }
 
 impl Request<'_> {
+    pub(crate) fn tool(&self) -> ToolId {
+        self.terms.tool
+    }
+
     /// Sends a free call. One that may have run is not repeated.
     pub(crate) async fn send_free(&self) -> Result<Output> {
         self.outdate_earlier_calls(false)?;
@@ -160,69 +157,45 @@ impl Request<'_> {
         self.cx.wallet.outdate_calls(self.cx.purpose(self.terms.tool), !is_repeat)
     }
 
-    /// Whether the gateway's last offer had channels, or it has made none.
-    pub(crate) fn expects_channels(&self) -> bool {
-        !self.last_offer.direct_only.load(Ordering::Relaxed)
+    /// The gateway's last offer or, if it has made none, the most that it could offer.
+    pub(crate) fn expected_offer(&self) -> Offer {
+        let terms = ChequeTerms { limit: Amount(u128::MAX) };
+        let cheques = self.cx.registry.has_chequebooks().then_some(terms);
+        self.last_offer.any.lock().unwrap_or(Offer { channels: true, cheques })
     }
 
-    /// The same for cheques.
-    pub(crate) fn expects_cheques(&self) -> bool {
-        !self.last_offer.no_cheques.load(Ordering::Relaxed)
-    }
-
-    /// Asks without paying, so that a refusal which needs no payment costs nothing.
-    pub(crate) async fn offer(&self) -> Result<Offer> {
-        let offer = self.ask().await?;
-        self.remember(&offer, &mut *self.last_offer.with_channels.lock().await);
-        Ok(offer)
-    }
-
-    /// As [`offer`](Self::offer), but a gateway that took vouchers is asked only if it has lost a
-    /// reply since, so that one which is down gets no more of them.
-    pub(crate) async fn recent_offer(&self) -> Result<Offer> {
-        let mut with_channels = self.last_offer.with_channels.lock().await;
-        let Terms { revision, function_price, .. } = self.terms;
-        if let Some(ChannelOffer { cheque_limit, .. }) = with_channels.filter(|last| {
-            last.revision == revision && (last.has_function_prices || function_price.is_none())
-        }) {
-            return Ok(Offer::Pay { channels: true, cheque_limit });
+    /// Asks without paying. Unless the offer must be `fresh`, a gateway that took vouchers is asked
+    /// only if it has lost a reply since, so that one which is down gets no more of them.
+    pub(crate) async fn offer(&self, fresh: bool) -> Result<Offered> {
+        let (reusable, revision) = (&self.last_offer.reusable, self.terms.revision);
+        // Calls that would all recall an offer wait for the first to fetch one.
+        let recalled = if fresh { None } else { Some(reusable.lock().await) };
+        if let Some((_, offer)) =
+            recalled.as_deref().copied().flatten().filter(|it| it.0 == revision)
+        {
+            return Ok(Offered::Pay(offer));
         }
-        self.ask().await.inspect(|offer| self.remember(offer, &mut with_channels))
-    }
-
-    fn remember(&self, offer: &Offer, last: &mut Option<ChannelOffer>) {
-        if let Offer::Pay { channels: true, cheque_limit } = *offer {
-            let Terms { revision, function_price, .. } = self.terms;
-            *last = Some(ChannelOffer {
-                revision,
-                has_function_prices: function_price.is_some(),
-                cheque_limit,
-            });
-        }
+        let demand = match self.send_unpaid().await {
+            Reply { result: Ok(output), .. } => return Ok(Offered::Free(output)),
+            Reply { result: Err(error), .. } if error.code() != Some(Code::PaymentRequired) => {
+                return Err(error);
+            }
+            Reply { demand, .. } => demand.filter(|demand| agrees(demand, &self.terms)),
+        };
+        let demand = demand.ok_or(Error::WrongTerms(self.terms.price))?;
+        let cheques = x402::cheque_limit(&demand).map(|limit| ChequeTerms { limit });
+        let offer = Offer { channels: x402::offers_channels(&demand), cheques };
+        *self.last_offer.any.lock() = Some(offer);
+        let mut reusable = match recalled {
+            Some(held) => held,
+            None => reusable.lock().await,
+        };
+        *reusable = offer.channels.then_some((revision, offer));
+        Ok(Offered::Pay(offer))
     }
 
     pub(crate) async fn forget_offer(&self) {
-        *self.last_offer.with_channels.lock().await = None;
-    }
-
-    async fn ask(&self) -> Result<Offer> {
-        match self.send_unpaid().await {
-            Reply { result: Ok(output), .. } => Ok(Offer::Free(output)),
-            Reply { result: Err(error), demand, .. }
-                if error.code() == Some(Code::PaymentRequired) =>
-            {
-                let demand = demand.filter(|demand| agrees(demand, &self.terms));
-                let demand = demand.ok_or(Error::WrongTerms(self.terms.price))?;
-                let (channels, cheque_limit) = (
-                    x402::offers_channels(&demand),
-                    x402::cheque_limit(&demand).and_then(|limit| self.terms.read_amount(limit)),
-                );
-                self.last_offer.no_cheques.store(cheque_limit.is_none(), Ordering::Relaxed);
-                self.last_offer.direct_only.store(!channels, Ordering::Relaxed);
-                Ok(Offer::Pay { channels, cheque_limit })
-            }
-            Reply { result: Err(error), .. } => Err(error),
-        }
+        *self.last_offer.reusable.lock().await = None;
     }
 
     async fn send_unpaid(&self) -> Reply {

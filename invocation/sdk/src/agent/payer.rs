@@ -1,5 +1,4 @@
-//! A type for each way to pay for a call.
+//! Paying for a call with a transaction, or with a signature on a deposit.
 
-pub(crate) mod cheque;
 pub(crate) mod direct;
-pub(crate) mod voucher;
+pub(crate) mod signed;

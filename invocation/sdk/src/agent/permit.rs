@@ -194,8 +194,8 @@ pub(crate) async fn permit_payment(
 }
 
 /// A direct payment is the tool's full price, which the caps may forbid where they allow the call's.
-pub(crate) fn check_direct_price(cx: &Context, call: Call<'_>, policy: &Policy) -> Result<()> {
-    match check_price(cx, call.tool.state.price, call.options.max_price, policy) {
+pub(crate) fn check_direct_price(cx: &Context, call: Call<'_>) -> Result<()> {
+    match check_price(cx, call.tool.state.price, call.options.max_price, &cx.policy()?) {
         Err(Error::PriceTooHigh { price, cap, .. }) if call.price <= cap => {
             Err(Error::DirectPriceTooHigh { price, cap })
         }

@@ -1,141 +1,231 @@
-//! How a call is to be paid. It reads nothing and changes nothing.
+//! Every decision about how a call is paid. It reads nothing and changes nothing.
 
-pub(crate) mod chequebook;
+pub(crate) mod size;
 #[cfg(test)]
 mod tests;
 
-use toolbooth_protocol::{Amount, Deposit};
+use toolbooth_protocol::{Amount, Deposit, ToolId};
 
-use self::chequebook::ChequebookFacts;
-use crate::policy::outlay::Outlay;
+use self::size::{ChequeTerms, Held, Sizing};
+use crate::{
+    policy::outlay::Outlay,
+    wallet::deposit::{Kind, Shortfall},
+};
 
-/// Transactions that a channel costs its payer: to open it, to ask to close it, and to delete it.
-const CHANNEL_TRANSACTIONS: u128 = 3;
-/// A deposit aims to be this many times the fee that it costs, and to cover this many calls.
-const DEPOSIT_FACTOR: u128 = 10;
-/// The most calls that a first deposit covers, however cheap they are.
-const DEPOSIT_CALLS: u128 = 10_000;
-/// No exchange rate is known, so for sizing a deposit a fee counts as a cent of a dollar asset.
-const FEE_IN_ASSET: u128 = Amount::TOKEN.0 / 100;
+/// Calls that need no lock can use up a deposit before the call that made it has its share.
+const DEPOSITS_PER_CALL: u8 = 3;
 
+/// What is known so far about one call.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Facts {
-    /// Whether the wallet has a direct payment for the tool that is not spent.
+    /// The function's price, which is not zero.
+    pub(crate) price: Amount,
+    pub(crate) source: Source,
+    /// Whether this request was sent with a payment before, and no answer came.
+    pub(crate) unanswered: bool,
+    /// Whether the policy lets it be repeated without being permitted anew.
+    pub(crate) may_repeat: bool,
+    pub(crate) permitted: bool,
+    /// Whether the wallet has an unspent direct payment that is within the call's limits.
     pub(crate) kept_payment: bool,
-    pub(crate) gateway_takes_vouchers: bool,
-    /// Whether an open channel covers the price.
-    pub(crate) covered: bool,
-    pub(crate) gateway_takes_cheques: bool,
-    /// Whether a chequebook covers the price, within the gateway's limit.
-    pub(crate) covered_by_cheque: bool,
-    /// Whether the agent's settings and the chain allow a deposit.
-    pub(crate) may_deposit: bool,
-    /// These take requests to the node, and so are gathered only for [`Step::EstimateChequebook`].
-    pub(crate) chequebook: Option<ChequebookFacts>,
-    /// Likewise, for [`Step::Estimate`].
-    pub(crate) deposit: Option<DepositFacts>,
+    pub(crate) price_too_high: bool,
+    /// Whether the price alone is more than the caps leave.
+    pub(crate) over_budget: bool,
+    pub(crate) offer: Option<Offer>,
+    /// Whether the gateway made that offer for this very call.
+    pub(crate) offer_is_fresh: bool,
+    pub(crate) channel: Way,
+    pub(crate) chequebook: Way,
+    pub(crate) out_of_patience: bool,
+}
+
+/// What the agent's settings and the chain let it pay from.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Source {
+    #[default]
+    NewDeposits,
+    NoNewDeposits,
+    /// Someone else's chequebook, and nothing else.
+    Given,
+}
+
+/// What a gateway takes beside direct payments.
+#[derive(Clone, Copy)]
+pub(crate) struct Offer {
+    pub(crate) channels: bool,
+    pub(crate) cheques: Option<ChequeTerms>,
+}
+
+/// How the call stands with one kind of deposit.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Way {
+    /// The deposit that signs, if there is one.
+    pub(crate) held: Option<Held>,
+    pub(crate) progress: Progress,
+    /// What the last estimate found.
+    pub(crate) sizing: Sizing,
+    /// How often this call has put money into it.
+    pub(crate) deposits: u8,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Progress {
+    #[default]
+    Unlocked,
+    Locked,
+    /// Interrupted deposits are finished, and the chain has been read.
+    Current,
+    Estimated,
+    /// The chain or the budget takes no deposit.
+    Refused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
-    KeptPayment,
-    Voucher,
-    Cheque,
-    /// Learn what opening or topping up a chequebook would cost, and ask again.
-    EstimateChequebook,
-    Chequebook(Deposit, Outlay),
-    /// The same for a channel.
-    Estimate,
-    Deposit(Outlay),
-    Direct,
+    /// Send the request with the payment that it was last sent with.
+    Repeat,
+    /// Apply the policy, and ask the owner if it says so.
+    Permit,
+    SpendKept,
+    /// Take the gateway's last offer, or else ask for one.
+    RecallOffer,
+    /// Send the call unpaid, so that a refusal which needs no payment costs nothing.
+    AskOffer,
+    Sign(Kind),
+    /// Wait for those who are making such a deposit, which may cover this call too.
+    Lock(Kind),
+    CatchUp(Kind),
+    /// Learn what a deposit would cost, and what there is for one.
+    Estimate(Kind),
+    Deposit(Kind, Deposit, Outlay),
+    PayDirectly,
+    /// Wait for a claim to become final, and so to make room below the gateway's limit.
+    AwaitClaim,
+    Refuse(Refusal),
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct DepositFacts {
-    /// The function's price, which is not zero.
-    pub(crate) price: Amount,
-    /// The tool's price, which a direct payment pays. No channel opens with less.
-    pub(crate) full_price: Amount,
-    /// Whether the limits on one call allow that price.
-    pub(crate) may_pay_directly: bool,
-    /// The deposit of the tool's open channel.
-    pub(crate) deposited: Option<Amount>,
-    /// The tool's calls that are under way, this one included.
-    pub(crate) waiting: usize,
-    /// Its direct payments today.
-    pub(crate) paid_today: u32,
-    /// What the transaction for a deposit would cost.
-    pub(crate) transaction: Outlay,
-    pub(crate) left_today: Amount,
-    pub(crate) left_for_tool: Amount,
-    pub(crate) spendable: Amount,
-    /// What the owner said yes to, if they were asked.
-    pub(crate) allowance: Option<Outlay>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Price,
+    Budget,
+    /// These are about a given chequebook.
+    SignsNothing,
+    NoCheques,
+    UsedUp,
+    Limit(Amount),
 }
 
-pub(crate) fn next(facts: Facts) -> Step {
-    match facts {
-        Facts { kept_payment: true, .. } => Step::KeptPayment,
-        Facts { gateway_takes_vouchers: false, .. } => Step::Direct,
-        Facts { covered: true, .. } => Step::Voucher,
-        Facts { gateway_takes_cheques: true, covered_by_cheque: true, .. } => Step::Cheque,
-        Facts { may_deposit: false, .. } => Step::Direct,
-        Facts { gateway_takes_cheques: true, chequebook: None, .. } => Step::EstimateChequebook,
-        Facts { chequebook, deposit: channel, .. } => {
-            match (chequebook.and_then(chequebook::deposit), channel) {
-                (Some((deposit, outlay)), _) => Step::Chequebook(deposit, outlay),
-                (None, None) => Step::Estimate,
-                (None, Some(facts)) => deposit(facts).map_or(Step::Direct, Step::Deposit),
-            }
+impl Facts {
+    pub(crate) fn way(&mut self, kind: Kind) -> &mut Way {
+        if kind == Kind::Chequebook { &mut self.chequebook } else { &mut self.channel }
+    }
+
+    /// The most that the seller lets a chequebook owe, as far as that is known.
+    pub(crate) fn seller_limit(&self) -> Amount {
+        self.offer.and_then(|it| it.cheques).map_or(Amount(u128::MAX), |it| it.limit)
+    }
+}
+
+impl Way {
+    pub(crate) fn covers(&self) -> bool {
+        self.held.is_some_and(|held| held.shortfall.is_none())
+    }
+
+    /// The step that makes it current, unless it is.
+    fn catch_up(&self, kind: Kind) -> Option<Step> {
+        match self.progress {
+            Progress::Unlocked => Some(Step::Lock(kind)),
+            Progress::Locked => Some(Step::CatchUp(kind)),
+            _ => None,
+        }
+    }
+
+    /// The step towards a deposit of the `size` that is worth making, if there may be one.
+    fn deposit(&self, kind: Kind, size: impl FnOnce(&Sizing) -> Option<Deposit>) -> Option<Step> {
+        match self.progress {
+            _ if self.deposits >= DEPOSITS_PER_CALL => None,
+            Progress::Estimated => size(&self.sizing).map(|it| {
+                Step::Deposit(kind, it, self.sizing.transaction.depositing(kind.tool(), it))
+            }),
+            Progress::Refused => None,
+            _ => self.catch_up(kind).or(Some(Step::Estimate(kind))),
         }
     }
 }
 
-/// What a transaction's fee counts as in the registry's currency, and what the account and the
-/// budget leave for a deposit beside that transaction.
-fn fee_and_room(transaction: Outlay, left_today: Amount, spendable: Amount) -> (u128, u128) {
-    if transaction.in_asset {
-        return (FEE_IN_ASSET, left_today.min(spendable).0);
+pub(crate) fn next(tool: ToolId, facts: &Facts) -> Step {
+    let Facts { source, channel, chequebook, .. } = facts;
+    let has_deposit = channel.held.is_some() || chequebook.held.is_some();
+    match facts.offer {
+        _ if facts.unanswered && (facts.permitted || facts.may_repeat) => Step::Repeat,
+        _ if !facts.permitted => Step::Permit,
+        _ if facts.kept_payment => Step::SpendKept,
+        _ if facts.price_too_high => Step::Refuse(Refusal::Price),
+        None if has_deposit => Step::RecallOffer,
+        Some(Offer { channels: false, .. }) if *source != Source::Given => Step::PayDirectly,
+        Some(_) if channel.covers() => Step::Sign(Kind::Channel(tool)),
+        Some(Offer { cheques: Some(_), .. }) if chequebook.covers() => Step::Sign(Kind::Chequebook),
+        _ if *source == Source::Given => from_given(facts),
+        _ => from_own(Kind::Channel(tool), facts),
     }
-    let (fee, spendable) =
-        (transaction.rounded().fee.0, spendable.0.saturating_sub(transaction.storage_deposit.0));
-    (fee, left_today.0.min(spendable).saturating_sub(fee))
 }
 
-/// The most that may be deposited beside `transaction`, if the owner was asked.
-fn allowed(allowance: Option<Outlay>, transaction: Outlay) -> u128 {
-    allowance.map_or(u128::MAX, |allowed| {
-        let deposits = allowed.deposit.0.saturating_add(allowed.chequebook.0);
-        let fits = !transaction.in_asset || transaction.costs() <= allowed.costs();
-        if fits { deposits.min(allowed.total().0.saturating_sub(transaction.total().0)) } else { 0 }
+/// For a call that none of the signer's deposits covers as it was last read.
+fn from_own(own_channel: Kind, facts: &Facts) -> Step {
+    let Facts { channel, chequebook, .. } = facts;
+    let offer = match (channel.progress, facts.offer.filter(|_| facts.offer_is_fresh)) {
+        (Progress::Unlocked, _) => return Step::Lock(own_channel),
+        _ if facts.over_budget => return Step::Refuse(Refusal::Budget),
+        (_, None) => return Step::AskOffer,
+        (Progress::Locked, _) => return Step::CatchUp(own_channel),
+        (_, Some(offer)) => offer,
+    };
+    let may_deposit = facts.source == Source::NewDeposits;
+    // A call that has turned to its channel holds the chequebook's lock no more.
+    let is_undecided = matches!(channel.progress, Progress::Current) && channel.deposits == 0;
+    let by_cheque = offer.cheques.filter(|_| is_undecided).and_then(|terms| {
+        let may_help = may_deposit && chequebook.held.is_none_or(|it| it.needs_more(facts.price));
+        let deposit = chequebook.deposit(Kind::Chequebook, |it| size::chequebook(it, terms));
+        chequebook.catch_up(Kind::Chequebook).or(deposit.filter(|_| may_help))
+    });
+    let by_voucher = channel.deposit(own_channel, size::channel).filter(|_| may_deposit);
+    by_cheque.or(by_voucher).unwrap_or(Step::PayDirectly)
+}
+
+/// For a call that a given chequebook does not cover, which is all that its agent has.
+fn from_given(facts: &Facts) -> Step {
+    if let Some(step) = facts.chequebook.catch_up(Kind::Chequebook) {
+        return step;
+    }
+    let Some(held) = facts.chequebook.held else { return Step::Refuse(Refusal::SignsNothing) };
+    let limit = held.limit(facts.seller_limit());
+    Step::Refuse(match facts.offer.filter(|_| facts.offer_is_fresh) {
+        None => return Step::AskOffer,
+        Some(Offer { cheques: None, .. }) => Refusal::NoCheques,
+        _ if held.shortfall == Some(Shortfall::Balance) => Refusal::UsedUp,
+        _ if facts.price <= limit && !facts.out_of_patience => return Step::AwaitClaim,
+        _ => Refusal::Limit(limit),
     })
 }
 
-/// The deposit into a channel that is worth making, with its costs.
-pub(crate) fn deposit(facts: DepositFacts) -> Option<Outlay> {
-    let DepositFacts { full_price, deposited, transaction, allowance, .. } = facts;
-    let (price, (fee, room)) =
-        (facts.price.0, fee_and_room(transaction, facts.left_today, facts.spendable));
-    let waiting = facts.waiting as u128;
-    let in_demand = waiting + u128::from(facts.paid_today) >= CHANNEL_TRANSACTIONS;
-    // A direct payment saves the channel's other transactions, but pays the tool's full price.
-    let saving = fee.saturating_mul(CHANNEL_TRANSACTIONS - 1);
-    let is_direct_cheaper = facts.may_pay_directly && full_price.0.saturating_sub(price) <= saving;
-    if deposited.is_none() && price >= fee && !in_demand && is_direct_cheaper {
-        return None;
+/// After a cheque, the next step towards a deposit that later calls would otherwise wait for: into
+/// a chequebook that runs low, or into a channel for a tool whose debt nears the gateway's limit.
+pub(crate) fn ahead(kind: Kind, facts: &Facts) -> Option<Step> {
+    let Facts { channel, chequebook, .. } = facts;
+    let (held, terms) = (chequebook.held?, facts.offer?.cheques?);
+    let owes = |quarters| held.owed.0 >= held.limit(terms.limit).0 / 4 * quarters;
+    match kind {
+        _ if facts.source != Source::NewDeposits || channel.deposits + chequebook.deposits > 0 => {
+            None
+        }
+        Kind::Chequebook if held.is_low(facts.price) => {
+            chequebook.deposit(kind, |sizing| size::chequebook(sizing, terms))
+        }
+        Kind::Channel(_) if !channel.covers() => match chequebook.catch_up(Kind::Chequebook) {
+            Some(step) => owes(3).then_some(step),
+            // Where the gateway's claims keep up, no channel is needed.
+            None => channel.deposit(kind, size::channel).filter(|_| owes(2)),
+        },
+        _ => None,
     }
-
-    // All of these count calls. A top-up doubles the deposit.
-    let first = (fee.saturating_mul(DEPOSIT_FACTOR) / price).clamp(DEPOSIT_FACTOR, DEPOSIT_CALLS);
-    let wanted = first.max(deposited.unwrap_or_default().0 / price);
-    let room = room / price;
-    // Half is left for other tools, unless half is hardly worth the fee.
-    let share = (room / 2).max(fee.saturating_mul(2) / price).max(CHANNEL_TRANSACTIONS);
-    let most = room.min(facts.left_for_tool.0.min(allowed(allowance, transaction)) / price);
-    let least = match deposited {
-        Some(_) => 1,
-        None => full_price.0.div_ceil(price).max(CHANNEL_TRANSACTIONS),
-    };
-    let calls = wanted.min(share).max(waiting).max(least).min(most);
-    (calls >= least).then_some(Outlay { deposit: Amount(calls * price), ..transaction })
 }

@@ -4,7 +4,11 @@ use serde::Serialize;
 use toolbooth_client::Erc20;
 use toolbooth_protocol::{Address, Amount, ChannelId, ChequebookId, Revision, SessionKey, ToolId};
 
-use crate::wallet::channel::Stage;
+use super::context::Context;
+use crate::wallet::{
+    account::sum,
+    deposit::{LocalDeposit, OnChain, Stage},
+};
 
 /// What a call would cost now.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -118,4 +122,66 @@ pub struct ChequebookReport {
     pub available: Amount,
     /// Why this wallet signs no cheque from it, if it does not.
     pub problem: Option<String>,
+}
+
+impl ChannelReport {
+    /// Gives none for a chequebook, and before the deposit is final.
+    pub(crate) fn of(cx: &Context, local: &LocalDeposit) -> Option<Self> {
+        let (tool_id, chain) = (local.kind.tool()?, local.life.chain?);
+        let ChequebookReport {
+            status,
+            reclaim_at,
+            reclaim_block,
+            charged,
+            calls,
+            unanswered,
+            signed,
+            ..
+        } = ChequebookReport::of(cx, local)?;
+        Some(Self {
+            channel_id: ChannelId(chain.id),
+            tool_id,
+            status,
+            deposit: chain.paid_in(),
+            claimed: chain.claimed,
+            refund: (status == Stage::Closed).then_some(chain.balance),
+            reclaim_at,
+            reclaim_block,
+            charged,
+            calls,
+            unanswered,
+            signed,
+        })
+    }
+}
+
+impl ChequebookReport {
+    /// Gives none before the deposit is final.
+    pub(crate) fn of(cx: &Context, local: &LocalDeposit) -> Option<Self> {
+        let OnChain { id, balance, bond, claimed, bounced, status } = local.life.chain?;
+        let (stage, accounts) = (local.life.stage, local.life.tools.values());
+        let (is_held, problem) = (stage != Stage::Closed, local.problem(cx.wallet.folder()));
+        let (reclaim_at, reclaim_block) =
+            cx.registry.reclaim_at(status).filter(|_| is_held).unzip();
+        let (balance, bond) = if is_held { (balance, bond) } else { Default::default() };
+        Some(Self {
+            chequebook_id: ChequebookId(id),
+            payer: local.payer,
+            session_key: local.session_key,
+            status: stage,
+            balance,
+            bond,
+            claimed,
+            bounced,
+            refund: None,
+            reclaim_at,
+            reclaim_block,
+            charged: sum(accounts.clone().map(|it| it.charged)),
+            calls: accounts.map(|it| it.calls).sum(),
+            unanswered: local.open_calls().count(),
+            signed: local.signed(),
+            available: problem.map_or(local.available(), |_| Amount::ZERO),
+            problem: problem.map(Into::into),
+        })
+    }
 }

@@ -226,7 +226,7 @@ fn left(cap: Option<Amount>, used: &[Amount]) -> Amount {
 
 fn within(cap: &'static str, needed: Amount, left: Amount, in_channels: Amount) -> Result<()> {
     if needed > left {
-        return Err(Error::OverBudget { cap, needed, left, in_channels });
+        return Err(Error::OverBudget { cap, needed, left, in_channels, elsewhere: Vec::new() });
     }
     Ok(())
 }

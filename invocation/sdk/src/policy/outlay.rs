@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use toolbooth_protocol::Amount;
+use toolbooth_protocol::{Amount, Deposit, ToolId};
+
+use crate::wallet::account::sum;
 
 /// The most that leaves the signer's account for one call. It is all zero if the call is free, or
 /// an earlier deposit or payment covers it.
@@ -30,6 +32,12 @@ impl Outlay {
     pub(crate) fn of(cost: toolbooth_client::Cost, in_asset: bool) -> Self {
         let toolbooth_client::Cost { fee, storage_deposit, new_accounts, .. } = cost;
         Self { fee, storage_deposit, new_accounts, in_asset, ..Self::default() }
+    }
+
+    /// The same with `deposit`, which goes into the channel for `tool` or else into a chequebook.
+    pub(crate) fn depositing(self, tool: Option<ToolId>, deposit: Deposit) -> Self {
+        let total = sum([deposit.balance, deposit.bond]);
+        tool.map_or(Self { chequebook: total, ..self }, |_| Self { deposit: total, ..self })
     }
 
     /// All of it that is in the registry's currency. Unless that is an asset, it is all of it.
@@ -89,8 +97,4 @@ impl fmt::Display for Outlay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.describe(if self.in_asset { "of the asset" } else { "tokens" }))
     }
-}
-
-fn sum<const N: usize>(parts: [Amount; N]) -> Amount {
-    Amount(parts.iter().fold(0, |sum, part| part.0.saturating_add(sum)))
 }

@@ -1,32 +1,37 @@
-//! What a wallet has signed for and been served, on a channel or for one tool of a chequebook.
+//! What a wallet has signed for and been served by one tool, from one deposit.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Amount, Hash};
+use toolbooth_protocol::{Amount, Hash, Revision};
 use toolbooth_transport::x402::Secret;
-
-use crate::error::Result;
 
 /// Takes the place of a request whose answer a later call may have made out of date.
 pub(super) const NO_REQUEST: Hash = Hash([0; 32]);
 
-/// `V` is a voucher or a cheque.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Account<V> {
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Account {
+    /// The hash of its gateway's URL. A gateway limits what all its tools are owed by cheque.
+    pub(super) gateway: Option<Hash>,
+    /// What the tool is known to have claimed.
+    pub(crate) claimed: Amount,
+    /// When its gateway last refused a cheque as such.
+    pub(super) refused_at: Option<u64>,
     /// The total and number of calls that were answered.
     pub(crate) charged: Amount,
     pub(crate) calls: u64,
     /// The highest ceiling ever signed: the most that the gateway can take. Nothing lowers it.
     pub(crate) signed: Amount,
     /// Calls in flight, or with an unknown outcome, by memo.
-    pub(crate) open_calls: BTreeMap<Hash, OpenCall<V>>,
+    pub(crate) open_calls: BTreeMap<Hash, OpenCall>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct OpenCall<V> {
+pub(crate) struct OpenCall {
     pub(crate) secret: Secret,
-    pub(crate) voucher: V,
+    #[serde(rename = "voucher")]
+    pub(crate) signed: Signed,
     pub(crate) price: Amount,
     /// The hash of what was asked.
     pub(crate) request: Hash,
@@ -38,45 +43,34 @@ pub(crate) struct OpenCall<V> {
     pub(crate) time: u64,
 }
 
-impl<V> Default for Account<V> {
-    fn default() -> Self {
-        Self { charged: Amount::ZERO, calls: 0, signed: Amount::ZERO, open_calls: BTreeMap::new() }
-    }
+/// What a voucher and a cheque both say.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Signed {
+    pub(crate) revision: Revision,
+    pub(crate) amount: Amount,
+    pub(crate) calls: u64,
+    pub(crate) memo: Hash,
 }
 
-impl<V> Account<V> {
-    /// What answered and open calls come to, with one more at `price`.
-    pub(crate) fn ceiling(&self, price: Amount) -> Result<Amount> {
-        let mut open = self.open_calls.values().map(|call| call.price);
-        Ok(open.try_fold(self.charged.checked_add(price)?, Amount::checked_add)?)
+impl Account {
+    /// What answered and open calls come to. A ceiling was signed for this sum, so it fits.
+    pub(crate) fn committed(&self) -> Amount {
+        sum(self.open_calls.values().map(|call| call.price).chain([self.charged]))
     }
 
-    /// The amount and the calls to sign for one more call. They count only calls that were answered
-    /// or still may be, so a failure leaves the next ceiling where it was.
-    pub(crate) fn next_ceilings(&self, price: Amount) -> Result<(Amount, u64)> {
-        // A gateway keeps the voucher with the highest amount. After a price cut, that must not be
-        // an old one with too few calls.
-        Ok((self.ceiling(price)?.max(self.signed), self.calls + self.open_calls.len() as u64 + 1))
+    /// How many those are.
+    pub(crate) fn committed_calls(&self) -> u64 {
+        self.calls + self.open_calls.len() as u64
     }
 
-    /// Takes in a call whose voucher has this `memo` and `amount`.
-    pub(super) fn reserve(&mut self, memo: Hash, amount: Amount, call: OpenCall<V>) {
-        self.signed = self.signed.max(amount);
-        self.open_calls.insert(memo, call);
-    }
-
-    pub(super) fn outdate(&mut self, memo: Hash) {
-        self.open_calls.entry(memo).and_modify(|call| call.request = NO_REQUEST);
-    }
-
-    pub(super) fn set_holder(&mut self, memo: Hash, holder: Option<u64>) {
-        self.open_calls.entry(memo).and_modify(|call| call.holder = holder);
+    /// What its gateway counts as owed, at most.
+    pub(crate) fn owed(&self) -> Amount {
+        self.committed().checked_sub(self.claimed).unwrap_or_default()
     }
 
     pub(super) fn finish(&mut self, memo: Hash, charged: bool, lowered: Option<Amount>) {
         if let Some(call) = self.open_calls.remove(&memo).filter(|_| charged) {
-            // A voucher was made for this sum, so it fits.
-            self.charged.0 += lowered.unwrap_or(call.price).0;
+            self.charged = sum([self.charged, lowered.unwrap_or(call.price)]);
             self.calls += 1;
         }
     }
@@ -89,4 +83,9 @@ impl<V> Account<V> {
             self.finish(memo, true, None);
         }
     }
+}
+
+/// A sum that stops at the largest amount.
+pub(crate) fn sum(amounts: impl IntoIterator<Item = Amount>) -> Amount {
+    Amount(amounts.into_iter().fold(0, |sum, amount| sum.saturating_add(amount.0)))
 }

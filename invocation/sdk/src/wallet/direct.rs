@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use toolbooth_client::{Pending, Receipt};
-use toolbooth_protocol::{Address, Amount, Hash, ToolState};
+use toolbooth_protocol::{Address, Amount, Hash};
 use toolbooth_transport::x402::Secret;
 
 use super::{
@@ -61,8 +61,8 @@ pub(crate) enum PaymentChange {
 }
 
 impl DirectPayment {
-    pub(crate) fn new(purpose: Purpose, secret: Secret, holder: Option<u64>) -> Self {
-        let (asset, signed, finalized, presented, reads) = Default::default();
+    pub(crate) fn new(purpose: Purpose, secret: Secret) -> Self {
+        let (asset, signed, finalized, presented, reads, holder) = Default::default();
         Self { purpose, asset, secret, signed, finalized, presented, reads, holder }
     }
 
@@ -78,12 +78,6 @@ impl DirectPayment {
 
     pub(crate) fn amount(&self) -> Option<Amount> {
         self.finalized?.amount
-    }
-
-    /// Whether it is unspent, and came to at most `limit`. One that is not final yet may have.
-    pub(crate) fn is_kept_within(&self, limit: Amount, tool: &ToolState) -> bool {
-        self.request().is_none()
-            && self.finalized.is_none_or(|it| it.amount.unwrap_or(tool.price) <= limit)
     }
 
     pub(super) fn outdate(&mut self) {

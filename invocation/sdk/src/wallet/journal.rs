@@ -17,7 +17,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use toolbooth_files::{open_lock, replace};
 use toolbooth_protocol::Hash;
 
@@ -25,6 +26,7 @@ use super::{
     history::{self, SpendingLine},
     state::{Entry, State},
     system::{DAY, unix_now},
+    upgrade,
 };
 use crate::error::{Error, Result};
 
@@ -82,9 +84,6 @@ impl Journal {
             writes: 0,
         };
         replica.catch_up()?;
-        if replica.format < FORMAT {
-            replica.compact()?;
-        }
         Ok(Self { replica: Mutex::new(replica), synced: Default::default() })
     }
 
@@ -199,15 +198,32 @@ impl Replica {
                 self.file.set_len(self.read_bytes)?;
                 break;
             }
-            let entries: Vec<Entry> = self.parse(line)?;
-            entries.into_iter().for_each(|entry| self.state.apply(entry));
+            self.replay(line)?;
             self.read_bytes += line.len() as u64;
+        }
+        if self.format < FORMAT {
+            return self.compact();
         }
         let Some(today) = self.new_day() else { return Ok(()) };
         history::file(self.folder(), &self.state.spending_lines())?;
         self.append(vec![Entry::Day(today)])?;
         // Were this lost, the day could be filed again with other counts.
         Ok(self.file.sync_data()?)
+    }
+
+    fn replay(&mut self, line: &[u8]) -> Result<()> {
+        if self.format == FORMAT {
+            let entries: Vec<Entry> = self.parse(line)?;
+            entries.into_iter().for_each(|entry| self.state.apply(entry));
+            return Ok(());
+        }
+        for old in self.parse::<Vec<Value>>(line)? {
+            for entry in upgrade::entry(&old, &self.state) {
+                let entry = self.parse(entry.to_string().as_bytes())?;
+                self.state.apply(entry);
+            }
+        }
+        Ok(())
     }
 
     fn folder(&self) -> &Path {
@@ -219,7 +235,13 @@ impl Replica {
         if format > FORMAT {
             return Err(self.unreadable(format!("it has format {format}: upgrade Toolbooth")));
         }
-        (self.format, self.state) = (format, self.parse::<Snapshot<State>>(line)?.state);
+        self.state = match format {
+            FORMAT => self.parse::<Snapshot<State>>(line)?.state,
+            _ => self.parse(
+                upgrade::state(self.parse::<Snapshot<_>>(line)?.state).to_string().as_bytes(),
+            )?,
+        };
+        self.format = format;
         (self.snapshot_bytes, self.read_bytes) = (line.len() as u64, line.len() as u64);
         Ok(())
     }
@@ -238,7 +260,7 @@ impl Replica {
     }
 
     /// serde's own message can quote a value, and so a secret.
-    fn parse<'a, T: Deserialize<'a>>(&self, line: &'a [u8]) -> Result<T> {
+    fn parse<T: DeserializeOwned>(&self, line: &[u8]) -> Result<T> {
         serde_json::from_slice(line).map_err(|_| {
             self.unreadable(format!(
                 "the line at byte {} is damaged: move the file away, set the policy again, and \

@@ -2,17 +2,19 @@
 //! work is told from work under way.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File, TryLockError},
     io,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use tempfile::NamedTempFile;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use toolbooth_files::{create_private_dir, open_lock};
-use toolbooth_protocol::ToolId;
 
-use super::system::random;
+use super::{deposit::Kind, system::random};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -21,6 +23,14 @@ pub(crate) struct Locks {
     /// Marks the calls that this wallet has in flight.
     pub(crate) holder: u64,
     _alive: File,
+    /// This process's callers wait here, and so do not all poll a file.
+    queues: parking_lot::Mutex<BTreeMap<Kind, Arc<Mutex<()>>>>,
+}
+
+pub(crate) struct DepositLock {
+    pub(crate) kind: Kind,
+    _elsewhere: File,
+    _here: OwnedMutexGuard<()>,
 }
 
 impl Locks {
@@ -30,7 +40,8 @@ impl Locks {
         // Locked before it has its name, so that nobody takes it for dead.
         let file = NamedTempFile::new_in(&folder)?;
         file.as_file().lock()?;
-        let locks = Self { _alive: file.persist(folder.join(holder.to_string()))?, folder, holder };
+        let _alive = file.persist(folder.join(holder.to_string()))?;
+        let locks = Self { _alive, folder, holder, queues: Default::default() };
 
         for entry in fs::read_dir(&locks.folder)? {
             let entry = entry?;
@@ -56,29 +67,25 @@ impl Locks {
             }
     }
 
-    /// Waits for the sole right to open or top up a channel for `tool`.
-    pub(crate) async fn deposits(&self, tool: ToolId) -> io::Result<File> {
-        self.take(tool.to_string()).await
+    /// Waits for the sole right to open, top up or start closing a deposit of this kind.
+    pub(crate) async fn deposit(&self, kind: Kind) -> io::Result<DepositLock> {
+        let queue = {
+            let mut queues = self.queues.lock();
+            queues.retain(|_, queue| Arc::strong_count(queue) > 1);
+            queues.entry(kind).or_default().clone()
+        };
+        let _here = queue.lock_owned().await;
+        Ok(DepositLock { kind, _here, _elsewhere: self.take(kind, "").await? })
     }
 
-    /// Waits for the sole right to close channels for `tool`. No call needs it, since a close waits
-    /// for finality three times.
-    pub(crate) async fn closing(&self, tool: ToolId) -> io::Result<File> {
-        self.take(format!("{tool}.closing")).await
+    /// The same for closing. No call needs it, since a close waits for finality three times.
+    pub(crate) async fn closing(&self, kind: Kind) -> io::Result<File> {
+        self.take(kind, ".closing").await
     }
 
-    /// Waits for the sole right to open, top up or start closing a chequebook.
-    pub(crate) async fn chequebooks(&self) -> io::Result<File> {
-        self.take("chequebooks".into()).await
-    }
-
-    /// Waits for the sole right to close chequebooks. No call needs it either.
-    pub(crate) async fn closing_chequebooks(&self) -> io::Result<File> {
-        self.take("chequebooks.closing".into()).await
-    }
-
-    async fn take(&self, name: String) -> io::Result<File> {
-        let file = open_lock(&self.folder.join(name))?;
+    async fn take(&self, kind: Kind, suffix: &str) -> io::Result<File> {
+        let name = kind.tool().map_or("chequebooks".into(), |tool| tool.to_string());
+        let file = open_lock(&self.folder.join(name + suffix))?;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),

@@ -1,7 +1,7 @@
 //! A direct payment as a file of JSON lines, readable only by its owner.
 //!
 //! Releases 1 and 2 kept every payment so, in `pending/` until its transaction was final. Now a file
-//! only carries a payment into the journal or out of it.
+//! only carries a payment into the journal, or holds one that a gateway has refused.
 
 use std::{
     fs,
@@ -23,10 +23,6 @@ use super::{
 #[serde(rename_all = "snake_case")]
 enum FirstLine {
     Opened { purpose: Purpose, secret: Secret },
-}
-
-pub(super) fn path(folder: &Path, payment: &DirectPayment) -> PathBuf {
-    folder.join(format!("{}.jsonl", payment.memo()))
 }
 
 /// The payments in `folder` and its `pending/`.
@@ -54,13 +50,13 @@ fn read(path: &Path) -> Option<DirectPayment> {
     let mut lines = text.trim_start_matches('\u{feff}').lines();
     let FirstLine::Opened { purpose, secret } =
         lines.find_map(|it| serde_json::from_str(it).ok())?;
-    let mut payment = DirectPayment::new(purpose, secret, None);
+    let mut payment = DirectPayment::new(purpose, secret);
     // A line that a crash cut short announced a step that was never taken.
     lines.filter_map(|line| serde_json::from_str(line).ok()).for_each(|line| payment.apply(line));
     Some(payment)
 }
 
-pub(super) fn write(folder: &Path, payment: &DirectPayment) -> io::Result<PathBuf> {
+pub(super) fn write(folder: &Path, payment: &DirectPayment) -> io::Result<()> {
     let DirectPayment { purpose, secret, signed, finalized, .. } = payment.clone();
     let mut text = serde_json::to_string(&FirstLine::Opened { purpose, secret })?;
     for line in
@@ -69,13 +65,5 @@ pub(super) fn write(folder: &Path, payment: &DirectPayment) -> io::Result<PathBu
         text = format!("{text}\n{}", serde_json::to_string(&line)?);
     }
     create_private_dir(folder)?;
-    let path = path(folder, payment);
-    replace(&path, text.as_bytes()).map(|()| path)
-}
-
-pub(super) fn remove(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    }
+    replace(&folder.join(format!("{}.jsonl", payment.memo())), text.as_bytes())
 }

@@ -9,9 +9,8 @@ use toolbooth_client::{Error as ChainError, Receipt as TransactionReceipt};
 use toolbooth_protocol::{Address, Amount, Hash, ToolId};
 
 use super::{
-    account::NO_REQUEST,
-    channel::{Change, LocalChannel, Stage},
-    chequebook::{ChequebookChange, LocalChequebook, RegistryId},
+    account::{NO_REQUEST, sum},
+    deposit::{Change, Kind, LocalDeposit, RegistryId},
     direct::{DirectPayment, PaymentChange},
     history::SpendingLine,
     receipt::{Purpose, Receipt},
@@ -36,12 +35,8 @@ pub(crate) struct State {
     pub(crate) day: DailySpending,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     day_in_assets: BTreeMap<Address, DailySpending>,
-    /// Channels, by session key, since an id comes only once one is open.
-    #[serde(rename = "books")]
-    pub(crate) channels: BTreeMap<Hash, LocalChannel>,
-    /// Chequebooks, by handle.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) chequebooks: BTreeMap<Hash, LocalChequebook>,
+    /// Channels and chequebooks, by handle.
+    pub(crate) deposits: BTreeMap<Hash, LocalDeposit>,
     /// Direct payments that are not spent, by memo.
     #[serde(default)]
     pub(crate) payments: BTreeMap<Hash, DirectPayment>,
@@ -59,8 +54,7 @@ pub(crate) enum Entry {
     Pinned(Pin),
     Unpinned(ToolId),
     Counted(Spend),
-    /// A transaction is about to be signed. `key` is its memo, its channel's session key or its
-    /// chequebook's handle.
+    /// A transaction is about to be signed. `key` is its memo, or its deposit's handle.
     Held {
         key: Hash,
         cost: Spend,
@@ -73,18 +67,12 @@ pub(crate) enum Entry {
         /// What the tool's side got, if it was paid.
         price: Option<Amount>,
     },
-    /// Format 1 kept the last fee.
-    FeeSeen {},
-    Created(Box<LocalChannel>),
-    Channel(Hash, Change),
-    Removed(Hash),
+    DepositCreated(Box<LocalDeposit>),
+    Deposit(Hash, Change),
     PaymentCreated(Box<DirectPayment>),
     Payment(Hash, PaymentChange),
     PaymentRemoved(Hash),
     Receipt(Receipt),
-    ChequebookCreated(Box<LocalChequebook>),
-    Chequebook(Hash, ChequebookChange),
-    ChequebookRemoved(Hash),
     SessionSecret(Hash),
     /// The unanswered call with this memo is not to be repeated.
     Outdated(Hash),
@@ -123,12 +111,9 @@ impl State {
             Entry::Day(number) => {
                 (self.day, self.day_in_assets) = (DailySpending::new(number), BTreeMap::new());
                 let yesterday = number.saturating_sub(1).saturating_mul(DAY);
-                self.channels
-                    .values_mut()
-                    .for_each(|local| local.account.give_up_calls_before(yesterday));
-                self.chequebooks
-                    .values_mut()
-                    .for_each(|local| local.give_up_calls_before(yesterday));
+                let accounts = self.deposits.values_mut().flat_map(|it| it.life.tools.values_mut());
+                accounts.for_each(|account| account.give_up_calls_before(yesterday));
+                self.deposits.retain(|_, local| !local.is_over());
             }
             Entry::Policy(policy) => self.policy = policy,
             Entry::Pinned(pin) => _ = self.pins.insert(pin.approval.tool_id, pin),
@@ -140,14 +125,16 @@ impl State {
                 let days = self.day_in_assets.values_mut().chain([&mut self.day]);
                 days.for_each(|day| day.book(key, price, fee));
             }
-            Entry::FeeSeen {} => {}
-            Entry::Created(local) => _ = self.channels.insert(local.key, *local),
-            Entry::Channel(key, change) => {
-                if let Some(local) = self.channels.get_mut(&key) {
-                    local.apply(change);
+            Entry::DepositCreated(local) => _ = self.deposits.insert(local.handle, *local),
+            Entry::Deposit(handle, change) => {
+                let Some(local) = self.deposits.get_mut(&handle) else { return };
+                let (asset, taken) = (local.registry.asset, local.taken_by_others(&change));
+                local.apply(change);
+                if local.is_over() {
+                    self.deposits.remove(&handle);
                 }
+                self.day_in(asset).count_taken(taken);
             }
-            Entry::Removed(key) => _ = self.channels.remove(&key),
             Entry::PaymentCreated(payment) => _ = self.payments.insert(payment.memo(), *payment),
             Entry::Payment(memo, change) => {
                 self.payments.entry(memo).and_modify(|payment| payment.apply(change));
@@ -158,21 +145,11 @@ impl State {
                 self.receipts.push_front(receipt);
                 self.receipts.truncate(RECEIPTS);
             }
-            Entry::ChequebookCreated(local) => _ = self.chequebooks.insert(local.handle, *local),
-            Entry::Chequebook(handle, change) => {
-                if let Some(local) = self.chequebooks.get_mut(&handle) {
-                    let (asset, taken) = (local.registry.asset, local.taken_by_others(&change));
-                    local.apply(change);
-                    self.day_in(asset).count_taken(taken);
-                }
-            }
-            Entry::ChequebookRemoved(handle) => _ = self.chequebooks.remove(&handle),
             Entry::SessionSecret(secret) => self.session_secret = Some(secret),
             Entry::Outdated(memo) => {
                 self.payments.entry(memo).and_modify(DirectPayment::outdate);
-                self.channels.values_mut().for_each(|local| local.account.outdate(memo));
-                let tools = self.chequebooks.values_mut().flat_map(|it| it.tools.values_mut());
-                tools.for_each(|tool| tool.account.outdate(memo));
+                let lives = self.deposits.values_mut().map(|local| &mut local.life);
+                lives.for_each(|life| life.edit_call(memo, |call| call.request = NO_REQUEST));
             }
         }
     }
@@ -190,51 +167,45 @@ impl State {
 
     /// What `policy` leaves of today in `asset`, or with none in the chain's token.
     pub(crate) fn budget(&self, policy: &Policy, asset: Option<Address>) -> Budget<'_> {
-        let channels = self.channels.values().filter(|it| it.asset == asset).map(|it| it.unspent());
-        let chequebooks = self.chequebooks.values().filter(|it| it.registry.asset == asset);
-        let sum = |sum: Amount, more: Amount| Amount(sum.0.saturating_add(more.0));
+        let unspent = |is_chequebook| {
+            let all = self.deposits.values().filter(|it| it.registry.asset == asset);
+            sum(all
+                .filter(|it| (it.kind == Kind::Chequebook) == is_chequebook)
+                .map(|it| it.unspent()))
+        };
         let kept = self.payments.values().filter(|it| it.asset == asset && it.request().is_none());
+        let day = asset.map_or(Some(&self.day), |asset| self.day_in_assets.get(&asset));
         Budget {
-            kept_payments: kept.filter_map(DirectPayment::amount).fold(Amount::ZERO, sum),
             caps: policy.caps(asset),
             in_asset: asset.is_some(),
-            day: asset
-                .map_or(&self.day, |asset| self.day_in_assets.get(&asset).unwrap_or(&NO_SPENDING)),
-            in_channels: channels.fold(Amount::ZERO, sum),
-            in_chequebooks: chequebooks.map(|it| it.unspent()).fold(Amount::ZERO, sum),
+            day: day.unwrap_or(&NO_SPENDING),
+            in_channels: unspent(false),
+            in_chequebooks: unspent(true),
+            kept_payments: sum(kept.filter_map(DirectPayment::amount)),
         }
     }
 
     /// Adds to a refusal by the daily cap the deposits that it counts on chains other than `here`.
-    pub(crate) fn name_deposits_elsewhere(&self, here: RegistryId, error: Error) -> Error {
-        let Error::OverBudget { needed, left, mut in_channels, .. } = error else { return error };
-        let named = |kind: &str, id: Option<u64>| {
-            id.map_or(format!("a new {kind}"), |id| format!("{kind} {id}"))
-        };
-        let channels = self.channels.values().map(|it| {
-            (it.purpose.genesis, it.asset, it.unspent(), named("channel", it.id.map(|id| id.0)))
-        });
-        let chequebooks = self.chequebooks.values().map(|it| {
-            let RegistryId { genesis, asset, .. } = it.registry;
-            (genesis, asset, it.unspent(), named("chequebook", it.id().map(|id| id.0)))
-        });
-
-        let mut elsewhere = Vec::new();
-        for (genesis, asset, unspent, name) in channels.chain(chequebooks) {
+    pub(crate) fn name_deposits_elsewhere(&self, here: RegistryId, mut error: Error) -> Error {
+        let Error::OverBudget { in_channels, elsewhere, .. } = &mut error else { return error };
+        for local in self.deposits.values() {
+            let RegistryId { genesis, asset, .. } = local.registry;
             // A refusal that does not count deposits has none to take this from.
-            let Ok(rest) = in_channels.checked_sub(unspent) else { continue };
-            if genesis != here.genesis && asset == here.asset && rest < in_channels {
-                let unspent = unspent.tokens() + asset.map_or(" tokens", |_| "");
+            let Ok(rest) = in_channels.checked_sub(local.unspent()) else { continue };
+            if genesis != here.genesis && asset == here.asset && rest < *in_channels {
+                let kind = local.kind.tool().map_or("chequebook", |_| "channel");
+                let name = local
+                    .life
+                    .chain
+                    .map_or(format!("a new {kind}"), |it| format!("{kind} {}", it.id));
+                let unspent = local.unspent().tokens() + asset.map_or(" tokens", |_| "");
                 elsewhere.push(format!(
                     "{unspent} in {name}: if its chain is gone, run `toolbooth channel write-off {genesis}`"
                 ));
-                in_channels = rest;
+                *in_channels = rest;
             }
         }
-        if elsewhere.is_empty() {
-            return error;
-        }
-        Error::DepositsElsewhere { needed, left, in_channels, elsewhere }
+        error
     }
 
     /// The memo of each call for `purpose` that a repeat would take up, if `is_meant` by whether it
@@ -247,23 +218,13 @@ impl State {
         let direct = self.payments.iter().filter(|(_, it)| it.purpose == purpose);
         let direct =
             direct.filter_map(|(memo, it)| Some((memo, it.request()?, it.reads, it.holder)));
-        let vouchers = self.channels_for(purpose).flat_map(|it| &it.account.open_calls);
-        let cheques = self.chequebooks.values().filter_map(|it| it.tools.get(&purpose.tool));
-        let cheques = cheques.flat_map(|it| &it.account.open_calls);
+        let own = self.deposits.values().filter(|it| it.registry.contract == purpose.contract);
+        let signed =
+            own.filter_map(|it| it.life.tools.get(&purpose.tool)).flat_map(|it| &it.open_calls);
         direct
-            .chain(vouchers.map(|(memo, it)| (memo, it.request, it.reads, it.holder)))
-            .chain(cheques.map(|(memo, it)| (memo, it.request, it.reads, it.holder)))
+            .chain(signed.map(|(memo, it)| (memo, it.request, it.reads, it.holder)))
             .filter(|&(_, request, reads, holder)| request != NO_REQUEST && is_meant(reads, holder))
             .map(|(memo, ..)| *memo)
             .collect()
-    }
-
-    pub(crate) fn channels_for(&self, purpose: Purpose) -> impl Iterator<Item = &LocalChannel> {
-        self.channels.values().filter(move |local| local.purpose == purpose)
-    }
-
-    /// The channel that takes vouchers for `purpose`. There is at most one.
-    pub(crate) fn active_channel(&self, purpose: Purpose) -> Option<&LocalChannel> {
-        self.channels_for(purpose).find(|local| local.id.is_some() && local.stage == Stage::Open)
     }
 }

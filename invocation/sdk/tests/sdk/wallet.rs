@@ -86,7 +86,7 @@ fn a_new_day_clears_the_counts_and_still_counts_deposits() {
 
     let wallet = Wallet::open(folder.path()).unwrap();
 
-    let spending = wallet.spending().unwrap();
+    let spending = wallet.spending_in(None).unwrap();
     assert_eq!((spending.spent_today, spending.in_channels), (Amount::ZERO, Amount(70)));
     assert_eq!(spending.left_today, Some(Amount(930)));
     assert_eq!(wallet.receipts().unwrap()[0].amount, Amount(10));

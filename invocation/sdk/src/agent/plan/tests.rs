@@ -1,154 +1,302 @@
-use super::*;
-
-const TRANSACTION: Outlay = Outlay {
-    payment: Amount::ZERO,
-    deposit: Amount::ZERO,
-    chequebook: Amount::ZERO,
-    in_asset: false,
-    fee: Amount(50),
-    storage_deposit: Amount(30),
-    new_accounts: Amount::ZERO,
+use Step::{
+    AskOffer, AwaitClaim, CatchUp, Estimate, Lock, PayDirectly, Permit, RecallOffer, Refuse,
+    Repeat, Sign, SpendKept,
 };
+
+use super::{size::Demand, *};
+
+const TOOL: ToolId = ToolId([7; 16]);
+const CHANNEL: Kind = Kind::Channel(TOOL);
+const CHEQUEBOOK: Kind = Kind::Chequebook;
+const PLENTY: Amount = Amount(u128::MAX);
+
+type Edit<T> = fn(&mut T);
+
+fn tokens(text: &str) -> Amount {
+    Amount::from_tokens(text).unwrap()
+}
+
+fn with<T>(mut base: T, edit: Edit<T>) -> T {
+    edit(&mut base);
+    base
+}
+
+fn transaction() -> Outlay {
+    Outlay { fee: Amount(50), storage_deposit: Amount(30), ..Outlay::default() }
+}
 
 /// A first call of a tool that costs less than a fee, with no limit in sight.
-const CHEAP: DepositFacts = DepositFacts {
-    price: Amount(10),
-    full_price: Amount(10),
-    may_pay_directly: true,
-    deposited: None,
-    waiting: 1,
-    paid_today: 0,
-    transaction: TRANSACTION,
-    left_today: Amount(u128::MAX),
-    left_for_tool: Amount(u128::MAX),
-    spendable: Amount(u128::MAX),
-    allowance: None,
-};
-const DEAR: DepositFacts = DepositFacts { price: Amount(100), full_price: Amount(100), ..CHEAP };
-
-fn outlay(deposit: u128) -> Outlay {
-    Outlay { deposit: Amount(deposit), ..TRANSACTION }
-}
-
-#[test]
-fn the_first_way_that_applies_is_taken() {
-    // A kept payment, a gateway that takes vouchers, a channel that covers it, leave to deposit.
-    let cases = [
-        ([true, true, true, true], Step::KeptPayment),
-        ([true, false, false, false], Step::KeptPayment),
-        ([false, true, true, true], Step::Voucher),
-        ([false, true, true, false], Step::Voucher),
-        ([false, false, true, true], Step::Direct),
-        ([false, true, false, false], Step::Direct),
-        ([false, true, false, true], Step::Estimate),
-    ];
-    for (case @ [kept_payment, gateway_takes_vouchers, covered, may_deposit], step) in cases {
-        let facts = Facts {
-            kept_payment,
-            gateway_takes_vouchers,
-            covered,
-            may_deposit,
-            ..Facts::default()
-        };
-        assert_eq!(next(facts), step, "{case:?}");
-    }
-}
-
-#[test]
-fn a_chequebook_comes_after_an_open_channel_and_before_a_new_one() {
-    let takes_all = Facts {
-        gateway_takes_vouchers: true,
-        gateway_takes_cheques: true,
-        may_deposit: true,
-        ..Facts::default()
-    };
-    let chequebook = |seller_limit| ChequebookFacts {
+fn cheap() -> Sizing {
+    Sizing {
+        demand: Demand { calls: 1, may_pay_directly: true, allowance: None },
         price: Amount(10),
-        seller_limit: Amount(seller_limit),
-        held: None,
-        transaction: TRANSACTION,
-        left_today: Amount(1050),
-        spendable: Amount(u128::MAX),
-        allowance: None,
+        full_price: Amount(10),
+        transaction: transaction(),
+        left_today: PLENTY,
+        left_for_tool: PLENTY,
+        spendable: PLENTY,
         unit: Amount::ATTO,
-    };
-    let opening = Step::Chequebook(
-        Deposit { balance: Amount(400), bond: Amount(100) },
-        Outlay { chequebook: Amount(500), ..TRANSACTION },
-    );
-    let cases = [
-        (Facts { covered: true, covered_by_cheque: true, ..takes_all }, Step::Voucher),
-        (Facts { covered_by_cheque: true, may_deposit: false, ..takes_all }, Step::Cheque),
-        (
-            Facts { covered_by_cheque: true, gateway_takes_cheques: false, ..takes_all },
-            Step::Estimate,
-        ),
-        (Facts { may_deposit: false, ..takes_all }, Step::Direct),
-        (takes_all, Step::EstimateChequebook),
-        (Facts { chequebook: Some(chequebook(20)), ..takes_all }, opening),
-        (Facts { chequebook: Some(chequebook(19)), ..takes_all }, Step::Estimate),
+        ..Sizing::default()
+    }
+}
+
+fn terms(limit: Amount) -> ChequeTerms {
+    ChequeTerms { limit }
+}
+
+fn offer(channels: bool, limit: Option<u128>) -> Option<Offer> {
+    Some(Offer { channels, cheques: limit.map(|limit| terms(Amount(limit))) })
+}
+
+fn held(shortfall: Option<Shortfall>) -> Option<Held> {
+    let available = Amount(if shortfall == Some(Shortfall::Balance) { 0 } else { 800 });
+    Some(Held { paid_in: Amount(800), available, bond: Amount(200), shortfall, ..Held::default() })
+}
+
+/// Each row changes the facts of the row before it, as carrying out that row's step would.
+fn follow(mut facts: Facts, rows: &[(Edit<Facts>, Step)]) -> Facts {
+    for (row, (edit, step)) in rows.iter().enumerate() {
+        edit(&mut facts);
+        assert_eq!(next(TOOL, &facts), *step, "row {row}");
+    }
+    facts
+}
+
+/// Each case changes `facts` by itself.
+fn check(facts: Facts, cases: &[(&str, Edit<Facts>, Step)]) {
+    for (case, edit, step) in cases {
+        assert_eq!(next(TOOL, &with(facts, *edit)), *step, "{case}");
+    }
+}
+
+fn permitted() -> Facts {
+    Facts { price: Amount(10), permitted: true, ..Facts::default() }
+}
+
+/// A first call, once it knows the offer and that the wallet has no deposit.
+fn current() -> Facts {
+    let rows: [(Edit<Facts>, Step); 6] = [
+        (|_| {}, Lock(CHANNEL)),
+        (|it| it.channel.progress = Progress::Locked, AskOffer),
+        (|it| (it.offer, it.offer_is_fresh) = (offer(true, Some(100)), true), CatchUp(CHANNEL)),
+        (|it| it.channel.progress = Progress::Current, Lock(CHEQUEBOOK)),
+        (|it| it.chequebook.progress = Progress::Locked, CatchUp(CHEQUEBOOK)),
+        (|it| it.chequebook.progress = Progress::Current, Estimate(CHEQUEBOOK)),
     ];
-    for (index, (facts, step)) in cases.into_iter().enumerate() {
-        assert_eq!(next(facts), step, "case {index}");
+    follow(permitted(), &rows)
+}
+
+#[test]
+fn what_is_paid_for_already_comes_first() {
+    let both = |it: &mut Facts| (it.channel.held, it.chequebook.held) = (held(None), held(None));
+    let facts = Facts { unanswered: true, may_repeat: true, kept_payment: true, ..permitted() };
+    follow(
+        with(facts, both),
+        &[
+            (|it| (it.permitted, it.price_too_high) = (false, true), Repeat),
+            (|it| it.may_repeat = false, Permit),
+            (|it| it.permitted = true, Repeat),
+            (|it| it.unanswered = false, SpendKept),
+            (|it| it.kept_payment = false, Refuse(Refusal::Price)),
+            (|it| it.price_too_high = false, RecallOffer),
+            (|it| it.offer = offer(false, None), PayDirectly),
+            (|it| it.offer = offer(true, Some(100)), Sign(CHANNEL)),
+            (|it| it.channel.held = held(Some(Shortfall::Balance)), Sign(CHEQUEBOOK)),
+            (|it| it.offer = offer(true, None), Lock(CHANNEL)),
+            (|it| it.channel.progress = Progress::Locked, AskOffer),
+            (|it| it.over_budget = true, Refuse(Refusal::Budget)),
+            // The call that held the lock has made a deposit.
+            (|it| it.channel.held = held(None), Sign(CHANNEL)),
+        ],
+    );
+}
+
+#[test]
+fn a_chequebook_comes_before_a_channel_and_that_before_a_direct_payment() {
+    let deposit = |kind: Kind, balance, bond| {
+        let deposit = Deposit { balance: Amount(balance), bond: Amount(bond) };
+        Step::Deposit(kind, deposit, transaction().depositing(kind.tool(), deposit))
+    };
+    let within_1050: Edit<Facts> = |it| {
+        (it.chequebook.progress, it.chequebook.sizing) =
+            (Progress::Estimated, Sizing { left_today: Amount(1050), ..cheap() })
+    };
+    follow(
+        current(),
+        &[
+            (within_1050, deposit(CHEQUEBOOK, 400, 100)),
+            (|it| it.offer = offer(true, Some(19)), Estimate(CHANNEL)),
+            (
+                |it| (it.channel.progress, it.channel.sizing) = (Progress::Estimated, cheap()),
+                deposit(CHANNEL, 500, 0),
+            ),
+            // It does not turn back.
+            (|it| it.offer = offer(true, Some(100)), deposit(CHANNEL, 500, 0)),
+            (
+                |it| (it.channel.progress, it.channel.deposits) = (Progress::Current, 2),
+                Estimate(CHANNEL),
+            ),
+            (|it| it.channel.deposits = 3, PayDirectly),
+            (|it| (it.channel.progress, it.channel.deposits) = (Progress::Refused, 0), PayDirectly),
+        ],
+    );
+    check(
+        current(),
+        &[
+            ("no leave to deposit", |it| it.source = Source::NoNewDeposits, PayDirectly),
+            ("no cheques", |it| it.offer = offer(true, None), Estimate(CHANNEL)),
+            (
+                "a refused deposit",
+                |it| it.chequebook.progress = Progress::Refused,
+                Estimate(CHANNEL),
+            ),
+            ("three deposits", |it| it.chequebook.deposits = 3, Estimate(CHANNEL)),
+            (
+                "used up",
+                |it| it.chequebook.held = held(Some(Shortfall::Balance)),
+                Estimate(CHEQUEBOOK),
+            ),
+            (
+                "at the limit",
+                |it| it.chequebook.held = held(Some(Shortfall::Limit)),
+                Estimate(CHANNEL),
+            ),
+            (
+                "lately refused",
+                |it| it.chequebook.held = held(Some(Shortfall::Refused)),
+                Estimate(CHANNEL),
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_given_chequebook_waits_or_is_refused_and_nothing_else_pays() {
+    follow(
+        Facts { source: Source::Given, ..permitted() },
+        &[
+            (|_| {}, Lock(CHEQUEBOOK)),
+            (|it| it.chequebook.progress = Progress::Current, Refuse(Refusal::SignsNothing)),
+            (|it| it.chequebook.held = held(Some(Shortfall::Balance)), RecallOffer),
+            (|it| it.offer = offer(false, None), AskOffer),
+            (|it| it.offer_is_fresh = true, Refuse(Refusal::NoCheques)),
+            (|it| it.offer = offer(true, Some(9)), Refuse(Refusal::UsedUp)),
+            (
+                |it| it.chequebook.held = held(Some(Shortfall::Limit)),
+                Refuse(Refusal::Limit(Amount(9))),
+            ),
+            (|it| it.offer = offer(true, Some(500)), AwaitClaim),
+            (|it| it.out_of_patience = true, Refuse(Refusal::Limit(Amount(100)))),
+            (|it| it.chequebook.held = held(None), Sign(CHEQUEBOOK)),
+        ],
+    );
+}
+
+#[test]
+fn a_deposit_is_made_ahead_when_a_balance_is_low_or_a_debt_nears_the_limit() {
+    let after_cheque = |available, owed, progress| {
+        let held =
+            held(None).map(|it| Held { available: Amount(available), owed: Amount(owed), ..it });
+        let chequebook = Way { held, progress, ..Way::default() };
+        Facts { offer: offer(true, Some(100)), chequebook, ..permitted() }
+    };
+    let (unread, read) = (Progress::Unlocked, Progress::Current);
+    let cases = [
+        (after_cheque(100, 74, unread), [None, None]),
+        (after_cheque(99, 75, unread), [Some(Lock(CHEQUEBOOK)); 2]),
+        (after_cheque(99, 50, read), [Some(Estimate(CHEQUEBOOK)), Some(Lock(CHANNEL))]),
+        (after_cheque(100, 49, read), [None, None]),
+        (with(after_cheque(100, 99, read), |it| it.channel.held = held(None)), [None, None]),
+        (with(after_cheque(0, 99, read), |it| it.chequebook.deposits = 1), [None, None]),
+        (with(after_cheque(0, 99, read), |it| it.source = Source::NoNewDeposits), [None, None]),
+    ];
+    for (case, (facts, steps)) in cases.into_iter().enumerate() {
+        assert_eq!([CHEQUEBOOK, CHANNEL].map(|kind| ahead(kind, &facts)), steps, "case {case}");
     }
 }
 
 #[test]
-fn a_deposit_is_sized_by_fee_demand_and_limits() {
-    let with = |base, edit: fn(&mut DepositFacts)| {
-        let mut facts = base;
-        edit(&mut facts);
-        facts
-    };
+fn a_channel_s_deposit_is_sized_by_fee_demand_and_limits() {
+    fn paid_in(amount: u128) -> Option<Held> {
+        Some(Held { paid_in: Amount(amount), ..Held::default() })
+    }
+    fn allow(it: &mut Sizing, fee: u128, deposit: u128, payment: u128) {
+        let [fee, deposit, payment] = [fee, deposit, payment].map(Amount);
+        it.demand.allowance = Some(Outlay { fee, deposit, payment, ..transaction() });
+    }
+    let (cheap, dear) =
+        (cheap(), Sizing { price: Amount(100), full_price: Amount(100), ..cheap() });
     let cases = [
-        ("ten fees", CHEAP, Some(500)),
-        ("a dear tool's first call", DEAR, None),
-        ("its second", with(DEAR, |it| it.paid_today = 1), None),
-        ("its third, for ten calls", with(DEAR, |it| it.paid_today = 2), Some(1000)),
-        ("a full price within two fees", with(DEAR, |it| it.full_price = Amount(200)), None),
-        ("one beyond them", with(DEAR, |it| it.full_price = Amount(201)), Some(1000)),
-        ("one above the caps", with(DEAR, |it| it.may_pay_directly = false), Some(1000)),
-        ("never under the full price", with(CHEAP, |it| it.full_price = Amount(905)), Some(910)),
-        ("three at once", with(DEAR, |it| it.waiting = 3), Some(1000)),
-        ("all that wait", with(DEAR, |it| it.waiting = 40), Some(4000)),
-        ("a top-up doubles", with(DEAR, |it| it.deposited = Some(Amount(3000))), Some(3000)),
-        ("half of the budget", with(CHEAP, |it| it.left_today = Amount(450)), Some(200)),
-        ("half of the account", with(CHEAP, |it| it.spendable = Amount(480)), Some(200)),
+        ("ten fees", cheap, Some(500)),
+        ("ten thousand calls", with(cheap, |it| it.transaction.fee = Amount::TOKEN), Some(100_000)),
+        ("a dear tool's first call", dear, None),
+        ("its second", with(dear, |it| it.paid_today = 1), None),
+        ("its third, for ten calls", with(dear, |it| it.paid_today = 2), Some(1000)),
+        ("a full price within two fees", with(dear, |it| it.full_price = Amount(200)), None),
+        ("one beyond them", with(dear, |it| it.full_price = Amount(201)), Some(1000)),
+        ("one above the caps", with(dear, |it| it.demand.may_pay_directly = false), Some(1000)),
+        ("never under the full price", with(cheap, |it| it.full_price = Amount(905)), Some(910)),
+        ("three at once", with(dear, |it| it.demand.calls = 3), Some(1000)),
+        ("all that wait", with(dear, |it| it.demand.calls = 40), Some(4000)),
+        ("a top-up doubles", with(dear, |it| it.held = paid_in(3000)), Some(3000)),
+        ("half of the budget", with(cheap, |it| it.left_today = Amount(450)), Some(200)),
+        ("half of the account", with(cheap, |it| it.spendable = Amount(480)), Some(200)),
         (
             "more, if half is under two fees",
-            with(CHEAP, |it| it.left_today = Amount(170)),
+            with(cheap, |it| it.left_today = Amount(170)),
             Some(100),
         ),
-        ("the tool's cap", with(CHEAP, |it| it.left_for_tool = Amount(75)), Some(70)),
-        ("no channel for two calls", with(CHEAP, |it| it.left_for_tool = Amount(29)), None),
+        ("the tool's cap", with(cheap, |it| it.left_for_tool = Amount(75)), Some(70)),
+        ("no channel for two calls", with(cheap, |it| it.left_for_tool = Amount(29)), None),
         (
             "a top-up for one",
-            with(CHEAP, |it| (it.deposited, it.left_for_tool) = (Some(Amount(9)), Amount(19))),
+            with(cheap, |it| (it.held, it.left_for_tool) = (paid_in(9), Amount(19))),
             Some(10),
         ),
-        ("no room for the fee", with(CHEAP, |it| it.left_today = Amount(49)), None),
-        ("what was approved", with(CHEAP, |it| it.allowance = Some(outlay(120))), Some(120)),
-        (
-            "less, if the fee has risen since",
-            with(CHEAP, |it| it.allowance = Some(Outlay { fee: Amount(45), ..outlay(120) })),
-            Some(110),
-        ),
-        (
-            "none, if a direct payment was approved",
-            with(CHEAP, |it| it.allowance = Some(Outlay { payment: Amount(900), ..TRANSACTION })),
-            None,
-        ),
+        ("no room for the fee", with(cheap, |it| it.left_today = Amount(49)), None),
+        ("what was approved", with(cheap, |it| allow(it, 50, 120, 0)), Some(120)),
+        ("less, if the fee has risen since", with(cheap, |it| allow(it, 45, 120, 0)), Some(110)),
+        ("none, if a direct payment was approved", with(cheap, |it| allow(it, 50, 0, 900)), None),
     ];
-    for (case, deposit, expected) in cases {
-        let (gateway_takes_vouchers, may_deposit, deposit) = (true, true, Some(deposit));
-        let facts = Facts { gateway_takes_vouchers, may_deposit, deposit, ..Facts::default() };
-        assert_eq!(next(facts), expected.map(outlay).map_or(Step::Direct, Step::Deposit), "{case}");
+    for (case, sizing, expected) in cases {
+        assert_eq!(size::channel(&sizing).map(|it| it.balance.0), expected, "{case}");
     }
 }
 
 #[test]
-fn a_first_deposit_covers_at_most_ten_thousand_calls() {
-    let transaction = Outlay { fee: Amount::TOKEN, ..TRANSACTION };
-    let planned = deposit(DepositFacts { price: Amount(1), transaction, ..CHEAP });
-    assert_eq!(planned, Some(Outlay { deposit: Amount(10_000), ..transaction }));
+fn a_chequebook_s_deposit_is_sized_by_price_budget_and_what_it_has() {
+    let transaction = Outlay { fee: tokens("0.01"), ..Outlay::default() };
+    let new = Sizing { price: tokens("0.001"), transaction, ..cheap() };
+    let holding = |paid_in, available, bond| {
+        let [paid_in, available, bond] = [paid_in, available, bond].map(tokens);
+        Sizing { held: Some(Held { paid_in, available, bond, ..Held::default() }), ..new }
+    };
+    let at = |price, sizing| Sizing { price: tokens(price), ..sizing };
+    let within = |left, sizing| Sizing { left_today: tokens(left), ..sizing };
+    let in_asset = Outlay { in_asset: true, ..transaction };
+    let in_dollars = Sizing { transaction: in_asset, unit: tokens("0.000001"), ..new };
+    let approved = |it| Sizing { demand: Demand { allowance: Some(it), ..new.demand }, ..new };
+    let one = tokens("1");
+    let cases = [
+        ("the usual", new, Some(["8", "2"])),
+        ("a dear tool", at("1", new), Some(["32", "8"])),
+        ("one above half the seller's limit", at("2.6", new), None),
+        ("half of the budget", within("1.01", new), Some(["0.4", "0.1"])),
+        ("too little for two calls' bond", at("0.03", within("1.01", new)), None),
+        ("whole units, and no fee", within("0.100003", in_dollars), Some(["0.040001", "0.01"])),
+        (
+            "what was approved",
+            approved(Outlay { chequebook: one, ..transaction }),
+            Some(["0.8", "0.2"]),
+        ),
+        ("none, if a payment was", approved(Outlay { payment: one, ..transaction }), None),
+        ("none while it suffices", holding("8", "1", "2"), None),
+        ("a low balance doubles", holding("40", "4.9", "2"), Some(["40", "0"])),
+        ("a bond for a dearer tool", at("1", holding("8", "8", "2")), Some(["0", "6"])),
+        ("none if that is beyond the budget", at("1", within("3", holding("8", "8", "2"))), None),
+    ];
+    for (case, sizing, expected) in cases {
+        let planned = size::chequebook(&sizing, terms(tokens("5"))).map(|it| [it.balance, it.bond]);
+        assert_eq!(planned, expected.map(|parts| parts.map(tokens)), "{case}");
+    }
 }

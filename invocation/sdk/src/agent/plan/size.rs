@@ -1,0 +1,165 @@
+//! How much goes into a deposit.
+
+use toolbooth_protocol::{Amount, Deposit};
+
+use crate::{policy::outlay::Outlay, wallet::deposit::Shortfall};
+
+/// Transactions that a channel costs its payer: to open it, to ask to close it, and to delete it.
+const CHANNEL_TRANSACTIONS: u128 = 3;
+/// A channel's deposit aims to be this many times the fee that it costs, and to cover this many calls.
+const DEPOSIT_FACTOR: u128 = 10;
+/// The most calls that its first deposit covers, however cheap they are.
+const DEPOSIT_CALLS: u128 = 10_000;
+/// No exchange rate is known, so for sizing a deposit a fee counts as a cent of a dollar asset.
+const FEE_IN_ASSET: u128 = Amount::TOKEN.0 / 100;
+/// A chequebook's first deposit, where the budget allows it.
+const USUAL_DEPOSIT: u128 = 10 * Amount::TOKEN.0;
+/// A gateway may be owed half the bond. That should cover this many calls, and must cover half of them.
+const CALLS_IN_LIMIT: u128 = 4;
+/// A balance is low once less than one part in this many of all that was paid in is left.
+const LOW_PARTS: u128 = 8;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sizing {
+    pub(crate) demand: Demand,
+    /// The function's price, which is not zero.
+    pub(crate) price: Amount,
+    /// The tool's price, which a direct payment pays. No channel opens with less.
+    pub(crate) full_price: Amount,
+    pub(crate) held: Option<Held>,
+    /// The tool's direct payments today.
+    pub(crate) paid_today: u32,
+    /// What the transaction for a deposit would cost.
+    pub(crate) transaction: Outlay,
+    pub(crate) left_today: Amount,
+    pub(crate) left_for_tool: Amount,
+    pub(crate) spendable: Amount,
+    pub(crate) unit: Amount,
+}
+
+/// The calls that a deposit would be for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Demand {
+    pub(crate) calls: u64,
+    /// Whether the limits on one call allow the tool's full price.
+    pub(crate) may_pay_directly: bool,
+    /// What the owner said yes to, if they were asked.
+    pub(crate) allowance: Option<Outlay>,
+}
+
+/// A deposit that signs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Held {
+    pub(crate) paid_in: Amount,
+    /// The part of that which nothing signed covers.
+    pub(crate) available: Amount,
+    pub(crate) bond: Amount,
+    /// What it owes the call's tool, and the calls that it has bought there.
+    pub(crate) owed: Amount,
+    pub(crate) calls: u64,
+    /// Why it does not cover the call, if it does not.
+    pub(crate) shortfall: Option<Shortfall>,
+}
+
+/// On what terms a gateway takes cheques.
+#[derive(Clone, Copy)]
+pub(crate) struct ChequeTerms {
+    /// The most that the seller lets a chequebook owe.
+    pub(crate) limit: Amount,
+}
+
+impl Held {
+    /// The most that a chequebook may owe a gateway whose seller allows `seller_limit`.
+    pub(crate) fn limit(&self, seller_limit: Amount) -> Amount {
+        seller_limit.min(Amount(self.bond.0 / 2))
+    }
+
+    pub(crate) fn is_low(&self, price: Amount) -> bool {
+        self.available.0 < (self.paid_in.0 / LOW_PARTS).max(price.0.saturating_mul(CALLS_IN_LIMIT))
+    }
+
+    /// Whether more money in a chequebook could help calls at `price`.
+    pub(crate) fn needs_more(&self, price: Amount) -> bool {
+        self.shortfall != Some(Shortfall::Refused)
+            && (self.is_low(price) || self.bond.0 < bond_for(price) / 2)
+    }
+}
+
+impl Sizing {
+    /// What the transaction's fee counts as in the registry's currency, and what the account and the
+    /// budget leave for a deposit beside it.
+    fn fee_and_room(&self) -> (u128, u128) {
+        let Self { transaction, left_today, spendable, .. } = *self;
+        if transaction.in_asset {
+            return (FEE_IN_ASSET, left_today.min(spendable).0);
+        }
+        let fee = transaction.rounded().fee.0;
+        let spendable = spendable.0.saturating_sub(transaction.storage_deposit.0);
+        (fee, left_today.0.min(spendable).saturating_sub(fee))
+    }
+
+    /// The most that may be deposited, if the owner was asked.
+    fn allowed(&self) -> u128 {
+        let Some(allowed) = self.demand.allowance else { return u128::MAX };
+        if self.transaction.in_asset && self.transaction.costs() > allowed.costs() {
+            return 0;
+        }
+        let deposits = allowed.deposit.0.saturating_add(allowed.chequebook.0);
+        deposits.min(allowed.total().0.saturating_sub(self.transaction.total().0))
+    }
+}
+
+/// The deposit into a channel that is worth making.
+pub(crate) fn channel(sizing: &Sizing) -> Option<Deposit> {
+    let Sizing { demand, price: Amount(price), full_price: Amount(full_price), held, .. } = *sizing;
+    let ((fee, room), waiting) = (sizing.fee_and_room(), u128::from(demand.calls));
+    let in_demand = waiting + u128::from(sizing.paid_today) >= CHANNEL_TRANSACTIONS;
+    // A direct payment saves the channel's other transactions, but pays the tool's full price.
+    let saving = fee.saturating_mul(CHANNEL_TRANSACTIONS - 1);
+    let is_direct_cheaper = demand.may_pay_directly && full_price.saturating_sub(price) <= saving;
+    if held.is_none() && price >= fee && !in_demand && is_direct_cheaper {
+        return None;
+    }
+
+    // All of these count calls. A top-up doubles the deposit.
+    let first = (fee.saturating_mul(DEPOSIT_FACTOR) / price).clamp(DEPOSIT_FACTOR, DEPOSIT_CALLS);
+    let wanted = first.max(held.unwrap_or_default().paid_in.0 / price);
+    let room = room / price;
+    // Half is left for other tools, unless half is hardly worth the fee.
+    let share = (room / 2).max(fee.saturating_mul(2) / price).max(CHANNEL_TRANSACTIONS);
+    let most = room.min(sizing.left_for_tool.0.min(sizing.allowed()) / price);
+    let least = held.map_or(full_price.div_ceil(price).max(CHANNEL_TRANSACTIONS), |_| 1);
+    let calls = wanted.min(share).max(waiting).max(least).min(most);
+    (calls >= least).then_some(Deposit { balance: Amount(calls * price), bond: Amount::ZERO })
+}
+
+/// The deposit into a chequebook that is worth making.
+pub(crate) fn chequebook(sizing: &Sizing, terms: ChequeTerms) -> Option<Deposit> {
+    let (Sizing { price, held, unit, .. }, (fee, room)) = (*sizing, sizing.fee_and_room());
+    // Half is left for tools that take no cheques, unless half is hardly worth the fee.
+    let share = (room / 2).max(fee.saturating_mul(2)).min(room);
+    let most = Amount(share.min(sizing.allowed())).round_down(unit).0;
+    let (good_bond, least_bond) = (bond_for(price), bond_for(price) / 2);
+    let wanted = USUAL_DEPOSIT.max(good_bond.saturating_mul(5));
+
+    let deposit = match held {
+        None => Deposit::of(Amount(wanted.min(most)), unit),
+        Some(held) => {
+            let bond =
+                if held.bond.0 < least_bond { (good_bond - held.bond.0).min(most) } else { 0 };
+            // A top-up doubles the balance.
+            let balance = if held.is_low(price) { wanted.max(held.paid_in.0) } else { 0 };
+            Deposit { balance: Amount(balance.min(most - bond)), bond: Amount(bond) }
+        }
+    };
+    let Held { available, bond, .. } = held.unwrap_or_default();
+    let helps = deposit != Deposit::default()
+        && available.0.saturating_add(deposit.balance.0) >= least_bond / 2
+        && bond.0.saturating_add(deposit.bond.0) >= least_bond
+        && terms.limit.0 >= least_bond / 2;
+    helps.then_some(deposit)
+}
+
+fn bond_for(price: Amount) -> u128 {
+    price.0.saturating_mul(2 * CALLS_IN_LIMIT)
+}
