@@ -3,6 +3,7 @@
 mod call;
 mod channel;
 mod chequebook;
+mod close;
 mod completions;
 #[cfg(feature = "devnet")]
 mod demo;
@@ -104,6 +105,8 @@ pub(crate) enum Command {
     /// Open, list, top up, claim and close payment channels
     #[command(subcommand)]
     Channel(channel::Channel),
+    /// Close every channel and chequebook, and say when each comes back
+    Close(close::Close),
     /// Show and set what agents may do and spend
     Policy(policy::Policy),
     /// Show what each tool has cost this wallet, on each day
@@ -159,6 +162,7 @@ impl Command {
             Self::Call(command) => command.run(session).await,
             Self::Chequebook(command) => command.run(session).await,
             Self::Channel(command) => command.run(session).await,
+            Self::Close(command) => command.run(session).await,
             Self::Policy(command) => command.run(session).await,
             Self::Spending(selection) => spending::run(session, selection).await,
             Self::Toolset(command) => command.run(session).await,

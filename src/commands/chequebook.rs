@@ -67,8 +67,11 @@ impl Chequebook {
             Self::Show { id, all } => return list(session, id, all).await,
             Self::Open { parts, key } => {
                 let agent = session.agent().await?;
+                // Afterwards the account may hold too little for an estimate.
+                let least = agent.least_bond().await.unwrap_or_default();
                 let report =
                     agent.open_chequebook(parts.in_registry(agent.registry())?, key).await?;
+                warn_if_small(&report, least);
                 if key.is_some() {
                     output::note(format!(
                         "The key's holder pays with `--chequebook {} --signer KEY`. They can take the \
@@ -91,6 +94,21 @@ impl Chequebook {
         show(session, &report);
         Ok(())
     }
+}
+
+fn warn_if_small(report: &ChequebookReport, least_bond: Amount) {
+    let Some(more) = least_bond.checked_sub(report.bond).ok().filter(|it| !it.is_zero()) else {
+        return;
+    };
+    output::note(format!(
+        "warning: the bond is too small for steady use. Each gateway serves calls for {}, and then no \
+         more, since that is too little to claim. The least bond here is about {}: add to it with \
+         `toolbooth chequebook top-up {} --deposit {more} --bond {more}`, or use a channel.",
+        currency::money(Amount(report.bond.0 / 2)),
+        currency::money(least_bond),
+        report.chequebook_id,
+        more = more.tokens(),
+    ));
 }
 
 fn named_or_only(

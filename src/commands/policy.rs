@@ -37,7 +37,7 @@ enum Action {
     Show,
     /// Change caps, autonomy, and what tools may reach
     Set(Set),
-    /// Let agents call a tool without asking, until it changes in anything but a lower price
+    /// Let agents call a tool without asking, until a function, its price or its payee changes
     Approve(Approve),
     /// Forget a tool's approval and pin
     Revoke {

@@ -93,9 +93,37 @@ async fn an_agent_spends_nothing_without_a_budget_and_the_owner_s_commands_respe
     open(&buyer, &shop, "2").await;
     let left = async || amount(&buyer.json(&["policy"]).await["spending"]["left_today"]);
     let (after_deposit, error) = (left().await, buyer.fails(&["pay", &id], "OverBudget").await);
-    assert!(error.contains("would free 2 more"), "{error}");
+    assert!(error.contains("deposits take 2: run `toolbooth policy set --per-day 3."), "{error}");
+    assert!(!error.contains("midnight"), "{error}");
     echo(&generous, &shop, "x").await.unwrap();
     assert_eq!((left().await, payments(world).await), (after_deposit, 0));
+}
+
+#[tokio::test]
+async fn four_fifths_of_a_small_budget_go_to_calls_and_the_advice_is_enough() {
+    let cheap = Shop::taking_cheques(World::with(&HUB_MONEY).await, "0.002", &[]).await;
+    let add = ["--from-mcp", &cheap.mock.url, "--name", "dear", "--price", "0.05"];
+    let dear = cheap.add(&add).await;
+
+    for tool in [dear, cheap.tool] {
+        let buyer = cheap.world.buyer();
+        buyer.json(&["policy", "set", "--per-day", "1", "--autonomy", "full"]).await;
+        let agent = agent_with(&cheap.world, Options::new(buyer.folder()));
+        let call = |tool| agent.call(tool, "echo", HELLO.parse().unwrap());
+        let mut charged = call(cheap.tool).await.unwrap().receipt.unwrap().amount.0;
+        let error = loop {
+            match call(tool).await {
+                Ok(answer) => charged += answer.receipt.unwrap().amount.0,
+                Err(error) => break error.to_string(),
+            }
+        };
+        assert!(charged >= tokens("0.8").0, "{charged}: {error}");
+        assert!(agent.chequebooks().await.unwrap().is_empty());
+
+        let advice = error.split('`').nth(1).unwrap().split(' ').skip(1);
+        buyer.json(&Vec::from_iter(advice)).await;
+        call(tool).await.unwrap();
+    }
 }
 
 #[tokio::test]

@@ -108,9 +108,10 @@ async fn a_cheap_tool_gets_a_channel_at_once_which_is_closed_when_it_lies_unused
     let buyer = shop.world.buyer();
     let mut options = Options::new(buyer.folder()).budget(tokens("5"));
     options.idle = Duration::ZERO;
-    let agent = agent_with(&shop.world, options);
+    let first = agent(&shop.world, &buyer);
+    let channel = echo(&first, &shop, "once").await.unwrap().receipt.unwrap().channel.unwrap();
 
-    let channel = echo(&agent, &shop, "once").await.unwrap().receipt.unwrap().channel.unwrap();
+    let _started_later = agent_with(&shop.world, options);
 
     eventually("the wallet closes the channel", async || {
         shop.world.view().await.channel(channel).await.unwrap().is_none().then_some(())

@@ -59,7 +59,7 @@ async fn one_deposit_buys_from_every_tool_and_its_rest_comes_back() {
     assert_eq!((&sent, next_nonce(&shop.world).await), (&json!(1), sent.clone()));
 
     let open = only(&agent).await;
-    assert_eq!([open.signed, open.available, open.bond], ["0.3", "7.7", "2"].map(tokens));
+    assert_eq!((open.signed, open.available.0 + open.bond.0), (tokens("0.3"), tokens("9.7").0));
     assert_eq!(agent.balance().await.unwrap().in_chequebooks, tokens("9.7"));
 
     assert_eq!(agent.close_chequebook(id).await.unwrap().status, Stage::Closing);
@@ -78,14 +78,14 @@ async fn one_deposit_buys_from_every_tool_and_its_rest_comes_back() {
 async fn a_small_budget_makes_a_small_deposit_and_holds() {
     let shop = Shop::taking_cheques(World::lagging().await, "0.01", &[]).await;
     let (buyer, before) = (shop.world.buyer(), funds(&shop.world).await);
-    let agent = agent_with(&shop.world, Options::new(buyer.folder()).budget(tokens("1")));
+    let agent = agent_with(&shop.world, Options::new(buyer.folder()).budget(tokens("5")));
 
     let paid = join_all((0..3).map(|_| paid_from(&agent, &shop))).await;
 
     assert_eq!(paid, [Some(ChequebookId(1)); 3]);
     let report = only(&agent).await;
-    assert!(report.balance.0 + report.bond.0 <= tokens("0.5").0, "{report:?}");
-    assert!(before - funds(&shop.world).await <= tokens("1").0);
+    assert!(report.balance.0 + report.bond.0 <= tokens("2.5").0, "{report:?}");
+    assert!(before - funds(&shop.world).await <= tokens("5").0);
 }
 
 #[tokio::test]
@@ -209,17 +209,18 @@ async fn an_idle_chequebook_that_the_agent_opened_is_closed_and_reclaimed() {
     let buyer = shop.world.buyer();
     let mut options = Options::new(buyer.folder()).budget(tokens("100"));
     options.idle = Duration::ZERO;
-    let agent = agent_with(&shop.world, options);
-    paid_from(&agent, &shop).await.unwrap();
+    paid_from(&agent(&shop.world, &buyer), &shop).await.unwrap();
 
-    agent.tidy().await.unwrap();
+    // Neither of these agents is asked to tidy, and neither makes a call.
+    let agent = agent_with(&shop.world, options.clone());
     let claimed = async || (only(&agent).await.claimed == shop.price).then_some(());
     eventually("the gateway claims", claimed).await;
     wait_out_the_delay(&shop.world).await;
-    agent.tidy().await.unwrap();
+    let agent = agent_with(&shop.world, options);
+    let is_back = async || agent.balance().await.unwrap().in_chequebooks.is_zero().then_some(());
+    eventually("it is reclaimed", is_back).await;
 
     assert_eq!(shop.world.view().await.chequebook_totals().await.unwrap().held, Amount::ZERO);
-    assert_eq!(agent.balance().await.unwrap().in_chequebooks, Amount::ZERO);
 }
 
 #[tokio::test]

@@ -192,7 +192,20 @@ async fn an_approval_covers_a_function_s_price_cut_and_no_rise() {
     let refused = paid(&agent, &shop, "cheap").await.unwrap_err();
     assert_eq!(refused.name(), "ToolChanged");
     assert!(refused.to_string().contains("-> write for 0.02 "), "{refused}");
-    assert_eq!(echo().await.unwrap_err().name(), "WrongRevision");
+    let chosen = agent.call_with(shop.tool, "cheap", json!({}), &options).await;
+    assert_eq!(chosen.unwrap_err().name(), "WrongRevision");
+
+    // Neither that rise nor a new function is anything that `echo` depends on.
+    shop.mock.list(["echo", "cheap", "free", "new"].map(function).into());
+    change(&shop, &["--refresh", "--all-functions"]).await;
+    assert_eq!(echo().await.unwrap().receipt.unwrap().amount, tokens("0.5"));
+    assert_eq!(paid(&agent, &shop, "new").await.unwrap_err().name(), "ToolChanged");
+
+    // A direct payment is the tool's price, so that must not have risen either.
+    change(&shop, &["--price", "2"]).await;
+    assert_eq!(paid(&agent, &shop, "echo").await.unwrap(), tokens("0.5"));
+    buyer.json(&["close"]).await;
+    buyer.fails(&["call", &id, "echo"], "ToolChanged").await;
 }
 
 #[tokio::test]

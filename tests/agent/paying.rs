@@ -178,3 +178,16 @@ async fn a_payment_that_was_spent_elsewhere_is_put_aside() {
     let refused = fs::read_dir(buyer.folder().join("payments/refused")).unwrap();
     assert_eq!((payments(&shop.world).await, refused.count()), (2, 1));
 }
+
+#[tokio::test]
+async fn a_kept_payment_still_buys_a_call_of_a_deprecated_tool_and_nothing_else_does() {
+    let shop = Shop::new("0.25").await;
+    let (world, buyer, id) = (&shop.world, shop.world.buyer(), shop.tool.to_string());
+    buyer.json(&["pay", &id]).await;
+    open(&buyer, &shop, "1").await;
+    world.registry.deprecate(&world.creator, shop.tool).await.unwrap();
+
+    let call = ["call", &id, "--args", HELLO];
+    assert!(buyer.json(&call).await["receipt"]["transaction"].is_string());
+    buyer.fails(&call, "Deprecated").await;
+}

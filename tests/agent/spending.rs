@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::{HELLO, amount, cheques, funds, open};
 use crate::{
+    channels::wait_out_the_delay,
     chequebooks::{OpenChequebook, cash},
-    support::{Shop, World, tokens},
+    support::{Conduct, Shop, World, tokens},
 };
 
 #[tokio::test]
@@ -60,4 +61,39 @@ async fn it_has_what_the_holder_of_a_given_key_has_spent_and_forfeited() {
         cash(&world, &world.creator, &[book.claim(&world, tool, tokens(claimed), 1)]).await;
         assert_eq!(buyer.json(&["spending"]).await["totals"][0]["paid"], json!(tokens(paid)));
     }
+}
+
+#[tokio::test]
+async fn one_command_closes_every_deposit_and_what_nobody_claimed_is_not_paid() {
+    let shop = Shop::taking_cheques(World::new().await, "0.002", &[]).await;
+    let (world, other) = (&shop.world, shop.add_another("other").await.to_string());
+    let (buyer, id, before) = (world.buyer(), shop.tool.to_string(), funds(world).await);
+    let opened = buyer.run(&["chequebook", "open", "--deposit", "1"]).await;
+    assert!(String::from_utf8_lossy(&opened.stderr).contains("the bond is too small"));
+    open(&buyer, &shop, "1").await;
+    // No seller claims so little, and a failure is signed for too.
+    for tool in [&id, &other] {
+        buyer.json(&["call", tool, "--args", HELLO]).await;
+    }
+    shop.mock.set(Conduct::Fail);
+    buyer.fails(&["call", &id, "--args", HELLO], "ToolFailed").await;
+
+    let close = ["close", "--wait", "100ms"];
+    let closing = buyer.lines(&close).await;
+    let found =
+        closing.iter().map(|it| json!([it["kind"], it["status"], it["reclaim_at"].is_u64()]));
+    let expected = json!([["channel", "closing", true], ["chequebook", "closing", true]]);
+    assert_eq!(json!(Vec::from_iter(found)), expected);
+    wait_out_the_delay(world).await;
+    for closed in <[_; 2]>::try_from(buyer.lines(&close).await).unwrap() {
+        assert_eq!((&closed["status"], amount(&closed["amount"])), (&json!("closed"), tokens("1")));
+    }
+    assert!(buyer.text(&close).await.contains("No deposits"));
+
+    let statement = buyer.json(&["spending"]).await;
+    let sum = |column: &str| {
+        statement["totals"].as_array().unwrap().iter().map(|it| amount(&it[column]).0).sum::<u128>()
+    };
+    assert_eq!((sum("charged"), sum("paid")), (tokens("0.004").0, 0));
+    super::assert_all_counted(before - funds(world).await, sum("fees"));
 }

@@ -43,9 +43,9 @@ async fn a_direct_payment_that_buys_nothing_costs_one_price_and_one_fee() {
     }
 
     agent.pay(shop.tool, None).await.unwrap();
-    world.registry.deprecate(&world.creator, shop.tool).await.unwrap();
+    world.registry.pause(&world.creator, shop.tool).await.unwrap();
     agent.describe(shop.tool).await.unwrap();
-    assert_eq!(echo(&agent, &shop, "x").await.unwrap_err().name(), "Deprecated");
+    assert_eq!(echo(&agent, &shop, "x").await.unwrap_err().name(), "Paused");
     assert_lost(3).await;
 }
 

@@ -22,12 +22,13 @@ pub(crate) mod request_id;
 
 use std::{
     fmt,
-    sync::Arc,
+    sync::{Arc, Once},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
+use tokio::runtime::Handle;
 use toolbooth_client::{Chain, Error as ChainError, Paid, Registry, Signer};
 use toolbooth_protocol::{
     Address, Amount, ChannelId, ChequebookId, Deposit, SessionKey, ToolDefinition, ToolError,
@@ -75,7 +76,7 @@ pub struct Agent {
     endpoints: Arc<Endpoints>,
     gateways: Arc<GatewayClient>,
     purchases: Arc<Purchases>,
-    tidied_at: Arc<Mutex<Option<Instant>>>,
+    tidying: Arc<Once>,
 }
 
 impl Agent {
@@ -86,8 +87,10 @@ impl Agent {
         }
         let (wallet, payer) = (Wallet::open(&options.data_dir)?, signer.address());
         let cx = Arc::new(Context { registry, signer, payer, options, wallet });
-        let (cache, endpoints, gateways, purchases, tidied_at) = Default::default();
-        Ok(Self { cx, cache, endpoints, gateways, purchases, tidied_at })
+        let (cache, endpoints, gateways, purchases) = Default::default();
+        let agent = Self { cx, cache, endpoints, gateways, purchases, tidying: Once::new().into() };
+        agent.start_tidying();
+        Ok(agent)
     }
 
     /// As [`open`](Self::open), on the registry at `contract` behind a node's WebSocket URL.
@@ -142,7 +145,8 @@ impl Agent {
             _ => return Err(Error::InvalidArguments),
         };
         let (cx, approved, mut since) = (&*self.cx, &Mutex::default(), Instant::now());
-        let (mut cached, mut restarts) = (self.cache.recall(cx, tool).await?, 0..RESTARTS);
+        let (mut cached, mut restarts) =
+            (self.cache.recall(cx, tool, Some(function)).await?, 0..RESTARTS);
         loop {
             let price = cx.price_of(&cached.record, function);
             let call = Call { tool: &cached, function, price, arguments, options, approved };
@@ -169,25 +173,29 @@ impl Agent {
         function: Option<&str>,
         options: &CallOptions,
     ) -> Result<bool> {
-        could_call(&self.cx, &*self.cache.recall(&self.cx, tool).await?, function, options)
+        could_call(
+            &self.cx,
+            &*self.cache.recall(&self.cx, tool, function).await?,
+            function,
+            options,
+        )
     }
 
     async fn attempt(&self, call: Call<'_>) -> Result<Answer> {
         let (cx, record, nothing) =
             (&*self.cx, &call.tool.record, async { Ok(Approved::default()) });
         let Some(gateway) = &record.gateway else {
-            let policy = permit_call(cx, call, nothing).await?;
+            let policy = permit_call(cx, call, false, nothing).await?;
             return self.endpoints.call(cx, call, &policy).await.map(Answer::free);
         };
         let request = &self.gateways.request(cx, call, gateway).await?;
         request.await_turn().await?;
         if call.price.is_zero() {
-            permit_call(cx, call, nothing).await?;
+            permit_call(cx, call, false, nothing).await?;
             return request.send_free().await.map(Answer::free);
         }
-        let answer = self.purchases.buy(&self.cx, call, request).await;
-        self.tidy_in_background();
-        answer
+        self.start_tidying();
+        self.purchases.buy(&self.cx, call, request).await
     }
 
     /// Pays for one later call of `tool`, or finishes such a payment that was interrupted.
@@ -247,6 +255,14 @@ impl Agent {
         let target = async { Ok(Target::NewChequebook(key)) };
         let local = funding::open(&self.cx, (Kind::Chequebook, key), deposit, target).await?;
         self.report(&local, ChequebookReport::of)
+    }
+
+    /// About the least bond with which a gateway's debt grows large enough to claim. It follows the
+    /// chain's fees, and a tool needs twice its price more.
+    pub async fn least_bond(&self) -> Result<Amount> {
+        let least = Deposit { balance: self.registry().unit(), bond: Amount::ZERO };
+        let transaction = funding::estimate(&self.cx, &Target::NewChequebook(None), least).await?;
+        Ok(plan::size::usual_least_bond(transaction))
     }
 
     /// Adds to a chequebook's balance and bond, or finishes a top-up that was interrupted.
@@ -326,25 +342,29 @@ impl Agent {
     }
 
     /// Finishes interrupted deposits and closes, and closes the channels and chequebooks that it
-    /// opened by itself and that lie unused. With [`Cheapest`](crate::Method::Cheapest), paid calls
-    /// start this once an hour.
+    /// opened by itself and that lie unused. With [`Cheapest`](crate::Method::Cheapest), an agent
+    /// does this by itself, at its start and then hourly.
     pub async fn tidy(&self) -> Result<()> {
         closing::tidy(&self.cx).await
     }
 
-    fn tidy_in_background(&self) {
-        let mut last = self.tidied_at.lock();
-        if self.cx.options.method != Method::Cheapest
-            || last.is_some_and(|at| at.elapsed() < TIDY_INTERVAL)
-        {
+    /// An agent that was opened outside a runtime starts with its first paid call.
+    fn start_tidying(&self) {
+        let (Method::Cheapest, Ok(runtime)) = (self.cx.options.method, Handle::try_current())
+        else {
             return;
-        }
-        *last = Some(Instant::now());
-        let agent = self.clone();
-        tokio::spawn(async move {
-            if let Err(error) = agent.tidy().await {
-                tracing::warn!("cannot tidy the wallet's deposits: {error}");
-            }
+        };
+        self.tidying.call_once(|| {
+            let weak = Arc::downgrade(&self.cx);
+            runtime.spawn(async move {
+                while let Some(cx) = weak.upgrade() {
+                    if let Err(error) = closing::tidy(&cx).await {
+                        tracing::warn!("cannot tidy the wallet's deposits: {error}");
+                    }
+                    drop(cx);
+                    tokio::time::sleep(TIDY_INTERVAL).await;
+                }
+            });
         });
     }
 

@@ -33,7 +33,14 @@ pub enum Error {
         cap: &'static str,
         needed: Amount,
         left: Amount,
-        in_channels: Amount,
+        /// What the cap counts of unspent deposits.
+        in_deposits: Amount,
+        /// A cap that would allow it.
+        enough: Amount,
+        fits_tomorrow: bool,
+        /// Whether the cap in [`Options`](crate::Options) is too low, which no command can raise.
+        set_in_code: bool,
+        /// The deposits that it counts on other chains.
         elsewhere: Vec<String>,
     },
     #[error(
@@ -131,20 +138,6 @@ impl Error {
     /// Its message, for a registry whose [currency](toolbooth_client::Registry::currency) is this.
     pub fn message_in(&self, currency: &str) -> String {
         let placeholder = currency.to_uppercase();
-        let over_budget = |cap, needed: &Amount, left: &Amount, deposits: &Amount| {
-            let (needed, left) = (needed.tokens(), left.tokens());
-            let needed = match (cap, currency) {
-                (FEE_CAP, _) => format!("{needed} tokens in chain fees"),
-                (_, TOKENS) => format!("{needed} tokens, any chain fee included"),
-                _ => format!("{needed} {currency}"),
-            };
-            let freed = format!(
-                " (`toolbooth channel close` or `chequebook close` would free {} more)",
-                deposits.tokens()
-            );
-            let freed = if deposits.is_zero() { "" } else { &freed };
-            format!("this needs {needed}, and {left} are left of today's cap{freed}")
-        };
         match self {
             Self::NoBudget => {
                 format!(
@@ -162,21 +155,35 @@ impl Error {
                 price.tokens(),
                 cap.tokens()
             ),
-            Self::OverBudget { cap, needed, left, in_channels, elsewhere }
-                if elsewhere.is_empty() =>
-            {
-                format!(
-                    "{}: wait for midnight UTC, or run `toolbooth policy set --{cap} {}`",
-                    over_budget(cap, needed, left, in_channels),
-                    if *cap == FEE_CAP { "TOKENS" } else { &placeholder }
-                )
+            Self::OverBudget {
+                cap,
+                needed,
+                left,
+                in_deposits,
+                enough,
+                fits_tomorrow,
+                set_in_code,
+                elsewhere,
+            } => {
+                let [needed, left, enough] = [*needed, *left, *enough].map(Amount::tokens);
+                let needed = match (*cap, currency) {
+                    (FEE_CAP, _) => format!("{needed} tokens in chain fees"),
+                    (_, TOKENS) => format!("{needed} tokens, any chain fee included"),
+                    _ => format!("{needed} {currency}"),
+                };
+                let mut text = format!("this needs {needed}, and {left} are left of today's cap");
+                if !in_deposits.is_zero() {
+                    text += &format!(", of which unspent deposits take {}", in_deposits.tokens());
+                }
+                text += &match set_in_code {
+                    true => format!(
+                        ": raise the program's own {cap} cap, and any stored one, to {enough}"
+                    ),
+                    false => format!(": run `toolbooth policy set --{cap} {enough}`"),
+                };
+                text += if *fits_tomorrow { ", or wait for midnight UTC" } else { "" };
+                elsewhere.iter().fold(text, |text, deposit| format!("{text}\n  {deposit}"))
             }
-            Self::OverBudget { needed, left, in_channels, elsewhere, .. } => format!(
-                "{}, which also counts deposits on other chains:\n  {}\notherwise wait for midnight \
-                 UTC, or run `toolbooth policy set --per-day {placeholder}`",
-                over_budget("per-day", needed, left, in_channels),
-                elsewhere.join("\n  ")
-            ),
             Self::WrongTerms(price) => format!(
                 "the gateway asks for other terms than the {} {currency} on chain, so it was not \
                  paid: if the price has just changed, try again",

@@ -32,7 +32,7 @@ pub use policy::{
     budget::Spending,
     limits::{Autonomy, Caps, Category, Policy, ToolSecurity},
     outlay::Outlay,
-    pin::{Approval, Grant},
+    pin::{Approval, Grant, needs_approval_again},
 };
 pub use set::{Document, ToolSchema, ToolSet, ToolSetBuilder};
 pub use tool::{

@@ -35,7 +35,7 @@ use crate::{
     policy::{
         budget::Spending,
         limits::Policy,
-        pin::{Approval, Grant, Pin, unpriced_manifest},
+        pin::{Approval, Grant, Pin},
     },
 };
 
@@ -115,8 +115,7 @@ impl Wallet {
         self.update(|state, entries| {
             let earlier = state.pins.get(&record.tool_id);
             if let Some(earlier) = earlier.filter(|earlier| {
-                earlier.fingerprint == pin.fingerprint
-                    || earlier.covers(record, unpriced_manifest(record))
+                earlier.fingerprint == pin.fingerprint || earlier.covers_all(record)
             }) {
                 pin.approval.grant = grant.max(earlier.approval.grant);
             }
@@ -214,6 +213,7 @@ impl Wallet {
     pub fn statement(&self, since: u64) -> Result<Vec<history::SpendingLine>> {
         let mut lines = self.0.journal.statement(since - since % system::DAY)?;
         lines.sort_by_key(|line| (line.day, line.asset, line.tool_id.is_none(), line.tool_id));
+        history::deduct_returns(&mut lines);
         Ok(lines)
     }
 

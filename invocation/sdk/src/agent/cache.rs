@@ -16,7 +16,7 @@ use toolbooth_protocol::{
 use super::{backoff::Backoff, context::Context, per_tool::PerTool};
 use crate::{
     error::Result,
-    policy::pin::{Pin, fingerprint, unpriced_manifest},
+    policy::pin::{Pin, fingerprint},
 };
 
 /// How long a record is used before it is read again.
@@ -30,7 +30,6 @@ pub(crate) struct CachedTool {
     pub(crate) record: Arc<ToolDefinition>,
     pub(crate) state: ToolState,
     pub(crate) fingerprint: Hash,
-    unpriced_manifest: Option<Hash>,
     read_at: Instant,
 }
 
@@ -39,8 +38,8 @@ impl CachedTool {
         self.fingerprint != other.fingerprint || self.record.status != other.record.status
     }
 
-    pub(crate) fn is_within(&self, pin: &Pin) -> bool {
-        pin.fingerprint == self.fingerprint || pin.covers(&self.record, self.unpriced_manifest)
+    pub(crate) fn is_within(&self, pin: &Pin, function: Option<&str>) -> bool {
+        pin.fingerprint == self.fingerprint || pin.covers(&self.record, function)
     }
 
     pub(crate) fn check_available(&self) -> Result<()> {
@@ -62,11 +61,19 @@ impl ToolCache {
 
     /// The tool as it was a moment ago. One that does not match its pin is read afresh, so that
     /// the owner is never shown a change that has been undone or approved since.
-    pub(crate) async fn recall(&self, cx: &Context, id: ToolId) -> Result<Arc<CachedTool>> {
+    pub(crate) async fn recall(
+        &self,
+        cx: &Context,
+        id: ToolId,
+        function: Option<&str>,
+    ) -> Result<Arc<CachedTool>> {
         let now = Instant::now();
         let cached =
             self.read_since(cx, id, now.checked_sub(RECORD_LIFETIME).unwrap_or(now)).await?;
-        if cx.wallet.read(|state| state.pins.get(&id).is_some_and(|pin| !cached.is_within(pin)))? {
+        if cx
+            .wallet
+            .read(|state| state.pins.get(&id).is_some_and(|pin| !cached.is_within(pin, function)))?
+        {
             return self.read_since(cx, id, now).await;
         }
         Ok(cached)
@@ -95,8 +102,6 @@ impl ToolCache {
         };
         let fresh = CachedTool {
             fingerprint: fingerprint(&record),
-            unpriced_manifest: same
-                .map_or_else(|| unpriced_manifest(&record), |old| old.unpriced_manifest),
             record: record.into(),
             state: tool.state,
             read_at,

@@ -46,7 +46,9 @@ impl Context {
     }
 
     pub(crate) fn budget<'a>(&self, state: &'a State) -> Budget<'a> {
-        state.budget(&self.policy_in(state), self.asset())
+        let caps_in_code = self.options.policy.as_ref().map(|own| own.caps(self.asset()));
+        let caps_in_code = caps_in_code.unwrap_or_default();
+        Budget { caps_in_code, ..state.budget(&self.policy_in(state), self.asset()) }
     }
 
     pub(crate) fn asset(&self) -> Option<Address> {

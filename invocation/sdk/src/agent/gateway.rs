@@ -159,7 +159,7 @@ impl Request<'_> {
 
     /// The gateway's last offer or, if it has made none, the most that it could offer.
     pub(crate) fn expected_offer(&self) -> Offer {
-        let terms = ChequeTerms { limit: Amount(u128::MAX) };
+        let terms = ChequeTerms { limit: Amount(u128::MAX), least_bond: None };
         let cheques = self.cx.registry.has_chequebooks().then_some(terms);
         self.last_offer.any.lock().unwrap_or(Offer { channels: true, cheques })
     }
@@ -183,7 +183,10 @@ impl Request<'_> {
             Reply { demand, .. } => demand.filter(|demand| agrees(demand, &self.terms)),
         };
         let demand = demand.ok_or(Error::WrongTerms(self.terms.price))?;
-        let cheques = x402::cheque_limit(&demand).map(|limit| ChequeTerms { limit });
+        let [limit, least_bond] = [x402::cheque_limit(&demand), x402::least_bond(&demand)]
+            .map(|it| self.terms.read_amount(it?));
+        let least_bond = Some(least_bond.unwrap_or_default());
+        let cheques = limit.map(|limit| ChequeTerms { limit, least_bond });
         let offer = Offer { channels: x402::offers_channels(&demand), cheques };
         *self.last_offer.any.lock() = Some(offer);
         let mut reusable = match recalled {

@@ -63,8 +63,8 @@ pub struct CallOptions {
     pub max_price: Option<Amount>,
     /// The only revision to call.
     pub revision: Option<Revision>,
-    /// The record by which the tool was chosen. The call is refused if the tool has changed since
-    /// in anything but lower prices.
+    /// The record by which the tool was chosen. The call is refused if its function, its price or
+    /// where the call and the money go has changed since, unless only by a lower price.
     pub record: Option<Arc<ToolDefinition>>,
     /// The key for this tool's gateway, in place of the agent's.
     pub api_key: Option<SecretString>,

@@ -1,7 +1,8 @@
 //! All that the policy decides before anything is sent, apart from the budget's sums.
 
 use toolbooth_protocol::{
-    Amount, Function, Revision, ToolDefinition, ToolError, ToolId, ToolState, ToolType,
+    Amount, Function, InactiveReason, Revision, ToolDefinition, ToolError, ToolId, ToolState,
+    ToolType,
 };
 use toolbooth_transport::{Reach, Upstream, UpstreamOptions, import::http_url, looks_private};
 
@@ -19,7 +20,7 @@ use crate::{
         approver::Question,
         limits::{Category, Policy},
         outlay::Outlay,
-        pin::{Grant, is_same_or_cheaper},
+        pin::{Grant, Pin, fingerprint},
     },
 };
 
@@ -40,22 +41,26 @@ impl PinStatus {
 }
 
 /// Refuses the call, or allows it, if need be after asking. Returns the policy that did.
-/// `expected` is awaited only for a question.
+/// `expected` is awaited only for a question. A gateway that `is_paid` already owes the call even if
+/// its tool has since been deprecated, or fallen silent.
 pub(crate) async fn permit_call(
     cx: &Context,
     call: Call<'_>,
+    is_paid: bool,
     expected: impl Future<Output = Result<Approved>>,
 ) -> Result<Policy> {
     let Call { tool, function, price, options, .. } = call;
     let (record, attended) = (&*tool.record, cx.options.attended);
-    tool.check_available()?;
-    check_revision(call)?;
+    if !is_paid || record.inactive_reason == Some(InactiveReason::Paused) {
+        tool.check_available()?;
+    }
+    check_revision(call, Some(function))?;
     let category = category(record, function)?;
     if record.is_paid() && record.gateway.is_none() {
         return Err(Error::NoGateway(record.tool_id));
     }
 
-    let (policy, pin_status) = (cx.policy()?, pin_status(cx, tool)?);
+    let (policy, pin_status) = (cx.policy()?, pin_status(cx, tool, Some(function))?);
     let supervised = policy.security.autonomy.must_ask(function, category, price)?;
     let grant = pin_status.grant();
     check_spawn(tool, grant)?;
@@ -85,8 +90,8 @@ pub(crate) fn may_repeat(cx: &Context, call: Call<'_>) -> Result<bool> {
     let Ok(category) = category(&call.tool.record, call.function) else { return Ok(false) };
     let autonomy = cx.policy()?.security.autonomy;
     Ok(autonomy.must_ask(call.function, category, Amount::ZERO).is_ok()
-        && check_revision(call).is_ok()
-        && !matches!(pin_status(cx, call.tool)?, PinStatus::Changed(_)))
+        && check_revision(call, Some(call.function)).is_ok()
+        && !matches!(pin_status(cx, call.tool, Some(call.function))?, PinStatus::Changed(_)))
 }
 
 /// Whether the policy and the keys at hand leave any way to call `function`, or else one of the
@@ -113,7 +118,7 @@ pub(crate) fn could_call(
     };
 
     let has_key = |gateway| options.api_key.is_some() || cx.options.key_for(gateway).is_some();
-    let grant = pin_status(cx, tool)?.grant();
+    let grant = pin_status(cx, tool, function)?.grant();
     let is_served = match record.gateway.as_deref() {
         Some(gateway) => record.is_subject_allowed(None) || has_key(gateway),
         None if record.tool_type == ToolType::Native => {
@@ -176,9 +181,7 @@ pub(crate) async fn permit_payment(
     // Without a pin the record is not needed, and it may be one that cannot be read.
     let state = if cx.wallet.read(|state| state.pins.contains_key(&id))? {
         let tool = cache.read(cx, id).await?;
-        if let PinStatus::Changed(changes) = pin_status(cx, &tool)? {
-            return Err(Error::ToolChanged { tool: id, revision: tool.state.revision, changes });
-        }
+        check_pinned_price(cx, &tool)?;
         gateways.check_payable(&tool.record).await?;
         tool.state.clone()
     } else {
@@ -193,8 +196,13 @@ pub(crate) async fn permit_payment(
     Ok(state)
 }
 
-/// A direct payment is the tool's full price, which the caps may forbid where they allow the call's.
+/// A direct payment is the tool's full price, which the caps or the pin may forbid where they allow
+/// the call's.
 pub(crate) fn check_direct_price(cx: &Context, call: Call<'_>) -> Result<()> {
+    if call.price < call.tool.state.price {
+        check_revision(call, None)?;
+        check_pinned_price(cx, call.tool)?;
+    }
     match check_price(cx, call.tool.state.price, call.options.max_price, &cx.policy()?) {
         Err(Error::PriceTooHigh { price, cap, .. }) if call.price <= cap => {
             Err(Error::DirectPriceTooHigh { price, cap })
@@ -223,19 +231,26 @@ pub(crate) fn check_price(
     Ok(())
 }
 
-fn pin_status(cx: &Context, tool: &CachedTool) -> Result<PinStatus> {
+fn check_pinned_price(cx: &Context, tool: &CachedTool) -> Result<()> {
+    let PinStatus::Changed(changes) = pin_status(cx, tool, None)? else { return Ok(()) };
+    Err(Error::ToolChanged { tool: tool.state.id, revision: tool.state.revision, changes })
+}
+
+fn pin_status(cx: &Context, tool: &CachedTool, function: Option<&str>) -> Result<PinStatus> {
     cx.wallet.read(|state| match state.pins.get(&tool.state.id) {
         None => PinStatus::Unpinned,
-        Some(pin) if tool.is_within(pin) => PinStatus::Pinned(pin.approval.grant),
+        Some(pin) if tool.is_within(pin, function) => PinStatus::Pinned(pin.approval.grant),
         Some(pin) => PinStatus::Changed(pin.changes(&tool.record)),
     })
 }
 
 /// Holds the tool to the revision or the record that the caller chose it by.
-fn check_revision(Call { tool, options, .. }: Call<'_>) -> Result<()> {
+fn check_revision(Call { tool, options, .. }: Call<'_>, function: Option<&str>) -> Result<()> {
     let (id, found) = (tool.state.id, tool.state.revision);
-    let outdated =
-        options.record.as_ref().filter(|chosen| !is_same_or_cheaper(chosen, &tool.record));
+    let outdated = options.record.as_ref().filter(|chosen| {
+        fingerprint(chosen) != tool.fingerprint
+            && !Pin::new(chosen, Grant::Pin).covers(&tool.record, function)
+    });
     let outdated = outdated.map(|chosen| chosen.revision.unwrap_or(Revision::FIRST));
     match options.revision.filter(|wanted| *wanted != found).or(outdated) {
         Some(expected) => Err(Error::WrongRevision { tool: id, expected, found }),
@@ -243,7 +258,7 @@ fn check_revision(Call { tool, options, .. }: Call<'_>) -> Result<()> {
     }
 }
 
-/// No autonomy and no approver stands in for this approval, which covers one exact record.
+/// No autonomy and no approver stands in for this approval, which covers one exact program.
 fn check_spawn(tool: &CachedTool, grant: Option<Grant>) -> Result<()> {
     let record = &tool.record;
     if record.tool_type != ToolType::McpStdio

@@ -28,7 +28,8 @@ pub(crate) struct Facts {
     pub(crate) permitted: bool,
     /// Whether the wallet has an unspent direct payment that is within the call's limits.
     pub(crate) kept_payment: bool,
-    pub(crate) price_too_high: bool,
+    /// Whether the price is above a limit or the tool is not on sale, which bars any new payment.
+    pub(crate) is_barred: bool,
     /// Whether the price alone is more than the caps leave.
     pub(crate) over_budget: bool,
     pub(crate) offer: Option<Offer>,
@@ -106,13 +107,15 @@ pub(crate) enum Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
-    Price,
+    Barred,
     Budget,
     /// These are about a given chequebook.
     SignsNothing,
     NoCheques,
     UsedUp,
     Limit(Amount),
+    /// No claim will come to make room, unless the bond is this.
+    Bond(Amount),
 }
 
 impl Facts {
@@ -160,7 +163,7 @@ pub(crate) fn next(tool: ToolId, facts: &Facts) -> Step {
         _ if facts.unanswered && (facts.permitted || facts.may_repeat) => Step::Repeat,
         _ if !facts.permitted => Step::Permit,
         _ if facts.kept_payment => Step::SpendKept,
-        _ if facts.price_too_high => Step::Refuse(Refusal::Price),
+        _ if facts.is_barred => Step::Refuse(Refusal::Barred),
         None if has_deposit => Step::RecallOffer,
         Some(Offer { channels: false, .. }) if *source != Source::Given => Step::PayDirectly,
         Some(_) if channel.covers() => Step::Sign(Kind::Channel(tool)),
@@ -184,7 +187,8 @@ fn from_own(own_channel: Kind, facts: &Facts) -> Step {
     // A call that has turned to its channel holds the chequebook's lock no more.
     let is_undecided = matches!(channel.progress, Progress::Current) && channel.deposits == 0;
     let by_cheque = offer.cheques.filter(|_| is_undecided).and_then(|terms| {
-        let may_help = may_deposit && chequebook.held.is_none_or(|it| it.needs_more(facts.price));
+        let may_help =
+            may_deposit && chequebook.held.is_none_or(|it| it.needs_more(facts.price, terms));
         let deposit = chequebook.deposit(Kind::Chequebook, |it| size::chequebook(it, terms));
         chequebook.catch_up(Kind::Chequebook).or(deposit.filter(|_| may_help))
     });
@@ -203,6 +207,9 @@ fn from_given(facts: &Facts) -> Step {
         None => return Step::AskOffer,
         Some(Offer { cheques: None, .. }) => Refusal::NoCheques,
         _ if held.shortfall == Some(Shortfall::Balance) => Refusal::UsedUp,
+        Some(Offer { cheques: Some(terms), .. }) if held.bond < terms.useful_bond() => {
+            Refusal::Bond(terms.useful_bond())
+        }
         _ if facts.price <= limit && !facts.out_of_patience => return Step::AwaitClaim,
         _ => Refusal::Limit(limit),
     })

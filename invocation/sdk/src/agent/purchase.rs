@@ -54,7 +54,7 @@ impl Purchases {
         let tool = call.tool.state.id;
         let mut supply = Supply::new(cx, &call.tool.state, request.gateway, call.price);
         let mut claims = Backoff::new(cx.options.timeout);
-        let (mut counted, mut too_high, mut was_refused) = (None, None, false);
+        let (mut counted, mut barred, mut was_refused) = (None, None, false);
         loop {
             let over_budget = look(cx, call, request, &mut supply)?;
             let facts = &mut supply.facts;
@@ -62,9 +62,11 @@ impl Purchases {
                 Step::Repeat => self.repeat(cx, call, request).await?,
                 Step::Permit => {
                     self.check_chequebook(cx).await?;
-                    let policy = permit_call(cx, call, self.expected(cx, call, request)).await?;
-                    too_high = check_price(cx, call.price, call.options.max_price, &policy).err();
-                    (facts.permitted, facts.price_too_high) = (true, too_high.is_some());
+                    let expected = self.expected(cx, call, request);
+                    let policy = permit_call(cx, call, facts.kept_payment, expected).await?;
+                    let price = check_price(cx, call.price, call.options.max_price, &policy);
+                    barred = call.tool.check_available().and(price).err();
+                    (facts.permitted, facts.is_barred) = (true, barred.is_some());
                     counted = Some(self.under_way.get(tool));
                     None
                 }
@@ -109,7 +111,11 @@ impl Purchases {
                     None
                 }
                 Step::Refuse(refusal) => {
-                    return Err(explain(cx, refusal, too_high.or(over_budget))?);
+                    drop(supply);
+                    if refusal == Refusal::Budget {
+                        direct::check_budget(cx, call).await?;
+                    }
+                    return Err(explain(cx, refusal, barred.or(over_budget))?);
                 }
                 step => {
                     let calls = counted.as_ref().map_or(1, |it| Arc::strong_count(it) - 1);
@@ -242,7 +248,7 @@ fn demand(cx: &Context, call: Call<'_>, calls: usize) -> Demand {
 
 fn explain(cx: &Context, refusal: Refusal, by_policy: Option<Error>) -> Result<Error> {
     let reason = match refusal {
-        Refusal::Price | Refusal::Budget => return Ok(by_policy.expect("its fact came with one")),
+        Refusal::Barred | Refusal::Budget => return Ok(by_policy.expect("its fact came with one")),
         Refusal::SignsNothing => {
             let given = status::list(cx, |_| true)?.pop();
             given.and_then(|it| it.problem(cx.wallet.folder())).unwrap_or("it is closed").into()
@@ -251,6 +257,11 @@ fn explain(cx: &Context, refusal: Refusal, by_policy: Option<Error>) -> Result<E
         Refusal::UsedUp => {
             "its balance is used up, and its payer can run `toolbooth chequebook top-up`".into()
         }
+        Refusal::Bond(bond) => format!(
+            "it owes the gateway half its bond, which is too little to claim: its payer can raise the \
+             bond to {} with `toolbooth chequebook top-up`",
+            cx.registry.money(bond)
+        ),
         Refusal::Limit(limit) => format!(
             "it may owe the gateway at most {}, which is half its bond or the seller's limit",
             cx.registry.money(limit)

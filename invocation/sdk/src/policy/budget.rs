@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Address, Amount, Hash, ToolId};
 
-use super::limits::Caps;
+use super::{limits::Caps, outlay::round_up};
 use crate::{
     error::{Error, FEE_CAP, Result},
     wallet::{
+        account::sum,
         history::{SpendingLine, ToolDays},
         receipt::Receipt,
         system::DAY,
@@ -101,12 +102,22 @@ impl DailySpending {
         raise(&mut self.taken_from_chequebooks, amount);
     }
 
+    /// Takes back what was signed for and never claimed. Only today's part of it frees the budget.
+    pub(crate) fn count_return(&mut self, tool: ToolId, today: Amount, earlier: Amount) {
+        self.prices.entry(tool).and_modify(|paid| paid.0 = paid.0.saturating_sub(today.0));
+        raise(&mut self.tools.entry(tool).or_default().returned, earlier);
+    }
+
+    fn paid(&self, tool: ToolId) -> Amount {
+        self.prices.get(&tool).copied().unwrap_or_default()
+    }
+
     /// Its part of the statement, as the day `number` in `asset`.
     pub(crate) fn lines(&self, number: u64, asset: Option<Address>) -> Vec<SpendingLine> {
         let (day, mut tools) = (number.saturating_mul(DAY), self.tools.clone());
         self.prices.keys().for_each(|tool| _ = tools.entry(*tool).or_default());
         let mut lines = Vec::from_iter(tools.into_iter().map(|(tool, it)| {
-            let (tool_id, paid) = (Some(tool), self.prices.get(&tool).copied().unwrap_or_default());
+            let (tool_id, paid) = (Some(tool), self.paid(tool));
             SpendingLine {
                 day,
                 tool_id,
@@ -115,12 +126,22 @@ impl DailySpending {
                 charged: it.charged,
                 paid,
                 fees: it.fees,
+                returned: it.returned,
             }
         }));
         let fees = left(Some(self.fees), &Vec::from_iter(lines.iter().map(|line| line.fees)));
-        let (charged, paid) = (Amount::ZERO, self.taken_from_chequebooks);
-        lines.push(SpendingLine { day, tool_id: None, asset, calls: 0, charged, paid, fees });
-        lines.retain(|line| line.calls > 0 || !line.paid.is_zero() || !line.fees.is_zero());
+        let (charged, paid, returned) = (Amount::ZERO, self.taken_from_chequebooks, Amount::ZERO);
+        lines.push(SpendingLine {
+            day,
+            tool_id: None,
+            asset,
+            calls: 0,
+            charged,
+            paid,
+            fees,
+            returned,
+        });
+        lines.retain(|line| !line.is_empty());
         lines
     }
 
@@ -152,6 +173,8 @@ impl DailySpending {
 /// A policy's caps in one currency, against a day.
 pub(crate) struct Budget<'a> {
     pub(crate) caps: Caps,
+    /// Those that a program has set, which are no lower.
+    pub(crate) caps_in_code: Caps,
     pub(crate) in_asset: bool,
     pub(crate) day: &'a DailySpending,
     pub(crate) in_channels: Amount,
@@ -162,7 +185,7 @@ pub(crate) struct Budget<'a> {
 impl Budget<'_> {
     /// What `tool` may still be paid.
     pub(crate) fn left_for(&self, tool: ToolId) -> Amount {
-        left(self.caps.per_tool, &[self.day.prices.get(&tool).copied().unwrap_or_default()])
+        left(self.caps.per_tool, &[self.day.paid(tool)])
     }
 
     /// What may still leave the signer's account.
@@ -172,14 +195,19 @@ impl Budget<'_> {
 
     /// Checks a cost that is met from a deposit, or that brings one back.
     pub(crate) fn allow(&self, cost: Spend) -> Result<()> {
-        let left = left(self.caps.per_day, &[self.spent()]);
-        within("per-day", self.check_parts(cost)?, left, Amount::ZERO)
+        self.within(
+            "per-day",
+            |it| it.per_day,
+            self.check_parts(cost)?,
+            [self.spent(), Amount::ZERO],
+        )
     }
 
     /// Checks a cost that is met from the signer's account, along with a new `deposit`.
     pub(crate) fn allow_outlay(&self, cost: Spend, deposit: Amount) -> Result<()> {
         let deposits = self.in_channels.checked_add(self.in_chequebooks)?;
-        within("per-day", self.check_parts(cost)?.checked_add(deposit)?, self.left(), deposits)
+        let needed = self.check_parts(cost)?.checked_add(deposit)?;
+        self.within("per-day", |it| it.per_day, needed, [self.spent(), deposits])
     }
 
     pub(crate) fn spending(&self) -> Spending {
@@ -199,13 +227,39 @@ impl Budget<'_> {
     /// Checks the caps on a tool and on fees. Returns what counts against the daily one.
     fn check_parts(&self, Spend { tool, price, fee, .. }: Spend) -> Result<Amount> {
         if let Some(tool) = tool {
-            within("per-tool", price, self.left_for(tool), Amount::ZERO)?;
+            self.within("per-tool", |it| it.per_tool, price, [self.day.paid(tool), Amount::ZERO])?;
         }
         if !self.in_asset {
             return Ok(price.checked_add(fee)?);
         }
-        within(FEE_CAP, fee, left(self.caps.fee_cap(), &[self.day.fees]), Amount::ZERO)
-            .map(|()| price)
+        self.within(FEE_CAP, Caps::fee_cap, fee, [self.day.fees, Amount::ZERO]).map(|()| price)
+    }
+
+    /// Checks one cap, against which today's spending and some deposits count already.
+    fn within(
+        &self,
+        cap: &'static str,
+        of: fn(&Caps) -> Option<Amount>,
+        needed: Amount,
+        [spent, in_deposits]: [Amount; 2],
+    ) -> Result<()> {
+        let (tomorrow, left) =
+            (left(of(&self.caps), &[in_deposits]), left(of(&self.caps), &[spent, in_deposits]));
+        if needed <= left {
+            return Ok(());
+        }
+        // A fee may rise a little before the next try.
+        let enough = round_up(sum([spent, in_deposits, round_up(needed)]));
+        Err(Error::OverBudget {
+            cap,
+            needed,
+            left,
+            in_deposits,
+            enough,
+            fits_tomorrow: needed <= tomorrow,
+            set_in_code: of(&self.caps_in_code).is_some_and(|own| own < enough),
+            elsewhere: Vec::new(),
+        })
     }
 
     fn spent(&self) -> Amount {
@@ -222,11 +276,4 @@ fn raise(sum: &mut Amount, more: Amount) {
 fn left(cap: Option<Amount>, used: &[Amount]) -> Amount {
     let cap = cap.map_or(u128::MAX, |cap| cap.0);
     Amount(used.iter().fold(cap, |left, used| left.saturating_sub(used.0)))
-}
-
-fn within(cap: &'static str, needed: Amount, left: Amount, in_channels: Amount) -> Result<()> {
-    if needed > left {
-        return Err(Error::OverBudget { cap, needed, left, in_channels, elsewhere: Vec::new() });
-    }
-    Ok(())
 }

@@ -58,8 +58,7 @@ impl Outlay {
 
     /// With the fee rounded up to two digits, so that it reads well and seldom changes by the block.
     pub(crate) fn rounded(self) -> Self {
-        let step = 10u128.pow(self.fee.0.checked_ilog10().unwrap_or(0).saturating_sub(1));
-        Self { fee: Amount(self.fee.0.div_ceil(step).saturating_mul(step)), ..self }
+        Self { fee: round_up(self.fee), ..self }
     }
 
     /// Its text, where the registry's amounts are in `currency`.
@@ -97,4 +96,10 @@ impl fmt::Display for Outlay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.describe(if self.in_asset { "of the asset" } else { "tokens" }))
     }
+}
+
+/// Rounds up to two digits.
+pub(crate) fn round_up(amount: Amount) -> Amount {
+    let step = 10u128.pow(amount.0.checked_ilog10().unwrap_or(0).saturating_sub(1));
+    Amount(amount.0.div_ceil(step).saturating_mul(step))
 }

@@ -13,8 +13,15 @@ use crate::foreign::excerpt;
 const CHANGES: usize = 30;
 /// Characters that are kept of a function's description.
 const DESCRIPTION_CHARS: usize = 300;
+/// Digits that are shown of a function's hash. Releases 2 and 3 stored no more.
+const HASH_DIGITS: usize = 16;
+/// The fields that say where a call and its money go.
+const DESTINATION: [&str; 6] =
+    ["owner", "creator_wallet", "tool_type", "endpoint", "gateway", "spawn_spec"];
+/// What a function's key in a summary starts with.
+const FUNCTION: &str = "function ";
 
-/// What an approval allows, until the tool changes in anything but lower prices.
+/// What an approval allows, for each function until that, its price or where its call and money go changes.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
 )]
@@ -50,118 +57,98 @@ pub(crate) struct Pin {
     pub(crate) fingerprint: Hash,
     /// A line of text for each field and function.
     summary: BTreeMap<String, String>,
-    /// The prices that functions state, and the fingerprint without them, if there are any.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    function_prices: Option<(BTreeMap<String, Amount>, Hash)>,
 }
 
 impl Pin {
     pub(crate) fn new(record: &ToolDefinition, grant: Grant) -> Self {
         let (tool_id, name) = (record.tool_id, record.name.clone());
-        let revision = record.revision.unwrap_or(Revision::FIRST);
-        let prices: BTreeMap<_, _> = record.own_prices();
-        let function_prices = (!prices.is_empty()).then(|| {
-            let manifest = unpriced_manifest(record);
-            (prices, fingerprint_at(record, record.revision, record.price_per_call, manifest))
-        });
-        Self {
-            function_prices,
-            approval: Approval { tool_id, name, revision, grant },
-            fingerprint: fingerprint(record),
-            summary: summary(record),
-        }
+        let approval =
+            Approval { tool_id, name, revision: record.revision.unwrap_or(Revision::FIRST), grant };
+        let functions = record.functions.iter().map(|it| (key(it), outline(it)));
+        let summary =
+            fields(record).into_iter().map(|(key, text)| (key.into(), text)).chain(functions);
+        Self { approval, fingerprint: fingerprint(record), summary: summary.collect() }
     }
 
-    /// Whether `record`, with its [`unpriced_manifest`], is the one that was pinned, but for prices
-    /// that are no higher.
-    pub(crate) fn covers(&self, record: &ToolDefinition, manifest: Option<Hash>) -> bool {
-        let price = self.summary.get("price").and_then(|price| Amount::from_tokens(price).ok());
-        let (own_prices, unpriced) = match &self.function_prices {
-            Some((prices, unpriced)) => (Some(prices), *unpriced),
-            None => (None, self.fingerprint),
+    /// Whether `record` still has all that a call of `function` depends on: that function as it was,
+    /// a price that is no higher, and the same destination. With none, the price is the tool's.
+    pub(crate) fn covers(&self, record: &ToolDefinition, function: Option<&str>) -> bool {
+        let pinned = |key: &str| self.summary.get(key).map_or("", String::as_str);
+        let Ok(price) = Amount::from_tokens(pinned("price")) else { return false };
+        let is_same =
+            |(key, now): &(&str, String)| !DESTINATION.contains(key) || pinned(key) == now;
+        let keeps_function = match function.map(|name| record.function(name)) {
+            Some(Some(now)) => {
+                let (pinned, mut repriced) = (pinned(&key(now)), now.clone());
+                repriced.set_own_price(own_price(pinned));
+                !pinned.is_empty()
+                    && outline(&repriced).starts_with(pinned)
+                    && now.price(record.price_per_call) <= repriced.price(price)
+            }
+            // Only a tool that listed no functions was trusted to know its own.
+            Some(None) if self.summary.keys().any(|key| key.starts_with(FUNCTION)) => false,
+            _ => record.price_per_call <= price,
         };
-        let is_no_dearer = |function: &Function| {
-            let pinned = own_prices.and_then(|prices| prices.get(function.name()));
-            pinned.is_none_or(|pinned| function.price(record.price_per_call) <= *pinned)
-        };
-        price.is_some_and(|price| {
-            record.price_per_call <= price
-                && record.functions.iter().all(is_no_dearer)
-                && fingerprint_at(record, Some(self.approval.revision), price, manifest) == unpriced
-        })
+        keeps_function && fields(record).iter().all(is_same)
+    }
+
+    /// The same for every call of `record`.
+    pub(crate) fn covers_all(&self, record: &ToolDefinition) -> bool {
+        let functions = record.functions.iter().map(|it| Some(it.name()));
+        functions.chain([None]).all(|function| self.covers(record, function))
     }
 
     /// A line for each difference between then and `record`.
     pub(crate) fn changes(&self, record: &ToolDefinition) -> Vec<String> {
-        let (before, now) = (&self.summary, summary(record));
-        let keys: BTreeSet<_> = before.keys().chain(now.keys()).collect();
-        let mut keys: Vec<_> =
-            keys.into_iter().filter(|key| before.get(*key) != now.get(*key)).collect();
+        let now = Self::new(record, Grant::Pin);
+        let keys: BTreeSet<_> = self.summary.keys().chain(now.summary.keys()).collect();
+        let mut keys =
+            Vec::from_iter(keys.into_iter().filter(|key| self.shown(key) != now.shown(key)));
         // However many functions change, they must not push the price out of sight.
-        keys.sort_by_key(|key| key.starts_with("function "));
-        let line = |key: &&String| {
-            let [before, now] =
-                [before, &now].map(|all| all.get(*key).map_or("none", String::as_str));
-            format!("{key}: {before} -> {now}")
-        };
+        keys.sort_by_key(|key| key.starts_with(FUNCTION));
+        let line = |key: &&String| format!("{key}: {} -> {}", self.shown(key), now.shown(key));
         let more = (keys.len() > CHANGES).then(|| format!("and {} more", keys.len() - CHANGES));
         keys.iter().take(CHANGES).map(line).chain(more).collect()
+    }
+
+    fn shown(&self, key: &str) -> &str {
+        let text = self.summary.get(key).map_or("none", String::as_str);
+        let hash = text.rfind('#').filter(|_| key.starts_with(FUNCTION));
+        hash.and_then(|at| text.get(..=at + HASH_DIGITS)).unwrap_or(text)
     }
 }
 
 /// Identifies all that a revision covers. A number alone would not: another registry can hold
 /// another tool under the same id and revision.
 pub(crate) fn fingerprint(record: &ToolDefinition) -> Hash {
-    fingerprint_at(record, record.revision, record.price_per_call, record.manifest_hash)
+    Hash::keccak(json(&fields(record)))
 }
 
-/// The manifest hash that `record` would have if no function stated a price.
-pub(crate) fn unpriced_manifest(record: &ToolDefinition) -> Option<Hash> {
-    if record.functions.iter().all(|function| function.own_price().is_none()) {
-        return record.manifest_hash;
-    }
-    let mut functions = record.functions.clone();
-    functions.iter_mut().for_each(|function| function.set_own_price(None));
-    let canonical = serde_json_canonicalizer::to_vec(&functions);
-    canonical.map(Hash::keccak).ok().or(record.manifest_hash)
+/// The functions that buyers who pinned `before` must approve again, once the tool is `after`.
+pub fn needs_approval_again(before: &ToolDefinition, after: &ToolDefinition) -> Vec<String> {
+    let pin = Pin::new(before, Grant::Pin);
+    let kept =
+        after.functions.iter().map(Function::name).filter(|it| before.function(it).is_some());
+    kept.filter(|name| !pin.covers(after, Some(name))).map(Into::into).collect()
 }
 
-/// Whether `now` is the tool that `before` describes, but for prices that are no higher.
+/// Whether `now` is the whole tool that `before` describes, but for prices that are no higher.
 pub(crate) fn is_same_or_cheaper(before: &ToolDefinition, now: &ToolDefinition) -> bool {
-    let manifest = |record: &ToolDefinition| match before.manifest_hash == now.manifest_hash {
-        true => None,
-        false => unpriced_manifest(record),
+    let is_same = |(old, new): (&(&str, String), &(&str, String))| {
+        old == new || ["revision", "price", "manifest_hash"].contains(&old.0)
     };
-    let [then, since] =
-        [before, now].map(|record| fingerprint_at(record, None, Amount::ZERO, manifest(record)));
-    let mut functions = before.functions.iter().zip(&now.functions);
-    then == since
-        && now.price_per_call <= before.price_per_call
-        && functions
-            .all(|(old, new)| new.price(now.price_per_call) <= old.price(before.price_per_call))
+    fingerprint(before) == fingerprint(now)
+        || fields(before).iter().zip(&fields(now)).all(is_same)
+            && before.functions.len() == now.functions.len()
+            && Pin::new(before, Grant::Pin).covers_all(now)
 }
 
-/// The fingerprint that `record` would have with another revision, price and manifest.
-fn fingerprint_at(
-    record: &ToolDefinition,
-    revision: Option<Revision>,
-    price: Amount,
-    manifest: Option<Hash>,
-) -> Hash {
-    Hash::keccak(json(&fields(record, revision, price, manifest)))
-}
-
-fn fields(
-    record: &ToolDefinition,
-    revision: Option<Revision>,
-    price: Amount,
-    manifest: Option<Hash>,
-) -> [(&'static str, String); 17] {
+fn fields(record: &ToolDefinition) -> [(&'static str, String); 17] {
     [
-        ("revision", json(&revision)),
+        ("revision", json(&record.revision)),
         ("name", json(&record.name)),
         ("owner", json(&record.owner)),
-        ("price", price.tokens()),
+        ("price", record.price_per_call.tokens()),
         ("creator_wallet", json(&record.creator_wallet)),
         ("version", json(&record.version)),
         ("tool_type", json(&record.tool_type)),
@@ -174,16 +161,12 @@ fn fields(
         ("upstream_auth", json(&record.upstream_auth)),
         ("spawn_spec", json(&record.spawn_spec)),
         ("allowed_to_subjects", json(&record.allowed_to_subjects)),
-        ("manifest_hash", json(&manifest)),
+        ("manifest_hash", json(&record.manifest_hash)),
     ]
 }
 
-fn summary(record: &ToolDefinition) -> BTreeMap<String, String> {
-    let functions = record.functions.iter().map(|function| {
-        (format!("function {:?}", excerpt(function.name(), DESCRIPTION_CHARS)), outline(function))
-    });
-    let fields = fields(record, record.revision, record.price_per_call, record.manifest_hash);
-    fields.into_iter().map(|(key, text)| (key.into(), text)).chain(functions).collect()
+fn key(function: &Function) -> String {
+    format!("{FUNCTION}{:?}", excerpt(function.name(), DESCRIPTION_CHARS))
 }
 
 /// The hash stands for the schemas and the rest, which are too long to show.
@@ -197,10 +180,76 @@ fn outline(function: &Function) -> String {
         "{}{} {description:?} #{}",
         Category::of(function),
         price.unwrap_or_default(),
-        &hash[2..18]
+        &hash[2..]
     )
+}
+
+/// The function's own price, in its [`outline`].
+fn own_price(outline: &str) -> Option<Amount> {
+    let (_category, rest) = outline.split_once(' ')?;
+    Amount::from_tokens(rest.strip_prefix("for ")?.split(' ').next()?).ok()
 }
 
 fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("a record's fields have string keys")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use toolbooth_protocol::{Address, ToolType};
+
+    use super::*;
+
+    fn function(name: &str, price: Option<u128>) -> Function {
+        let json =
+            json!({ "name": name, "description": "for 9 #", "inputSchema": { "type": "object" } });
+        let mut function: Function = serde_json::from_value(json).unwrap();
+        function.set_own_price(price.map(Amount));
+        function
+    }
+
+    #[test]
+    fn a_pin_covers_what_a_call_depends_on_as_stored_now_and_by_earlier_releases() {
+        let mut before = ToolDefinition::new(
+            "t",
+            "1.0.0",
+            ToolType::Mcp,
+            "https://a.example",
+            "A tool",
+            "general",
+        );
+        before.price_per_call = Amount(10);
+        before.functions = vec![function("full", None), function("cheap", Some(2))];
+        let new = Pin::new(&before, Grant::Calls);
+        let summary = new.summary.keys().map(|key| (key.clone(), new.shown(key).into())).collect();
+        let old = Pin { summary, ..new.clone() };
+
+        // Whether it then covers `full`, `cheap`, and a direct payment.
+        type Edit = fn(&mut ToolDefinition);
+        let cases: [(Edit, _); 12] = [
+            (|it| it.functions.push(function("new", None)), [true; 3]),
+            (|it| (it.description, it.version) = ("More".into(), "2.0.0".into()), [true; 3]),
+            (|it| it.price_per_call = Amount(1), [true; 3]),
+            (|it| it.functions[0].set_own_price(Some(Amount(9))), [true; 3]),
+            (|it| it.price_per_call = Amount(11), [false, true, false]),
+            (|it| it.functions[1].set_own_price(Some(Amount(3))), [true, false, true]),
+            (|it| it.functions[1].set_own_price(None), [true, false, true]),
+            (|it| it.functions[0].0["inputSchema"]["required"] = json!(["a"]), [false, true, true]),
+            (|it| it.functions.clear(), [false, false, true]),
+            (|it| it.gateway = Some("https://b.example".into()), [false; 3]),
+            (|it| it.endpoint = Some("https://b.example".into()), [false; 3]),
+            (|it| it.creator_wallet = Some(Address([1; 20])), [false; 3]),
+        ];
+        for (case, (edit, expected)) in cases.into_iter().enumerate() {
+            let mut after = before.clone();
+            edit(&mut after);
+            for pin in [&new, &old] {
+                let covered = [Some("full"), Some("cheap"), None].map(|it| pin.covers(&after, it));
+                assert_eq!(covered, expected, "case {case}");
+                assert!(!pin.covers(&after, Some("new")), "case {case}");
+            }
+        }
+        assert!(old.changes(&before).is_empty());
+    }
 }

@@ -23,6 +23,8 @@ pub(crate) struct Account {
     pub(crate) calls: u64,
     /// The highest ceiling ever signed: the most that the gateway can take. Nothing lowers it.
     pub(crate) signed: Amount,
+    /// How much of that was added today.
+    pub(super) signed_today: Amount,
     /// Calls in flight, or with an unknown outcome, by memo.
     pub(crate) open_calls: BTreeMap<Hash, OpenCall>,
 }
@@ -75,9 +77,10 @@ impl Account {
         }
     }
 
-    /// Their answers are no longer kept. Counting them as charged keeps later vouchers high
-    /// enough either way, and an honest gateway claims only what it served.
-    pub(super) fn give_up_calls_before(&mut self, time: u64) {
+    /// Gives up the calls from before `time`, whose answers are no longer kept. Counting them as
+    /// charged keeps later vouchers high enough, and an honest gateway claims only what it served.
+    pub(super) fn start_day(&mut self, time: u64) {
+        self.signed_today = Amount::ZERO;
         let old = self.open_calls.iter().filter(|(_, call)| call.time < time);
         for memo in old.map(|(memo, _)| *memo).collect::<Vec<_>>() {
             self.finish(memo, true, None);

@@ -125,6 +125,8 @@ pub(crate) struct Life {
     behind: bool,
     /// Whether its owner has said that its chain is gone. Any sign of that chain undoes this.
     pub(crate) written_off: bool,
+    /// Whether its claims are final, and what was not claimed has been taken off the spending.
+    settled: bool,
     /// Whether the chain has it no more. The record stays while it can fetch an answer.
     pub(crate) deleted: bool,
 }
@@ -161,6 +163,8 @@ pub(crate) enum Change {
     },
     Behind,
     WrittenOff,
+    /// No more can be claimed than has been seen.
+    Settled,
     Deleted,
 }
 
@@ -293,6 +297,19 @@ impl LocalDeposit {
         sum([claimed.unwrap_or_default(), forfeited])
     }
 
+    /// What `change` shows that each tool was signed for and will never claim: today, and earlier.
+    pub(super) fn returns(&self, change: &Change) -> Vec<(ToolId, Amount, Amount)> {
+        if !matches!(change, Change::Settled) || self.life.settled {
+            return Vec::new();
+        }
+        let unclaimed = |(tool, account): (&ToolId, &Account)| {
+            let all = account.signed.checked_sub(account.claimed).ok()?;
+            let today = all.min(account.signed_today);
+            Some((*tool, today, Amount(all.0 - today.0)))
+        };
+        self.life.tools.iter().filter_map(unclaimed).collect()
+    }
+
     /// Whether there is no more use for this record.
     pub(super) fn is_over(&self) -> bool {
         self.life.deleted && self.open_calls().next().is_none()
@@ -312,11 +329,14 @@ impl LocalDeposit {
             Change::Seen(chain, totals) => life.see(chain, totals),
             Change::Reached(stage) => life.stage = life.stage.max(stage),
             Change::Deleted => (life.stage, life.deleted) = (Stage::Closed, true),
+            Change::Settled => life.settled = true,
             Change::Behind => life.behind = true,
             Change::Reserved { tool, gateway, call } => {
                 let account = life.tools.entry(tool).or_default();
                 (account.gateway, self.used_at) = (gateway, call.time);
-                account.signed = account.signed.max(call.signed.amount);
+                let raise = call.signed.amount.checked_sub(account.signed).unwrap_or_default();
+                account.signed = sum([account.signed, raise]);
+                account.signed_today = sum([account.signed_today, raise]);
                 account.open_calls.insert(call.signed.memo, *call);
             }
             Change::Holder { memo, holder } => life.edit_call(memo, |call| call.holder = holder),

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fs, io, mem,
     path::{Path, PathBuf},
 };
 
@@ -29,11 +29,41 @@ pub struct SpendingLine {
     pub calls: u64,
     /// The sum of their receipts.
     pub charged: Amount,
-    /// What was sent or signed for. Beyond `charged`, that is new accounts, and payments for calls
-    /// that failed, which later calls use up.
+    /// What was sent or signed for. Once a deposit has closed, what its sellers never claimed is left
+    /// out. Beyond `charged`, it is new accounts, and payments for calls that failed.
     pub paid: Amount,
     /// The chain's fees, in its token.
     pub fees: Amount,
+    /// What came back that day of earlier days' `paid`. A statement has deducted it there.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) returned: Amount,
+}
+
+impl SpendingLine {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.calls == 0 && [self.paid, self.fees, self.returned].iter().all(is_zero)
+    }
+}
+
+fn is_zero(amount: &Amount) -> bool {
+    amount.is_zero()
+}
+
+/// Deducts what came back from the tool's latest days before. `lines` has the oldest first.
+pub(super) fn deduct_returns(lines: &mut Vec<SpendingLine>) {
+    for index in 0..lines.len() {
+        let (mut rest, tool) =
+            (mem::take(&mut lines[index].returned).0, (lines[index].tool_id, lines[index].asset));
+        let mut earlier =
+            lines[..index].iter_mut().rev().filter(|it| (it.tool_id, it.asset) == tool);
+        while rest > 0
+            && let Some(line) = earlier.next()
+        {
+            let part = rest.min(line.paid.0);
+            (line.paid.0, rest) = (line.paid.0 - part, rest - part);
+        }
+    }
+    lines.retain(|line| !line.is_empty());
 }
 
 /// The calls of one tool on one day.
@@ -42,6 +72,8 @@ pub(crate) struct ToolDay {
     pub(crate) calls: u64,
     pub(crate) charged: Amount,
     pub(crate) fees: Amount,
+    #[serde(default)]
+    pub(crate) returned: Amount,
 }
 
 pub(crate) type ToolDays = BTreeMap<ToolId, ToolDay>;

@@ -20,7 +20,7 @@ use crate::{
     error::{Error, Result},
     policy::{
         budget::{Budget, DailySpending, NO_SPENDING, Spend},
-        limits::Policy,
+        limits::{Caps, Policy},
         pin::Pin,
     },
 };
@@ -112,7 +112,7 @@ impl State {
                 (self.day, self.day_in_assets) = (DailySpending::new(number), BTreeMap::new());
                 let yesterday = number.saturating_sub(1).saturating_mul(DAY);
                 let accounts = self.deposits.values_mut().flat_map(|it| it.life.tools.values_mut());
-                accounts.for_each(|account| account.give_up_calls_before(yesterday));
+                accounts.for_each(|account| account.start_day(yesterday));
                 self.deposits.retain(|_, local| !local.is_over());
             }
             Entry::Policy(policy) => self.policy = policy,
@@ -129,11 +129,16 @@ impl State {
             Entry::Deposit(handle, change) => {
                 let Some(local) = self.deposits.get_mut(&handle) else { return };
                 let (asset, taken) = (local.registry.asset, local.taken_by_others(&change));
+                let returns = local.returns(&change);
                 local.apply(change);
                 if local.is_over() {
                     self.deposits.remove(&handle);
                 }
-                self.day_in(asset).count_taken(taken);
+                let day = self.day_in(asset);
+                day.count_taken(taken);
+                returns
+                    .into_iter()
+                    .for_each(|(tool, today, earlier)| day.count_return(tool, today, earlier));
             }
             Entry::PaymentCreated(payment) => _ = self.payments.insert(payment.memo(), *payment),
             Entry::Payment(memo, change) => {
@@ -177,6 +182,7 @@ impl State {
         let day = asset.map_or(Some(&self.day), |asset| self.day_in_assets.get(&asset));
         Budget {
             caps: policy.caps(asset),
+            caps_in_code: Caps::default(),
             in_asset: asset.is_some(),
             day: day.unwrap_or(&NO_SPENDING),
             in_channels: unspent(false),
@@ -187,12 +193,12 @@ impl State {
 
     /// Adds to a refusal by the daily cap the deposits that it counts on chains other than `here`.
     pub(crate) fn name_deposits_elsewhere(&self, here: RegistryId, mut error: Error) -> Error {
-        let Error::OverBudget { in_channels, elsewhere, .. } = &mut error else { return error };
+        let Error::OverBudget { in_deposits, elsewhere, .. } = &mut error else { return error };
         for local in self.deposits.values() {
             let RegistryId { genesis, asset, .. } = local.registry;
-            // A refusal that does not count deposits has none to take this from.
-            let Ok(rest) = in_channels.checked_sub(local.unspent()) else { continue };
-            if genesis != here.genesis && asset == here.asset && rest < *in_channels {
+            let is_counted =
+                !in_deposits.is_zero() && asset == here.asset && !local.unspent().is_zero();
+            if is_counted && genesis != here.genesis {
                 let kind = local.kind.tool().map_or("chequebook", |_| "channel");
                 let name = local
                     .life
@@ -200,9 +206,8 @@ impl State {
                     .map_or(format!("a new {kind}"), |it| format!("{kind} {}", it.id));
                 let unspent = local.unspent().tokens() + asset.map_or(" tokens", |_| "");
                 elsewhere.push(format!(
-                    "{unspent} in {name}: if its chain is gone, run `toolbooth channel write-off {genesis}`"
+                    "{unspent} in {name} on another chain: if that is gone, run `toolbooth channel write-off {genesis}`"
                 ));
-                *in_channels = rest;
             }
         }
         error

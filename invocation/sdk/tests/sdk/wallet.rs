@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde_json::json;
 use tempfile::TempDir;
 use toolbooth_sdk::{Amount, Wallet};
 
@@ -127,4 +128,29 @@ fn each_day_s_spending_is_filed_once_and_outlasts_the_day() {
     spend_on(today - 2, 7);
     assert_eq!(paid(0), [(9, 5, 1), (2, 7, 1)]);
     assert_eq!(paid((today - 2) * DAY + 60), [(2, 7, 1)]);
+}
+
+#[test]
+fn what_a_closed_deposit_returns_comes_off_the_day_that_signed_it_and_frees_no_budget() {
+    let folder = TempDir::new().unwrap();
+    fs::create_dir(folder.path().join("wallet")).unwrap();
+    // Long ago, its channel signed for 30.
+    fs::write(journal(&folder), include_str!("journal.jsonl")).unwrap();
+    let wallet = Wallet::open(folder.path()).unwrap();
+
+    let (tool, handle) = ("0b7e5a52-6f0c-4a41-9d53-3f1c2a9e8d10", format!("0x{}", "01".repeat(32)));
+    let chain = json!({ "id": 1, "balance": "88", "bond": "0", "claimed": "12", "bounced": false, "status": "closed" });
+    let settled = json!({ "deposit": [handle, "settled"] });
+    let entries = json!([
+        { "counted": { "tool": tool, "price": "5", "fee": "0" } },
+        { "deposit": [handle, { "seen": [chain, [[tool, "12"]]] }] },
+        settled,
+        settled,
+    ]);
+    append(&journal(&folder), format!("{entries}\n").as_bytes());
+
+    let lines = wallet.statement(0).unwrap();
+    let paid = lines.iter().filter(|line| line.tool_id.is_some()).map(|line| line.paid.0);
+    assert_eq!(Vec::from_iter(paid), [12, 5]);
+    assert_eq!(wallet.spending_in(None).unwrap().spent_today, Amount(5));
 }

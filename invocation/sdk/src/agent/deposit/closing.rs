@@ -128,9 +128,16 @@ async fn advance(
         let before = cx.registry.chain().block(receipt.block.saturating_sub(1)).await?;
         status::read(cx, handle, id, &cx.registry.at(before)).await?;
         (local, refund) = (status::local(cx, handle)?.unwrap_or(now), reported);
-        cx.wallet.record([Entry::Deposit(handle, Change::Deleted)])?;
+        // Another refund than was read shows a claim in the reclaim's own block.
+        let settled = (refund.is_none() || refund == rest(&local)).then_some(Change::Settled);
+        let changes = settled.into_iter().chain([Change::Deleted]);
+        cx.wallet.record(changes.map(|change| Entry::Deposit(handle, change)))?;
     }
     local.life.stage = Stage::Closed;
-    let rest = local.life.chain.map(|chain| sum([chain.balance, chain.bond]));
-    Ok((local, refund.or(rest)))
+    let refund = refund.or(rest(&local));
+    Ok((local, refund))
+}
+
+fn rest(local: &LocalDeposit) -> Option<Amount> {
+    local.life.chain.map(|chain| sum([chain.balance, chain.bond]))
 }

@@ -145,7 +145,9 @@ pub(super) async fn read(cx: &Context, handle: Hash, id: DepositId, view: &View)
     let owed = life.tools.iter().filter(|(_, it)| has_new_claims && it.claimed < it.signed);
     let owed = Vec::from_iter(owed.map(|(tool, _)| *tool));
     let totals = contract::claims(view, id, chain.claimed, owed).await?;
-    cx.wallet.record([Entry::Deposit(handle, Change::Seen(chain, totals))])
+    let settled = (Stage::from(chain.status) == Stage::Closed).then_some(Change::Settled);
+    let changes = [Change::Seen(chain, totals)].into_iter().chain(settled);
+    cx.wallet.record(changes.map(|change| Entry::Deposit(handle, change)))
 }
 
 /// Reads a deposit once no block holds a change of its status that is not final. While it is

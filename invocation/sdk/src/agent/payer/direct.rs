@@ -13,6 +13,7 @@ use crate::{
         call::{Answer, Call, kept_notice},
         context::Context,
         gateway::{Presented, Request, reply::PaymentOutcome},
+        options::Method,
         permit::{check_direct_price, permit_outlay},
     },
     error::{Error, Result},
@@ -59,8 +60,22 @@ pub(crate) async fn pay(cx: &Context, call: Call<'_>, request: &Request<'_>) -> 
 
 /// What a direct payment for the call would take, if the caps allow it.
 pub(crate) async fn outlay_for(cx: &Context, call: Call<'_>) -> Result<Outlay> {
-    check_direct_price(cx, call)?;
+    let allowed = check_direct_price(cx, call);
+    // With more budget, a deposit would have paid the function's own price.
+    if allowed.is_err() && cx.options.method == Method::Cheapest {
+        check_budget(cx, call).await?;
+    }
+    allowed?;
     outlay(cx, &call.tool.state).await
+}
+
+/// Refuses a call whose direct payment is over the budget. That refusal counts the fee and the
+/// deposits too, so the cap which it names is enough.
+pub(crate) async fn check_budget(cx: &Context, call: Call<'_>) -> Result<()> {
+    match outlay(cx, &call.tool.state).await {
+        Err(error @ Error::OverBudget { .. }) => Err(error),
+        _ => Ok(()),
+    }
 }
 
 async fn outlay(cx: &Context, tool: &ToolState) -> Result<Outlay> {

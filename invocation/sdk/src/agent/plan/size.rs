@@ -2,7 +2,10 @@
 
 use toolbooth_protocol::{Amount, Deposit};
 
-use crate::{policy::outlay::Outlay, wallet::deposit::Shortfall};
+use crate::{
+    policy::outlay::{Outlay, round_up},
+    wallet::deposit::Shortfall,
+};
 
 /// Transactions that a channel costs its payer: to open it, to ask to close it, and to delete it.
 const CHANNEL_TRANSACTIONS: u128 = 3;
@@ -18,6 +21,12 @@ const USUAL_DEPOSIT: u128 = 10 * Amount::TOKEN.0;
 const CALLS_IN_LIMIT: u128 = 4;
 /// A balance is low once less than one part in this many of all that was paid in is left.
 const LOW_PARTS: u128 = 8;
+/// A bond buys no calls, so it takes at most one part in this many of the daily budget.
+const BOND_PARTS: u128 = 7;
+/// A channel's first deposit may lie unused, so its fees' worth takes at most one part in this many.
+const FIRST_DEPOSIT_PARTS: u128 = 20;
+/// A gateway claims a debt of about 30 times the fee for opening a deposit, and allows half the bond.
+const FEES_IN_LEAST_BOND: u128 = 60;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Sizing {
@@ -31,6 +40,7 @@ pub(crate) struct Sizing {
     pub(crate) paid_today: u32,
     /// What the transaction for a deposit would cost.
     pub(crate) transaction: Outlay,
+    pub(crate) per_day: Amount,
     pub(crate) left_today: Amount,
     pub(crate) left_for_tool: Amount,
     pub(crate) spendable: Amount,
@@ -66,6 +76,15 @@ pub(crate) struct Held {
 pub(crate) struct ChequeTerms {
     /// The most that the seller lets a chequebook owe.
     pub(crate) limit: Amount,
+    /// The least bond with which a debt grows large enough to claim, if the gateway has been asked.
+    pub(crate) least_bond: Option<Amount>,
+}
+
+impl ChequeTerms {
+    /// The least bond, unless the seller's own limit makes less do as much.
+    pub(crate) fn useful_bond(&self) -> Amount {
+        self.least_bond.unwrap_or_default().min(Amount(self.limit.0.saturating_mul(2)))
+    }
 }
 
 impl Held {
@@ -79,9 +98,10 @@ impl Held {
     }
 
     /// Whether more money in a chequebook could help calls at `price`.
-    pub(crate) fn needs_more(&self, price: Amount) -> bool {
+    pub(crate) fn needs_more(&self, price: Amount, terms: ChequeTerms) -> bool {
+        let least_bond = terms.useful_bond().0.max(bond_for(price) / 2);
         self.shortfall != Some(Shortfall::Refused)
-            && (self.is_low(price) || self.bond.0 < bond_for(price) / 2)
+            && (self.is_low(price) || self.bond.0 < least_bond)
     }
 }
 
@@ -122,11 +142,14 @@ pub(crate) fn channel(sizing: &Sizing) -> Option<Deposit> {
     }
 
     // All of these count calls. A top-up doubles the deposit.
-    let first = (fee.saturating_mul(DEPOSIT_FACTOR) / price).clamp(DEPOSIT_FACTOR, DEPOSIT_CALLS);
+    let worth = (sizing.per_day.0 / FIRST_DEPOSIT_PARTS)
+        .clamp(fee.saturating_mul(2), fee.saturating_mul(DEPOSIT_FACTOR));
+    let first = (worth / price).clamp(DEPOSIT_FACTOR, DEPOSIT_CALLS);
     let wanted = first.max(held.unwrap_or_default().paid_in.0 / price);
     let room = room / price;
     // Half is left for other tools, unless half is hardly worth the fee.
-    let share = (room / 2).max(fee.saturating_mul(2) / price).max(CHANNEL_TRANSACTIONS);
+    let fees = if held.is_some() { DEPOSIT_FACTOR } else { 2 };
+    let share = (room / 2).max(fee.saturating_mul(fees) / price).max(CHANNEL_TRANSACTIONS);
     let most = room.min(sizing.left_for_tool.0.min(sizing.allowed()) / price);
     let least = held.map_or(full_price.div_ceil(price).max(CHANNEL_TRANSACTIONS), |_| 1);
     let calls = wanted.min(share).max(waiting).max(least).min(most);
@@ -139,25 +162,43 @@ pub(crate) fn chequebook(sizing: &Sizing, terms: ChequeTerms) -> Option<Deposit>
     // Half is left for tools that take no cheques, unless half is hardly worth the fee.
     let share = (room / 2).max(fee.saturating_mul(2)).min(room);
     let most = Amount(share.min(sizing.allowed())).round_down(unit).0;
-    let (good_bond, least_bond) = (bond_for(price), bond_for(price) / 2);
-    let wanted = USUAL_DEPOSIT.max(good_bond.saturating_mul(5));
+    let usual =
+        Amount(usual_least_bond(sizing.transaction).0.saturating_add(price.0.saturating_mul(2)));
+    let asked = ChequeTerms { least_bond: terms.least_bond.or(Some(usual)), ..terms }.useful_bond();
+    let least_bond = asked.0.max(bond_for(price) / 2);
+    // A quarter more lets calls go on while a claim becomes final, or when fees rise.
+    let good_bond = round_up(Amount(asked.0.saturating_add(asked.0 / 4))).0.max(bond_for(price));
+    let wanted =
+        USUAL_DEPOSIT.max(bond_for(price).saturating_mul(5)).max(good_bond.saturating_mul(2));
+    let most_bond = sizing.per_day.0 / BOND_PARTS;
 
-    let deposit = match held {
-        None => Deposit::of(Amount(wanted.min(most)), unit),
+    let (total, bond) = match held {
+        None => {
+            let total = wanted.min(most);
+            (total, (total / 5).max(good_bond.min(total / 3 * 2)).min(most_bond))
+        }
         Some(held) => {
-            let bond =
-                if held.bond.0 < least_bond { (good_bond - held.bond.0).min(most) } else { 0 };
+            let raise = good_bond.min(most_bond).saturating_sub(held.bond.0);
+            let bond = if held.bond.0 < least_bond { raise.min(most) } else { 0 };
             // A top-up doubles the balance.
             let balance = if held.is_low(price) { wanted.max(held.paid_in.0) } else { 0 };
-            Deposit { balance: Amount(balance.min(most - bond)), bond: Amount(bond) }
+            (balance.saturating_add(bond).min(most), bond)
         }
     };
+    let [total, bond] = [total, bond].map(|amount| Amount(amount).round_down(unit));
+    let deposit = Deposit { balance: Amount(total.0 - bond.0), bond };
     let Held { available, bond, .. } = held.unwrap_or_default();
-    let helps = deposit != Deposit::default()
+    let helps = !total.is_zero()
         && available.0.saturating_add(deposit.balance.0) >= least_bond / 2
         && bond.0.saturating_add(deposit.bond.0) >= least_bond
         && terms.limit.0 >= least_bond / 2;
     helps.then_some(deposit)
+}
+
+/// What a gateway with the default settings asks, beside twice the price, where a deposit's
+/// transaction costs this. In an asset such a gateway takes a token of fees for one of the asset.
+pub(crate) fn usual_least_bond(transaction: Outlay) -> Amount {
+    round_up(Amount(transaction.fee.0.saturating_mul(FEES_IN_LEAST_BOND)))
 }
 
 fn bond_for(price: Amount) -> u128 {

@@ -32,6 +32,7 @@ fn cheap() -> Sizing {
         price: Amount(10),
         full_price: Amount(10),
         transaction: transaction(),
+        per_day: PLENTY,
         left_today: PLENTY,
         left_for_tool: PLENTY,
         spendable: PLENTY,
@@ -41,11 +42,16 @@ fn cheap() -> Sizing {
 }
 
 fn terms(limit: Amount) -> ChequeTerms {
-    ChequeTerms { limit }
+    ChequeTerms { limit, least_bond: Some(Amount::ZERO) }
 }
 
 fn offer(channels: bool, limit: Option<u128>) -> Option<Offer> {
     Some(Offer { channels, cheques: limit.map(|limit| terms(Amount(limit))) })
+}
+
+fn asking(least_bond: u128) -> Option<Offer> {
+    let terms = ChequeTerms { limit: PLENTY, least_bond: Some(Amount(least_bond)) };
+    Some(Offer { channels: true, cheques: Some(terms) })
 }
 
 fn held(shortfall: Option<Shortfall>) -> Option<Held> {
@@ -93,12 +99,12 @@ fn what_is_paid_for_already_comes_first() {
     follow(
         with(facts, both),
         &[
-            (|it| (it.permitted, it.price_too_high) = (false, true), Repeat),
+            (|it| (it.permitted, it.is_barred) = (false, true), Repeat),
             (|it| it.may_repeat = false, Permit),
             (|it| it.permitted = true, Repeat),
             (|it| it.unanswered = false, SpendKept),
-            (|it| it.kept_payment = false, Refuse(Refusal::Price)),
-            (|it| it.price_too_high = false, RecallOffer),
+            (|it| it.kept_payment = false, Refuse(Refusal::Barred)),
+            (|it| it.is_barred = false, RecallOffer),
             (|it| it.offer = offer(false, None), PayDirectly),
             (|it| it.offer = offer(true, Some(100)), Sign(CHANNEL)),
             (|it| it.channel.held = held(Some(Shortfall::Balance)), Sign(CHEQUEBOOK)),
@@ -144,6 +150,11 @@ fn a_chequebook_comes_before_a_channel_and_that_before_a_direct_payment() {
         current(),
         &[
             ("no leave to deposit", |it| it.source = Source::NoNewDeposits, PayDirectly),
+            (
+                "a bond below the least",
+                |it| (it.chequebook.held, it.offer) = (held(Some(Shortfall::Limit)), asking(201)),
+                Estimate(CHEQUEBOOK),
+            ),
             ("no cheques", |it| it.offer = offer(true, None), Estimate(CHANNEL)),
             (
                 "a refused deposit",
@@ -185,7 +196,8 @@ fn a_given_chequebook_waits_or_is_refused_and_nothing_else_pays() {
                 |it| it.chequebook.held = held(Some(Shortfall::Limit)),
                 Refuse(Refusal::Limit(Amount(9))),
             ),
-            (|it| it.offer = offer(true, Some(500)), AwaitClaim),
+            (|it| it.offer = asking(201), Refuse(Refusal::Bond(Amount(201)))),
+            (|it| it.offer = asking(200), AwaitClaim),
             (|it| it.out_of_patience = true, Refuse(Refusal::Limit(Amount(100)))),
             (|it| it.chequebook.held = held(None), Sign(CHEQUEBOOK)),
         ],
@@ -229,6 +241,7 @@ fn a_channel_s_deposit_is_sized_by_fee_demand_and_limits() {
     let cases = [
         ("ten fees", cheap, Some(500)),
         ("ten thousand calls", with(cheap, |it| it.transaction.fee = Amount::TOKEN), Some(100_000)),
+        ("a twentieth of the daily budget", with(cheap, |it| it.per_day = Amount(4000)), Some(200)),
         ("a dear tool's first call", dear, None),
         ("its second", with(dear, |it| it.paid_today = 1), None),
         ("its third, for ten calls", with(dear, |it| it.paid_today = 2), Some(1000)),
@@ -282,7 +295,7 @@ fn a_chequebook_s_deposit_is_sized_by_price_budget_and_what_it_has() {
         ("a dear tool", at("1", new), Some(["32", "8"])),
         ("one above half the seller's limit", at("2.6", new), None),
         ("half of the budget", within("1.01", new), Some(["0.4", "0.1"])),
-        ("too little for two calls' bond", at("0.03", within("1.01", new)), None),
+        ("too little for two calls' bond", at("0.1", within("1.01", new)), None),
         ("whole units, and no fee", within("0.100003", in_dollars), Some(["0.040001", "0.01"])),
         (
             "what was approved",
@@ -298,5 +311,26 @@ fn a_chequebook_s_deposit_is_sized_by_price_budget_and_what_it_has() {
     for (case, sizing, expected) in cases {
         let planned = size::chequebook(&sizing, terms(tokens("5"))).map(|it| [it.balance, it.bond]);
         assert_eq!(planned, expected.map(|parts| parts.map(tokens)), "{case}");
+    }
+
+    // The least bond, if the gateway has named it, and the daily budget.
+    let cases = [
+        ((Some("0.45"), "1"), new, None),
+        ((None, "1"), new, None),
+        ((Some("0.45"), "3.1"), new, None),
+        ((Some("0.45"), "3.5"), new, Some(["1.245", "0.5"])),
+        ((Some("0.45"), "5"), new, Some(["1.925", "0.57"])),
+        ((Some("0.45"), "25"), new, Some(["8", "2"])),
+        ((Some("4"), "1000"), new, Some(["5", "5"])),
+        ((Some("0.45"), "25"), holding("8", "8", "0.4"), Some(["0", "0.17"])),
+        ((Some("0.45"), "1"), holding("8", "0", "0.4"), None),
+        // A dearer tool raises the bond no further than the budget allows.
+        ((Some("0"), "1.4"), at("0.05", holding("1", "1", "0.1")), Some(["0", "0.1"])),
+    ];
+    for ((least_bond, per_day), sizing, expected) in cases {
+        let terms = ChequeTerms { limit: PLENTY, least_bond: least_bond.map(tokens) };
+        let sizing = Sizing { per_day: tokens(per_day), ..within(per_day, sizing) };
+        let planned = size::chequebook(&sizing, terms).map(|it| [it.balance, it.bond]);
+        assert_eq!(planned, expected.map(|parts| parts.map(tokens)), "{least_bond:?}, {per_day}");
     }
 }

@@ -126,6 +126,7 @@ impl Supply {
                 held: facts.way(kind).held,
                 paid_today: budget.day.direct_payments(tool.id),
                 transaction,
+                per_day: budget.caps.per_day.unwrap_or(Amount(u128::MAX)),
                 left_today: budget.left(),
                 left_for_tool: budget.left_for(tool.id),
                 spendable,
