@@ -34,8 +34,6 @@ use super::{
 };
 use crate::error::{Error, Result};
 
-const SESSION_HEADER: &str = "toolbooth-session";
-
 #[derive(Default)]
 pub(crate) struct GatewayClient {
     routes: Routes,
@@ -278,7 +276,7 @@ impl Request<'_> {
         let key = self.key.map(|key| format!("Bearer {}", key.expose_secret().trim()));
         let secrets = [
             ("authorization", key.as_deref()),
-            (SESSION_HEADER, self.session.as_deref()),
+            (x402::SESSION_HEADER, self.session.as_deref()),
             (x402::PAYMENT_HEADER, payment),
         ];
         for (name, value) in secrets {

@@ -82,7 +82,7 @@ impl Outlay {
             (self.deposit, &asset, deposit),
             (self.chequebook, &asset, chequebook),
             (self.fee, native, "as the chain's fee"),
-            (self.storage_deposit, native, "as a storage deposit, which comes back"),
+            (self.storage_deposit, native, "as a storage deposit"),
             (self.new_accounts, native, "to open an account for each payee that has none"),
         ];
         let parts = parts.into_iter().filter(|(part, ..)| !part.is_zero());

@@ -121,6 +121,8 @@ pub(crate) struct Life {
     pub(crate) adding: Option<Deposit>,
     pub(crate) pending: Option<Pending>,
     pub(crate) tools: BTreeMap<ToolId, Account>,
+    /// The storage deposit that its transactions have locked, in the chain's token.
+    pub(crate) locked: Amount,
     /// Whether there is proof of a cheque that this record does not have.
     behind: bool,
     /// Whether its owner has said that its chain is gone. Any sign of that chain undoes this.
@@ -136,6 +138,7 @@ pub(crate) struct Life {
 pub(crate) enum Change {
     Adding(Deposit),
     Signed(Pending),
+    Locked(Amount),
     /// The money on its way has landed, or never will.
     Concluded,
     /// With the total of each tool that may have claimed more.
@@ -322,6 +325,7 @@ impl LocalDeposit {
             Change::WrittenOff => {}
             Change::Adding(deposit) => life.adding = Some(deposit),
             Change::Signed(pending) => life.pending = Some(pending),
+            Change::Locked(more) => life.locked = sum([life.locked, more]),
             Change::Concluded => {
                 (life.adding, life.pending) = (None, None);
                 life.deleted |= life.chain.is_none();

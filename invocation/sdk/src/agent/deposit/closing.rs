@@ -131,7 +131,10 @@ async fn advance(
         // Another refund than was read shows a claim in the reclaim's own block.
         let settled = (refund.is_none() || refund == rest(&local)).then_some(Change::Settled);
         let changes = settled.into_iter().chain([Change::Deleted]);
-        cx.wallet.record(changes.map(|change| Entry::Deposit(handle, change)))?;
+        // Some chains return less of a storage deposit than they took. The rest was a fee.
+        let lost = local.life.locked.checked_sub(receipt.storage_refund).unwrap_or_default();
+        let lost = Entry::Counted(cx.spend(tool, Amount::ZERO, lost));
+        cx.wallet.record(changes.map(|change| Entry::Deposit(handle, change)).chain([lost]))?;
     }
     local.life.stage = Stage::Closed;
     let refund = refund.or(rest(&local));

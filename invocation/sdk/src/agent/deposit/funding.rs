@@ -139,15 +139,22 @@ async fn finish(cx: &Context, local: &LocalDeposit) -> Result<bool> {
 
 /// Books a deposit's outcome, if it is known. Returns whether it was.
 async fn conclude(cx: &Context, handle: Hash, outcome: &Outcome, signed: bool) -> Result<bool> {
-    let booked = match outcome {
+    let mut entries = Vec::new();
+    match outcome {
         Ok((id, receipt)) => {
             // The chain rounds a deposit up, and the signer may have added to it elsewhere.
             let view = cx.registry.at(cx.registry.chain().block(receipt.block).await?);
             status::read(cx, handle, *id, &view).await?;
-            Some(Entry::landed(handle, Amount::ZERO, receipt)?)
+            let locked =
+                receipt.storage_deposit.checked_sub(receipt.storage_refund).unwrap_or_default();
+            entries.push(Entry::landed(handle, Amount::ZERO, receipt)?);
+            entries.push(Entry::Deposit(handle, Change::Locked(locked)));
         }
-        Err(error) => Entry::failed(handle, error, signed),
-    };
-    let Some(booked) = booked else { return Ok(false) };
-    cx.wallet.record([booked, Entry::Deposit(handle, Change::Concluded)]).map(|()| true)
+        Err(error) => entries.extend(Entry::failed(handle, error, signed)),
+    }
+    if entries.is_empty() {
+        return Ok(false);
+    }
+    entries.push(Entry::Deposit(handle, Change::Concluded));
+    cx.wallet.record(entries).map(|()| true)
 }
