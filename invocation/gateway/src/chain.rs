@@ -1,10 +1,11 @@
-//! The gateway's view of the finalized chain: its time, its chequebooks, and the channels of the
-//! tools served.
+//! The gateway's view of the finalized chain: its time, and the deposits that pay it.
 //!
-//! It starts from current state, so a gateway that was away needs no history to catch up. After that,
-//! an event about a channel or a tool only says what to read again.
+//! It starts from current state, so a gateway that was away needs no history to catch up. It reads a
+//! deposit when that is first asked for, unless it saw it opened. After that, an event about a
+//! channel or a tool only says what to read again.
 
 mod chequebooks;
+pub(crate) mod read;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -15,16 +16,19 @@ use std::{
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, Notify, watch};
-use toolbooth_client::{Batch, Cursor, Registry};
-use toolbooth_protocol::{Channel, ChannelId, ChannelStatus, Event};
+use toolbooth_client::{Batch, BlockRef, Cursor, Registry};
+use toolbooth_protocol::{ChannelId, ChannelStatus, Event};
 
-pub(crate) use self::chequebooks::{ChequeAccount, ChequebookView};
-use crate::{catalogue::Catalogue, clock::unix_now, error::Result, folder::SettingsFile};
+use self::chequebooks::Chequebooks;
+use crate::{
+    catalogue::Catalogue,
+    clock::unix_now,
+    error::{Error, Result},
+    folder::SettingsFile,
+    ledger::{DebtId, DepositId, OnChain},
+};
 
 const RETRY: Duration = Duration::from_secs(1);
-
-/// A channel, and the finalized block that had it so.
-pub(crate) type ChannelAtBlock = (Channel, u32);
 
 /// The last finalized block that was taken in.
 #[derive(Clone, Copy)]
@@ -38,28 +42,36 @@ pub(crate) struct ChainView {
     registry: Registry,
     settings: SettingsFile,
     head: watch::Sender<Head>,
+    /// Whether it must know the channels that have bought nothing, too.
+    all_channels: bool,
     /// Those that are not closed.
-    channels: Mutex<HashMap<ChannelId, ChannelAtBlock>>,
-    /// Held from reading a channel to storing it, so that no event falls between the two.
+    channels: Mutex<HashMap<ChannelId, OnChain>>,
+    chequebooks: Mutex<Chequebooks>,
+    /// Held from reading a deposit to storing it, so that no event falls between the two.
     reading: AsyncMutex<()>,
     /// Callers' lookups queue here first, so that the watcher never waits for more than one.
     asking: AsyncMutex<()>,
-    /// Signalled when a channel has changed.
+    /// Signalled when a deposit has changed.
     pub(crate) changed: Notify,
-    pub(crate) chequebooks: ChequebookView,
 }
 
 impl ChainView {
-    pub(crate) fn new(registry: Registry, settings: SettingsFile) -> Self {
+    /// It knows nothing until it has [caught up](Self::catch_up).
+    pub(crate) fn new(registry: Registry, settings: SettingsFile, all_channels: bool) -> Self {
+        let genesis = BlockRef { number: 0, hash: registry.chain().genesis() };
+        let chequebooks = Chequebooks::new(genesis).into();
+        let head = watch::Sender::new(Head { block: 0, time: 0, seen: Instant::now() });
+        let (channels, reading, asking, changed) = Default::default();
         Self {
             registry,
             settings,
-            head: watch::Sender::new(Head { block: 0, time: 0, seen: Instant::now() }),
-            channels: Mutex::default(),
-            reading: AsyncMutex::default(),
-            asking: AsyncMutex::default(),
-            changed: Notify::new(),
-            chequebooks: ChequebookView::default(),
+            head,
+            all_channels,
+            channels,
+            chequebooks,
+            reading,
+            asking,
+            changed,
         }
     }
 
@@ -85,61 +97,77 @@ impl ChainView {
         seen.elapsed().max(Duration::from_secs(unix_now().saturating_sub(time)))
     }
 
-    pub(crate) fn channel(&self, id: ChannelId) -> Option<ChannelAtBlock> {
-        self.channels.lock().get(&id).cloned()
+    pub(crate) fn closing_channels(&self) -> Vec<OnChain> {
+        self.channels
+            .lock()
+            .values()
+            .filter(|it| it.status != ChannelStatus::Open)
+            .copied()
+            .collect()
     }
 
-    pub(crate) fn channels(&self) -> Vec<ChannelAtBlock> {
-        self.channels.lock().values().cloned().collect()
+    /// The deposit as last seen. A channel may be for another tool.
+    pub(crate) fn known(&self, (deposit, tool): DebtId) -> Option<OnChain> {
+        match deposit {
+            DepositId::Channel(id) => self.channels.lock().get(&id).copied(),
+            DepositId::Chequebook(id) => {
+                let all = self.chequebooks.lock();
+                all.get(id, tool)
+                    .map(|(it, paid)| read::of_chequebook(it, tool, paid, all.at.number))
+            }
+        }
     }
 
-    /// The channel as last seen if that is `enough`, and else as the node has it now: a payer's
-    /// node may be ahead of this view.
+    /// The same if that is `enough`, and else as the node has it: a payer's node may be ahead of
+    /// this view. It is watched from now on, even if its tool is no longer approved.
     pub(crate) async fn look_up(
         &self,
-        id: ChannelId,
-        enough: impl Fn(&Channel) -> bool,
-    ) -> Result<Option<ChannelAtBlock>> {
-        let known = || self.channel(id).filter(|(channel, _)| enough(channel));
+        id: DebtId,
+        enough: impl Fn(&OnChain) -> bool,
+    ) -> Result<Option<OnChain>> {
+        let known = || self.known(id).filter(&enough);
         if let Some(seen) = known() {
             return Ok(Some(seen));
         }
         let _asking = self.asking.lock().await;
-        match known() {
-            Some(seen) => Ok(Some(seen)),
-            None => self.read(id, false).await.map(|(channel, block)| channel.zip(Some(block))),
+        match (known(), id) {
+            (Some(seen), _) => Ok(Some(seen)),
+            (None, (DepositId::Channel(channel), _)) => self.read_channel(channel).await,
+            (None, (DepositId::Chequebook(chequebook), tool)) => {
+                let _reading = self.reading.lock().await;
+                let view = self.registry.at(self.chequebooks.lock().at);
+                if let (Some(found), paid) = read::chequebook(&view, chequebook, tool).await? {
+                    self.chequebooks.lock().insert(found, tool, paid);
+                }
+                Ok(self.known(id))
+            }
         }
     }
 
-    /// The channel's record, if it has one, in the latest finalized block. It is watched from now
-    /// on, even if its tool is no longer approved.
-    pub(crate) async fn track(&self, id: ChannelId) -> Result<(Option<Channel>, u32)> {
-        self.read(id, true).await
-    }
-
-    async fn read(&self, id: ChannelId, any_tool: bool) -> Result<(Option<Channel>, u32)> {
+    async fn read_channel(&self, id: ChannelId) -> Result<Option<OnChain>> {
         let _reading = self.reading.lock().await;
         let view = self.registry.finalized().await?;
         let (channel, block) = (view.channel(id).await?, view.block().number);
-        self.store(id, channel.clone(), block, any_tool)?;
-        Ok((channel, block))
+        let (seen, mut all) =
+            (channel.map(|it| read::of_channel(&it, block)), self.channels.lock());
+        if all.get(&id).is_none_or(|known| known.block <= block) {
+            all.remove(&id);
+            all.extend(seen.filter(|it| it.status != ChannelStatus::Closed).map(|it| (id, it)));
+        }
+        Ok(seen)
     }
 
-    /// Reads everything afresh. Returns where to follow from.
+    /// Starts afresh. Returns where to follow from.
     pub(crate) async fn catch_up(&self, catalogue: &Catalogue) -> Result<Cursor> {
         let reading = self.reading.lock().await;
         let view = self.registry.finalized().await?;
-        let (info, channels, chequebooks) =
-            tokio::try_join!(view.info(), view.channels(), view.chequebooks())?;
-        self.chequebooks.reset(view.block(), chequebooks);
-        let block = view.block().number;
-
-        let mut gone: BTreeSet<_> = self.channels.lock().keys().copied().collect();
-        for channel in channels {
-            gone.remove(&channel.id);
-            self.store(channel.id, Some(channel), block, false)?;
-        }
-        gone.into_iter().try_for_each(|id| self.store(id, None, block, false))?;
+        let (info, block) = (view.info().await?, view.block().number);
+        let mut channels = if self.all_channels { view.channels().await? } else { Vec::new() };
+        let approved = &self.settings.read()?.tools;
+        channels.retain(|it| it.status != ChannelStatus::Closed && approved.contains_key(&it.tool));
+        *self.channels.lock() =
+            channels.iter().map(|it| (it.id, read::of_channel(it, block))).collect();
+        *self.chequebooks.lock() = Chequebooks::new(view.block());
         drop(reading);
 
         catalogue.reload_all().await?;
@@ -167,18 +195,22 @@ impl ChainView {
     async fn follow(&self, catalogue: &Catalogue, cursor: Cursor) -> Result {
         let mut batches = pin!(self.registry.follow(cursor));
         while let Some(batch) = batches.try_next().await? {
-            self.chequebooks.take_in(&batch)?;
-            self.take_in(catalogue, &batch).await?;
+            let has_changed = self.take_in(catalogue, &batch).await?;
             let (block, time) = (batch.through.number, batch.now);
             self.head.send_replace(Head { block, time, seen: Instant::now() });
+            if has_changed {
+                self.changed.notify_one();
+            }
         }
         Ok(())
     }
 
-    async fn take_in(&self, catalogue: &Catalogue, batch: &Batch) -> Result {
+    /// Returns whether a deposit has changed.
+    async fn take_in(&self, catalogue: &Catalogue, batch: &Batch) -> Result<bool> {
         let approved = &self.settings.read()?.tools;
         let (mut tools, mut channels) = (BTreeSet::new(), BTreeSet::new());
         let reading = self.reading.lock().await;
+        let has_changed = self.chequebooks.lock().take_in(batch).map_err(Error::refused)?;
         for event in batch.events.iter().map(|logged| &logged.entry.event) {
             let tool = event.tool().filter(|tool| approved.contains_key(tool));
             match (event, event.channel()) {
@@ -186,38 +218,20 @@ impl ChainView {
                 (Event::Paid(_) | Event::ClaimSkipped { .. }, _) => {}
                 _ if event.chequebook().is_some() => {}
                 (_, Some(id)) => {
-                    channels.extend((tool.is_some() || self.channel(id).is_some()).then_some(id));
+                    let is_watched = tool.is_some() || self.channels.lock().contains_key(&id);
+                    channels.extend(is_watched.then_some(id));
                 }
                 (_, None) => tools.extend(tool),
             }
         }
         drop(reading);
 
-        for id in channels {
-            self.track(id).await?;
+        for id in &channels {
+            self.read_channel(*id).await?;
         }
         for id in tools {
             catalogue.reload(id).await?;
         }
-        Ok(())
-    }
-
-    fn store(&self, id: ChannelId, channel: Option<Channel>, block: u32, any_tool: bool) -> Result {
-        let approved = &self.settings.read()?.tools;
-        let mut channels = self.channels.lock();
-        let before = match channels.get(&id) {
-            Some((_, newer)) if *newer > block => return Ok(()),
-            known => known.map(|(channel, _)| channel.clone()),
-        };
-        let wanted = |it: &Channel| any_tool || before.is_some() || approved.contains_key(&it.tool);
-        let channel = channel.filter(|it| it.status != ChannelStatus::Closed && wanted(it));
-        if channel != before {
-            self.changed.notify_one();
-        }
-        match channel {
-            Some(channel) => channels.insert(id, (channel, block)),
-            None => channels.remove(&id),
-        };
-        Ok(())
+        Ok(has_changed || !channels.is_empty())
     }
 }

@@ -1,32 +1,31 @@
-//! Turning charges into money: a rule says what is due, and a claimer sends it. This [`Claimer`] is
-//! for channels, and the [`ChequeClaimer`] for chequebooks.
+//! Turning debts into money: the claimer sends what the rule says, and notes what became final.
 //!
 //! A claim names totals, so sending one twice moves nothing. It therefore needs no journal: after
 //! a crash, the chain says what is still owed.
 
 mod batch;
-mod cheques;
-mod rule;
+mod manual;
+pub(crate) mod rule;
+pub(crate) mod totals;
 
 use std::{
-    cmp::Reverse,
-    collections::{HashMap, HashSet},
-    sync::Arc,
+    collections::HashMap,
     time::{Duration, Instant},
 };
 
-use tokio::task::JoinSet;
-use toolbooth_client::{self as client, Action, Registry};
-use toolbooth_protocol::{Amount, Channel, ChannelId, ChannelStatus};
+use futures::future::try_join_all;
+use tokio::{sync::Notify, task::JoinSet};
+use toolbooth_client as client;
+use toolbooth_protocol::{Amount, ChannelStatus};
 
-pub(crate) use self::{
-    batch::Batch,
-    cheques::{ChequeClaimer, send_cheques},
+use self::{
+    batch::{Batch, Refused},
+    rule::{Claimable, Decision, Round},
 };
-use self::{batch::Refused, rule::Debt};
 use crate::{
+    chain::read,
     error::{Error, Result},
-    ledger::ChannelCharges,
+    ledger::{Debt, DebtId},
     operator::Funds,
     state::GatewayState,
 };
@@ -35,37 +34,29 @@ use crate::{
 const ROUND: Duration = Duration::from_secs(1);
 /// The wait after a round that failed, and between readings of funds that suffice.
 const RETRY: Duration = Duration::from_secs(5);
-/// How long a quote is believed. A channel whose claim failed waits as long, as a try may cost a fee.
-const QUOTE_LIFE: Duration = Duration::from_secs(60);
-/// Claims in one transaction.
-const BATCH_CLAIMS: usize = 16;
-/// Batches that wait for finality at once.
+/// How long a claim that is not final is believed in, and one that failed is left alone.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Transactions that wait for finality at once.
 const IN_FLIGHT: usize = 32;
 
 pub(crate) struct Claimer<'a> {
     state: &'a GatewayState,
-    /// Each batch that is not final yet, and the most that it costs.
-    in_flight: Vec<(Arc<Batch>, u128)>,
-    sending: JoinSet<(Arc<Batch>, Result<Refused>)>,
-    /// `None` for a channel that is left alone for now.
-    quotes: HashMap<ChannelId, (Option<Quote>, Instant)>,
-    /// Those whose last claim failed, for a reason that will not pass by itself.
-    failed: HashSet<ChannelId>,
+    /// Signalled when a debt has ended.
+    ended: &'a Notify,
+    /// The debts of each transaction that is not final yet, and the most that it costs.
+    in_flight: HashMap<tokio::task::Id, (Vec<Debt>, Amount)>,
+    sending: JoinSet<Result<Refused>>,
+    /// Totals that the best block has and no final one: from before a restart, or from a command.
+    unfinalized: HashMap<DebtId, (Amount, Instant)>,
+    /// Debts that are left alone for now, each with whether its claim has failed.
+    resting: HashMap<DebtId, (bool, Instant)>,
     funds_read: Option<Instant>,
 }
 
-/// A claim as the best block would take it. That block may hold claims that are not final yet, from
-/// before a restart or from the seller's own command.
-#[derive(Clone, Copy)]
-struct Quote {
-    cost: Amount,
-    claimed: Amount,
-}
-
 impl<'a> Claimer<'a> {
-    pub(crate) fn new(state: &'a GatewayState) -> Self {
-        let (in_flight, sending, quotes, failed, funds_read) = Default::default();
-        Self { state, in_flight, sending, quotes, failed, funds_read }
+    pub(crate) fn new(state: &'a GatewayState, ended: &'a Notify) -> Self {
+        let (in_flight, sending, unfinalized, resting, funds_read) = Default::default();
+        Self { state, ended, in_flight, sending, unfinalized, resting, funds_read }
     }
 
     pub(crate) async fn run(mut self) {
@@ -73,8 +64,8 @@ impl<'a> Claimer<'a> {
             let outcome = self.round().await;
             // A lost connection may be back at once, and the view's age covers one that is not.
             let lasting = outcome.as_ref().is_err_and(|error| !error.is_transient());
-            self.state.operator.condition.lock().channel_claims_fail =
-                lasting || !self.failed.is_empty();
+            self.state.operator.condition.lock().round_failed =
+                lasting || self.resting.values().any(|(has_failed, _)| *has_failed);
             if let Err(error) = outcome {
                 tracing::error!("cannot claim: {error}");
                 tokio::time::sleep(RETRY).await;
@@ -84,254 +75,199 @@ impl<'a> Claimer<'a> {
     }
 
     async fn round(&mut self) -> Result {
+        let GatewayState { registry, settings, operator, ledger, .. } = self.state;
         self.collect();
-        let channels = self.channels().await?;
-        if channels.is_empty() && self.state.settings.read()?.tools.is_empty() {
-            self.state.operator.condition.lock().funds = None;
+        let debts = self.observe().await?;
+        if debts.is_empty() && settings.read()?.tools.is_empty() {
+            operator.condition.lock().funds = None;
             return Ok(());
         }
         let funds = self.funds(RETRY).await?;
-        let mut due = self.due(channels, funds);
-        due.retain(|(charges, _)| !matches!(self.quotes.get(&charges.id), Some((None, _))));
-        if due.is_empty() {
+        if registry.has_chequebooks() && !funds.are_low() {
+            ledger.set_smallest_claim(funds.costs.smallest_claim(&self.state.config)).await;
+        }
+        if self.plan(&debts, funds).next_batch().is_none() {
             return Ok(());
         }
+
         let funds = self.funds(Duration::ZERO).await?;
-        for some in due.chunks(BATCH_CLAIMS) {
-            if self.in_flight.len() >= IN_FLIGHT || !self.send(some, funds).await? {
-                break;
+        let mut round = self.plan(&debts, funds);
+        while self.in_flight.len() < IN_FLIGHT
+            && let Some(due) = round.next_batch()
+        {
+            let debts = Vec::from_iter(due.iter().map(|it| it.debt));
+            if !self.can_claim(&debts).await? {
+                continue;
+            }
+            let batch = Batch::of(&debts);
+            let quote = match batch.cost(registry, &operator.signer).await {
+                Err(error) if error.is_transient() => return Err(error),
+                quote => quote,
+            };
+            match round.decide(due, quote.as_ref().ok().copied()) {
+                Decision::Send(cost) => self.send(batch, debts, cost),
+                Decision::Split => {}
+                Decision::Wait => self.rest(debts[0].id(), quote.err().as_ref()),
             }
         }
         Ok(())
+    }
+
+    /// Brings the ledger up to the chain. Returns the debts that may still be claimed.
+    async fn observe(&self) -> Result<Vec<Debt>> {
+        let GatewayState { registry, config, chain, ledger, .. } = self.state;
+        let known = Vec::from_iter(ledger.debts().iter().copied());
+        let mut seen = if config.always_close { chain.closing_channels() } else { Vec::new() };
+        for debt in &known {
+            seen.extend(match chain.look_up(debt.id(), |_| true).await? {
+                None => read::debt(registry, &registry.finalized().await?, debt).await?,
+                found => found,
+            });
+        }
+        for debt in ledger.observe(&seen, chain.now()).await.iter().filter(|it| it.has_ended()) {
+            if !debt.unclaimed().is_zero() {
+                let (lost, Debt { deposit, tool, .. }) = (registry.money(debt.unclaimed()), debt);
+                tracing::info!("{deposit} has ended with {lost} unclaimed for tool {tool}");
+            }
+            self.ended.notify_one();
+        }
+        let debts = ledger.debts();
+        seen.sort_by_key(|it| it.id);
+        seen.dedup_by_key(|it| it.id);
+        Ok(seen.iter().filter_map(|it| debts.get(it.id).copied()).collect())
     }
 
     /// The operator's funds, read again if they are low or `max_age` old.
     async fn funds(&mut self, max_age: Duration) -> Result<Funds> {
-        let known = self.state.operator.condition.lock().funds.filter(|funds| !funds.are_low());
+        let GatewayState { registry, operator, .. } = self.state;
+        let known = operator.condition.lock().funds;
         let is_fresh = self.funds_read.is_some_and(|read| read.elapsed() < max_age);
-        if let Some(funds) = known.filter(|_| is_fresh) {
+        if let Some(funds) = known.filter(|funds| is_fresh && !funds.are_low()) {
             return Ok(funds);
         }
-        let (signer, owing) = (&self.state.operator.signer, self.state.ledger.open_accounts());
-        let funds = match Funds::read(&self.state.registry, signer, &owing).await {
+        let funds = match self.state.read_funds().await {
             // Some chains quote no fee to an account that has never called a contract.
             Err(Error::Chain(client::Error::UnmappedAccount(account))) => {
-                self.state.registry.chain().map_payout_address(signer, account).await?;
-                Funds::read(&self.state.registry, signer, &owing).await?
+                registry.chain().map_payout_address(&operator.signer, account).await?;
+                self.state.read_funds().await?
             }
             funds => funds?,
         };
-        let before = self.state.operator.condition.lock().funds.replace(funds);
-        if let Some(problem) = funds.problem().filter(|_| !before.is_some_and(Funds::are_low)) {
+        if let Some(problem) = funds.problem().filter(|_| !known.is_some_and(Funds::are_low)) {
             tracing::warn!("{problem}");
         }
-        self.funds_read = Some(Instant::now());
+        (operator.condition.lock().funds, self.funds_read) = (Some(funds), Some(Instant::now()));
         Ok(funds)
     }
 
-    /// Brings the ledger up to the chain. Returns the channels that can be claimed from or closed.
-    async fn channels(&self) -> Result<Vec<(ChannelCharges, ChannelStatus)>> {
-        let mut charged = HashSet::new();
-        for charges in self.state.ledger.channels() {
-            charged.insert(charges.id);
-            if self.state.chain.channel(charges.id).is_none() {
-                self.file_if_closed(charges).await?;
-            }
-        }
-        let mut channels = Vec::new();
-        for seen in self.state.chain.channels() {
-            let (id, status) = (seen.0.id, seen.0.status);
-            let open = status == ChannelStatus::Open;
-            // A closing channel waits for its last call, after which its total is final.
-            if (charged.contains(&id) || !open)
-                && let Some(charges) =
-                    self.state.ledger.observe(&seen, self.state.chain.now()).await
-                && (open || charges.stopped)
-            {
-                channels.push((charges, status));
-            }
-        }
-        Ok(channels)
-    }
-
-    async fn file_if_closed(&self, mut charges: ChannelCharges) -> Result {
-        let (id, (channel, block)) = (charges.id, self.state.chain.track(charges.id).await?);
-        if reconcile(&self.state.registry, &mut charges, channel, block).await?
-            == ChannelStatus::Closed
-        {
-            if !charges.unclaimed().is_zero() {
-                let lost = self.state.registry.money(charges.unclaimed());
-                tracing::warn!("channel {id} was closed with {lost} unclaimed");
-            }
-            self.state.ledger.close_channel(id, charges.claimed).await;
-        }
-        Ok(())
-    }
-
-    /// Those that may be due, the most urgent first and then the largest. One with no quote is
-    /// judged by the least that it could cost.
-    fn due(
-        &mut self,
-        channels: Vec<(ChannelCharges, ChannelStatus)>,
-        funds: Funds,
-    ) -> Vec<(ChannelCharges, Debt)> {
-        let (sent, mut due) = (self.sent(), Vec::new());
-        for (charges, status) in channels {
-            let (in_flight, closed) = sent.get(&charges.id).copied().unwrap_or_default();
-            let quote = self.quotes.get(&charges.id).and_then(|(quote, _)| *quote);
-            let served = self.state.catalogue.loaded(charges.tool);
-            let debt = Debt {
-                amount: charges.unclaimed().min(charges.beyond(in_flight)),
-                cost: funds.base_fee,
-                cost_in_asset: self.state.config.fee_in_asset(&self.state.registry),
-                age_secs: self.state.chain.now().saturating_sub(charges.owed_since),
-                status,
-                offered: served.is_some_and(|served| served.state().offered_to.is_some()),
-            };
-            let debt = quote.map_or(debt, |quote| quote.applied_to(debt, &charges));
-            if !closed && debt.reason(&self.state.config).is_some() {
-                due.push((charges, debt));
-            }
-        }
-        due.sort_by_key(|(_, debt)| (debt.reason(&self.state.config), Reverse(debt.amount)));
-        let is_due = |id: &ChannelId| due.iter().any(|(charges, _)| charges.id == *id);
-        self.failed.retain(|id| sent.contains_key(id) || is_due(id));
-        due
-    }
-
-    /// Quotes each of `due`, and sends those that still are. Returns false once the operator cannot
-    /// pay for the next. Each pays for itself alone, and a batch costs less than its parts.
-    async fn send(&mut self, due: &[(ChannelCharges, Debt)], funds: Funds) -> Result<bool> {
-        let (config, mut batch, mut cost) = (&self.state.config, Batch::default(), 0);
-        let committed: u128 = self.in_flight.iter().map(|(_, cost)| cost).sum();
-        let mut due = due.iter();
-        let affordable = loop {
-            let Some((charges, debt)) = due.next() else { break true };
-            let left = Amount(funds.balance.0.saturating_sub(committed + cost));
-            let fits =
-                |it: &Debt| it.reason(config).is_none_or(|why| why.needs(it.cost, funds) <= left);
-            if !fits(debt) {
-                break false;
-            }
-            let close = debt.status != ChannelStatus::Open;
-            let quote = match self.quote(charges, close).await {
-                Err(error) if error.is_transient() => return Err(error),
-                Err(Error::Chain(client::Error::InsufficientFunds { .. })) => break false,
-                quote => quote.inspect_err(|error| self.fail(charges.id, error)).unwrap_or(None),
-            };
-            self.quotes.insert(charges.id, (quote, Instant::now()));
-            let Some(debt) = quote.map(|quote| quote.applied_to(*debt, charges)) else { continue };
-            if !fits(&debt) {
-                break false;
-            }
-            if debt.reason(config).is_some() {
-                batch.add(charges, close);
-                cost += debt.cost.0;
+    fn plan(&self, debts: &[Debt], funds: Funds) -> Round {
+        let GatewayState { config, operator, catalogue, chain, ledger, .. } = self.state;
+        let sent = self.sent();
+        let claimable = |debt: &Debt| {
+            let (total, is_closing) = sent.get(&debt.id()).copied().unwrap_or_default();
+            let served = catalogue.loaded(debt.tool);
+            Claimable {
+                debt: *debt,
+                unsent: debt.charged.amount.0.saturating_sub(total.max(debt.claimed).0),
+                is_offered: served.is_some_and(|served| served.state().offered_to.is_some()),
+                is_resting: is_closing || self.resting.contains_key(&debt.id()),
             }
         };
-
-        if batch.outcomes().next().is_some() {
-            let (registry, signer) =
-                (self.state.registry.clone(), self.state.operator.signer.clone());
-            let (batch, ledger) = (Arc::new(batch), self.state.ledger.clone());
-            self.in_flight.push((batch.clone(), cost));
-            self.sending.spawn(async move {
-                let (fees, outcome) = batch.send(&registry, &signer).await;
-                ledger.note_fees(&fees).await;
-                (batch, outcome)
-            });
-        }
-        Ok(affordable)
+        let all = Vec::from_iter(debts.iter().map(claimable));
+        let left = funds.balance.0.saturating_sub(operator.condition.lock().in_flight.0);
+        Round::new(&all, &ledger.debts(), (config, funds.costs), Amount(left), chain.now())
     }
 
-    /// `None` if the best block would refuse it.
-    async fn quote(&self, charges: &ChannelCharges, close: bool) -> Result<Option<Quote>> {
-        let (id, best) = (charges.id, self.state.registry.best().await?);
-        let (channel, tool) = tokio::try_join!(best.channel(id), best.tool(charges.tool))?;
-        let Some(channel) = channel.filter(|it| it.status != ChannelStatus::Closed) else {
-            return Ok(None);
+    /// For each debt with a claim that is not final, the highest total and whether it was the last.
+    fn sent(&self) -> HashMap<DebtId, (Amount, bool)> {
+        let mut sent =
+            HashMap::from_iter(self.unfinalized.iter().map(|(id, it)| (*id, (it.0, false))));
+        for debt in self.in_flight.values().flat_map(|(debts, _)| debts) {
+            let known: &mut (Amount, bool) = sent.entry(debt.id()).or_default();
+            *known = (debt.charged.amount, debt.stopped).max(*known);
+        }
+        sent
+    }
+
+    /// Whether the best block agrees with what is known of `debts`. If not, the next round knows more.
+    async fn can_claim(&mut self, debts: &[Debt]) -> Result<bool> {
+        let (best, sent) = (&self.state.registry.best().await?, self.sent());
+        let read = |debt: Debt| async move {
+            let tool = async { Ok::<_, Error>(best.tool(debt.tool).await?) };
+            tokio::try_join!(read::deposit(best, debt.id()), tool)
         };
-        if !tool.is_some_and(|tool| self.state.operator.operates(&tool.state)) {
-            tracing::error!(
-                "cannot claim on channel {id}, as this gateway is not its tool's operator: \
-                 the owner can run `toolbooth channel claim --as-owner`"
-            );
-            return Ok(None);
+        let (found, mut agrees) = (try_join_all(debts.iter().copied().map(read)).await?, true);
+        for (debt, (seen, tool)) in debts.iter().zip(found) {
+            let known = sent.get(&debt.id()).map_or(debt.claimed, |it| it.0.max(debt.claimed));
+            match seen.filter(|seen| seen.status != ChannelStatus::Closed) {
+                None => self.rest(debt.id(), None),
+                Some(_) if !tool.is_some_and(|tool| self.state.operator.operates(&tool.state)) => {
+                    tracing::error!(
+                        "cannot claim on {}, as this gateway is not the operator of tool {}: \
+                         the owner can run `toolbooth channel claim --as-owner`",
+                        debt.deposit,
+                        debt.tool
+                    );
+                    self.rest(debt.id(), None);
+                }
+                Some(seen) if seen.paid.amount > known => {
+                    self.unfinalized.insert(debt.id(), (seen.paid.amount, Instant::now()));
+                }
+                Some(_) => continue,
+            }
+            agrees = false;
         }
-        let claim = charges.claim(close);
-        let action = claim.map_or(Action::CloseChannel(id), |_| Action::Claim(claim.as_slice()));
-        let cost = self.state.registry.cost(&self.state.operator.signer, action).await?.total();
-        Ok(Some(Quote { cost, claimed: channel.claimed }))
+        Ok(agrees)
     }
 
-    /// Takes in the batches that have ended, and drops old quotes.
+    fn send(&mut self, batch: Batch, debts: Vec<Debt>, cost: Amount) {
+        let GatewayState { registry, operator, ledger, .. } = self.state;
+        let (registry, signer, ledger) =
+            (registry.clone(), operator.signer.clone(), ledger.clone());
+        let task = self.sending.spawn(async move {
+            let (fees, outcome) = batch.send(&registry, &signer).await;
+            ledger.note_fees(&fees).await;
+            outcome
+        });
+        self.in_flight.insert(task.id(), (debts, cost));
+        self.count_in_flight();
+    }
+
+    /// Takes in the transactions that have ended, and forgets what is old.
     fn collect(&mut self) {
-        self.quotes.retain(|_, (_, made)| made.elapsed() < QUOTE_LIFE);
-        while let Some(ended) = self.sending.try_join_next() {
-            let (batch, outcome) = ended.expect("sending does not panic");
-            self.in_flight.retain(|(other, _)| !Arc::ptr_eq(other, &batch));
+        self.unfinalized.retain(|_, (_, since)| since.elapsed() < PATIENCE);
+        self.resting.retain(|_, (_, since)| since.elapsed() < PATIENCE);
+        while let Some(ended) = self.sending.try_join_next_with_id() {
+            let (task, outcome) = ended.expect("sending does not panic");
+            let (debts, _) = self.in_flight.remove(&task).expect("it was in flight");
             self.funds_read = None;
-            for (id, ..) in batch.outcomes() {
-                self.failed.remove(&id);
-                match &outcome {
-                    Err(error) if error.is_transient() => tracing::warn!("cannot claim: {error}"),
-                    Err(error) => self.fail(id, error),
-                    Ok(_) => {}
+            match outcome {
+                Err(error) if error.is_transient() => tracing::warn!("cannot claim: {error}"),
+                Err(error) => debts.iter().for_each(|debt| self.rest(debt.id(), Some(&error))),
+                Ok(refused) => {
+                    for (deposit, reason) in refused {
+                        tracing::error!("cannot claim on {deposit}: {reason}");
+                        let refused = debts.iter().filter(|debt| debt.deposit == deposit);
+                        refused.for_each(|debt| self.rest(debt.id(), None));
+                    }
                 }
             }
-            for (id, reason) in outcome.unwrap_or_default() {
-                tracing::error!("cannot claim on channel {id}: {reason}");
-                self.quotes.insert(id, (None, Instant::now()));
-            }
         }
+        self.count_in_flight();
     }
 
-    fn fail(&mut self, id: ChannelId, error: &Error) {
-        tracing::error!("cannot claim on channel {id}: {error}");
-        self.quotes.insert(id, (None, Instant::now()));
-        self.failed.insert(id);
+    fn count_in_flight(&self) {
+        let costs = self.in_flight.values().map(|(_, cost)| cost.0);
+        self.state.operator.condition.lock().in_flight =
+            Amount(costs.fold(0, u128::saturating_add));
     }
 
-    /// For each channel with a batch in flight, the last one's total and whether it closes.
-    fn sent(&self) -> HashMap<ChannelId, (Amount, bool)> {
-        let outcomes = self.in_flight.iter().flat_map(|(batch, _)| batch.outcomes());
-        outcomes.map(|(id, total, closed)| (id, (total, closed))).collect()
+    /// Leaves a debt alone for a while, as a try may cost a fee.
+    fn rest(&mut self, id: DebtId, error: Option<&Error>) {
+        let is_short =
+            |error: &&Error| matches!(error, Error::Chain(client::Error::InsufficientFunds { .. }));
+        let error = error.filter(|error| !is_short(error));
+        error.inspect(|error| tracing::error!("cannot claim on {}: {error}", id.0));
+        self.resting.insert(id, (error.is_some(), Instant::now()));
     }
-}
-
-impl Quote {
-    fn applied_to(self, debt: Debt, charges: &ChannelCharges) -> Debt {
-        Debt { amount: debt.amount.min(charges.beyond(self.claimed)), cost: self.cost, ..debt }
-    }
-}
-
-/// Brings a copy of a channel's charges up to `block`, which has `channel` for it. Returns its status.
-///
-/// If its payer has removed the record, this looks for the last block that has it. Where the node
-/// has pruned that, what was claimed stays as the ledger last saw it.
-pub(crate) async fn reconcile(
-    registry: &Registry,
-    charges: &mut ChannelCharges,
-    channel: Option<Channel>,
-    block: u32,
-) -> Result<ChannelStatus> {
-    if let Some(channel) = channel {
-        charges.observe(&channel, block);
-        return Ok(channel.status);
-    }
-    // A node that is behind has not heard of the channel yet.
-    if block <= charges.seen_at {
-        return Ok(ChannelStatus::Open);
-    }
-    let (mut there, mut gone) = (charges.seen_at, block);
-    while !charges.unclaimed().is_zero() && gone - there > 1 {
-        let middle = there.midpoint(gone);
-        match registry.at(registry.chain().block(middle).await?).channel(charges.id).await {
-            Ok(Some(channel)) => (there, charges.claimed) = (middle, channel.claimed),
-            Ok(None) => gone = middle,
-            Err(client::Error::StatePruned(_)) => there = middle,
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(ChannelStatus::Closed)
 }

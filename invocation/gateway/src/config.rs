@@ -6,8 +6,7 @@ use std::{
     time::Duration,
 };
 
-use toolbooth_client::Registry;
-use toolbooth_protocol::{Amount, Chequebook};
+use toolbooth_protocol::Amount;
 use toolbooth_transport::Natives;
 
 /// Where the command's gateway listens unless it is told otherwise.
@@ -107,17 +106,6 @@ impl Config {
             allowed_origins: Vec::new(),
             natives: Natives::default(),
         }
-    }
-
-    /// The most that `chequebook` may owe. Within half its bond, cheating one gateway costs more
-    /// than it gains.
-    pub(crate) fn limit_for(&self, chequebook: &Chequebook) -> Amount {
-        self.cheque_limit.min(chequebook.balance).min(Amount(chequebook.bond.0 / 2))
-    }
-
-    /// What stands for a claim's fee, if `registry` has an asset that fees cannot be compared with.
-    pub(crate) fn fee_in_asset(&self, registry: &Registry) -> Option<Amount> {
-        registry.asset().map(|_| self.smallest_claim.unwrap_or(SMALLEST_CLAIM_IN_ASSET))
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {

@@ -4,7 +4,7 @@ mod follower;
 
 use std::{fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{net::TcpListener, sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 use toolbooth_client::{Cursor, Registry};
 
@@ -12,7 +12,7 @@ use self::follower::Follower;
 use crate::{
     catalogue::Catalogue,
     chain::ChainView,
-    claims::{ChequeClaimer, Claimer},
+    claims::{Claimer, totals},
     clock::unix_now,
     config::{Config, MIN_CLOSE_DELAY_SECS},
     error::{Error, Result},
@@ -72,6 +72,9 @@ impl Gateway {
         let mut workers = JoinSet::new();
         let (ledger, committing) = Ledger::open(&path, config.stored_answer_bytes).await?;
         workers.spawn(committing);
+        if let Some(amount) = config.smallest_claim {
+            ledger.set_smallest_claim(amount).await;
+        }
         let (view, home) = (registry.finalized().await?, home(&path)?);
         let start =
             Cursor { block: view.block().number, sequence: view.info().await?.log.sequence };
@@ -82,7 +85,7 @@ impl Gateway {
         let (log, telemetry) =
             (CallLog::open(folder.log_path(&registry), config.log_days), Telemetry::new());
         let catalogue = Catalogue::new(registry.clone(), folder, ledger.clone(), config.clone());
-        let chain = ChainView::new(registry.clone(), settings.clone());
+        let chain = ChainView::new(registry.clone(), settings.clone(), config.always_close);
         let cursor = chain.catch_up(&catalogue).await?;
 
         let no_vouchers = why_no_vouchers(&registry).await?;
@@ -105,10 +108,11 @@ impl Gateway {
         let shared = state.clone();
         workers.spawn(async move { Follower::new(&shared, home, progress).run().await });
         workers.spawn(async move {
+            let ended = Notify::new();
             tokio::join!(
                 state.chain.watch(&state.catalogue, cursor),
-                Claimer::new(&state).run(),
-                ChequeClaimer::new(&state).run(),
+                Claimer::new(&state, &ended).run(),
+                totals::keep_deleting(&state, &ended),
                 heartbeat::run(&state),
                 keep_checking_disk(&state.ledger),
                 keep_folding_samples(&state.telemetry),

@@ -4,19 +4,22 @@
 //! A charge counts in memory only once it is on disk, so a write that fails changes nothing.
 
 mod answers;
-mod charges;
-mod cheques;
 mod commit;
 mod database;
+mod debt;
+mod debts;
 mod history;
 mod lock;
 mod memos;
 mod payment;
 #[cfg(test)]
+pub(crate) mod samples;
+#[cfg(test)]
 mod tests;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
+    ops::Deref,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -27,24 +30,24 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
 use toolbooth_client::Cursor;
-use toolbooth_protocol::{Address, Amount, Channel, ChannelId, Hash, SignedVoucher, ToolId};
+use toolbooth_protocol::{Address, Amount, ChequebookId, Hash, ToolId};
 use toolbooth_transport::Problem;
 
 use self::{
     answers::{Answers, Held},
-    cheques::Cheques,
-    commit::{Accounts, Charge, Sale, Source},
+    commit::{Charge, Sale},
     memos::SpentMemos,
 };
 pub(crate) use self::{
-    charges::{ChannelCharges, Charges, ChequeCharges, Signed, Usage, closed},
-    cheques::ChequeKey,
     database::{Database, Progress, check_room},
-    history::{AccountId, Claimed, Fee, History, Sales, shares},
+    debt::{Debt, DebtId, DepositId, OnChain, Signed, Usage},
+    debts::Debts,
+    history::{Claimed, Fee, History, Sales, shares},
     lock::{LedgerLock, home},
     payment::{DirectPayment, PaymentId, Spent},
 };
 use crate::{
+    clock::today,
     config::ANSWER_LIFE_SECS,
     error::{Error, Result},
 };
@@ -57,26 +60,13 @@ pub(crate) struct Ledger {
     path: PathBuf,
     /// Apart from the writer, so that no read waits for a disk sync.
     reader: AsyncMutex<Database>,
-    /// Held from copying an account's charges to writing them, so that no older copy lands last.
+    /// Held from copying a debt to writing it, so that no older copy lands last.
     writer: AsyncMutex<Database>,
     queue: mpsc::Sender<Charge>,
     spent: SpentMemos,
-    channels: Mutex<Channels>,
-    cheques: Mutex<Cheques>,
+    debts: Mutex<Debts>,
     answers: Mutex<Answers>,
     writable: AtomicBool,
-}
-
-struct Channels {
-    open: HashMap<ChannelId, ChannelCharges>,
-    closed: HashSet<ChannelId>,
-}
-
-/// The accounts that may still be claimed from.
-#[derive(Default)]
-pub(crate) struct OpenAccounts {
-    pub(crate) channels: Vec<ChannelCharges>,
-    pub(crate) cheques: Vec<ChequeCharges>,
 }
 
 /// A payment that is set aside for a call under way. Dropping it releases the payment.
@@ -95,14 +85,7 @@ impl Ledger {
         answer_cap: u64,
     ) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>)> {
         let mut writer = Database::open(path).await?;
-        writer.release_reservations().await?;
-        let (closed, open): (Vec<_>, Vec<_>) =
-            writer.channels().await?.into_iter().partition(|(_, closed)| *closed);
-        let channels = Channels {
-            open: open.into_iter().map(|(charges, _)| (charges.id, charges)).collect(),
-            closed: closed.into_iter().map(|(charges, _)| charges.id).collect(),
-        };
-        let cheques = Cheques::new(writer.open_cheques().await?, writer.smallest_claim().await?);
+        let debts = Debts::new(writer.debts(today() - 1).await?, writer.smallest_claim().await?);
         let (queue, waiting) = mpsc::channel(GROUP);
         let ledger = Arc::new(Self {
             path: path.into(),
@@ -111,8 +94,7 @@ impl Ledger {
             writer: writer.into(),
             queue,
             spent: SpentMemos::new(),
-            channels: channels.into(),
-            cheques: cheques.into(),
+            debts: debts.into(),
             writable: true.into(),
         });
         Ok((ledger.clone(), async move {
@@ -180,112 +162,73 @@ impl Ledger {
         price: Amount,
         payer: Address,
     ) -> Reservation<'_> {
-        self.reservation(tool, price, Source::Direct, payer)
+        let sale = Sale { tool, price, deposit: None, payer, room: Held::default() };
+        Reservation { ledger: self, sale: Some(sale), amount: price }
     }
 
-    fn reservation(
+    /// The same on a deposit. See [`Debts::reserve`].
+    pub(crate) fn reserve(
         &self,
-        tool: ToolId,
-        price: Amount,
-        source: Source,
-        payer: Address,
-    ) -> Reservation<'_> {
-        let sale = Some(Sale { tool, price, source, payer, room: Held::default() });
-        Reservation { ledger: self, sale, amount: price }
-    }
-
-    /// The same for `price` on a channel as `block` has it, at chain time `now`.
-    pub(crate) fn reserve_voucher(
-        &self,
-        (channel, block): &(Channel, u32),
-        voucher: &SignedVoucher,
-        price: Amount,
+        seen: &OnChain,
+        (signed, price): (Signed, Amount),
         now: u64,
+        allow: impl FnOnce(&Debts) -> Result<(), Problem>,
     ) -> Result<Reservation<'_>, Problem> {
-        let mut channels = self.channels.lock();
-        let charges = channels.observe(channel, *block, now).ok_or_else(|| closed(channel.id))?;
-        *charges = charges.with_reserved(price, voucher, channel.deposit)?;
-        if charges.unclaimed().is_zero() {
-            charges.owed_since = now;
-        }
-        Ok(self.reservation(channel.tool, price, Source::Channel(channel.id), channel.payer))
+        self.debts.lock().reserve(seen, (signed, price), now, allow)?;
+        let ((deposit, tool), payer) = (seen.id, seen.payer);
+        let sale = Sale { tool, price, deposit: Some(deposit), payer, room: Held::default() };
+        Ok(Reservation { ledger: self, sale: Some(sale), amount: price })
     }
 
-    /// The charges of every channel that is not closed for good.
-    pub(crate) fn channels(&self) -> Vec<ChannelCharges> {
-        self.channels.lock().open.values().cloned().collect()
-    }
-
-    /// Those, and the accounts of chequebooks that owe anything or have a call under way.
-    pub(crate) fn open_accounts(&self) -> OpenAccounts {
-        OpenAccounts { channels: self.channels(), cheques: self.cheques(|it| it.exposure() > 0) }
+    /// Those that may still be claimed. No call is reserved or ended while this is held.
+    pub(crate) fn debts(&self) -> impl Deref<Target = Debts> {
+        self.debts.lock()
     }
 
     /// Whether a call of `tool` that a voucher or a cheque pays for is under way.
-    #[allow(dead_code)]
     pub(crate) fn is_in_use(&self, tool: ToolId) -> bool {
-        let OpenAccounts { channels, cheques } = self.open_accounts();
-        channels.iter().any(|it| it.tool == tool && !it.is_idle())
-            || cheques.iter().any(|it| it.tool == tool && !it.is_idle())
+        self.debts().iter().any(|debt| debt.tool == tool && !debt.is_idle())
     }
 
     /// All that deposits owe.
-    #[allow(dead_code)]
     pub(crate) fn unclaimed(&self) -> Amount {
-        let OpenAccounts { channels, cheques } = self.open_accounts();
-        let debts = channels.iter().map(Charges::unclaimed);
-        let debts = debts.chain(cheques.iter().map(Charges::unclaimed));
-        Amount(debts.fold(0, |sum: u128, debt| sum.saturating_add(debt.0)))
+        Amount(self.debts().iter().map(|debt| debt.unclaimed().0).fold(0, u128::saturating_add))
     }
 
-    /// Brings a channel's charges up to the chain. If it is closing, it takes no more vouchers.
-    pub(crate) async fn observe(
-        &self,
-        (channel, block): &(Channel, u32),
-        now: u64,
-    ) -> Option<ChannelCharges> {
-        let (before, after) = {
-            let mut channels = self.channels.lock();
-            let before = channels.open.get(&channel.id).cloned();
-            let charges = channels.observe(channel, *block, now)?;
-            charges.stop_if_closing(channel.status);
-            charges.noted = charges.claimed;
-            (before, charges.clone())
-        };
-        if before.as_ref() != Some(&after) {
-            self.save(channel.id, false).await;
+    /// Brings debts up to the chain, and files away those that have ended. Returns all that it saved.
+    pub(crate) async fn observe(&self, seen: &[OnChain], now: u64) -> Vec<Debt> {
+        let changed = seen.iter().filter(|seen| self.debts.lock().observe(seen, now));
+        let changed = Vec::from_iter(changed.map(|seen| seen.id));
+        if changed.is_empty() {
+            return Vec::new();
         }
-        Some(after)
-    }
-
-    /// Files away a channel that the chain has closed, having paid out `claimed`.
-    pub(crate) async fn close_channel(&self, id: ChannelId, claimed: Amount) {
-        if let Some(charges) = self.channels.lock().open.get_mut(&id) {
-            charges.claimed = charges.claimed.max(claimed);
-        }
-        self.save(id, true).await;
-    }
-
-    /// What this saves can be read from the chain again, so a full disk must not stop a claim.
-    async fn save(&self, id: ChannelId, closed: bool) {
         let mut writer = self.writer.lock().await;
-        let charges = {
-            let mut channels = self.channels.lock();
-            channels.closed.extend(closed.then_some(id));
-            if closed { channels.open.remove(&id) } else { channels.open.get(&id).cloned() }
-        };
-        if let Some(charges) = charges
-            && let Err(error) = writer.save_channel(&charges, closed).await
-        {
-            self.note_failure(&error);
+        let debts =
+            Vec::from_iter(changed.iter().filter_map(|id| self.debts.lock().for_saving(*id)));
+        // This can be read from the chain again, so a full disk must not stop a claim.
+        self.note_failure(writer.save_debts(&debts).await);
+        debts
+    }
+
+    pub(crate) async fn set_smallest_claim(&self, amount: Amount) {
+        if self.debts().smallest_claim != amount {
+            self.debts.lock().set_smallest_claim(amount);
+            self.note_failure(self.writer.lock().await.save_smallest_claim(amount).await);
         }
+    }
+
+    /// The debts that have ended, and whose totals the contract still keeps.
+    pub(crate) async fn stored_totals(&self) -> Result<Vec<(ChequebookId, ToolId)>> {
+        self.reader.lock().await.stored_totals().await
+    }
+
+    pub(crate) async fn note_deleted_totals(&self, totals: &[(ChequebookId, ToolId)]) -> Result {
+        self.writer.lock().await.note_deleted_totals(totals).await
     }
 
     /// Fees have been paid already, so a write that fails only leaves them out of the statement.
     pub(crate) async fn note_fees(&self, fees: &[Fee]) {
-        if let Err(error) = self.writer.lock().await.note_fees(fees).await {
-            self.note_failure(&error);
-        }
+        self.note_failure(self.writer.lock().await.note_fees(fees).await);
     }
 
     /// Drops every answer that has had its time by `now`. Returns whether anything was dropped.
@@ -322,11 +265,13 @@ impl Ledger {
                 self.writable.store(true, Relaxed);
             }
         }
-        checked.unwrap_or_else(|error| self.note_failure(&error));
+        self.note_failure(checked);
     }
 
-    fn note_failure(&self, error: &Error) {
-        if self.writable.swap(false, Relaxed) {
+    fn note_failure(&self, written: Result) {
+        if let Err(error) = written
+            && self.writable.swap(false, Relaxed)
+        {
             tracing::error!("selling nothing until the ledger can be written: {error}");
         }
     }
@@ -342,7 +287,8 @@ impl Ledger {
             group.iter().for_each(|charge| self.spent.add(&charge.payment.memo.0));
             let mut writer = self.writer.lock().await;
             let committed = writer.commit(&self.with_charges(&group), &group).await;
-            let charged = committed.inspect_err(|error| self.note_failure(error)).is_ok();
+            let charged = committed.is_ok();
+            self.note_failure(committed);
             for charge in group.drain(..) {
                 self.end_call(charge.sale, charged.then_some(charge.amount));
                 if charged {
@@ -353,65 +299,25 @@ impl Ledger {
         }
     }
 
-    /// Copies of the accounts that `group` charges, as they will be once it is on disk.
-    fn with_charges(&self, group: &[Charge]) -> Accounts {
-        let (open_channels, open_cheques) = (self.channels.lock(), self.cheques.lock());
-        let (mut channels, mut cheques) = (HashMap::new(), HashMap::new());
-        for &Charge { sale: Sale { tool, price, source, .. }, amount, .. } in group {
-            let ended = match source {
-                Source::Direct => None,
-                Source::Channel(id) => open_channels.open.get(&id).map(|open| {
-                    channels.entry(id).or_insert_with(|| open.clone()).end_call(price, Some(amount))
-                }),
-                Source::Chequebook(id) => open_cheques.get((id, tool)).map(|open| {
-                    cheques
-                        .entry((id, tool))
-                        .or_insert_with(|| open.clone())
-                        .end_call(price, Some(amount))
-                }),
-            };
-            ended.inspect(|ended| ended.expect(RESERVED));
+    /// Copies of the debts that `group` charges, as they will be once it is on disk.
+    fn with_charges(&self, group: &[Charge]) -> Vec<Debt> {
+        let (debts, mut copies) = (self.debts(), HashMap::new());
+        for Charge { sale, amount, .. } in group {
+            if let Some(id) = sale.deposit.zip(Some(sale.tool)) {
+                let copy = copies.entry(id).or_insert_with(|| *debts.get(id).expect(RESERVED));
+                copy.end_call(sale.price, Some(*amount));
+            }
         }
-        Accounts {
-            channels: channels.into_values().collect(),
-            cheques: cheques.into_values().collect(),
-        }
+        copies.into_values().collect()
     }
 
-    /// An account is filed away under a running call only if the chain has closed it.
-    fn end_call(&self, Sale { tool, price, source, payer, room }: Sale, charge: Option<Amount>) {
+    fn end_call(&self, Sale { tool, price, deposit, payer, room }: Sale, charge: Option<Amount>) {
         if charge.is_none() {
             self.answers.lock().remove(payer, room);
         }
-        match source {
-            Source::Direct => {}
-            Source::Channel(id) => {
-                if let Some(charges) = self.channels.lock().open.get_mut(&id) {
-                    charges.end_call(price, charge).expect(RESERVED);
-                }
-            }
-            Source::Chequebook(id) => {
-                self.cheques
-                    .lock()
-                    .edit((id, tool), |it| it.end_call(price, charge).expect(RESERVED));
-            }
+        if let Some(deposit) = deposit {
+            self.debts.lock().end_call((deposit, tool), price, charge);
         }
-    }
-}
-
-impl Channels {
-    /// The channel's charges, brought up to the chain. `None` if it is closed for good.
-    fn observe(&mut self, channel: &Channel, block: u32, now: u64) -> Option<&mut ChannelCharges> {
-        if self.closed.contains(&channel.id) {
-            return None;
-        }
-        let new = || ChannelCharges::new(channel, block);
-        let charges = self.open.entry(channel.id).or_insert_with(new);
-        if channel.claimed > charges.claimed {
-            charges.owed_since = now;
-        }
-        charges.observe(channel, block);
-        Some(charges)
     }
 }
 
@@ -422,7 +328,6 @@ impl Reservation<'_> {
     }
 
     /// Keeps room for an answer of this many `bytes`, or refuses it.
-    #[allow(dead_code)]
     pub(crate) fn make_room(&mut self, bytes: usize) -> Result<(), Problem> {
         let (sale, mut answers) = (self.sale.as_mut().expect(RESERVED), self.ledger.answers.lock());
         answers.check(sale.payer, Some(bytes as u64))?;
@@ -434,7 +339,7 @@ impl Reservation<'_> {
     /// Lowers the charge to what the upstream asks, if that is less, and gives the charge. A direct
     /// payment has been made in full, and so stays as it is.
     pub(crate) fn lower_to(&mut self, asked: Amount) -> Amount {
-        if self.sale.is_some_and(|sale| sale.source != Source::Direct) {
+        if self.sale.is_some_and(|sale| sale.deposit.is_some()) {
             self.amount = self.amount.min(asked);
         }
         self.amount

@@ -1,17 +1,10 @@
 //! The gateway's hot key: what it may do on chain, and whether it can pay for that.
 
-use std::collections::HashSet;
-
 use parking_lot::Mutex;
 use toolbooth_client::{self as client, Action, Registry, Signer};
 use toolbooth_protocol::{Amount, ToolState};
 
-use crate::{config::SMALLEST_CLAIM_IN_ASSET, error::Result, ledger::OpenAccounts};
-
-/// A claim that also closes its channel costs at most this many base fees.
-const CLAIM_IN_BASE_FEES: u128 = 2;
-/// Claims that the operator must be able to pay for beyond its reserve, to take a voucher.
-const SPARE_CLAIMS: u128 = 2;
+use crate::{claims::rule::costs::Costs, config::SMALLEST_CLAIM_IN_ASSET, error::Result};
 
 pub(crate) struct Operator {
     pub(crate) signer: Signer,
@@ -25,13 +18,14 @@ pub(crate) struct Condition {
     pub(crate) no_vouchers: Option<&'static str>,
     /// `None` until the gateway has a use for them.
     pub(crate) funds: Option<Funds>,
-    pub(crate) channel_claims_fail: bool,
-    pub(crate) cheque_claims_fail: bool,
+    /// The most that the claims which are not final yet may cost.
+    pub(crate) in_flight: Amount,
+    pub(crate) round_failed: bool,
 }
 
 impl Condition {
     pub(crate) fn claims_fail(&self) -> bool {
-        self.channel_claims_fail || self.cheque_claims_fail
+        self.round_failed
     }
 }
 
@@ -39,9 +33,8 @@ impl Condition {
 #[derive(Clone, Copy)]
 pub(crate) struct Funds {
     pub(crate) balance: Amount,
-    /// The fee of a transaction that calls the registry and does nothing. No claim costs less.
-    pub(crate) base_fee: Amount,
-    /// A claim's fee for each debt that is worth one. Only those claims may spend it.
+    pub(crate) costs: Costs,
+    /// See [`Costs::reserve`].
     pub(crate) reserve: Amount,
 }
 
@@ -65,11 +58,13 @@ impl Operator {
 }
 
 impl Funds {
-    /// Reads the funds of `operator`. An account that cannot pay a single fee counts as empty.
+    /// Reads the funds of `operator`, whose `reserve` follows from the costs. An account that cannot
+    /// pay a single fee counts as empty.
     pub(crate) async fn read(
         registry: &Registry,
         operator: &Signer,
-        owing: &OpenAccounts,
+        claim_in_asset: Option<Amount>,
+        reserve: impl FnOnce(Costs) -> Amount,
     ) -> Result<Self> {
         let balance = registry.chain().balance(operator.account()).await?.spendable;
         // All that is known of a fee that it cannot pay is that it is above the balance.
@@ -78,17 +73,13 @@ impl Funds {
             _ if balance.is_zero() => Amount(1),
             fee => fee?,
         };
-        Ok(Self { balance, base_fee, reserve: reserve(registry, base_fee, owing) })
+        let costs = costs(registry, base_fee, claim_in_asset);
+        Ok(Self { balance, costs, reserve: reserve(costs) })
     }
 
-    /// The least balance with which vouchers are taken.
-    pub(crate) fn minimum(self) -> Amount {
-        let spare = self.base_fee.0.saturating_mul(CLAIM_IN_BASE_FEES * SPARE_CLAIMS);
-        Amount(self.reserve.0.saturating_add(spare))
-    }
-
+    /// Whether they are too low for vouchers to be taken.
     pub(crate) fn are_low(self) -> bool {
-        self.balance < self.minimum()
+        self.balance.0 < self.reserve.0.saturating_add(self.costs.spare())
     }
 
     pub(crate) fn problem(self) -> Option<String> {
@@ -102,7 +93,7 @@ impl Funds {
     }
 }
 
-/// See [`Funds::base_fee`].
+/// See [`Costs::base_fee`].
 pub(crate) async fn base_fee(
     registry: &Registry,
     signer: &Signer,
@@ -110,15 +101,12 @@ pub(crate) async fn base_fee(
     Ok(registry.cost(signer, Action::Heartbeat(&[])).await?.fee)
 }
 
-/// See [`Funds::reserve`].
-pub(crate) fn reserve(registry: &Registry, base_fee: Amount, owing: &OpenAccounts) -> Amount {
-    let least = registry.asset().map_or(base_fee, |_| SMALLEST_CLAIM_IN_ASSET);
-    let channels = owing.channels.iter().filter(|charges| charges.unclaimed() > least).count();
-    let cheques = owing.cheques.iter().filter(|charges| charges.unclaimed() > least);
-    let chequebooks = HashSet::<_>::from_iter(cheques.clone().map(|charges| charges.id)).len();
-    // A chequebook's tools are claimed together. Each adds to the fee, and may add a storage deposit.
-    let fees = CLAIM_IN_BASE_FEES * (channels + chequebooks) as u128 + cheques.count() as u128;
-    Amount(base_fee.0.saturating_mul(fees))
+/// What claims cost on `registry`. The seller may have said what one is worth in its asset.
+pub(crate) fn costs(registry: &Registry, base_fee: Amount, in_asset: Option<Amount>) -> Costs {
+    Costs {
+        base_fee,
+        in_asset: registry.asset().map(|_| in_asset.unwrap_or(SMALLEST_CLAIM_IN_ASSET)),
+    }
 }
 
 /// Why no voucher could ever be claimed on `registry`, if none could.

@@ -1,22 +1,19 @@
-//! What the operator can see and do from outside the running gateway.
+//! What the operator can see from outside the running gateway. It only reads.
 
-mod cheques;
+use std::collections::BTreeMap;
 
-use std::{collections::BTreeMap, pin::pin};
-
-use futures::TryStreamExt;
 use serde::Serialize;
-use toolbooth_client::{Registry, Signer, View};
-use toolbooth_protocol::{Address, Amount, ChannelId, ChannelStatus, ToolDefinition, ToolId};
+use toolbooth_client::{Registry, Signer};
+use toolbooth_protocol::{
+    Address, Amount, ChannelId, ChannelStatus, ChequebookId, ToolDefinition, ToolId,
+};
 
-pub use self::cheques::ChequeReport;
-pub(crate) use self::cheques::update_cheques;
 use crate::{
-    claims::{Batch, reconcile},
+    chain::read::up_to_date,
     error::{Error, Result},
     folder::Folder,
     health::{DISK_FULL, Health},
-    ledger::{ChannelCharges, Charges, Database, LedgerLock, OpenAccounts, Signed, check_room},
+    ledger::{Database, Debt, DepositId, Sales, check_room},
     operator::{self, Funds, Operator, why_no_vouchers},
 };
 
@@ -80,42 +77,44 @@ pub struct ChannelReport {
     pub claimed: Amount,
 }
 
+/// What one chequebook has bought of one tool.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ChequeReport {
+    /// The chequebook.
+    pub chequebook_id: ChequebookId,
+    /// The tool.
+    pub tool_id: ToolId,
+    /// The chequebook's payer.
+    pub payer: Address,
+    /// Whether it has been reclaimed or has bounced, so that nothing more can be claimed.
+    pub closed: bool,
+    /// Calls charged.
+    pub calls: u64,
+    /// What those calls cost.
+    pub charged: Amount,
+    /// What the chain has paid out.
+    pub claimed: Amount,
+}
+
 impl Folder {
     /// What has been served, claimed and left unclaimed, and what is wrong. What it says of
     /// upstreams comes from the running gateway.
     pub async fn report(&self, registry: &Registry) -> Result<Report> {
         let (mut tools, path) = (BTreeMap::new(), self.ledger_path(registry));
-        let mut ledger = Database::open(&path).await?;
-        let (stored, stored_cheques) = (ledger.channels().await?, ledger.cheques().await?);
-        {
-            let mut payments = pin!(ledger.spent_payments());
-            while let Some(payment) = payments.try_next().await? {
-                let tool = ToolReport::among(&mut tools, payment.tool);
-                add(&mut tool.direct, payment.amount)?;
-                tool.count(1, payment.amount)?;
-            }
-        }
+        let mut ledger = Database::read(&path).await?;
+        let (debts, direct) = (ledger.debts(0).await?, ledger.direct_sales().await?);
         ledger.close().await?;
-
-        let (view, mut open) = (registry.finalized().await?, OpenAccounts::default());
-        let (mut channels, mut cheques) = (Vec::new(), Vec::new());
-        for (mut charges, closed) in stored {
-            let status = match closed {
-                true => ChannelStatus::Closed,
-                false => update(registry, &view, &mut charges).await?,
-            };
-            ToolReport::among(&mut tools, charges.tool)
-                .add_account(&charges, status == ChannelStatus::Closed)?;
-            channels.push(ChannelReport::new(&charges, status));
-            open.channels.extend((status != ChannelStatus::Closed).then_some(charges));
+        for Sales { tool, price, calls, .. } in direct {
+            let amount = Amount(price.0.saturating_mul(calls.into()));
+            let tool = ToolReport::among(&mut tools, tool);
+            add(&mut tool.direct, amount)?;
+            tool.count(calls, amount)?;
         }
-        let (ended, live): (Vec<_>, Vec<_>) =
-            stored_cheques.into_iter().partition(|(_, closed)| *closed);
-        let live = update_cheques(&view, live.into_iter().map(|(it, _)| it).collect()).await?;
-        for (charges, closed) in live.into_iter().chain(ended) {
-            ToolReport::among(&mut tools, charges.tool).add_account(&charges, closed)?;
-            cheques.push(ChequeReport::new(&charges, closed));
-            open.cheques.extend((!closed).then_some(charges));
+        let view = registry.finalized().await?;
+        let debts = up_to_date(registry, &view, debts).await?;
+        for debt in &debts {
+            ToolReport::among(&mut tools, debt.tool).add_debt(debt)?;
         }
 
         let health = match self.serving_at(registry)? {
@@ -123,7 +122,8 @@ impl Folder {
             None => Err("the gateway is not running: run `toolbooth gateway serve`".into()),
         };
         let (operator, now) = (Operator::new(self.operator()?), view.info().await?.now);
-        let funds = Funds::read(registry, &operator.signer, &open).await.ok();
+        let funds =
+            Funds::read(registry, &operator.signer, None, |it| it.reserve(debts.iter())).await.ok();
         let mut needs_funds = funds.is_some_and(|funds| !funds.reserve.is_zero());
         let low_funds = funds.and_then(Funds::problem);
         for (id, approval) in &self.settings.read()?.tools {
@@ -153,34 +153,9 @@ impl Folder {
             problem: (!problems.is_empty()).then(|| problems.join("; ")),
             warning: why_no_vouchers(registry).await?.map(Into::into),
             tools: tools.into_values().collect(),
-            channels,
-            cheques,
+            channels: debts.iter().filter_map(ChannelReport::of).collect(),
+            cheques: debts.iter().filter_map(ChequeReport::of).collect(),
         })
-    }
-
-    /// Claims now all that `channels` owe, or every channel if none is named, whatever that costs.
-    /// `signer` owns or operates their tools. Returns those for which something was sent.
-    ///
-    /// It also closes those whose payers have asked, unless a running gateway still serves a call
-    /// there. One that owes nothing is closed only if it is named.
-    pub async fn claim(
-        &self,
-        registry: &Registry,
-        signer: &Signer,
-        channels: &[ChannelId],
-    ) -> Result<Vec<ChannelReport>> {
-        self.claim_for(registry, signer, None, channels).await
-    }
-
-    /// Claims now all that channels and chequebooks owe `tool`. Returns the channels among them.
-    pub(crate) async fn claim_all_for(
-        &self,
-        registry: &Registry,
-        signer: &Signer,
-        tool: ToolId,
-    ) -> Result<Vec<ChannelReport>> {
-        let channels = self.claim_for(registry, signer, Some(tool), &[]);
-        Ok(tokio::try_join!(channels, self.claim_cheques_for(registry, signer, Some(tool)))?.0)
     }
 
     /// What a seller keeps of a call at `price`, and from how many calls a buyer is worth a claim.
@@ -201,78 +176,16 @@ impl Folder {
     }
 
     /// What the operator must keep for the claims of all that is owed, at this `base_fee`.
-    #[allow(dead_code)]
     pub(crate) async fn reserve(&self, registry: &Registry, base_fee: Amount) -> Result<Amount> {
-        Ok(operator::reserve(registry, base_fee, &self.open_accounts(registry).await?))
+        let debts = self.debts(registry, u32::MAX).await?;
+        Ok(operator::costs(registry, base_fee, None).reserve(debts.iter()))
     }
 
-    /// The accounts that are not closed for good, as far as the ledger knows.
-    pub(crate) async fn open_accounts(&self, registry: &Registry) -> Result<OpenAccounts> {
-        let channels = self.charges(registry).await?.into_iter().filter(|(_, closed)| !closed);
-        let channels = channels.map(|(charges, _)| charges).collect();
-        Ok(OpenAccounts { channels, cheques: self.open_cheques(registry).await? })
-    }
-
-    /// Every channel's charges, and whether it is closed for good.
-    async fn charges(&self, registry: &Registry) -> Result<Vec<(ChannelCharges, bool)>> {
-        let path = self.ledger_path(registry);
-        if !path.exists() {
-            return Ok(Vec::new());
-        }
-        let mut ledger = Database::open(&path).await?;
-        let channels = ledger.channels().await?;
-        ledger.close().await.map(|()| channels)
-    }
-
-    /// As [`claim`](Self::claim), for only one `tool` if that is given.
-    async fn claim_for(
-        &self,
-        registry: &Registry,
-        signer: &Signer,
-        tool: Option<ToolId>,
-        named: &[ChannelId],
-    ) -> Result<Vec<ChannelReport>> {
-        let lock = LedgerLock::take(&self.ledger_path(registry))?;
-        let stored = self.charges(registry).await?;
-        if let Some(id) = named.iter().find(|id| stored.iter().all(|(it, _)| it.id != **id)) {
-            return Err(Error::UnknownChannel(*id));
-        }
-
-        let (view, mut batch, mut sent) = (registry.finalized().await?, Batch::default(), vec![]);
-        for (mut charges, closed) in stored {
-            let is_chosen = named.is_empty() || named.contains(&charges.id);
-            if closed || !is_chosen || tool.is_some_and(|tool| tool != charges.tool) {
-                continue;
-            }
-            let status = update(registry, &view, &mut charges).await?;
-            let is_final = lock.is_some() || charges.stopped;
-            let close = is_final && matches!(status, ChannelStatus::Closing { .. });
-            let owes = status != ChannelStatus::Closed && !charges.unclaimed().is_zero();
-            if owes || close && named.contains(&charges.id) {
-                batch.add(&charges, close);
-                sent.push(charges);
-            }
-        }
-        // A gateway may start during the wait: it takes no voucher on a channel that is closing.
-        drop(lock);
-        let (fees, refused) = batch.send(registry, signer).await;
-        let mut ledger = Database::open(&self.ledger_path(registry)).await?;
-        ledger.note_fees(&fees).await.unwrap_or_else(unnoted);
-        if let Some((_, reason)) = refused?.pop() {
-            return Err(Error::refused(reason));
-        }
-
-        let (view, mut reports) = (registry.finalized().await?, Vec::new());
-        for mut charges in sent {
-            let status = update(registry, &view, &mut charges).await?;
-            ledger
-                .note_claim(&charges, status == ChannelStatus::Closed)
-                .await
-                .unwrap_or_else(unnoted);
-            reports.push(ChannelReport::new(&charges, status));
-        }
-        ledger.close().await?;
-        Ok(reports)
+    /// See [`Database::debts`].
+    pub(crate) async fn debts(&self, registry: &Registry, ended_since: u32) -> Result<Vec<Debt>> {
+        let mut ledger = Database::read(&self.ledger_path(registry)).await?;
+        let debts = ledger.debts(ended_since).await?;
+        ledger.close().await.map(|()| debts)
     }
 }
 
@@ -290,39 +203,29 @@ impl ToolReport {
         add(&mut self.served, amount)
     }
 
-    fn add_account(&mut self, charges: &Charges<impl Signed>, closed: bool) -> Result {
-        add(&mut self.claimed, charges.claimed.min(charges.charged.amount))?;
-        add(if closed { &mut self.lost } else { &mut self.unclaimed }, charges.unclaimed())?;
-        self.count(charges.charged.calls, charges.charged.amount)
+    fn add_debt(&mut self, debt: &Debt) -> Result {
+        add(&mut self.claimed, debt.claimed.min(debt.charged.amount))?;
+        add(if debt.has_ended() { &mut self.lost } else { &mut self.unclaimed }, debt.unclaimed())?;
+        self.count(debt.charged.calls, debt.charged.amount)
     }
 }
 
 impl ChannelReport {
-    fn new(charges: &ChannelCharges, status: ChannelStatus) -> Self {
-        Self {
-            channel_id: charges.id,
-            tool_id: charges.tool,
-            payer: charges.payer,
-            status,
-            calls: charges.charged.calls,
-            charged: charges.charged.amount,
-            claimed: charges.claimed,
-        }
+    pub(crate) fn of(debt: &Debt) -> Option<Self> {
+        let DepositId::Channel(channel_id) = debt.deposit else { return None };
+        let Debt { tool: tool_id, payer, status, charged, claimed, .. } = *debt;
+        let (calls, charged) = (charged.calls, charged.amount);
+        Some(Self { channel_id, tool_id, payer, status, calls, charged, claimed })
     }
 }
 
-/// Brings a copy of a channel's charges up to `view`. Returns its status.
-pub(crate) async fn update(
-    registry: &Registry,
-    view: &View,
-    charges: &mut ChannelCharges,
-) -> Result<ChannelStatus> {
-    reconcile(registry, charges, view.channel(charges.id).await?, view.block().number).await
-}
-
-/// The money has moved, so a full disk must not make a claim look like a failure.
-fn unnoted(error: Error) {
-    tracing::warn!("the statement will not have this claim in full: {error}");
+impl ChequeReport {
+    pub(crate) fn of(debt: &Debt) -> Option<Self> {
+        let DepositId::Chequebook(chequebook_id) = debt.deposit else { return None };
+        let Debt { tool: tool_id, payer, charged, claimed, .. } = *debt;
+        let (closed, calls, charged) = (debt.has_ended(), charged.calls, charged.amount);
+        Some(Self { chequebook_id, tool_id, payer, closed, calls, charged, claimed })
+    }
 }
 
 fn inactive(record: &ToolDefinition) -> Option<String> {

@@ -30,11 +30,18 @@ pub(crate) struct GatewayState {
 }
 
 impl GatewayState {
+    pub(crate) async fn read_funds(&self) -> Result<Funds> {
+        let (signer, in_asset) = (&self.operator.signer, self.config.smallest_claim);
+        Funds::read(&self.registry, signer, in_asset, |costs| {
+            costs.reserve(self.ledger.debts().iter())
+        })
+        .await
+    }
+
     /// What the operator may spend on anything but claims.
-    #[allow(dead_code)]
     pub(crate) async fn spare_funds(&self) -> Result<Amount> {
-        let owing = self.ledger.open_accounts();
-        let funds = Funds::read(&self.registry, &self.operator.signer, &owing).await?;
-        Ok(Amount(funds.balance.0.saturating_sub(funds.reserve.0)))
+        let Funds { balance, reserve, .. } = self.read_funds().await?;
+        let in_flight = self.operator.condition.lock().in_flight;
+        Ok(Amount(balance.0.saturating_sub(reserve.0).saturating_sub(in_flight.0)))
     }
 }

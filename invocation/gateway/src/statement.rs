@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 use toolbooth_client::{Registry, View};
-use toolbooth_protocol::{Amount, ChannelStatus, ToolError, ToolId};
+use toolbooth_protocol::{Amount, ToolError, ToolId};
 
 use crate::{
+    chain::read::up_to_date,
     clock::{date, day_of, today},
     error::{Error, Result},
     folder::Folder,
-    ledger::{AccountId, Claimed, Database, History, Sales, Usage},
+    ledger::{Claimed, Database, Debt, History, Sales, Usage},
     log::Filter,
-    report::{update, update_cheques},
 };
 
 /// The day that stands for all before the ledger kept a history.
@@ -87,32 +87,19 @@ impl Folder {
         filter: &Filter,
         period: Period,
     ) -> Result<Statement> {
-        let mut ledger = Database::open(&self.ledger_path(registry)).await?;
-        let mut history = ledger.history().await?;
-        let view = registry.finalized().await?;
-        for (charges, _) in history.channels.iter().filter(|(_, closed)| !closed) {
-            let mut now = charges.clone();
-            let is_closed = update(registry, &view, &mut now).await? == ChannelStatus::Closed;
-            history.claims.push(Claimed {
-                account: AccountId::Channel(now.id),
-                total: now.claimed,
-                is_closed,
-                day: today(),
-            });
-        }
-        let (smallest, mut small_debts) = (ledger.smallest_claim().await?, BTreeMap::new());
+        let mut ledger = Database::read(&self.ledger_path(registry)).await?;
+        let (mut history, smallest) = (ledger.history().await?, ledger.smallest_claim().await?);
         ledger.close().await?;
-        let open = history.cheques.iter().filter(|(_, closed)| !closed).map(|(it, _)| it.clone());
-        for (now, is_closed) in update_cheques(&view, open.collect()).await? {
-            let (account, debt) = (AccountId::Cheques(now.key()), now.unclaimed());
-            history.claims.push(Claimed { account, total: now.claimed, is_closed, day: today() });
-            if !is_closed
-                && !debt.is_zero()
-                && debt < smallest
-                && filter.tool.is_none_or(|it| it == now.tool)
-            {
+        let (view, mut small_debts) = (registry.finalized().await?, BTreeMap::new());
+        let open = history.debts.iter().filter(|debt| !debt.has_ended()).copied().collect();
+        for now in up_to_date(registry, &view, open).await? {
+            let (debt, is_closed) = ((now.deposit.source(), now.tool), now.has_ended());
+            history.claims.push(Claimed { debt, total: now.claimed, is_closed, day: today() });
+            let is_small =
+                !now.deposit.is_channel() && (1..smallest.0).contains(&now.unclaimed().0);
+            if is_small && !is_closed && filter.tool.is_none_or(|it| it == now.tool) {
                 let sum: &mut Amount = small_debts.entry(now.tool).or_default();
-                *sum = sum.checked_add(debt).map_err(Error::ledger)?;
+                *sum = sum.checked_add(now.unclaimed()).map_err(Error::ledger)?;
             }
         }
 
@@ -129,7 +116,7 @@ impl Folder {
 
 impl Days {
     fn of(
-        History { channels, cheques, sales, all_direct, claims, fees }: History,
+        History { debts, sales, all_direct, claims, fees }: History,
         unit: Amount,
     ) -> Result<Self, ToolError> {
         let (mut days, mut undated) = (Self::default(), Self::default());
@@ -137,20 +124,19 @@ impl Days {
             undated.line(sold.tool, EARLIER).add(&StatementLine::of(sold, unit)?)?;
         }
         let mut claims_of = HashMap::<_, Vec<_>>::new();
-        claims
-            .into_iter()
-            .for_each(|claim| claims_of.entry(claim.account).or_default().push(claim));
-        let channels =
-            channels.iter().map(|(it, _)| (AccountId::Channel(it.id), it.tool, it.charged));
-        let cheques =
-            cheques.iter().map(|(it, _)| (AccountId::Cheques(it.key()), it.tool, it.charged));
-        for (account, tool, Usage { amount: charged, calls: served }) in channels.chain(cheques) {
+        claims.into_iter().for_each(|claim| claims_of.entry(claim.debt).or_default().push(claim));
+        for Debt { deposit, tool, charged: Usage { amount: charged, calls: served }, .. } in debts {
             undated.line(tool, EARLIER).add(&StatementLine {
                 served,
                 charged,
                 ..StatementLine::new(tool)
             })?;
-            days.add_claims(tool, charged, claims_of.remove(&account).unwrap_or_default(), unit)?;
+            days.add_claims(
+                tool,
+                charged,
+                claims_of.remove(&(deposit.source(), tool)).unwrap_or_default(),
+                unit,
+            )?;
         }
         for sold in &sales {
             let line = StatementLine::of(sold, unit)?;
@@ -171,7 +157,7 @@ impl Days {
         self.0.entry((tool, day)).or_insert_with(|| StatementLine::new(tool))
     }
 
-    /// The contract takes its commission on an account's running total, and so does this.
+    /// The contract takes its commission on a debt's running total, and so does this.
     fn add_claims(
         &mut self,
         tool: ToolId,

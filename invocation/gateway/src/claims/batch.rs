@@ -1,75 +1,107 @@
 //! Claims and closes that are sent together.
 
-use futures::future::{join, join_all};
-use toolbooth_client::{self as client, Claimed, Receipt, Registry, Signer};
-use toolbooth_protocol::{Amount, ChannelId, Claim, ToolError, ToolId};
+use futures::future::{join_all, join3};
+use toolbooth_client::{self as client, Action, Receipt, Registry, Signer};
+use toolbooth_protocol::{Amount, ChannelId, ChequeClaim, Claim, ToolError, ToolId};
 
 use crate::{
     error::Result,
-    ledger::{ChannelCharges, Fee, shares},
+    ledger::{Debt, DepositId, Fee, Signed, Usage, shares},
 };
 
-/// Channels that the contract refused, each with its reason.
-pub(crate) type Refused = Vec<(ChannelId, ToolError)>;
+/// Deposits for which the contract refused a message, each with its reason.
+pub(super) type Refused = Vec<(DepositId, ToolError)>;
 
 #[derive(Default)]
-pub(crate) struct Batch {
-    claims: Vec<Claim>,
-    /// Those to close that owe nothing.
+pub(super) struct Batch {
+    vouchers: Vec<Claim>,
+    cheques: Vec<ChequeClaim>,
+    /// Channels to close that owe nothing.
     closes: Vec<ChannelId>,
-    /// The tool of each claim and close.
+    /// The tool of each of those.
     tools: Vec<ToolId>,
 }
 
 impl Batch {
-    pub(crate) fn add(&mut self, charges: &ChannelCharges, close: bool) {
-        match charges.claim(close) {
-            Some(claim) => self.claims.push(claim),
-            None if close => self.closes.push(charges.id),
-            None => return,
+    /// Claims all that `debts` owe, and closes the channels among them that have stopped.
+    pub(super) fn of(debts: &[Debt]) -> Self {
+        let mut batch = Self::default();
+        for debt in debts {
+            match (debt.claim(), debt.deposit) {
+                (Some((Signed::Voucher(voucher), Usage { amount, calls })), _) => {
+                    batch.vouchers.push(Claim { voucher, amount, calls, close: debt.stopped });
+                }
+                (Some((Signed::Cheque(cheque), Usage { amount, calls })), _) => {
+                    batch.cheques.push(ChequeClaim { cheque, amount, calls });
+                }
+                (None, DepositId::Channel(id)) if debt.stopped => batch.closes.push(id),
+                (None, _) => continue,
+            }
+            batch.tools.push(debt.tool);
         }
-        self.tools.push(charges.tool);
+        batch
+    }
+
+    /// The most that it would take from `signer` now. It fails as sending would.
+    pub(super) async fn cost(&self, registry: &Registry, signer: &Signer) -> Result<Amount> {
+        let mut actions = Vec::from_iter(self.closes.iter().map(|id| Action::CloseChannel(*id)));
+        actions.extend((!self.vouchers.is_empty()).then_some(Action::Claim(&self.vouchers)));
+        actions.extend((!self.cheques.is_empty()).then_some(Action::ClaimCheques(&self.cheques)));
+        let mut total = 0u128;
+        for action in actions {
+            total = total.saturating_add(registry.cost(signer, action).await?.total().0);
+        }
+        Ok(Amount(total))
     }
 
     /// Sends all its transactions at once, so that they share one wait for finality. Returns what
-    /// they cost, and the channels that the contract refused, other than those that were closed already.
-    pub(crate) async fn send(
+    /// they cost, and what the contract refused, other than for a deposit that had ended already.
+    pub(super) async fn send(
         &self,
         registry: &Registry,
         signer: &Signer,
     ) -> (Vec<Fee>, Result<Refused>) {
-        // A registry without channels refuses even an empty claim.
-        if self.tools.is_empty() {
-            return (Vec::new(), Ok(Vec::new()));
-        }
-        let closes = join_all(self.closes.iter().map(|id| registry.close_channel(signer, *id)));
-        let (claimed, closed) = join(registry.claim(signer, &self.claims), closes).await;
-        let receipts = claimed.iter().flat_map(|it| &it.receipts).chain(closed.iter().flatten());
-        (shares(&Vec::from_iter(receipts.copied()), &self.tools), self.refused(claimed, closed))
-    }
-
-    fn refused(
-        &self,
-        claimed: Result<Claimed, client::Error>,
-        closed: Vec<Result<Receipt, client::Error>>,
-    ) -> Result<Refused> {
-        let mut refused = claimed?.skipped;
-        for (id, closed) in self.closes.iter().zip(closed) {
-            match closed {
-                Err(client::Error::Refused(reason)) => refused.push((*id, reason)),
-                closed => drop(closed?),
+        // A registry without one kind of deposit refuses even an empty claim on that.
+        let vouchers = async {
+            match self.vouchers.is_empty() {
+                true => Ok(Default::default()),
+                false => registry.claim(signer, &self.vouchers).await,
             }
-        }
-        let is_closed = |reason: &ToolError| {
-            matches!(reason, ToolError::ChannelClosed(_) | ToolError::UnknownChannel(_))
         };
-        refused.retain(|(_, reason)| !is_closed(reason));
-        Ok(refused)
-    }
+        let cheques = async {
+            match self.cheques.is_empty() {
+                true => Ok(Default::default()),
+                false => registry.claim_cheques(signer, &self.cheques).await,
+            }
+        };
+        let closes = join_all(self.closes.iter().map(|id| registry.close_channel(signer, *id)));
+        let (vouchers, cheques, closes) = join3(vouchers, cheques, closes).await;
 
-    /// Each channel, with its total and whether it is closed once this is final.
-    pub(super) fn outcomes(&self) -> impl Iterator<Item = (ChannelId, Amount, bool)> {
-        let claims = self.claims.iter().map(|it| (it.voucher.voucher.channel, it.amount, it.close));
-        claims.chain(self.closes.iter().map(|id| (*id, Amount::ZERO, true)))
+        let mut receipts: Vec<Receipt> = closes.iter().flatten().copied().collect();
+        receipts.extend(vouchers.iter().flat_map(|claimed| &claimed.receipts));
+        receipts.extend(cheques.iter().flat_map(|claimed| &claimed.receipts));
+        let refused = || -> Result<Refused> {
+            let vouchers = vouchers?.skipped.into_iter();
+            let mut refused =
+                Refused::from_iter(vouchers.map(|it| (DepositId::Channel(it.0), it.1)));
+            refused
+                .extend(cheques?.skipped.into_iter().map(|it| (DepositId::Chequebook(it.0), it.2)));
+            for (id, closed) in self.closes.iter().zip(closes) {
+                match closed {
+                    Err(client::Error::Refused(why)) => {
+                        refused.push((DepositId::Channel(*id), why))
+                    }
+                    closed => _ = closed?,
+                }
+            }
+            refused.retain(|(_, reason)| !has_ended(reason));
+            Ok(refused)
+        };
+        (shares(&receipts, &self.tools), refused())
     }
+}
+
+fn has_ended(reason: &ToolError) -> bool {
+    use ToolError::*;
+    matches!(reason, ChannelClosed(_) | UnknownChannel(_) | Bounced(_) | UnknownChequebook(_))
 }

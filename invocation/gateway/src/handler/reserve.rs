@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use toolbooth_client as client;
-use toolbooth_protocol::{
-    Amount, ChannelStatus, Hash, Revision, SignedCheque, SignedVoucher, ToolState, Voucher,
-};
+use toolbooth_protocol::{Amount, ChannelStatus, Hash, Revision, ToolState};
 use toolbooth_transport::{
     Code, Problem,
     x402::{Proof, Settlement},
@@ -14,9 +12,11 @@ use toolbooth_transport::{
 
 use super::signatures::Verifier;
 use crate::{
+    chain::read,
+    claims::rule::credit,
     config::PAYMENT_LIFE_SECS,
     error::Error,
-    ledger::{self, DirectPayment, Reservation},
+    ledger::{DebtId, Debts, DepositId, DirectPayment, OnChain, Reservation, Signed},
     state::GatewayState,
 };
 
@@ -41,8 +41,12 @@ impl Reserver {
             Proof::Direct { block, sequence, secret } => {
                 self.reserve_direct(self.payment(tool, *block, *sequence, secret.memo()).await?)
             }
-            Proof::Channel { voucher, .. } => self.reserve_voucher(tool, price, voucher).await,
-            Proof::Cheque { cheque, .. } => self.reserve_cheque(tool, price, cheque).await,
+            Proof::Channel { voucher, .. } => {
+                self.reserve_signed(tool, price, Signed::Voucher(*voucher)).await
+            }
+            Proof::Cheque { cheque, .. } => {
+                self.reserve_signed(tool, price, Signed::Cheque(*cheque)).await
+            }
             _ => Err(invalid("this gateway does not take that kind of payment")),
         }?;
         reservation.check_room()?;
@@ -122,29 +126,22 @@ impl Reserver {
         Err(Problem::new(Code::ChannelsUnavailable, format!("{reason}: pay directly")))
     }
 
-    /// The seller's limit on one chequebook, if it takes a cheque for `price` now.
-    pub(super) fn cheque_limit(&self, tool: &ToolState, price: Amount) -> Option<Amount> {
-        let GatewayState { config, ledger, .. } = &*self.state;
-        let takes =
-            self.check_takes_cheques(tool).is_ok() && ledger.has_room_for_cheque(price, config);
-        (takes && price <= config.cheque_limit).then_some(config.cheque_limit)
-    }
-
     /// If it takes a cheque for `price` now: the limit on one chequebook, and the least bond with
     /// which a debt can wait until it is worth a claim.
-    #[allow(dead_code)]
     pub(super) async fn cheque_offer(
         &self,
         tool: &ToolState,
         price: Amount,
     ) -> Option<(Amount, Amount)> {
-        let GatewayState { registry, operator, .. } = &*self.state;
-        let (limit, known) = (self.cheque_limit(tool, price)?, operator.condition.lock().funds);
-        let fee = match known {
-            Some(funds) => funds.base_fee,
-            None => crate::operator::base_fee(registry, &operator.signer).await.ok()?,
+        let GatewayState { registry, config, operator, ledger, .. } = &*self.state;
+        self.check_takes_cheques(tool).ok().filter(|()| price <= config.cheque_limit)?;
+        credit::check(config, &ledger.debts(), None, price).ok()?;
+        let (limit, known) = (config.cheque_limit, operator.condition.lock().funds);
+        let funds = match known {
+            Some(funds) => funds,
+            None => self.state.read_funds().await.ok()?,
         };
-        let debt = fee.0.saturating_mul(36).saturating_add(price.0).min(limit.0);
+        let debt = funds.costs.base_fee.0.saturating_mul(36).saturating_add(price.0).min(limit.0);
         Some((limit, Amount(debt.saturating_mul(2)).round_down(registry.unit())))
     }
 
@@ -174,92 +171,76 @@ impl Reserver {
         Ok(())
     }
 
-    async fn reserve_cheque(
+    async fn reserve_signed(
         &self,
         tool: &ToolState,
         price: Amount,
-        signed: &SignedCheque,
+        signed: Signed,
     ) -> Reserved<'_> {
         let GatewayState { registry, config, chain, ledger, .. } = &*self.state;
-        let (id, view) = (signed.cheque.chequebook, &chain.chequebooks);
-        self.check_takes_cheques(tool)?;
-        self.check_up_to_date(tool, signed.cheque.revision)?;
-        if signed.cheque.tool != tool.id {
-            return Err(invalid("that cheque is for another tool"));
-        }
-        let not_open = || unknown(format!("open chequebook {id}"));
-        let key = view.get(id).ok_or_else(not_open)?.session_key;
-        let message = signed.cheque.message(registry.config().genesis, registry.address());
-        if !self.signatures.verify(key, message, signed.signature).await {
-            return Err(invalid(
-                "the chequebook's session key did not sign this cheque, with this secret, for this chain and contract",
-            ));
-        }
-        if view.account((id, tool.id)).is_none() {
-            let _lookup = self.lookups.acquire().await;
-            view.read(registry, &[(id, tool.id)]).await?;
-        }
-        let account = view.account((id, tool.id)).ok_or_else(not_open)?;
-        if !account.chequebook.is_usable() {
-            let detail = format!("chequebook {id} is closing, or has bounced: open another");
-            return Err(Problem::new(Code::ChequebookClosed, detail));
-        }
+        let (genesis, contract) = (registry.config().genesis, registry.address());
+        let (deposit, revision, message, signature) = match signed {
+            Signed::Voucher(it) => {
+                let message = it.voucher.message(genesis, contract);
+                (DepositId::Channel(it.voucher.channel), it.voucher.revision, message, it.signature)
+            }
+            Signed::Cheque(it) if it.cheque.tool == tool.id => {
+                let message = it.cheque.message(genesis, contract);
+                (
+                    DepositId::Chequebook(it.cheque.chequebook),
+                    it.cheque.revision,
+                    message,
+                    it.signature,
+                )
+            }
+            Signed::Cheque(_) => return Err(invalid("that cheque is for another tool")),
+        };
+        let check_takes = || match deposit.is_channel() {
+            true => self.check_takes_vouchers(tool),
+            false => self.check_takes_cheques(tool),
+        };
+        check_takes()?;
+        self.check_up_to_date(tool, revision)?;
 
-        let reservation = ledger.reserve_cheque(&account, signed, price, config, chain.now())?;
-        // A handover that began meanwhile may have counted the calls under way without this one.
-        self.check_takes_cheques(tool)?;
-        let payer = account.chequebook.payer;
-        Ok((reservation, Settlement::charged(registry.chain().genesis(), payer, price, None)))
-    }
-
-    async fn reserve_voucher(
-        &self,
-        tool: &ToolState,
-        price: Amount,
-        signed: &SignedVoucher,
-    ) -> Reserved<'_> {
-        let GatewayState { registry, chain, ledger, .. } = &*self.state;
-        let voucher = signed.voucher;
-        self.check_takes_vouchers(tool)?;
-        self.check_up_to_date(tool, voucher.revision)?;
-
-        let seen = chain.look_up(voucher.channel, |it| voucher.amount <= it.deposit).await?;
-        let seen = seen.ok_or_else(|| unknown(format!("open channel {}", voucher.channel)))?;
-        let channel = &seen.0;
-        if channel.tool != tool.id {
+        let (id, ceiling) = ((deposit, tool.id), signed.ceilings().amount);
+        let covers = |seen: &OnChain| !seen.is_exhausted_by(ceiling);
+        let seen =
+            chain.look_up(id, covers).await?.ok_or_else(|| unknown(format!("open {deposit}")))?;
+        if seen.id != id {
             return Err(invalid("that channel is for another tool"));
         }
-        let message = voucher.message(registry.config().genesis, registry.address());
-        if !self.signatures.verify(channel.session_key, message, signed.signature).await {
-            return Err(invalid(
-                "the channel's session key did not sign this voucher, with this secret, for this chain and contract",
-            ));
+        if !self.signatures.verify(seen.session_key, message, signature).await {
+            return Err(invalid(&format!(
+                "the session key of {deposit} did not sign this, with this secret, for this chain and contract"
+            )));
         }
-        if channel.status != ChannelStatus::Open {
-            return Err(ledger::closed(channel.id));
+        let seen = chain.known(id).filter(|newer| newer.block > seen.block).unwrap_or(seen);
+        if seen.status != ChannelStatus::Open {
+            return Err(deposit.closed());
         }
-        if voucher.amount > channel.deposit {
-            return Err(self.beyond_deposit(&voucher).await?);
+        if !covers(&seen) {
+            return Err(self.beyond_deposit(id, ceiling).await?);
         }
 
-        let reservation = ledger.reserve_voucher(&seen, signed, price, chain.now())?;
+        let allow = |debts: &Debts| match deposit.is_channel() {
+            true => Ok(()),
+            false => credit::check(config, debts, Some(&seen), price),
+        };
+        let reservation = ledger.reserve(&seen, (signed, price), chain.now(), allow)?;
         // A handover that began meanwhile may have counted the calls under way without this one.
-        self.check_takes_vouchers(tool)?;
-        Ok((
-            reservation,
-            Settlement::charged(registry.chain().genesis(), channel.payer, price, None),
-        ))
+        check_takes()?;
+        Ok((reservation, Settlement::charged(registry.chain().genesis(), seen.payer, price, None)))
     }
 
     /// A top-up may be final on the payer's node already, and must not be asked for twice.
-    async fn beyond_deposit(&self, voucher: &Voucher) -> Result<Problem, Error> {
-        let (_lookup, id) = (self.lookups.acquire().await, voucher.channel);
-        Ok(match self.state.registry.best().await?.channel(id).await? {
-            Some(channel) if voucher.amount <= channel.deposit => {
-                unknown(format!("such top-up of channel {id}"))
+    async fn beyond_deposit(&self, id: DebtId, ceiling: Amount) -> Result<Problem, Error> {
+        let (_lookup, channel) = (self.lookups.acquire().await, id.0);
+        Ok(match read::deposit(&self.state.registry.best().await?, id).await? {
+            Some(seen) if !seen.is_exhausted_by(ceiling) => {
+                unknown(format!("such top-up of {channel}"))
             }
             _ => {
-                let detail = format!("the voucher is beyond the deposit of channel {id}");
+                let detail = format!("the voucher is beyond the deposit of {channel}");
                 Problem::new(Code::DepositExhausted, detail)
             }
         })

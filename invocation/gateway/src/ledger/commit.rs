@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use sqlx::{Arguments, AssertSqlSafe, error::BoxDynError, sqlite::SqliteArguments};
 use tokio::sync::oneshot;
-use toolbooth_protocol::{Address, Amount, ChannelId, ChequebookId, Hash, ToolId};
+use toolbooth_protocol::{Address, Amount, Hash, ToolId};
 
 use super::{
     answers::Held,
-    charges::{ChannelCharges, ChequeCharges},
     database::Database,
+    debt::{Debt, DepositId},
     payment::PaymentId,
 };
 use crate::{
@@ -26,23 +26,11 @@ const CACHED_ROWS: usize = 8;
 pub(super) struct Sale {
     pub(super) tool: ToolId,
     pub(super) price: Amount,
-    pub(super) source: Source,
+    /// `None` for a direct payment.
+    pub(super) deposit: Option<DepositId>,
     pub(super) payer: Address,
     /// The room that is kept for its answer.
     pub(super) room: Held,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Source {
-    Direct,
-    Channel(ChannelId),
-    Chequebook(ChequebookId),
-}
-
-/// The accounts that some calls charge, as they will be once those are on disk.
-pub(super) struct Accounts {
-    pub(super) channels: Vec<ChannelCharges>,
-    pub(super) cheques: Vec<ChequeCharges>,
 }
 
 /// The number of calls for each tool, charge, and whether they were paid directly.
@@ -61,22 +49,19 @@ pub(super) struct Charge {
 }
 
 impl Database {
-    /// Saves `calls`, of which there is at least one, and their `accounts`: all or none.
-    pub(super) async fn commit(&mut self, accounts: &Accounts, calls: &[Charge]) -> Result {
-        let Accounts { channels, cheques } = accounts;
+    /// Saves `calls`, of which there is at least one, and their `debts`: all or none.
+    pub(super) async fn commit(&mut self, debts: &[Debt], calls: &[Charge]) -> Result {
         let rows = |row: &str, count: usize| vec![row; count].join(", ");
         let mut script = String::from("BEGIN IMMEDIATE; ");
-        if !channels.is_empty() {
-            let rows = rows("(?, FALSE, ?)", channels.len());
-            script += &format!("INSERT OR REPLACE INTO channels VALUES {rows}; ");
-        }
-        if !cheques.is_empty() {
-            let rows = rows("(?, ?, FALSE, FALSE, ?)", cheques.len());
-            script += &format!("INSERT OR REPLACE INTO cheques VALUES {rows}; ");
+        if !debts.is_empty() {
+            script += &format!(
+                "INSERT INTO debts VALUES {} ON CONFLICT DO UPDATE SET debt = excluded.debt; ",
+                rows("(?, ?, 0, FALSE, ?)", debts.len())
+            );
         }
         let mut counts = Counts::new();
         for Charge { sale, amount, .. } in calls {
-            *counts.entry((sale.tool, *amount, sale.source == Source::Direct)).or_default() += 1;
+            *counts.entry((sale.tool, *amount, sale.deposit.is_none())).or_default() += 1;
         }
         script += &format!(
             "INSERT INTO sales VALUES {} ON CONFLICT DO UPDATE SET calls = calls + excluded.calls; ",
@@ -86,9 +71,9 @@ impl Database {
             "INSERT INTO calls (source, memo, request, charged_at, answer) VALUES {}; COMMIT",
             rows("(?, ?, ?, ?, ?)", calls.len())
         );
-        let values = values(accounts, &counts, calls).map_err(Error::ledger)?;
+        let values = values(debts, &counts, calls).map_err(Error::ledger)?;
         let script = sqlx::query_with(AssertSqlSafe(script), values);
-        let script = script.persistent(channels.len() + cheques.len() + calls.len() <= CACHED_ROWS);
+        let script = script.persistent(debts.len() + calls.len() <= CACHED_ROWS);
         let Err(error) = script.execute(&mut self.0).await else { return Ok(()) };
         // After some errors SQLite has rolled back by itself, and then this fails.
         let _ = sqlx::query("ROLLBACK").execute(&mut self.0).await;
@@ -97,19 +82,15 @@ impl Database {
 }
 
 fn values(
-    Accounts { channels, cheques }: &Accounts,
+    debts: &[Debt],
     counts: &Counts,
     calls: &[Charge],
 ) -> Result<SqliteArguments, BoxDynError> {
     let (mut values, now) = (SqliteArguments::default(), unix_now());
-    for charges in channels {
-        values.add(i64::try_from(charges.id.0)?)?;
-        values.add(serde_json::to_string(charges)?)?;
-    }
-    for charges in cheques {
-        values.add(i64::try_from(charges.id.0)?)?;
-        values.add(charges.tool.to_string())?;
-        values.add(serde_json::to_string(charges)?)?;
+    for debt in debts {
+        values.add(debt.deposit.source())?;
+        values.add(debt.tool.to_string())?;
+        values.add(serde_json::to_string(debt)?)?;
     }
     for ((tool, price, is_direct), calls) in counts {
         values.add(day_of(now))?;
@@ -119,7 +100,7 @@ fn values(
         values.add(calls)?;
     }
     for Charge { payment, request, answer, .. } in calls {
-        values.add(payment.kind.source())?;
+        values.add(payment.source)?;
         values.add(&payment.memo.0[..])?;
         values.add(&request.0[..])?;
         values.add(i64::try_from(now)?)?;

@@ -1,31 +1,32 @@
 //! The ledger's SQLite file. Other processes may read it, and enrol tools, while a gateway runs.
 
-mod cheques;
-
 use std::{io::Write, path::Path, time::Duration};
 
-use futures::{Stream, StreamExt};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, SqliteConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
 use toolbooth_client::Cursor;
-use toolbooth_protocol::{Address, ToolId};
+use toolbooth_protocol::{Address, Amount, ChannelStatus, ChequebookId, ToolId};
 
 use super::{
     answers::Held,
-    charges::ChannelCharges,
-    payment::{CHEQUE_SOURCES, DirectPayment, PaymentId, Spent},
+    debt::{Debt, DepositId},
+    payment::{DirectPayment, PaymentId, Spent},
 };
-use crate::error::{Error, Result};
+use crate::{
+    clock::today,
+    error::{Error, Result},
+};
 
 /// In order. `user_version` counts those that a file has had.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("../../migrations/0001_ledger.sql"),
     include_str!("../../migrations/0002_statement.sql"),
     include_str!("../../migrations/0003_cheques.sql"),
     include_str!("../../migrations/0004_progress.sql"),
+    include_str!("../../migrations/0005_debts.sql"),
 ];
 /// Rows in one step of a long job, so that calls never wait long for it.
 const STEP_ROWS: u32 = 1000;
@@ -67,6 +68,11 @@ impl Database {
         Ok(Self(db))
     }
 
+    /// For one who only reads. Where there is no ledger, this makes none and gives an empty one.
+    pub(crate) async fn read(path: &Path) -> Result<Self> {
+        Self::open(if path.exists() { path } else { Path::new(":memory:") }).await
+    }
+
     pub(crate) async fn close(self) -> Result {
         self.0.close().await.map_err(Error::ledger)
     }
@@ -97,33 +103,73 @@ impl Database {
         update.execute(&mut self.0).await.map(drop).map_err(Error::ledger)
     }
 
-    /// Every channel's charges, and whether it is closed for good.
-    pub(crate) async fn channels(&mut self) -> Result<Vec<(ChannelCharges, bool)>> {
-        self.accounts("SELECT account, closed FROM channels ORDER BY id").await
+    /// The debts that have not ended, and those that did on the day `ended_since` or later.
+    pub(crate) async fn debts(&mut self, ended_since: u32) -> Result<Vec<Debt>> {
+        let select =
+            sqlx::query_as("SELECT debt, closed FROM debts WHERE closed = 0 OR closed >= ?");
+        let rows: Vec<(String, u32)> =
+            select.bind(ended_since).fetch_all(&mut self.0).await.map_err(Error::ledger)?;
+        let read = |(debt, closed): (String, u32)| {
+            let mut debt: Debt = from_json(&debt)?;
+            debt.status = if closed > 0 { ChannelStatus::Closed } else { ChannelStatus::Open };
+            Ok(debt)
+        };
+        let mut debts = rows.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        debts.sort_by_key(Debt::id);
+        Ok(debts)
     }
 
-    async fn accounts<T: DeserializeOwned>(
-        &mut self,
-        select: &'static str,
-    ) -> Result<Vec<(T, bool)>> {
-        let select = sqlx::query_as(select);
-        let rows: Vec<(String, bool)> =
+    /// Saves all of `debts` or none, with what the chain has paid of each.
+    pub(super) async fn save_debts(&mut self, debts: &[Debt]) -> Result {
+        let mut transaction = self.0.begin_with("BEGIN IMMEDIATE").await.map_err(Error::ledger)?;
+        for debt in debts {
+            let insert = sqlx::query("INSERT OR REPLACE INTO debts VALUES (?, ?, ?, ?, ?)")
+                .bind(debt.deposit.source())
+                .bind(debt.tool.to_string())
+                .bind(if debt.has_ended() { today() } else { 0 })
+                .bind(debt.has_ended() && !debt.deposit.is_channel() && !debt.claimed.is_zero())
+                .bind(to_json(debt)?);
+            insert.execute(&mut *transaction).await.map_err(Error::ledger)?;
+            note_claim(&mut transaction, debt).await?;
+        }
+        transaction.commit().await.map_err(Error::ledger)
+    }
+
+    /// Notes what the chain has paid of a debt, unless that is known.
+    pub(crate) async fn note_claim(&mut self, debt: &Debt) -> Result {
+        note_claim(&mut self.0, debt).await
+    }
+
+    pub(super) async fn stored_totals(&mut self) -> Result<Vec<(ChequebookId, ToolId)>> {
+        let select =
+            sqlx::query_as("SELECT debt ->> '$.id.chequebook', tool FROM debts WHERE stored");
+        let rows: Vec<(u64, String)> =
             select.fetch_all(&mut self.0).await.map_err(Error::ledger)?;
-        rows.iter().map(|(charges, closed)| Ok((from_json(charges)?, *closed))).collect()
+        rows.iter().map(|(id, tool)| Ok((ChequebookId(*id), parsed(tool)?))).collect()
     }
 
-    /// Each direct payment that has bought a call.
-    pub(crate) fn spent_payments(&mut self) -> impl Stream<Item = Result<DirectPayment>> {
-        let select = sqlx::query_scalar::<_, String>(
-            "SELECT payment FROM payments JOIN calls ON source = -sequence WHERE charged_at NOT NULL",
+    pub(super) async fn note_deleted_totals(
+        &mut self,
+        totals: &[(ChequebookId, ToolId)],
+    ) -> Result {
+        let update = sqlx::query(
+            "UPDATE debts SET stored = FALSE \
+             WHERE (source, tool) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))",
         );
-        select.fetch(&mut self.0).map(|row| from_json(&row.map_err(Error::ledger)?))
+        let rows = totals.iter().map(|(id, tool)| (DepositId::Chequebook(*id).source(), tool));
+        let rows = to_json(&Vec::from_iter(rows))?;
+        update.bind(rows).execute(&mut self.0).await.map(drop).map_err(Error::ledger)
     }
 
-    /// Earlier releases stored reservations, which a crash left behind.
-    pub(super) async fn release_reservations(&mut self) -> Result {
-        let delete = sqlx::query("DELETE FROM calls WHERE charged_at IS NULL");
-        delete.execute(&mut self.0).await.map(drop).map_err(Error::ledger)
+    pub(crate) async fn smallest_claim(&mut self) -> Result<Amount> {
+        let select = sqlx::query_scalar("SELECT amount FROM smallest_claim");
+        let found = select.fetch_optional(&mut self.0).await.map_err(Error::ledger)?;
+        found.map_or(Ok(Amount::ZERO), |amount: String| parsed(&amount))
+    }
+
+    pub(super) async fn save_smallest_claim(&mut self, amount: Amount) -> Result {
+        let insert = sqlx::query("INSERT OR REPLACE INTO smallest_claim VALUES (1, ?)");
+        insert.bind(amount.to_string()).execute(&mut self.0).await.map(drop).map_err(Error::ledger)
     }
 
     pub(super) async fn is_enrolled(&mut self, tool: ToolId) -> Result<bool> {
@@ -153,7 +199,7 @@ impl Database {
     pub(super) async fn spent(&mut self, payment: PaymentId) -> Result<Option<Spent>> {
         let select =
             sqlx::query_as("SELECT request, answer FROM calls WHERE source = ? AND memo = ?");
-        let select = select.bind(payment.kind.source()).bind(&payment.memo.0[..]);
+        let select = select.bind(payment.source).bind(&payment.memo.0[..]);
         let found = select.fetch_optional(&mut self.0).await.map_err(Error::ledger)?;
         Ok(found.map(|(request, answer)| Spent { request, answer }))
     }
@@ -164,19 +210,11 @@ impl Database {
         select.bind(id).bind(STEP_ROWS).fetch_all(&mut self.0).await.map_err(Error::ledger)
     }
 
-    pub(super) async fn save_channel(&mut self, charges: &ChannelCharges, closed: bool) -> Result {
-        let insert = sqlx::query("INSERT OR REPLACE INTO channels VALUES (?, ?, ?)");
-        let insert = insert.bind(integer(charges.id.0)?).bind(closed).bind(to_json(charges)?);
-        insert.execute(&mut self.0).await.map_err(Error::ledger)?;
-        self.note_claim(charges, closed).await
-    }
-
     /// The stored answers among the calls that meet `condition`, by payer.
     pub(super) async fn answers(&mut self, condition: &str) -> Result<Vec<(Address, Held)>> {
         let select = format!(
             "SELECT coalesce((SELECT payment FROM payments WHERE sequence = -source), \
-               (SELECT account FROM channels WHERE channels.id = source), \
-               (SELECT account FROM cheques WHERE chequebook = source - {CHEQUE_SOURCES}), '{{}}') \
+               (SELECT debt FROM debts WHERE debts.source = calls.source)) \
                ->> 'payer', sum(octet_length(answer)), count(*) \
              FROM calls WHERE answer IS NOT NULL AND {condition} GROUP BY +source"
         );
@@ -206,11 +244,10 @@ impl Database {
     pub(super) async fn forget_vouchers(&mut self) -> Result<bool> {
         let delete = sqlx::query(
             "DELETE FROM calls WHERE id IN (SELECT calls.id FROM \
-             (SELECT id FROM channels WHERE closed UNION ALL \
-              SELECT chequebook + ? FROM cheques GROUP BY chequebook HAVING min(closed)) AS ended \
-             CROSS JOIN calls ON source = ended.id WHERE answer IS NULL LIMIT ?)",
+             (SELECT source FROM debts GROUP BY source HAVING min(closed)) \
+             CROSS JOIN calls USING (source) WHERE answer IS NULL LIMIT ?)",
         );
-        let deleted = delete.bind(CHEQUE_SOURCES).bind(STEP_ROWS).execute(&mut self.0).await;
+        let deleted = delete.bind(STEP_ROWS).execute(&mut self.0).await;
         Ok(deleted.map_err(Error::ledger)?.rows_affected() > 0)
     }
 
@@ -219,6 +256,16 @@ impl Database {
         let pragma = AssertSqlSafe(format!("PRAGMA user_version = {}", MIGRATIONS.len()));
         sqlx::query(pragma).execute(&mut self.0).await.map(drop).map_err(Error::ledger)
     }
+}
+
+async fn note_claim(connection: &mut SqliteConnection, debt: &Debt) -> Result {
+    let insert = sqlx::query("INSERT OR IGNORE INTO debt_claims VALUES (?, ?, ?, ?, ?)")
+        .bind(debt.deposit.source())
+        .bind(debt.tool.to_string())
+        .bind(debt.claimed.to_string())
+        .bind(debt.has_ended())
+        .bind(today());
+    insert.execute(connection).await.map(drop).map_err(Error::ledger)
 }
 
 /// Checks for room beside the ledger at `path`. It writes a file, as a quota or a size limit does
@@ -243,4 +290,8 @@ fn to_json(value: &impl Serialize) -> Result<String> {
 
 fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(Error::ledger)
+}
+
+pub(super) fn parsed<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T> {
+    text.parse().map_err(Error::ledger)
 }

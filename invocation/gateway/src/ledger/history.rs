@@ -3,12 +3,11 @@
 use futures::TryStreamExt;
 use sqlx::AssertSqlSafe;
 use toolbooth_client::Receipt;
-use toolbooth_protocol::{Amount, ChannelId, ChequebookId, ToolId};
+use toolbooth_protocol::{Amount, ToolId};
 
 use super::{
-    charges::{ChannelCharges, ChequeCharges},
-    cheques::ChequeKey,
-    database::Database,
+    database::{Database, parsed},
+    debt::Debt,
 };
 use crate::{
     clock::today,
@@ -24,15 +23,10 @@ pub(crate) struct Sales {
     pub(crate) calls: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum AccountId {
-    Channel(ChannelId),
-    Cheques(ChequeKey),
-}
-
-/// A state that an account was first seen in on `day`.
+/// A state that a debt was first seen in on `day`.
 pub(crate) struct Claimed {
-    pub(crate) account: AccountId,
+    /// Its deposit's source, and its tool.
+    pub(crate) debt: (Option<i64>, ToolId),
     pub(crate) total: Amount,
     pub(crate) is_closed: bool,
     pub(crate) day: u32,
@@ -43,10 +37,8 @@ pub(crate) type Fee = (ToolId, Amount);
 
 /// The ledger at one moment.
 pub(crate) struct History {
-    pub(crate) channels: Vec<(ChannelCharges, bool)>,
-    pub(crate) cheques: Vec<(ChequeCharges, bool)>,
+    pub(crate) debts: Vec<Debt>,
     pub(crate) sales: Vec<Sales>,
-    /// Every direct payment that has bought a call, on day 0.
     pub(crate) all_direct: Vec<Sales>,
     pub(crate) claims: Vec<Claimed>,
     pub(crate) fees: Vec<(u32, Fee)>,
@@ -63,15 +55,6 @@ pub(crate) fn shares(receipts: &[Receipt], tools: &[ToolId]) -> Vec<Fee> {
 }
 
 impl Database {
-    /// Notes what the chain has paid out of a channel, unless that is known.
-    pub(crate) async fn note_claim(&mut self, charges: &ChannelCharges, closed: bool) -> Result {
-        let insert = sqlx::query("INSERT OR IGNORE INTO claims VALUES (?, ?, ?, ?)");
-        let channel = i64::try_from(charges.id.0).map_err(Error::ledger)?;
-        let insert =
-            insert.bind(channel).bind(charges.claimed.to_string()).bind(closed).bind(today());
-        insert.execute(&mut self.0).await.map(drop).map_err(Error::ledger)
-    }
-
     pub(crate) async fn note_fees(&mut self, fees: &[Fee]) -> Result {
         if fees.is_empty() {
             return Ok(());
@@ -87,20 +70,21 @@ impl Database {
     pub(crate) async fn history(&mut self) -> Result<History> {
         sqlx::query("BEGIN").execute(&mut self.0).await.map_err(Error::ledger)?;
         let history = History {
-            channels: self.channels().await?,
-            cheques: self.cheques().await?,
+            debts: self.debts(0).await?,
             sales: self.sales("SELECT day, tool, price, direct, calls FROM sales").await?,
-            all_direct: self
-                .sales(
-                    "SELECT 0, payment ->> 'tool', payment ->> 'amount', TRUE, count(*) FROM payments \
-                     JOIN calls ON source = -sequence WHERE charged_at NOT NULL GROUP BY 2, 3",
-                )
-                .await?,
+            all_direct: self.direct_sales().await?,
             claims: self.claims().await?,
             fees: self.fees().await?,
         };
         sqlx::query("COMMIT").execute(&mut self.0).await.map_err(Error::ledger)?;
         Ok(history)
+    }
+
+    /// Every direct payment that has bought a call, on day 0.
+    pub(crate) async fn direct_sales(&mut self) -> Result<Vec<Sales>> {
+        let select = "SELECT 0, payment ->> 'tool', payment ->> 'amount', TRUE, count(*) \
+                      FROM payments JOIN calls ON source = -sequence GROUP BY 2, 3";
+        self.sales(select).await
     }
 
     async fn sales(&mut self, select: &'static str) -> Result<Vec<Sales>> {
@@ -113,16 +97,16 @@ impl Database {
     }
 
     async fn claims(&mut self) -> Result<Vec<Claimed>> {
-        let select = "SELECT channel, NULL, total, closed, day FROM claims UNION ALL \
-                      SELECT chequebook, tool, total, closed, day FROM cheque_claims";
+        let select = "SELECT source, tool, total, closed, day FROM debt_claims";
         let rows = sqlx::query_as(select).fetch(&mut self.0);
         let read =
-            async |(id, tool, total, is_closed, day): (u64, Option<String>, String, bool, u32)| {
-                let account = match tool {
-                    Some(tool) => AccountId::Cheques((ChequebookId(id), parsed(&tool)?)),
-                    None => AccountId::Channel(ChannelId(id)),
-                };
-                Ok(Claimed { account, total: parsed(&total)?, is_closed, day })
+            async |(source, tool, total, is_closed, day): (i64, String, String, bool, u32)| {
+                Ok(Claimed {
+                    debt: (Some(source), parsed(&tool)?),
+                    total: parsed(&total)?,
+                    is_closed,
+                    day,
+                })
             };
         rows.map_err(Error::ledger).and_then(read).try_collect().await
     }
@@ -134,8 +118,4 @@ impl Database {
         };
         rows.map_err(Error::ledger).and_then(read).try_collect().await
     }
-}
-
-fn parsed<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T> {
-    text.parse().map_err(Error::ledger)
 }

@@ -2,61 +2,38 @@
 
 use serde::{Deserialize, Serialize};
 use toolbooth_client::{self as client, LoggedEvent, Registry};
-use toolbooth_protocol::{
-    Address, Amount, ChannelId, ChequebookId, Event, Hash, Payment, Tool, ToolDefinition, ToolId,
-};
+use toolbooth_protocol::{Address, Amount, Event, Hash, Payment, Tool, ToolDefinition, ToolId};
 use toolbooth_transport::{Code, Problem, x402::Proof};
 
-/// The stored source of a cheque is this plus its chequebook's id, and that of a voucher is less.
-pub(super) const CHEQUE_SOURCES: i64 = 1 << 62;
+use super::debt::DepositId;
 
 /// Identifies a payment for one call. Making one takes the payment's secret.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct PaymentId {
-    pub(super) kind: PaymentKind,
+    /// Its deposit's, or minus a direct payment's sequence number.
+    pub(super) source: i64,
     pub(super) memo: Hash,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum PaymentKind {
-    Direct { sequence: u64 },
-    Voucher { channel: ChannelId },
-    Cheque { chequebook: ChequebookId },
 }
 
 impl PaymentId {
     /// `None` for a number that no chain will reach.
     pub(crate) fn of(proof: &Proof) -> Option<Self> {
-        let (kind, secret) = match *proof {
-            Proof::Direct { sequence, secret, .. } => (PaymentKind::Direct { sequence }, secret),
+        let (source, secret) = match *proof {
+            Proof::Direct { sequence, secret, .. } => (-i64::try_from(sequence).ok()?, secret),
             Proof::Channel { voucher, secret } => {
-                (PaymentKind::Voucher { channel: voucher.voucher.channel }, secret)
+                (DepositId::Channel(voucher.voucher.channel).source()?, secret)
             }
             Proof::Cheque { cheque, secret } => {
-                (PaymentKind::Cheque { chequebook: cheque.cheque.chequebook }, secret)
+                (DepositId::Chequebook(cheque.cheque.chequebook).source()?, secret)
             }
             _ => return None,
         };
-        kind.source().map(|_| Self { kind, memo: secret.memo() })
+        Some(Self { source, memo: secret.memo() })
     }
 
     /// The same for every attempt to buy `request` with this payment, and for nothing else.
     pub(crate) fn purchase(&self, request: Hash) -> Hash {
-        let source = self.kind.source().unwrap_or_default().to_be_bytes();
-        Hash::keccak([&source[..], &self.memo.0, &request.0].concat())
-    }
-}
-
-impl PaymentKind {
-    /// Its stored form, the column `calls.source`.
-    pub(super) fn source(self) -> Option<i64> {
-        match self {
-            Self::Direct { sequence } => i64::try_from(sequence).ok().map(|sequence| -sequence),
-            Self::Voucher { channel } => {
-                channel.0.try_into().ok().filter(|id| *id < CHEQUE_SOURCES)
-            }
-            Self::Cheque { chequebook } => CHEQUE_SOURCES.checked_add_unsigned(chequebook.0),
-        }
+        Hash::keccak([&self.source.to_be_bytes()[..], &self.memo.0, &request.0].concat())
     }
 }
 

@@ -1,25 +1,16 @@
 //! What the end-to-end tests cannot reach: the passing of days.
 
-use toolbooth_protocol::{Address, Channel, ChannelId, SessionKey};
+use toolbooth_protocol::ChannelStatus;
 
 use super::*;
-use crate::ledger::ChannelCharges;
+use crate::ledger::samples::{CHANNEL, TOOL, owing};
 
-const TOOL: ToolId = ToolId([3; 16]);
 /// 2026-01-31.
 const DAY: u32 = 20_484;
 
 fn history() -> History {
-    let channel = Channel {
-        id: ChannelId(1),
-        tool: TOOL,
-        payer: Address([4; 20]),
-        session_key: SessionKey([5; 32]),
-        deposit: Amount(1000),
-        claimed: Amount(70),
-        calls: 7,
-        status: ChannelStatus::Open,
-    };
+    let mut debt = owing(CHANNEL, ChannelStatus::Closed, 70);
+    debt.charged.calls = 7;
     let sold = |day, price, is_direct, calls| Sales {
         day,
         tool: TOOL,
@@ -28,15 +19,14 @@ fn history() -> History {
         calls,
     };
     let claim = |total, is_closed, day| Claimed {
-        account: AccountId::Channel(channel.id),
+        debt: (CHANNEL.source(), TOOL),
         total: Amount(total),
         is_closed,
         day,
     };
     History {
         // One call of each kind is older than the history.
-        channels: vec![(ChannelCharges::new(&channel, 1), true)],
-        cheques: Vec::new(),
+        debts: vec![debt],
         all_direct: vec![sold(EARLIER, 39, true, 3)],
         sales: vec![sold(DAY, 10, false, 4), sold(DAY, 39, true, 2), sold(DAY + 1, 10, false, 2)],
         claims: vec![claim(60, true, DAY + 2), claim(30, false, DAY), claim(60, false, DAY + 1)],

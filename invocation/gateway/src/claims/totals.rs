@@ -1,0 +1,43 @@
+//! Deleting the totals in reclaimed chequebooks, which returns their storage deposits to the operator.
+
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use crate::{error::Result, ledger::shares, state::GatewayState};
+
+/// Totals that are deleted together, at least. With fewer, the fee eats much of their deposits.
+const DELETIONS: usize = 16;
+const EVERY: Duration = Duration::from_secs(10 * 60);
+
+/// Looks again whenever a debt has `ended`.
+pub(crate) async fn keep_deleting(state: &GatewayState, ended: &Notify) {
+    loop {
+        if let Err(error) = delete(state).await {
+            tracing::warn!("cannot take back the storage deposits of old cheques: {error}");
+        }
+        let _ = tokio::time::timeout(EVERY, ended.notified()).await;
+    }
+}
+
+async fn delete(state: &GatewayState) -> Result {
+    let GatewayState { registry, operator, catalogue, ledger, .. } = state;
+    let (mut stored, mut totals) = (ledger.stored_totals().await?, Vec::new());
+    stored.retain(|(_, tool)| {
+        catalogue.loaded(*tool).is_some_and(|it| operator.operates(it.state()))
+    });
+    if stored.len() < DELETIONS {
+        return Ok(());
+    }
+    let view = registry.finalized().await?;
+    for (id, tool) in stored {
+        // One that has bounced keeps its totals until it is reclaimed.
+        totals.extend(view.chequebook(id).await?.is_none().then_some((id, tool)));
+    }
+    if totals.len() >= DELETIONS {
+        let receipts = registry.delete_cheque_totals(&operator.signer, &totals).await?;
+        ledger.note_fees(&shares(&receipts, &Vec::from_iter(totals.iter().map(|it| it.1)))).await;
+        ledger.note_deleted_totals(&totals).await?;
+    }
+    Ok(())
+}
