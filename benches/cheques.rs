@@ -22,7 +22,7 @@ const BUDGET: Amount = Amount(100 * Amount::TOKEN.0);
 
 pub(crate) async fn run(settings: &Settings) -> Result<()> {
     report::heading(&format!("Cheques on a chain like Hub: {CALLS} calls of {TOOLS} tools"));
-    let (mut shop, caller) = (Shop::with_hub_s_token(settings).await?, Caller::new()?);
+    let (mut shop, caller) = (Shop::with_hub_s_token(settings, None).await?, Caller::new()?);
     let mut tools = Vec::new();
     for number in 0..TOOLS {
         tools.push(shop.add(&format!("tool-{number}"), PRICE).await?.id);

@@ -16,7 +16,7 @@ const BASELINE: &[u8] = include_bytes!("../contracts/registry/artifacts/baseline
 
 pub(crate) async fn run(settings: &Settings) -> Result<()> {
     report::heading("The contract, with Hub's token");
-    let shop = Shop::with_hub_s_token(settings).await?;
+    let shop = Shop::with_hub_s_token(settings, None).await?;
     let (chain, tool, payer) = (shop.registry.chain(), &shop.paid, Signer::from_uri("//Bob")?);
     let Account::Native(origin) = payer.account() else { bail!("the payer has no native account") };
     let payees = (Signer::from_uri("//Eve")?.address(), Signer::from_uri("//Ferdie")?.address());

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir_in};
 use tokio::{net::TcpListener, task::JoinSet};
 use toolbooth_client::{Chain, Deployment, Registry, Signer};
-use toolbooth_protocol::{Amount, ToolState, limits};
+use toolbooth_protocol::{Address, Amount, ToolState, limits};
 
 use crate::{
     Settings,
@@ -45,21 +45,30 @@ impl Shop {
 
     /// With these options of `gateway serve`.
     pub(crate) async fn with(settings: &Settings, options: &[&str]) -> Result<Self> {
-        Self::on(settings, &["--block-time", "instant"], options).await
+        Self::on(settings, None, &["--block-time", "instant"], options).await
     }
 
-    /// On a chain with Hub's token, whose blocks are final at once.
-    pub(crate) async fn with_hub_s_token(settings: &Settings) -> Result<Self> {
-        Self::on(settings, &["--like-hub", "--block-time", "instant", "--finality-lag", "0"], &[])
-            .await
+    /// On a chain with Hub's token, whose blocks are final at once. Prices are in `asset`, if given.
+    pub(crate) async fn with_hub_s_token(
+        settings: &Settings,
+        asset: Option<Address>,
+    ) -> Result<Self> {
+        let devnet = ["--like-hub", "--block-time", "instant", "--finality-lag", "0"];
+        Self::on(settings, asset, &devnet, &[]).await
     }
 
     /// With these options of `devnet`, and of `gateway serve`.
-    async fn on(settings: &Settings, devnet: &[&str], options: &[&str]) -> Result<Self> {
+    async fn on(
+        settings: &Settings,
+        asset: Option<Address>,
+        devnet: &[&str],
+        options: &[&str],
+    ) -> Result<Self> {
         let folder = tempdir_in(&settings.scratch)?;
         let node = Node::with(settings, &folder.path().join("chain"), devnet).await?;
         let chain = Chain::connect(&node.url).await?;
         let mut deployment = Deployment::new(Signer::from_uri("//Ferdie")?.account());
+        deployment.asset = asset;
         deployment.close_delay_blocks = Some(limits::CLOSE_DELAY_BLOCKS);
         let registry = Registry::deploy(&chain, &Signer::from_uri("//Alice")?, deployment).await?;
         let (service, _service) = serve_nothing().await?;

@@ -105,14 +105,19 @@ pub(crate) fn csv_line<const N: usize>(cells: [impl AsRef<str>; N]) {
     let mut row = csv::Writer::from_writer(Vec::new());
     // Where the separator is a semicolon, a spreadsheet would start a new cell after one.
     let piece = |text: &str| match text.trim_start().starts_with(['=', '+', '-', '@']) {
-        true => format!("'{text}"),
-        false => text.to_owned(),
+        true if !is_negative_number(text) => format!("'{text}"),
+        _ => text.to_owned(),
     };
     let cells = cells
         .map(|cell| Vec::from_iter(inert(cell.as_ref(), false).split(';').map(piece)).join(";"));
     row.write_record(cells).expect("it writes to memory");
     let row = row.into_inner().expect("it writes to memory");
     line(String::from_utf8_lossy(&row).trim_end_matches('\n'));
+}
+
+fn is_negative_number(text: &str) -> bool {
+    let is_plain = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    text.strip_prefix('-').is_some_and(is_plain) && text.parse::<f64>().is_ok()
 }
 
 /// Prints to standard error.

@@ -119,6 +119,8 @@ async fn the_statement_agrees_with_the_chain(world: World) {
         json!(figures),
         json!([7, shop.cost(7), shop.cost(1), shop.cost(5), commission, "0", shop.cost(1)])
     );
+    assert_eq!(total["net"], json!(Amount(shop.cost(6).0 - commission.0 - fees.0)));
+    assert_eq!(statement["total"]["net"], total["net"]);
     assert_eq!(statement["unmatched"], json!({ shop.tool.to_string(): shop.cost(1) }));
 
     // The unspent payment has reached the wallet and the treasury too.
@@ -138,6 +140,11 @@ async fn the_statement_agrees_with_the_chain(world: World) {
         );
         assert_eq!((rows.len(), &rows[0][1]), (1, "'=cmd|' /C calc'!A0;'@x, \"y\""));
         assert!(rows[0].iter().any(|cell| cell == "0.100000000000000013"), "{csv}");
+        let symbol = &shop.world.chain.token().symbol;
+        assert_eq!(
+            csv.trim_end().ends_with(&format!(",{symbol},{symbol}")),
+            command == "statement"
+        );
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cheats;
 mod limits;
+mod losses;
 
 use futures::future::join_all;
 use serde_json::json;
@@ -78,7 +79,8 @@ async fn one_chequebook_pays_two_tools_and_a_close_request_has_both_claimed() {
     let shop = Shop::taking_cheques(World::new().await, "0.25", &["--claim-at", "100"]).await;
     let (other, book) = tokio::join!(shop.add_another("other"), shop.chequebook("8", "4"));
     let offer = &shop.unpaid().await.demand["accepts"][2];
-    assert_eq!(json!([offer["scheme"], offer["extra"]["limit"]]), json!(["cheque", tokens("5")]));
+    let limit: Amount = offer["extra"]["limit"].as_str().unwrap().parse().unwrap();
+    assert!(offer["scheme"] == "cheque" && limit >= shop.cost(40), "{offer}");
 
     shop.buy_by_cheque(&book, 0, 2).await;
     shop.echo_once_from(other, &book).await.assert_charged();

@@ -54,7 +54,7 @@ async fn the_default_threshold_follows_the_chains_fees() {
 
 #[tokio::test]
 async fn the_daily_claim_keeps_its_clock_across_restarts() {
-    let mut shop = Shop::new("0.5").await;
+    let mut shop = Shop::new("2").await;
     let tab = shop.open("5").await;
     shop.buy(&tab, 0, 1).await;
 

@@ -20,7 +20,7 @@ use toolbooth_protocol::{Amount, ChannelStatus};
 
 use self::{
     batch::{Batch, Refused},
-    rule::{Claimable, Decision, Round},
+    rule::{Claimable, Decision, Round, credit::Credit},
 };
 use crate::{
     chain::read,
@@ -34,8 +34,11 @@ use crate::{
 const ROUND: Duration = Duration::from_secs(1);
 /// The wait after a round that failed, and between readings of funds that suffice.
 const RETRY: Duration = Duration::from_secs(5);
-/// How long a claim that is not final is believed in, and one that failed is left alone.
+/// How long a claim that is not final is believed in.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a debt is left alone. That doubles with each failure, as a try may cost a fee.
+const REST: Duration = Duration::from_secs(15);
+const LONGEST_REST: Duration = Duration::from_secs(15 * 60);
 /// Transactions that wait for finality at once.
 const IN_FLIGHT: usize = 32;
 
@@ -48,15 +51,23 @@ pub(crate) struct Claimer<'a> {
     sending: JoinSet<Result<Refused>>,
     /// Totals that the best block has and no final one: from before a restart, or from a command.
     unfinalized: HashMap<DebtId, (Amount, Instant)>,
-    /// Debts that are left alone for now, each with whether its claim has failed.
-    resting: HashMap<DebtId, (bool, Instant)>,
+    setbacks: HashMap<DebtId, Setback>,
     funds_read: Option<Instant>,
+}
+
+/// Why a debt could not be claimed. It is forgotten once the debt has been.
+struct Setback {
+    claimed: Amount,
+    /// Of claims that had no other debt in them.
+    failures: u32,
+    rests_until: Instant,
+    batch_limit: usize,
 }
 
 impl<'a> Claimer<'a> {
     pub(crate) fn new(state: &'a GatewayState, ended: &'a Notify) -> Self {
-        let (in_flight, sending, unfinalized, resting, funds_read) = Default::default();
-        Self { state, ended, in_flight, sending, unfinalized, resting, funds_read }
+        let (in_flight, sending, unfinalized, setbacks, funds_read) = Default::default();
+        Self { state, ended, in_flight, sending, unfinalized, setbacks, funds_read }
     }
 
     pub(crate) async fn run(mut self) {
@@ -64,8 +75,12 @@ impl<'a> Claimer<'a> {
             let outcome = self.round().await;
             // A lost connection may be back at once, and the view's age covers one that is not.
             let lasting = outcome.as_ref().is_err_and(|error| !error.is_transient());
-            self.state.operator.condition.lock().round_failed =
-                lasting || self.resting.values().any(|(has_failed, _)| *has_failed);
+            let failing =
+                self.setbacks.iter().filter(|(_, it)| it.failures > 0).map(|(id, _)| id.0);
+            {
+                let mut condition = self.state.operator.condition.lock();
+                (condition.round_failed, condition.failing) = (lasting, failing.collect());
+            }
             if let Err(error) = outcome {
                 tracing::error!("cannot claim: {error}");
                 tokio::time::sleep(RETRY).await;
@@ -75,16 +90,20 @@ impl<'a> Claimer<'a> {
     }
 
     async fn round(&mut self) -> Result {
-        let GatewayState { registry, settings, operator, ledger, .. } = self.state;
+        let GatewayState { registry, config, settings, operator, chain, ledger, .. } = self.state;
         self.collect();
         let debts = self.observe().await?;
+        self.setbacks
+            .retain(|id, it| ledger.debts().get(*id).is_some_and(|now| now.claimed == it.claimed));
         if debts.is_empty() && settings.read()?.tools.is_empty() {
             operator.condition.lock().funds = None;
             return Ok(());
         }
         let funds = self.funds(RETRY).await?;
         if registry.has_chequebooks() && !funds.are_low() {
-            ledger.set_smallest_claim(funds.costs.smallest_claim(&self.state.config)).await;
+            let credit = Credit { config, costs: funds.costs, now: chain.now() };
+            ledger.set_smallest_claim(funds.costs.smallest_claim(config)).await;
+            ledger.write_off(&rule::write_offs(&debts, credit), credit.now).await;
         }
         if self.plan(&debts, funds).next_batch().is_none() {
             return Ok(());
@@ -101,13 +120,20 @@ impl<'a> Claimer<'a> {
             }
             let batch = Batch::of(&debts);
             let quote = match batch.cost(registry, &operator.signer).await {
-                Err(error) if error.is_transient() => return Err(error),
+                Err(error @ Error::Chain(client::Error::NodeUnreachable { .. })) => {
+                    return Err(error);
+                }
                 quote => quote,
             };
             match round.decide(due, quote.as_ref().ok().copied()) {
-                Decision::Send(cost) => self.send(batch, debts, cost),
+                Decision::Send { cost, is_small_bounce } => {
+                    if is_small_bounce {
+                        ledger.note_small_bounce(cost, chain.now()).await;
+                    }
+                    self.send(batch, debts, cost);
+                }
                 Decision::Split => {}
-                Decision::Wait => self.rest(debts[0].id(), quote.err().as_ref()),
+                Decision::Wait => debts.iter().for_each(|it| self.rest(it, quote.as_ref().err())),
             }
         }
         Ok(())
@@ -170,12 +196,17 @@ impl<'a> Claimer<'a> {
                 debt: *debt,
                 unsent: debt.charged.amount.0.saturating_sub(total.max(debt.claimed).0),
                 is_offered: served.is_some_and(|served| served.state().offered_to.is_some()),
-                is_resting: is_closing || self.resting.contains_key(&debt.id()),
+                batch_limit: match self.setbacks.get(&debt.id()) {
+                    _ if is_closing => 0,
+                    Some(setback) if Instant::now() < setback.rests_until => 0,
+                    setback => setback.map_or(usize::MAX, |setback| setback.batch_limit),
+                },
             }
         };
         let all = Vec::from_iter(debts.iter().map(claimable));
         let left = funds.balance.0.saturating_sub(operator.condition.lock().in_flight.0);
-        Round::new(&all, &ledger.debts(), (config, funds.costs), Amount(left), chain.now())
+        let credit = Credit { config, costs: funds.costs, now: chain.now() };
+        Round::new(&all, &ledger.debts(), credit, Amount(left))
     }
 
     /// For each debt with a claim that is not final, the highest total and whether it was the last.
@@ -200,7 +231,7 @@ impl<'a> Claimer<'a> {
         for (debt, (seen, tool)) in debts.iter().zip(found) {
             let known = sent.get(&debt.id()).map_or(debt.claimed, |it| it.0.max(debt.claimed));
             match seen.filter(|seen| seen.status != ChannelStatus::Closed) {
-                None => self.rest(debt.id(), None),
+                None => self.rest(debt, None),
                 Some(_) if !tool.is_some_and(|tool| self.state.operator.operates(&tool.state)) => {
                     tracing::error!(
                         "cannot claim on {}, as this gateway is not the operator of tool {}: \
@@ -208,7 +239,7 @@ impl<'a> Claimer<'a> {
                         debt.deposit,
                         debt.tool
                     );
-                    self.rest(debt.id(), None);
+                    self.rest(debt, None);
                 }
                 Some(seen) if seen.paid.amount > known => {
                     self.unfinalized.insert(debt.id(), (seen.paid.amount, Instant::now()));
@@ -236,19 +267,24 @@ impl<'a> Claimer<'a> {
     /// Takes in the transactions that have ended, and forgets what is old.
     fn collect(&mut self) {
         self.unfinalized.retain(|_, (_, since)| since.elapsed() < PATIENCE);
-        self.resting.retain(|_, (_, since)| since.elapsed() < PATIENCE);
         while let Some(ended) = self.sending.try_join_next_with_id() {
             let (task, outcome) = ended.expect("sending does not panic");
             let (debts, _) = self.in_flight.remove(&task).expect("it was in flight");
             self.funds_read = None;
             match outcome {
                 Err(error) if error.is_transient() => tracing::warn!("cannot claim: {error}"),
-                Err(error) => debts.iter().for_each(|debt| self.rest(debt.id(), Some(&error))),
+                Err(error) if debts.len() > 1 => {
+                    tracing::warn!("a batch of claims failed, and is divided: {error}");
+                    debts.iter().for_each(|it| self.setback(it).batch_limit = debts.len() / 2);
+                    debts.iter().for_each(|it| self.rest(it, None));
+                }
+                Err(error) => self.rest(&debts[0], Some(&error)),
                 Ok(refused) => {
                     for (deposit, reason) in refused {
-                        tracing::error!("cannot claim on {deposit}: {reason}");
-                        let refused = debts.iter().filter(|debt| debt.deposit == deposit);
-                        refused.for_each(|debt| self.rest(debt.id(), None));
+                        let (error, refused) = (Error::refused(reason), debts.iter());
+                        refused
+                            .filter(|it| it.deposit == deposit)
+                            .for_each(|it| self.rest(it, Some(&error)));
                     }
                 }
             }
@@ -262,12 +298,23 @@ impl<'a> Claimer<'a> {
             Amount(costs.fold(0, u128::saturating_add));
     }
 
-    /// Leaves a debt alone for a while, as a try may cost a fee.
-    fn rest(&mut self, id: DebtId, error: Option<&Error>) {
-        let is_short =
-            |error: &&Error| matches!(error, Error::Chain(client::Error::InsufficientFunds { .. }));
-        let error = error.filter(|error| !is_short(error));
-        error.inspect(|error| tracing::error!("cannot claim on {}: {error}", id.0));
-        self.resting.insert(id, (error.is_some(), Instant::now()));
+    fn setback(&mut self, debt: &Debt) -> &mut Setback {
+        let (claimed, rests_until) = (debt.claimed, Instant::now());
+        let new = Setback { claimed, failures: 0, rests_until, batch_limit: usize::MAX };
+        self.setbacks.entry(debt.id()).or_insert(new)
+    }
+
+    /// Leaves a debt alone for a while. An `error` counts against it, unless that will pass.
+    fn rest(&mut self, debt: &Debt, error: Option<&Error>) {
+        let setback = self.setback(debt);
+        match error {
+            None | Some(Error::Chain(client::Error::InsufficientFunds { .. })) => {}
+            Some(error) => {
+                tracing::error!("cannot claim on {} for tool {}: {error}", debt.deposit, debt.tool);
+                setback.failures += u32::from(!error.is_transient());
+            }
+        }
+        let rest = REST.saturating_mul(2u32.saturating_pow(setback.failures));
+        setback.rests_until = Instant::now() + rest.min(LONGEST_REST);
     }
 }

@@ -3,6 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 pub(crate) const DAY_SECS: u64 = 24 * 60 * 60;
+pub(crate) const WEEK_SECS: u64 = 7 * DAY_SECS;
 
 pub(crate) fn unix_now() -> u64 {
     UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()

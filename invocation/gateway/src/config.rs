@@ -23,9 +23,6 @@ pub(crate) const MIN_CLOSE_DELAY_SECS: u32 = 60 * 60;
 const MAX_CHAIN_AGE: Duration = Duration::from_secs(10 * 60);
 pub(crate) const MAX_CALL_TIME: Duration = Duration::from_secs(10 * 60);
 
-/// There is no exchange rate, so a claim's fee counts as this much of an asset: a cent of a dollar.
-pub(crate) const SMALLEST_CLAIM_IN_ASSET: Amount = Amount(Amount::TOKEN.0 / 100);
-
 /// How a gateway serves. Amounts are in the registry's currency.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -54,20 +51,23 @@ pub struct Config {
     pub max_chain_age: Duration,
     /// How often each upstream is asked for its functions. The default is a minute.
     pub check_every: Duration,
-    /// What a channel or a chequebook must owe before it is claimed. The default is 100 times a
-    /// claim's fee, or in an asset 100 times the smallest claim.
+    /// What a channel or a chequebook must owe to be claimed at once, whatever that costs. The
+    /// default is enough to bring 100 times the claim's cost.
     pub claim_at: Option<Amount>,
-    /// The least that a chequebook must owe a tool to be claimed at all. The default is about what
-    /// one more cheque adds to a claim's fee. In an asset it is 0.01, and holds for channels too.
+    /// The least that a chequebook must owe a tool to be claimed. The default is what one more cheque
+    /// adds to a claim's cost. In an asset it is also what a claim's fee counts as, where by default
+    /// one of the chain's token counts as one of the asset.
     pub smallest_claim: Option<Amount>,
     /// Whether it takes cheques, where the registry has them. The default is that it does.
     pub cheques: bool,
-    /// The most that one chequebook may owe, over all tools. The default is 5.
-    pub cheque_limit: Amount,
-    /// The most that all chequebooks together may owe, small debts apart. The default is 500.
-    pub cheque_cap: Amount,
-    /// The most that all debts below the smallest claim may come to. The default is 5.
-    pub small_debt_cap: Amount,
+    /// The most that one chequebook may owe, over all tools. The default is the larger of 500
+    /// claims' fees and 40 prices.
+    pub cheque_limit: Option<Amount>,
+    /// The most that all chequebooks together may owe, or have lost it in a week. The default is five
+    /// times that default, and a tenth of the week's claims.
+    pub cheque_cap: Option<Amount>,
+    /// The most of that which may be in debts below the smallest claim. The default is all.
+    pub small_debt_cap: Option<Amount>,
     /// Whether to close a channel at its payer's request even if it owes less than that costs.
     /// Otherwise, which is the default, its payer waits out the close delay.
     pub always_close: bool,
@@ -98,9 +98,9 @@ impl Config {
             claim_at: None,
             smallest_claim: None,
             cheques: true,
-            cheque_limit: Amount(5 * Amount::TOKEN.0),
-            cheque_cap: Amount(500 * Amount::TOKEN.0),
-            small_debt_cap: Amount(5 * Amount::TOKEN.0),
+            cheque_limit: None,
+            cheque_cap: None,
+            small_debt_cap: None,
             always_close: false,
             log_days: 30,
             allowed_origins: Vec::new(),

@@ -16,6 +16,7 @@ mod payment;
 pub(crate) mod samples;
 #[cfg(test)]
 mod tests;
+mod week;
 
 use std::{
     collections::HashMap,
@@ -45,6 +46,7 @@ pub(crate) use self::{
     history::{Claimed, Fee, History, Sales, shares},
     lock::{LedgerLock, home},
     payment::{DirectPayment, PaymentId, Spent},
+    week::Flow,
 };
 use crate::{
     clock::today,
@@ -85,7 +87,8 @@ impl Ledger {
         answer_cap: u64,
     ) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>)> {
         let mut writer = Database::open(path).await?;
-        let debts = Debts::new(writer.debts(today() - 1).await?, writer.smallest_claim().await?);
+        let (debts, week) = (writer.debts(today() - 1).await?, writer.week().await?);
+        let debts = Debts::new(debts, writer.smallest_claim().await?, week);
         let (queue, waiting) = mpsc::channel(GROUP);
         let ledger = Arc::new(Self {
             path: path.into(),
@@ -190,23 +193,42 @@ impl Ledger {
         self.debts().iter().any(|debt| debt.tool == tool && !debt.is_idle())
     }
 
-    /// All that deposits owe.
+    /// All that deposits owe, and that was not written off.
     pub(crate) fn unclaimed(&self) -> Amount {
-        Amount(self.debts().iter().map(|debt| debt.unclaimed().0).fold(0, u128::saturating_add))
+        Amount(
+            self.debts()
+                .iter()
+                .map(|debt| debt.unclaimed().0 - debt.lost().0)
+                .fold(0, u128::saturating_add),
+        )
     }
 
     /// Brings debts up to the chain, and files away those that have ended. Returns all that it saved.
     pub(crate) async fn observe(&self, seen: &[OnChain], now: u64) -> Vec<Debt> {
         let changed = seen.iter().filter(|seen| self.debts.lock().observe(seen, now));
         let changed = Vec::from_iter(changed.map(|seen| seen.id));
-        if changed.is_empty() {
-            return Vec::new();
+        if changed.is_empty() { Vec::new() } else { self.save(&changed, now).await }
+    }
+
+    pub(crate) async fn write_off(&self, ids: &[DebtId], now: u64) {
+        if !ids.is_empty() {
+            ids.iter().for_each(|id| self.debts.lock().write_off(*id, now));
+            self.save(ids, now).await;
         }
+    }
+
+    pub(crate) async fn note_small_bounce(&self, cost: Amount, now: u64) {
+        self.debts.lock().week.add(Flow::SmallBounces, cost.0, now);
+        self.save(&[], now).await;
+    }
+
+    /// What this saves can be found out again, so a full disk must not stop a claim.
+    async fn save(&self, ids: &[DebtId], now: u64) -> Vec<Debt> {
         let mut writer = self.writer.lock().await;
         let debts =
-            Vec::from_iter(changed.iter().filter_map(|id| self.debts.lock().for_saving(*id)));
-        // This can be read from the chain again, so a full disk must not stop a claim.
-        self.note_failure(writer.save_debts(&debts).await);
+            Vec::from_iter(ids.iter().filter_map(|id| self.debts.lock().for_saving(*id, now)));
+        let week = self.debts().week.clone();
+        self.note_failure(writer.save_debts(&debts, &week).await);
         debts
     }
 

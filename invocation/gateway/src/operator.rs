@@ -1,10 +1,15 @@
 //! The gateway's hot key: what it may do on chain, and whether it can pay for that.
 
+use std::collections::HashSet;
+
 use parking_lot::Mutex;
 use toolbooth_client::{self as client, Action, Registry, Signer};
 use toolbooth_protocol::{Amount, ToolState};
 
-use crate::{claims::rule::costs::Costs, config::SMALLEST_CLAIM_IN_ASSET, error::Result};
+use crate::{claims::rule::costs::Costs, error::Result, ledger::DepositId};
+
+/// The bytes of a tool's total in a chequebook, with its key.
+const TOTAL_BYTES: u32 = 68;
 
 pub(crate) struct Operator {
     pub(crate) signer: Signer,
@@ -21,6 +26,8 @@ pub(crate) struct Condition {
     /// The most that the claims which are not final yet may cost.
     pub(crate) in_flight: Amount,
     pub(crate) round_failed: bool,
+    /// Deposits whose own claims fail. Only those are refused for that.
+    pub(crate) failing: HashSet<DepositId>,
 }
 
 impl Condition {
@@ -34,7 +41,7 @@ impl Condition {
 pub(crate) struct Funds {
     pub(crate) balance: Amount,
     pub(crate) costs: Costs,
-    /// See [`Costs::reserve`].
+    /// See [`Costs::reserve`]. It includes what the claims in flight may cost.
     pub(crate) reserve: Amount,
 }
 
@@ -73,7 +80,7 @@ impl Funds {
             _ if balance.is_zero() => Amount(1),
             fee => fee?,
         };
-        let costs = costs(registry, base_fee, claim_in_asset);
+        let costs = costs(registry, base_fee, claim_in_asset).await?;
         Ok(Self { balance, costs, reserve: reserve(costs) })
     }
 
@@ -102,11 +109,13 @@ pub(crate) async fn base_fee(
 }
 
 /// What claims cost on `registry`. The seller may have said what one is worth in its asset.
-pub(crate) fn costs(registry: &Registry, base_fee: Amount, in_asset: Option<Amount>) -> Costs {
-    Costs {
-        base_fee,
-        in_asset: registry.asset().map(|_| in_asset.unwrap_or(SMALLEST_CLAIM_IN_ASSET)),
-    }
+pub(crate) async fn costs(
+    registry: &Registry,
+    base_fee: Amount,
+    in_asset: Option<Amount>,
+) -> Result<Costs> {
+    let storage_deposit = registry.chain().storage_deposit(TOTAL_BYTES).await?;
+    Ok(Costs { base_fee, storage_deposit, in_asset: registry.asset().and(in_asset) })
 }
 
 /// Why no voucher could ever be claimed on `registry`, if none could.

@@ -53,7 +53,7 @@ pub struct ToolReport {
     pub claimed: Amount,
     /// Owed by those that are not closed.
     pub unclaimed: Amount,
-    /// Owed by those that closed, or bounced, without a claim.
+    /// Owed by those that closed, or bounced, without a claim, or written off.
     pub lost: Amount,
 }
 
@@ -165,20 +165,19 @@ impl Folder {
         signer: &Signer,
         price: Amount,
     ) -> Result<String> {
-        let share = price.split_in(registry.unit()).creator;
-        let calls =
-            operator::base_fee(registry, signer).await?.0.saturating_mul(3) / 2 / share.0.max(1)
-                + 1;
+        let costs = operator::costs(registry, operator::base_fee(registry, signer).await?, None);
+        let [last, routine] = costs.await?.thresholds().map(|debt| debt.div_ceil(price.0.max(1)));
         Ok(format!(
-            "You keep {} of each call, less fees. A buyer is worth a claim from {calls} call(s).",
-            registry.money(share)
+            "You keep {} of each call, less fees of at most 5%. A buyer's debt is worth that fee from \
+             {routine} call(s), and a last claim from {last}: one who leaves sooner may pay nothing.",
+            registry.money(price.split_in(registry.unit()).creator)
         ))
     }
 
     /// What the operator must keep for the claims of all that is owed, at this `base_fee`.
     pub(crate) async fn reserve(&self, registry: &Registry, base_fee: Amount) -> Result<Amount> {
         let debts = self.debts(registry, u32::MAX).await?;
-        Ok(operator::costs(registry, base_fee, None).reserve(debts.iter()))
+        Ok(operator::costs(registry, base_fee, None).await?.reserve(debts.iter()))
     }
 
     /// See [`Database::debts`].
@@ -205,7 +204,9 @@ impl ToolReport {
 
     fn add_debt(&mut self, debt: &Debt) -> Result {
         add(&mut self.claimed, debt.claimed.min(debt.charged.amount))?;
-        add(if debt.has_ended() { &mut self.lost } else { &mut self.unclaimed }, debt.unclaimed())?;
+        let lost = if debt.has_ended() { debt.unclaimed() } else { debt.lost() };
+        add(&mut self.lost, lost)?;
+        add(&mut self.unclaimed, Amount(debt.unclaimed().0 - lost.0))?;
         self.count(debt.charged.calls, debt.charged.amount)
     }
 }

@@ -8,6 +8,7 @@ use toolbooth_protocol::Amount;
 use crate::{
     catalogue::Catalogue,
     chain::ChainView,
+    claims::rule::{costs::Costs, credit::Credit},
     config::Config,
     error::Result,
     folder::SettingsFile,
@@ -31,17 +32,27 @@ pub(crate) struct GatewayState {
 
 impl GatewayState {
     pub(crate) async fn read_funds(&self) -> Result<Funds> {
-        let (signer, in_asset) = (&self.operator.signer, self.config.smallest_claim);
-        Funds::read(&self.registry, signer, in_asset, |costs| {
-            costs.reserve(self.ledger.debts().iter())
-        })
-        .await
+        let reserve = |costs: Costs| {
+            let in_flight = self.operator.condition.lock().in_flight;
+            Amount(costs.reserve(self.ledger.debts().iter()).0.saturating_add(in_flight.0))
+        };
+        Funds::read(&self.registry, &self.operator.signer, self.config.smallest_claim, reserve)
+            .await
     }
 
     /// What the operator may spend on anything but claims.
     pub(crate) async fn spare_funds(&self) -> Result<Amount> {
         let Funds { balance, reserve, .. } = self.read_funds().await?;
-        let in_flight = self.operator.condition.lock().in_flight;
-        Ok(Amount(balance.0.saturating_sub(reserve.0).saturating_sub(in_flight.0)))
+        Ok(Amount(balance.0.saturating_sub(reserve.0)))
+    }
+
+    /// The limits on cheques now. It reads the chain's fees only if the claimer has not yet.
+    pub(crate) async fn credit(&self) -> Result<Credit<'_>> {
+        let known = self.operator.condition.lock().funds;
+        let Funds { costs, .. } = match known {
+            Some(funds) => funds,
+            None => self.read_funds().await?,
+        };
+        Ok(Credit { config: &self.config, costs, now: self.chain.now() })
     }
 }

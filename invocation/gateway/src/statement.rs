@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use toolbooth_client::{Registry, View};
 use toolbooth_protocol::{Amount, ToolError, ToolId};
 
@@ -38,6 +38,12 @@ pub struct Statement {
     pub periods: Vec<StatementLine>,
     /// For each tool, the sum of those lines, and what it is owed now.
     pub totals: Vec<StatementLine>,
+    /// The sum of those, over all tools. Its `tool_id` is all zeros, and is not written.
+    pub total: StatementLine,
+    /// The symbol of what all amounts but the fees are in.
+    pub currency: String,
+    /// The symbol of the chain's token, which the fees are in.
+    pub fee_currency: String,
     /// What the chain has ever paid a tool beyond all that is `direct` and `claimed` here, where
     /// it has: direct payments that have bought no call, and another gateway's sales.
     pub unmatched: BTreeMap<ToolId, Amount>,
@@ -54,6 +60,7 @@ pub struct StatementLine {
     /// `2026-01-31`, `2026-01`, `total`, or `earlier` for what the ledger has no date for.
     pub period: String,
     /// The tool.
+    #[serde(skip_serializing_if = "is_no_tool")]
     pub tool_id: ToolId,
     /// Its name, while it is approved.
     pub name: Option<String>,
@@ -69,10 +76,25 @@ pub struct StatementLine {
     pub commission: Amount,
     /// What its claims, closes and heartbeats cost, in the chain's token.
     pub fees: Amount,
-    /// What channels and chequebooks owed when they closed without a claim.
+    /// What reached the tool's wallet, less the fees if those are in the same currency. It is
+    /// negative, with a `-`, if they were more.
+    #[serde(serialize_with = "as_text")]
+    pub net: i128,
+    /// What deposits owed when they closed without a claim, or when that was written off.
     pub lost: Amount,
     /// What they owed at the period's end.
     pub owed: Amount,
+}
+
+const NO_TOOL: ToolId = ToolId([0; 16]);
+
+fn is_no_tool(tool: &ToolId) -> bool {
+    *tool == NO_TOOL
+}
+
+/// As an amount is written.
+fn as_text<S: Serializer>(number: &i128, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(number)
 }
 
 /// Lines by tool and day, each with nothing owed yet.
@@ -95,11 +117,15 @@ impl Folder {
         for now in up_to_date(registry, &view, open).await? {
             let (debt, is_closed) = ((now.deposit.source(), now.tool), now.has_ended());
             history.claims.push(Claimed { debt, total: now.claimed, is_closed, day: today() });
-            let is_small =
-                !now.deposit.is_channel() && (1..smallest.0).contains(&now.unclaimed().0);
-            if is_small && !is_closed && filter.tool.is_none_or(|it| it == now.tool) {
+            let owed = Amount(now.unclaimed().0 - now.lost().0);
+            let is_small = !now.deposit.is_channel() && now.unclaimed() < smallest;
+            if is_small
+                && !owed.is_zero()
+                && !is_closed
+                && filter.tool.is_none_or(|it| it == now.tool)
+            {
                 let sum: &mut Amount = small_debts.entry(now.tool).or_default();
-                *sum = sum.checked_add(now.unclaimed()).map_err(Error::ledger)?;
+                *sum = sum.checked_add(owed).map_err(Error::ledger)?;
             }
         }
 
@@ -108,9 +134,22 @@ impl Folder {
         let names = HashMap::<_, _>::from_iter(self.tools()?);
         days.0.values_mut().for_each(|line| line.name = names.get(&line.tool_id).cloned());
         let unmatched = days.unmatched(&view).await?;
-        let (periods, totals) =
+        let (mut periods, mut totals) =
             days.by(period, filter.since.map_or(EARLIER, day_of)).map_err(Error::ledger)?;
-        Ok(Statement { periods, totals, unmatched, small_debts })
+        let mut total = StatementLine { period: "total".into(), ..StatementLine::new(NO_TOOL) };
+        for line in &totals {
+            total.add(line).map_err(Error::ledger)?;
+            total.owed = total.owed.checked_add(line.owed).map_err(Error::ledger)?;
+        }
+        for line in periods.iter_mut().chain(&mut totals).chain([&mut total]) {
+            let fees = if registry.asset().is_some() { Amount::ZERO } else { line.fees };
+            let (income, costs) = (line.direct.0 + line.claimed.0, line.commission.0 + fees.0);
+            line.net =
+                income.checked_signed_diff(costs).ok_or(Error::ledger(ToolError::Overflow))?;
+        }
+        let fee_currency = registry.chain().token().symbol.clone();
+        let currency = registry.asset().map_or(&fee_currency, |asset| &asset.symbol).clone();
+        Ok(Statement { periods, totals, total, currency, fee_currency, unmatched, small_debts })
     }
 }
 
@@ -125,18 +164,21 @@ impl Days {
         }
         let mut claims_of = HashMap::<_, Vec<_>>::new();
         claims.into_iter().for_each(|claim| claims_of.entry(claim.debt).or_default().push(claim));
-        for Debt { deposit, tool, charged: Usage { amount: charged, calls: served }, .. } in debts {
+        for Debt {
+            deposit,
+            tool,
+            charged: Usage { amount: charged, calls: served },
+            written_off,
+            ..
+        } in debts
+        {
             undated.line(tool, EARLIER).add(&StatementLine {
                 served,
                 charged,
                 ..StatementLine::new(tool)
             })?;
-            days.add_claims(
-                tool,
-                charged,
-                claims_of.remove(&(deposit.source(), tool)).unwrap_or_default(),
-                unit,
-            )?;
+            let claims = claims_of.remove(&(deposit.source(), tool)).unwrap_or_default();
+            days.add_claims(tool, (charged, written_off), claims, unit)?;
         }
         for sold in &sales {
             let line = StatementLine::of(sold, unit)?;
@@ -161,7 +203,7 @@ impl Days {
     fn add_claims(
         &mut self,
         tool: ToolId,
-        charged: Amount,
+        (charged, written_off): (Amount, Option<(Amount, u32)>),
         mut claims: Vec<Claimed>,
         unit: Amount,
     ) -> Result<(), ToolError> {
@@ -180,11 +222,12 @@ impl Days {
             })?;
             before = total;
         }
-        if let Some(day) =
-            claims.iter().filter(|claim| claim.is_closed).map(|claim| claim.day).min()
-        {
-            let lost = charged.checked_sub(before)?;
+        // What was written off and then claimed after all was never lost.
+        let closed = claims.iter().filter(|claim| claim.is_closed).map(|claim| claim.day).min();
+        for (total, day) in written_off.into_iter().chain(closed.map(|day| (charged, day))) {
+            let lost = Amount(total.0.saturating_sub(before.0));
             self.line(tool, day).add(&StatementLine { lost, ..StatementLine::new(tool) })?;
+            before = before.max(total);
         }
         Ok(())
     }
@@ -250,6 +293,7 @@ impl StatementLine {
             claimed,
             commission,
             fees,
+            net: 0,
             lost,
             owed,
         }

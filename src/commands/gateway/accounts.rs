@@ -12,7 +12,7 @@ use crate::{currency, output, selection::Selection, session::Session};
 
 const LOG_COLUMNS: [&str; 8] =
     ["time", "tool", "tool_id", "function", "payer", "outcome", "charge", "duration_ms"];
-const STATEMENT_COLUMNS: [&str; 11] = [
+const STATEMENT_COLUMNS: [&str; 14] = [
     "period",
     "tool",
     "tool_id",
@@ -24,6 +24,9 @@ const STATEMENT_COLUMNS: [&str; 11] = [
     "fees",
     "lost",
     "owed",
+    "net",
+    "currency",
+    "fee_currency",
 ];
 
 fn filter(selection: &Selection, session: &Session, folder: &Folder) -> Result<Filter> {
@@ -91,11 +94,11 @@ pub(super) async fn statement(
     }
     if selection.csv {
         output::csv_line(STATEMENT_COLUMNS);
-        statement
-            .periods
-            .iter()
-            .map(|line| row(line, Amount::tokens, Amount::tokens))
-            .for_each(output::csv_line);
+        for line in &statement.periods {
+            let cells = row(line, Amount::tokens, Amount::tokens);
+            let mut cells = cells.iter().chain([&statement.currency, &statement.fee_currency]);
+            output::csv_line(STATEMENT_COLUMNS.map(|_| cells.next().expect("each has a cell")));
+        }
         return Ok(());
     }
 
@@ -108,15 +111,22 @@ pub(super) async fn statement(
         "Claimed",
         "Commission",
         "Fees",
+        "Net",
         "Lost",
         "Owed",
     ];
-    session.out.list(&[&statement.periods[..], &statement.totals].concat(), header, |line| {
-        let [period, name, id, served, charged, direct, claimed, commission, fees, lost, owed] =
+    let mut all = statement.total.clone();
+    all.name = Some("all tools".into());
+    let all = Vec::from_iter((statement.totals.len() > 1).then_some(all));
+    session.out.list(&[&statement.periods[..], &statement.totals, &all].concat(), header, |line| {
+        let [period, name, id, served, charged, direct, claimed, commission, fees, lost, owed, net] =
             row(line, currency::amount, currency::native);
         let tool = if name.is_empty() { id } else { name };
-        [period, tool, served, charged, direct, claimed, commission, fees, lost, owed]
+        [period, tool, served, charged, direct, claimed, commission, fees, net, lost, owed]
     });
+    if statement.currency != statement.fee_currency && !statement.totals.is_empty() {
+        session.out.say("The fees are in another currency, so they are not taken off the net.");
+    }
     for (tool, amount) in &statement.unmatched {
         let amount = currency::money(*amount);
         session.out.say(format!(
@@ -126,7 +136,7 @@ pub(super) async fn statement(
     for (tool, amount) in &statement.small_debts {
         let amount = currency::money(*amount);
         session.out.say(format!(
-            "Of what {tool} is owed, {amount} is in debts too small to claim. Each is lost if its chequebook closes first."
+            "Of what {tool} is owed, {amount} is in debts too small to claim. Each is written off after a week."
         ));
     }
     if statement.totals.is_empty() {
@@ -139,11 +149,13 @@ fn row(
     line: &StatementLine,
     money: fn(Amount) -> String,
     fee: fn(Amount) -> String,
-) -> [String; 11] {
+) -> [String; 12] {
     let amounts = [line.charged, line.direct, line.claimed, line.commission, line.lost, line.owed];
     let ([charged, direct, claimed, commission, lost, owed], fees) =
         (amounts.map(money), fee(line.fees));
     let (period, name) = (line.period.clone(), output::optional(line.name.as_ref()));
     let (id, served) = (line.tool_id.to_string(), line.served.to_string());
-    [period, name, id, served, charged, direct, claimed, commission, fees, lost, owed]
+    let sign = if line.net < 0 { "-" } else { "" };
+    let net = format!("{sign}{}", money(Amount(line.net.unsigned_abs())));
+    [period, name, id, served, charged, direct, claimed, commission, fees, lost, owed, net]
 }

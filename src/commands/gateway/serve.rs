@@ -52,22 +52,22 @@ pub(super) struct Serve {
     /// How often each tool's health and schemas are checked [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     check_every: Option<Duration>,
-    /// Claim from a channel or a chequebook once it owes this much [default: 100 times a claim's fee; in an asset, 100 times --smallest-claim]
+    /// Claim from a channel or a chequebook once it owes this much [default: 100 times a claim's cost]
     #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     claim_at: Option<Amount>,
-    /// Never claim a chequebook's debt to a tool that is below this [default: what one more cheque adds to a fee; in an asset, 0.01]
+    /// Never claim a chequebook's debt to a tool that is below this; in an asset, also what a claim's fee counts as [default: what one more cheque adds to a fee]
     #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     smallest_claim: Option<Amount>,
     /// Take no cheques
     #[arg(long)]
     no_cheques: bool,
-    /// The most that one chequebook may owe [default: 5]
+    /// The most that one chequebook may owe [default: 500 claims' fees, or 40 prices]
     #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     cheque_limit: Option<Amount>,
-    /// The most that all chequebooks together may owe [default: 500]
+    /// The most that all chequebooks together may owe, or have lost you in a week [default: 2500 claims' fees, or 200 prices, and a tenth of the week's claims]
     #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     cheque_cap: Option<Amount>,
-    /// The most that all debts below --smallest-claim may come to [default: 5]
+    /// The most that all debts below --smallest-claim may come to [default: no cap of their own]
     #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     small_debt_cap: Option<Amount>,
     /// Refund a payer who asks to close at once, even if the channel owes less than that costs
@@ -112,9 +112,8 @@ impl Serve {
         config.stored_answer_bytes = self.max_stored_answers.unwrap_or(config.stored_answer_bytes);
         (config.claim_at, config.always_close) = (self.claim_at, self.always_close);
         (config.smallest_claim, config.cheques) = (self.smallest_claim, !self.no_cheques);
-        config.cheque_limit = self.cheque_limit.unwrap_or(config.cheque_limit);
-        config.cheque_cap = self.cheque_cap.unwrap_or(config.cheque_cap);
-        config.small_debt_cap = self.small_debt_cap.unwrap_or(config.small_debt_cap);
+        (config.cheque_limit, config.cheque_cap) = (self.cheque_limit, self.cheque_cap);
+        config.small_debt_cap = self.small_debt_cap;
         config.log_days = self.log_days.unwrap_or(config.log_days);
         config.allowed_origins = self.allow_origin.clone();
         config

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use toolbooth_client::Action;
+use toolbooth_protocol::limits;
 
 use crate::{error::Result, ledger::shares, state::GatewayState};
 
@@ -34,10 +36,17 @@ async fn delete(state: &GatewayState) -> Result {
         // One that has bounced keeps its totals until it is reclaimed.
         totals.extend(view.chequebook(id).await?.is_none().then_some((id, tool)));
     }
-    if totals.len() >= DELETIONS {
-        let receipts = registry.delete_cheque_totals(&operator.signer, &totals).await?;
+    for totals in totals.chunks(limits::BATCH).filter(|some| some.len() >= DELETIONS) {
+        let fee = registry.cost(&operator.signer, Action::DeleteChequeTotals(totals)).await?.fee;
+        let deposit = state.read_funds().await?.costs.storage_deposit;
+        if deposit.0.saturating_mul(totals.len() as u128) <= fee.0
+            || fee > state.spare_funds().await?
+        {
+            break;
+        }
+        let receipts = registry.delete_cheque_totals(&operator.signer, totals).await?;
         ledger.note_fees(&shares(&receipts, &Vec::from_iter(totals.iter().map(|it| it.1)))).await;
-        ledger.note_deleted_totals(&totals).await?;
+        ledger.note_deleted_totals(totals).await?;
     }
     Ok(())
 }

@@ -13,7 +13,6 @@ use toolbooth_transport::{
 use super::signatures::Verifier;
 use crate::{
     chain::read,
-    claims::rule::credit,
     config::PAYMENT_LIFE_SECS,
     error::Error,
     ledger::{DebtId, Debts, DepositId, DirectPayment, OnChain, Reservation, Signed},
@@ -133,16 +132,12 @@ impl Reserver {
         tool: &ToolState,
         price: Amount,
     ) -> Option<(Amount, Amount)> {
-        let GatewayState { registry, config, operator, ledger, .. } = &*self.state;
-        self.check_takes_cheques(tool).ok().filter(|()| price <= config.cheque_limit)?;
-        credit::check(config, &ledger.debts(), None, price).ok()?;
-        let (limit, known) = (config.cheque_limit, operator.condition.lock().funds);
-        let funds = match known {
-            Some(funds) => funds,
-            None => self.state.read_funds().await.ok()?,
-        };
-        let debt = funds.costs.base_fee.0.saturating_mul(36).saturating_add(price.0).min(limit.0);
-        Some((limit, Amount(debt.saturating_mul(2)).round_down(registry.unit())))
+        self.check_takes_cheques(tool).ok()?;
+        let (credit, unit) = (self.state.credit().await.ok()?, self.state.registry.unit());
+        let (limit, bond) = (credit.limit(price).round_down(unit), credit.least_bond(price));
+        // A chequebook that has paid before may be served when a new one is not, but asks for no offer.
+        credit.check(&self.state.ledger.debts(), None, price).ok()?;
+        (price <= limit).then_some((limit, bond.round_down(unit)))
     }
 
     fn check_takes_cheques(&self, tool: &ToolState) -> Result<(), Problem> {
@@ -177,7 +172,7 @@ impl Reserver {
         price: Amount,
         signed: Signed,
     ) -> Reserved<'_> {
-        let GatewayState { registry, config, chain, ledger, .. } = &*self.state;
+        let GatewayState { registry, operator, chain, ledger, .. } = &*self.state;
         let (genesis, contract) = (registry.config().genesis, registry.address());
         let (deposit, revision, message, signature) = match signed {
             Signed::Voucher(it) => {
@@ -222,10 +217,20 @@ impl Reserver {
             return Err(self.beyond_deposit(id, ceiling).await?);
         }
 
-        let allow = |debts: &Debts| match deposit.is_channel() {
-            true => Ok(()),
-            false => credit::check(config, debts, Some(&seen), price),
-        };
+        if operator.condition.lock().failing.contains(&deposit) {
+            let code = if deposit.is_channel() {
+                Code::ChannelsUnavailable
+            } else {
+                Code::ChequesUnavailable
+            };
+            return Err(Problem::new(
+                code,
+                format!("this gateway cannot claim on {deposit}: pay another way"),
+            ));
+        }
+
+        let credit = if deposit.is_channel() { None } else { Some(self.state.credit().await?) };
+        let allow = |debts: &Debts| credit.map_or(Ok(()), |it| it.check(debts, Some(&seen), price));
         let reservation = ledger.reserve(&seen, (signed, price), chain.now(), allow)?;
         // A handover that began meanwhile may have counted the calls under way without this one.
         check_takes()?;

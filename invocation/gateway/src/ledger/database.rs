@@ -14,6 +14,7 @@ use super::{
     answers::Held,
     debt::{Debt, DepositId},
     payment::{DirectPayment, PaymentId, Spent},
+    week::Week,
 };
 use crate::{
     clock::today,
@@ -21,12 +22,13 @@ use crate::{
 };
 
 /// In order. `user_version` counts those that a file has had.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("../../migrations/0001_ledger.sql"),
     include_str!("../../migrations/0002_statement.sql"),
     include_str!("../../migrations/0003_cheques.sql"),
     include_str!("../../migrations/0004_progress.sql"),
     include_str!("../../migrations/0005_debts.sql"),
+    include_str!("../../migrations/0006_week.sql"),
 ];
 /// Rows in one step of a long job, so that calls never wait long for it.
 const STEP_ROWS: u32 = 1000;
@@ -119,9 +121,11 @@ impl Database {
         Ok(debts)
     }
 
-    /// Saves all of `debts` or none, with what the chain has paid of each.
-    pub(super) async fn save_debts(&mut self, debts: &[Debt]) -> Result {
+    /// Saves all of `debts` or none, with what the chain has paid of each, and the `week`.
+    pub(super) async fn save_debts(&mut self, debts: &[Debt], week: &Week) -> Result {
         let mut transaction = self.0.begin_with("BEGIN IMMEDIATE").await.map_err(Error::ledger)?;
+        let insert = sqlx::query("INSERT OR REPLACE INTO week VALUES (1, ?)").bind(to_json(week)?);
+        insert.execute(&mut *transaction).await.map_err(Error::ledger)?;
         for debt in debts {
             let insert = sqlx::query("INSERT OR REPLACE INTO debts VALUES (?, ?, ?, ?, ?)")
                 .bind(debt.deposit.source())
@@ -159,6 +163,12 @@ impl Database {
         let rows = totals.iter().map(|(id, tool)| (DepositId::Chequebook(*id).source(), tool));
         let rows = to_json(&Vec::from_iter(rows))?;
         update.bind(rows).execute(&mut self.0).await.map(drop).map_err(Error::ledger)
+    }
+
+    pub(super) async fn week(&mut self) -> Result<Week> {
+        let select = sqlx::query_scalar("SELECT hours FROM week");
+        let found = select.fetch_optional(&mut self.0).await.map_err(Error::ledger)?;
+        found.map_or(Ok(Week::default()), |hours: String| from_json(&hours))
     }
 
     pub(crate) async fn smallest_claim(&mut self) -> Result<Amount> {

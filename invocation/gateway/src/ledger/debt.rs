@@ -137,6 +137,9 @@ pub(crate) struct Debt {
     /// Whether its total is final: its deposit is not open, and its last call has ended.
     pub(crate) stopped: bool,
     voucher: Option<Signed>,
+    /// The total up to which it was written off, and the day. It can still be claimed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) written_off: Option<(Amount, u32)>,
     /// The deposit, as it was last seen.
     #[serde(skip, default = "open")]
     pub(crate) status: ChannelStatus,
@@ -169,6 +172,7 @@ impl Debt {
             owed_since: 0,
             stopped: false,
             voucher: None,
+            written_off: None,
             status,
             balance,
             bond,
@@ -222,7 +226,7 @@ impl Debt {
         let (reserved, _) = sums
             .filter(|_| needed <= best.ceilings().amount)
             .ok_or_else(|| best.too_low(needed))?;
-        let owed_since = if self.unclaimed().is_zero() { now } else { self.owed_since };
+        let owed_since = if self.unclaimed() == self.lost() { now } else { self.owed_since };
         Ok(Self { reserved, voucher: Some(best), owed_since, ..self })
     }
 
@@ -246,6 +250,11 @@ impl Debt {
 
     pub(crate) fn unclaimed(&self) -> Amount {
         Amount(self.charged.amount.0.saturating_sub(self.claimed.0))
+    }
+
+    /// The part of that which was written off.
+    pub(crate) fn lost(&self) -> Amount {
+        Amount(self.written_off.map_or(0, |(total, _)| total.0.saturating_sub(self.claimed.0)))
     }
 
     /// What it would owe if every call under way were charged.

@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use toolbooth_protocol::{Amount, ChannelStatus, ToolId};
 use toolbooth_transport::Problem;
 
-use super::debt::{Debt, DebtId, DepositId, OnChain, Signed};
+use super::{
+    debt::{Debt, DebtId, DepositId, OnChain, Signed},
+    week::{Flow, Week},
+};
+use crate::clock::today;
 
 #[derive(Default)]
 pub(crate) struct Debts {
@@ -15,22 +19,25 @@ pub(crate) struct Debts {
     /// The least that a chequebook must owe a tool to be claimed.
     pub(crate) smallest_claim: Amount,
     pub(crate) cheques: ChequeSums,
+    pub(crate) week: Week,
 }
 
-/// What chequebooks owe. Nothing is set aside for a cheque, so calls under way count.
+/// What chequebooks owe, with their calls under way and without what was written off.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ChequeSums {
     pub(crate) all: u128,
+    /// The part in debts that have never been claimed.
+    pub(crate) new: u128,
     /// The part in debts below the smallest claim.
     pub(crate) small: u128,
 }
 
 impl Debts {
-    pub(crate) fn new(debts: Vec<Debt>, smallest_claim: Amount) -> Self {
+    pub(crate) fn new(debts: Vec<Debt>, smallest_claim: Amount, week: Week) -> Self {
         let (ended, open): (Vec<_>, Vec<_>) = debts.into_iter().partition(Debt::has_ended);
         let ended = ended.iter().map(|debt| debt.deposit).collect();
         let open = open.into_iter().map(|debt| (debt.id(), debt)).collect();
-        let mut debts = Self { open, ended, ..Self::default() };
+        let mut debts = Self { open, ended, week, ..Self::default() };
         debts.set_smallest_claim(smallest_claim);
         debts
     }
@@ -65,7 +72,7 @@ impl Debts {
         if self.ended.contains(&seen.id.0) {
             return Err(seen.id.0.closed());
         }
-        self.edit(seen.id, |debt| debt.observe(seen, now));
+        self.take_in(seen, now);
         let before = self.get(seen.id).copied().unwrap_or_else(|| Debt::new(seen));
         let after = before.with_call(seen, signed, price, now)?;
         allow(self).map(|()| self.put(after))
@@ -81,8 +88,8 @@ impl Debts {
         if self.get(seen.id).is_none() && !self.ended.contains(&seen.id.0) {
             self.put(Debt::new(seen));
         }
+        self.take_in(seen, now);
         self.edit(seen.id, |debt| {
-            debt.observe(seen, now);
             let stops = !debt.stopped && debt.status != ChannelStatus::Open && debt.is_idle();
             debt.stopped |= stops;
             stops || debt.noted < debt.claimed || debt.has_ended()
@@ -90,13 +97,37 @@ impl Debts {
         .unwrap_or(false)
     }
 
+    fn take_in(&mut self, seen: &OnChain, now: u64) {
+        let collected = self.edit(seen.id, |debt| {
+            let before = debt.claimed;
+            debt.observe(seen, now);
+            debt.claimed.0 - before.0
+        });
+        self.week.add(Flow::Collected, collected.unwrap_or(0), now);
+    }
+
+    /// Counts all that a debt owes as lost. Its cheque and its total stay, or old ceilings would
+    /// buy again.
+    pub(crate) fn write_off(&mut self, id: DebtId, now: u64) {
+        let lost = self.edit(id, |debt| {
+            let more = debt.unclaimed().0 - debt.lost().0;
+            debt.written_off = Some((debt.charged.amount, today()));
+            more
+        });
+        self.week.add(Flow::Lost, lost.unwrap_or(0), now);
+    }
+
     /// A copy of a debt, for the ledger's file. One that has ended is kept only there.
-    pub(crate) fn for_saving(&mut self, id: DebtId) -> Option<Debt> {
+    pub(crate) fn for_saving(&mut self, id: DebtId, now: u64) -> Option<Debt> {
         let mut debt = self.take(id)?;
         debt.noted = debt.claimed;
-        match debt.has_ended() {
-            true => _ = self.ended.insert(debt.deposit),
-            false => self.put(debt),
+        if debt.has_ended() {
+            let lost =
+                if debt.deposit.is_channel() { 0 } else { debt.unclaimed().0 - debt.lost().0 };
+            self.week.add(Flow::Lost, lost, now);
+            self.ended.insert(debt.deposit);
+        } else {
+            self.put(debt);
         }
         Some(debt)
     }
@@ -125,7 +156,8 @@ impl Debts {
 
 impl ChequeSums {
     fn count(&mut self, debt: &Debt, smallest_claim: Amount, apply: fn(u128, u128) -> u128) {
-        let owed = if debt.deposit.is_channel() { 0 } else { debt.exposure() };
+        let owed = if debt.deposit.is_channel() { 0 } else { debt.exposure() - debt.lost().0 };
+        self.new = apply(self.new, if debt.claimed.is_zero() { owed } else { 0 });
         self.all = apply(self.all, owed);
         self.small = apply(self.small, if debt.exposure() < smallest_claim.0 { owed } else { 0 });
     }

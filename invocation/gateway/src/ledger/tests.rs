@@ -3,11 +3,11 @@
 use proptest::prelude::*;
 use serde_json::json;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, sqlite::SqliteConnectOptions};
-use toolbooth_protocol::ChannelStatus;
+use toolbooth_protocol::{ChannelId, ChannelStatus};
 use toolbooth_transport::Code;
 
 use super::{
-    samples::{CHANNEL, CHEQUEBOOK, TOOL, on_chain, signed},
+    samples::{CHANNEL, CHEQUEBOOK, TOOL, on_chain, owing, signed},
     *,
 };
 use crate::clock::unix_now;
@@ -195,4 +195,31 @@ async fn a_ledger_of_release_3_keeps_every_debt_voucher_and_claim() {
     assert_eq!(claims, [(1, false, 7), ((1 << 62) + 2, true, 8)]);
     assert_eq!(file.memos_after(0).await.unwrap(), [(1, vec![1])]);
     assert_eq!(file.answers("TRUE").await.unwrap()[0].0, Address([4; 20]));
+}
+
+proptest! {
+    #![proptest_config(toolbooth_seeded::cases(8))]
+
+    #[test]
+    fn start_up_follows_open_deposits(deposits in prop::collection::vec(any::<(bool, bool)>(), 0..200)) {
+        let folder = tempfile::TempDir::new().unwrap();
+        let path = folder.path().join("ledger.db");
+        let debt = |(number, &(is_channel, is_open)): (u64, &(bool, bool))| {
+            let deposit = match is_channel {
+                true => DepositId::Channel(ChannelId(number)),
+                false => DepositId::Chequebook(ChequebookId(number)),
+            };
+            owing(deposit, if is_open { ChannelStatus::Open } else { ChannelStatus::Closed }, 1)
+        };
+        let debts = Vec::from_iter((1..).zip(&deposits).map(debt));
+        let open = tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let mut file = Database::open(&path).await.unwrap();
+            file.save_debts(&debts, &Default::default()).await.unwrap();
+            // Those that ended long ago would fail a start that read them.
+            let age = sqlx::query("UPDATE debts SET closed = 1, debt = '' WHERE closed");
+            age.execute(&mut file.0).await.unwrap();
+            Ledger::open(&path, 0).await.unwrap().0.unclaimed()
+        });
+        prop_assert_eq!(open.0, deposits.iter().filter(|it| it.1).count() as u128);
+    }
 }
