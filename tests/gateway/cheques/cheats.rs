@@ -51,6 +51,8 @@ async fn of_several_gateways_that_are_cheated_at_once_each_loses_at_most_half_th
         }
     }
 
+    // No debt that this bond allows is worth a claim while it can wait.
+    sealing(&node, shop.ask_to_close_chequebook(&book)).await;
     sealing(&node, until_bounced(&shop.world, &book)).await;
     let mut lost = Vec::new();
     for turn in 0..3 {

@@ -7,7 +7,7 @@ use crate::{config::Config, ledger::Debt};
 /// Times its cost that a claim which can wait must bring.
 pub(super) const WORTH: u128 = 20;
 /// One more claim adds about this many hundredths of a base fee to a transaction's.
-const ADDED_PERCENT: u128 = 40;
+const ADDED_PERCENT: u128 = 45;
 /// A claim, even one that closes its channel, costs at most this many base fees.
 const CLAIM_IN_BASE_FEES: u128 = 2;
 /// Claims that the operator must be able to pay for beyond its reserve, to take a voucher.

@@ -14,7 +14,7 @@ use crate::{
 
 const CLOSING: ChannelStatus = ChannelStatus::Closing { since: 7, block: 3 };
 /// A lone claim costs 420.
-const COSTS: Costs = Costs { base_fee: Amount(300), storage_deposit: Amount::ZERO, in_asset: None };
+const COSTS: Costs = Costs { base_fee: Amount(290), storage_deposit: Amount::ZERO, in_asset: None };
 
 fn round(config: &Config, debts: &[Debt], now: u64, is_offered: bool) -> Round {
     let claimable = |debt: &Debt| Claimable {

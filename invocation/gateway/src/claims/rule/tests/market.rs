@@ -94,7 +94,7 @@ pub(super) struct Market {
 
 impl Market {
     pub(super) fn new((in_asset, price): (Option<u128>, u128), operator: u128) -> Self {
-        let (base_fee, storage_deposit) = (Amount(1_000), Amount(400));
+        let (base_fee, storage_deposit) = (Amount(966), Amount(400));
         let costs = Costs { base_fee, storage_deposit, in_asset: in_asset.map(Amount) };
         let (config, price) = (Config::new(DEFAULT_LISTEN), Amount(price));
         let (now, debts, deposits, sent, finalized, ended, collected) = Default::default();
