@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use toolbooth_protocol::{Amount, Claim};
-use toolbooth_sdk::{Agent, Options};
+use toolbooth_sdk::{Agent, Method, Options};
 use toolbooth_transport::{
     Code,
     x402::{self, Proof, Settlement, Terms},
@@ -126,7 +126,10 @@ async fn a_call_refused_on_a_closing_channel_is_paid_anew_only_once_that_has_clo
     shop.world.registry.request_close(&shop.world.agent, channel).await.unwrap();
     interceptor.on_unpaid(demand(&shop, &shop.state().await));
     interceptor.on_paid(refuse(Code::ChannelClosed, unspent(&shop, Code::ChannelClosed)));
-    let (agent, before) = (impatient_agent(&shop.world, &buyer), funds(&shop.world).await);
+    // An agent that makes deposits would learn of the close as it starts.
+    let mut options = Options::new(buyer.folder()).budget(tokens("100"));
+    (options.patience, options.method) = (Duration::from_millis(100), Method::NoNewDeposits);
+    let (agent, before) = (agent_with(&shop.world, options), funds(&shop.world).await);
 
     for _ in 0..2 {
         let error = echo(&agent, &shop, "x").await.unwrap_err();

@@ -183,7 +183,6 @@ impl Request<'_> {
         let demand = demand.ok_or(Error::WrongTerms(self.terms.price))?;
         let [limit, least_bond] = [x402::cheque_limit(&demand), x402::least_bond(&demand)]
             .map(|it| self.terms.read_amount(it?));
-        let least_bond = Some(least_bond.unwrap_or_default());
         let cheques = limit.map(|limit| ChequeTerms { limit, least_bond });
         let offer = Offer { channels: x402::offers_channels(&demand), cheques };
         *self.last_offer.any.lock() = Some(offer);

@@ -207,7 +207,7 @@ fn from_given(facts: &Facts) -> Step {
         None => return Step::AskOffer,
         Some(Offer { cheques: None, .. }) => Refusal::NoCheques,
         _ if held.shortfall == Some(Shortfall::Balance) => Refusal::UsedUp,
-        Some(Offer { cheques: Some(terms), .. }) if held.bond < terms.useful_bond() => {
+        Some(Offer { cheques: Some(terms), .. }) if held.is_stuck(facts.price, terms) => {
             Refusal::Bond(terms.useful_bond())
         }
         _ if facts.price <= limit && !facts.out_of_patience => return Step::AwaitClaim,

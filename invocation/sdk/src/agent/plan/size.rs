@@ -23,6 +23,8 @@ const CALLS_IN_LIMIT: u128 = 4;
 const LOW_PARTS: u128 = 8;
 /// A bond buys no calls, so it takes at most one part in this many of the daily budget.
 const BOND_PARTS: u128 = 7;
+/// A first chequebook may turn out not to suit the day's tools, so it takes at most one in this many.
+const FIRST_CHEQUEBOOK_PARTS: u128 = 4;
 /// A channel's first deposit may lie unused, so its fees' worth takes at most one part in this many.
 const FIRST_DEPOSIT_PARTS: u128 = 20;
 /// A gateway claims a debt of about 30 times the fee for opening a deposit, and allows half the bond.
@@ -76,7 +78,7 @@ pub(crate) struct Held {
 pub(crate) struct ChequeTerms {
     /// The most that the seller lets a chequebook owe.
     pub(crate) limit: Amount,
-    /// The least bond with which a debt grows large enough to claim, if the gateway has been asked.
+    /// The least bond with which a debt grows large enough to claim, if the gateway has named it.
     pub(crate) least_bond: Option<Amount>,
 }
 
@@ -91,6 +93,12 @@ impl Held {
     /// The most that a chequebook may owe a gateway whose seller allows `seller_limit`.
     pub(crate) fn limit(&self, seller_limit: Amount) -> Amount {
         seller_limit.min(Amount(self.bond.0 / 2))
+    }
+
+    /// Whether a chequebook that is at its limit owes too little for the gateway to claim.
+    pub(crate) fn is_stuck(&self, price: Amount, terms: ChequeTerms) -> bool {
+        let least_bond = terms.useful_bond();
+        self.bond < least_bond && self.owed.0.saturating_add(price.0) < least_bond.0 / 2
     }
 
     pub(crate) fn is_low(&self, price: Amount) -> bool {
@@ -174,7 +182,7 @@ pub(crate) fn chequebook(sizing: &Sizing, terms: ChequeTerms) -> Option<Deposit>
 
     let (total, bond) = match held {
         None => {
-            let total = wanted.min(most);
+            let total = wanted.min(most).min(sizing.per_day.0 / FIRST_CHEQUEBOOK_PARTS);
             (total, (total / 5).max(good_bond.min(total / 3 * 2)).min(most_bond))
         }
         Some(held) => {
