@@ -80,7 +80,7 @@ async fn a_cap_allows_nothing_in_another_currency_and_fees_have_their_own() {
     let stored = || agent_with(world, Options::new(buyer.folder()));
     assert_eq!(refusal(stored()).await, "NoBudget");
 
-    buyer.json(&["policy", "set", "--per-day", "4", "--fees-per-day", "0.000001"]).await;
+    buyer.json(&["policy", "set", "--per-day", "100", "--fees-per-day", "0.000001"]).await;
     assert_eq!(refusal(stored()).await, "OverBudget");
     assert_eq!(shop.mock.runs(), 0);
 
@@ -89,7 +89,7 @@ async fn a_cap_allows_nothing_in_another_currency_and_fees_have_their_own() {
     let spending = &buyer.json(&["policy"]).await["spending"];
     assert_eq!(
         json!([spending["spent_today"], spending["in_chequebooks"], spending["left_today"]]),
-        json!(["0.1", "1.9", "2"].map(tokens))
+        json!(["0.1", "9.9", "90"].map(tokens))
     );
     assert_ne!(spending["fees"], "0");
     assert_eq!(buyer.json(&["policy", "--asset", "native"]).await["spending"]["spent_today"], "0");
