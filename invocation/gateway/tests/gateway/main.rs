@@ -1,5 +1,7 @@
 //! What a gateway's folder does without a chain. Serving is tested end to end, on the real node.
 
+mod imports;
+
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use secrecy::ExposeSecret;
