@@ -141,9 +141,11 @@ impl<'a> Claimer<'a> {
 
     /// Brings the ledger up to the chain. Returns the debts that may still be claimed.
     async fn observe(&self) -> Result<Vec<Debt>> {
-        let GatewayState { registry, config, chain, ledger, .. } = self.state;
+        let GatewayState { registry, settings, chain, ledger, .. } = self.state;
         let known = Vec::from_iter(ledger.debts().iter().copied());
-        let mut seen = if config.always_close { chain.closing_channels() } else { Vec::new() };
+        // Those that have bought nothing count too, since the seller may want them closed.
+        let (mut seen, settings) = (chain.closing_channels(), settings.read()?);
+        seen.retain(|it| settings.tools.contains_key(&it.id.1));
         for debt in &known {
             seen.extend(match chain.look_up(debt.id(), |_| true).await? {
                 None => read::debt(registry, &registry.finalized().await?, debt).await?,

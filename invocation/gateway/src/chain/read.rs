@@ -14,7 +14,7 @@ use crate::{
 /// Deposits that are read at once.
 const READS: usize = 8;
 
-pub(super) fn of_channel(channel: &Channel, block: u32) -> OnChain {
+pub(crate) fn of_channel(channel: &Channel, block: u32) -> OnChain {
     let Channel { id, tool, payer, session_key, status, claimed: amount, calls, .. } = *channel;
     let (id, paid) = ((DepositId::Channel(id), tool), Usage { amount, calls });
     let (balance, bond) = (channel.balance(), Amount::ZERO);

@@ -5,9 +5,10 @@ use toolbooth_protocol::{ChannelId, ChannelStatus, ToolId};
 
 use super::batch::Batch;
 use crate::{
-    chain::read::up_to_date,
+    chain::read::{of_channel, up_to_date},
     error::{Error, Result},
     folder::Folder,
+    health::Health,
     ledger::{Database, Debt, DepositId, LedgerLock},
     report::{ChannelReport, ChequeReport},
 };
@@ -24,13 +25,14 @@ impl Folder {
         signer: &Signer,
         channels: &[ChannelId],
     ) -> Result<Vec<ChannelReport>> {
-        let named = Vec::from_iter(channels.iter().copied().map(DepositId::Channel));
-        if !named.is_empty() {
+        let mut named = Vec::new();
+        if !channels.is_empty() {
             let known = self.debts(registry, 0).await?;
-            let is_known =
-                |id: ChannelId| known.iter().any(|it| it.deposit == DepositId::Channel(id));
-            if let Some(id) = channels.iter().find(|id| !is_known(**id)) {
-                return Err(Error::UnknownChannel(*id));
+            for id in channels {
+                named.push(match known.iter().find(|it| it.deposit == DepositId::Channel(*id)) {
+                    Some(debt) => *debt,
+                    None => self.unused_channel(registry, *id).await?,
+                });
             }
         }
         let wanted = |it: &Debt| named.is_empty() && it.deposit.is_channel();
@@ -60,23 +62,44 @@ impl Folder {
         Ok(sent.iter().filter_map(ChannelReport::of).collect())
     }
 
+    /// A closing channel of an approved tool, which the gateway has not noted.
+    async fn unused_channel(&self, registry: &Registry, id: ChannelId) -> Result<Debt> {
+        let (view, settings) = (registry.finalized().await?, self.settings.read()?);
+        let channel = view.channel(id).await?;
+        let channel = channel
+            .filter(|it| it.status != ChannelStatus::Open && settings.tools.contains_key(&it.tool));
+        let channel = channel.ok_or(Error::UnknownChannel(id))?;
+        let mut debt = Debt::new(&of_channel(&channel, view.block().number));
+        if let Some(address) = self.serving_at(registry)? {
+            let health = Health::fetch(address).await?;
+            debt.stopped = health.tool(debt.tool).is_some_and(|it| !it.vouchers_in_use);
+        }
+        Ok(debt)
+    }
+
     async fn claim_debts(
         &self,
         registry: &Registry,
         signer: &Signer,
-        named: &[DepositId],
+        named: &[Debt],
         wanted: impl Fn(&Debt) -> bool,
     ) -> Result<Vec<Debt>> {
         let path = self.ledger_path(registry);
         let lock = LedgerLock::take(&path)?;
         let mut debts = self.debts(registry, u32::MAX).await?;
-        debts.retain(|debt| named.contains(&debt.deposit) || wanted(debt));
+        let is_named = |debt: &Debt| named.iter().any(|it| it.id() == debt.id());
+        debts.retain(|debt| is_named(debt) || wanted(debt));
+        for debt in named {
+            if debts.iter().all(|it| it.id() != debt.id()) {
+                debts.push(*debt);
+            }
+        }
         let mut debts = up_to_date(registry, &registry.finalized().await?, debts).await?;
         debts.retain_mut(|debt| {
             let is_closing = matches!(debt.status, ChannelStatus::Closing { .. });
             debt.stopped = is_closing && (debt.stopped || lock.is_some());
             let owes = !debt.has_ended() && debt.claim().is_some();
-            owes || debt.stopped && named.contains(&debt.deposit)
+            owes || debt.stopped && is_named(debt)
         });
         // A gateway may start during the wait: it takes no voucher on a channel that is closing.
         drop(lock);

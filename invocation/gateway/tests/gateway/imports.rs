@@ -42,10 +42,12 @@ impl Imports {
 
     /// The module that defines the item at `path`, behind any re-exports.
     fn home<'a>(&'a self, path: &'a [String]) -> &'a [String] {
-        let length = (0..=path.len()).rfind(|length| self.0.contains_key(&path[..*length])).unwrap();
+        let length =
+            (0..=path.len()).rfind(|length| self.0.contains_key(&path[..*length])).unwrap();
         let (module, rest) = path.split_at(length);
         let is_origin = |other: &&Segments| {
-            rest.first().is_some_and(|item| other.last() == Some(item)) && other[..] != path[..=length]
+            rest.first().is_some_and(|item| other.last() == Some(item))
+                && other[..] != path[..=length]
         };
         self.0[module].iter().find(is_origin).map_or(module, |origin| self.home(origin))
     }
@@ -57,7 +59,8 @@ impl Imports {
         };
         let graph = BTreeMap::from_iter(self.0.keys().map(|it| (&it[..], imported(it))));
         let mut circles = Vec::new();
-        for (from, to) in graph.iter().flat_map(|(from, all)| all.iter().map(move |to| (from, to))) {
+        for (from, to) in graph.iter().flat_map(|(from, all)| all.iter().map(move |to| (from, to)))
+        {
             let (mut seen, mut next) = (BTreeSet::new(), vec![to]);
             while let Some(module) = next.pop() {
                 next.extend(graph[module].iter().filter(|it| seen.insert(*it)));
