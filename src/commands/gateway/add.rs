@@ -136,7 +136,9 @@ impl Add {
         }
         session.out.records(std::slice::from_ref(&record));
         let mut facts = preview::isolation(&record, &isolation, &readable);
-        facts.extend(changes.iter().flat_map(|changes| preview::changes(changes, self.refresh)));
+        facts.extend(
+            changes.iter().flat_map(|changes| preview::changes(changes, &record, self.refresh)),
+        );
         for (label, text) in facts.iter().filter(|(_, text)| !text.is_empty()) {
             // With --json, standard output has only the record.
             let line = format!("{label}: {text}");

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use toolbooth_gateway::{Changes, Preview};
 use toolbooth_protocol::{Amount, Function, Split, ToolDefinition, ToolType};
+use toolbooth_sdk::needs_approval_again;
 use toolbooth_transport::Isolation;
 
 use crate::{
@@ -50,7 +51,7 @@ pub(super) fn print(out: Output, preview: &Preview, unit: Amount) {
         ("To the operator", format!("{} tokens, for its own fees", operator_funds.tokens())),
     ];
     fields.extend(isolation(record, &preview.isolation, &preview.readable));
-    fields.extend(preview.changes.iter().flat_map(|it| changes(it, true)));
+    fields.extend(preview.changes.iter().flat_map(|it| changes(it, record, true)));
     out.one(preview, &fields);
     if !out.json {
         out.list(&record.functions, ["Function", "Price", "Effect", "Arguments"], |function| {
@@ -91,21 +92,17 @@ pub(super) fn isolation(
 }
 
 /// If it `says_if_none`, there is always a line.
-pub(super) fn changes(changes: &Changes, says_if_none: bool) -> Facts {
-    let Changes {
-        version, added, removed, changed, not_sold, all_must_approve, must_approve, ..
-    } = changes;
+pub(super) fn changes(changes: &Changes, record: &ToolDefinition, says_if_none: bool) -> Facts {
+    let Changes { before, version, added, removed, changed, not_sold, terms, .. } = changes;
     let changed = changed.iter().map(|(name, parts)| format!("{name} ({})", parts.join(", ")));
+    let changed = terms.iter().map(|term| format!("the tool's {term}")).chain(changed);
     let advice = " (to sell them, add --include NAME or --all-functions)";
-    let mut buyers = Vec::new();
-    if !all_must_approve.is_empty() {
-        buyers.push(format!("all, for the new {}", all_must_approve.join(" and ")));
-    } else {
-        buyers.extend(
-            (!must_approve.is_empty())
-                .then(|| format!("those who call {}", must_approve.join(", "))),
-        );
-        buyers.extend(changes.is_dearer.then(|| "those who pay directly".into()));
+    let (called, mut buyers) = (needs_approval_again(before, record), Vec::new());
+    if !called.is_empty() {
+        buyers.push(format!("those who call {}", called.join(", ")));
+    }
+    if record.price_per_call > before.price_per_call {
+        buyers.push("those who pay directly".into());
     }
     let mut facts = vec![
         (

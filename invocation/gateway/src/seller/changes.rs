@@ -7,9 +7,12 @@ use serde_json::Value;
 use toolbooth_protocol::{Function, ToolDefinition};
 
 /// What differs between a tool's record as it was and as it is to be.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Changes {
+    /// The record as it was.
+    #[serde(skip)]
+    pub before: ToolDefinition,
     /// The old version and the new one.
     pub version: Option<(String, String)>,
     /// The functions that go on sale.
@@ -21,12 +24,8 @@ pub struct Changes {
     pub changed: Vec<(String, Vec<&'static str>)>,
     /// The functions that are new in the source, and are not sold.
     pub not_sold: Vec<String>,
-    /// The record's fields whose change every returning buyer must approve.
-    pub all_must_approve: Vec<&'static str>,
-    /// The functions whose returning buyers must approve again.
-    pub must_approve: Vec<String>,
-    /// Whether the tool's own price rises, which buyers who pay directly must approve.
-    pub is_dearer: bool,
+    /// Which of the tool's `price`, `wallet`, `gateway`, `endpoint`, `type` and `command` differ.
+    pub terms: Vec<&'static str>,
 }
 
 impl Changes {
@@ -35,7 +34,8 @@ impl Changes {
         new: &ToolDefinition,
         not_sold: Vec<String>,
     ) -> Self {
-        let pinned = [
+        let terms = [
+            ("price", old.price_per_call != new.price_per_call),
             ("wallet", old.creator_wallet != new.creator_wallet),
             ("gateway", old.gateway != new.gateway),
             ("endpoint", old.endpoint != new.endpoint),
@@ -52,17 +52,14 @@ impl Changes {
             added: lacking(new, old),
             removed: lacking(old, new),
             not_sold,
-            all_must_approve: pinned.into_iter().filter(|it| it.1).map(|it| it.0).collect(),
-            is_dearer: new.price_per_call > old.price_per_call,
-            ..Self::default()
+            terms: terms.into_iter().filter(|it| it.1).map(|it| it.0).collect(),
+            changed: Vec::new(),
+            before: old.clone(),
         };
         for after in &new.functions {
             let Some(before) = find(old, after.name()) else { continue };
             let (was, is) = (before.price(old.price_per_call), after.price(new.price_per_call));
             let mut parts = differing(before, after);
-            if !parts.is_empty() || is > was {
-                changes.must_approve.push(after.name().into());
-            }
             parts.extend((is != was).then_some("price"));
             changes.changed.extend((!parts.is_empty()).then(|| (after.name().into(), parts)));
         }

@@ -46,7 +46,12 @@ impl Preview {
     /// With nothing to pay.
     pub(super) fn new(plan: Plan, is_new: bool) -> Self {
         let withheld = plan.withheld().to_vec();
-        let Plan { record, private, changes, readable, warnings, .. } = plan;
+        let Plan { mut record, private, changes, readable, warnings, .. } = plan;
+        // As the chain would have them, where `1.0` is `1`.
+        let canonical = serde_json_canonicalizer::to_vec(&record.functions).unwrap_or_default();
+        if let Ok(functions) = serde_json::from_slice(&canonical) {
+            record.functions = functions;
+        }
         let keys = private.all_keys(record.upstream_auth.as_ref()).into_iter().map(|key| {
             let state = if key.secret.is_some() { "" } else { " (not set)" };
             match &key.scheme {
