@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use toolbooth_client::Chain;
-use toolbooth_protocol::{Amount, ToolDefinition, ToolId};
+use toolbooth_protocol::{Amount, Revision, ToolDefinition, ToolId};
 
 pub use self::{
     error::MarketError,
@@ -25,7 +25,7 @@ pub use self::{
 };
 use crate::{
     Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt, ToolFailure,
-    policy::pin::is_same_or_cheaper,
+    policy::pin::{Grant, Pin, fingerprint, still_covered},
 };
 
 type Result<T> = std::result::Result<T, MarketError>;
@@ -57,15 +57,14 @@ impl Market {
         Ok(Self { toolset: Some(Arc::new(toolset)), ..self })
     }
 
-    /// A tool's record, from the chain.
+    /// A tool's record, from the chain. In a toolset, it has the pinned name and description, and
+    /// only the functions that are still as they were pinned.
     pub async fn describe(&self, tool: ToolId) -> Result<Arc<ToolDefinition>> {
-        let pinned = self.pinned(tool)?;
-        let record = self.agent.describe(tool).await?;
-        match (pinned, record.revision) {
-            (Some(pinned), Some(revision)) if !is_same_or_cheaper(pinned, &record) => {
-                Err(MarketError::ToolChanged { toolset: self.toolset_name(), tool, revision })
+        match self.read(tool).await? {
+            (record, None) => Ok(record),
+            (record, Some(pinned)) => {
+                still_covered(pinned, &record).map(Arc::new).ok_or_else(|| self.changed(&record))
             }
-            _ => Ok(record),
         }
     }
 
@@ -78,7 +77,10 @@ impl Market {
         mut options: CallOptions,
     ) -> Result<Answer> {
         // Left to itself, the agent would go by a record that is some seconds old.
-        let record = self.describe(tool).await?;
+        let (record, outdated) = self.read(tool).await?;
+        if outdated.is_some_and(|it| !Pin::new(it, Grant::Pin).covers(&record, Some(function))) {
+            return Err(self.changed(&record));
+        }
         if !record.price_of(function).round_down(self.agent.registry().unit()).is_zero() {
             self.require(Capability::SignPayment)?;
         }
@@ -87,7 +89,7 @@ impl Market {
             options.max_price = Some(Amount::ZERO);
         }
         if self.allowed().is_some() {
-            options.record.get_or_insert(record);
+            options.record.get_or_insert_with(|| outdated.cloned().map_or(record, Arc::new));
         }
         Ok(self.agent.call_with(tool, function, arguments, &options).await?)
     }
@@ -157,6 +159,19 @@ impl Market {
         let refused = || MarketError::ToolNotAllowed { toolset: self.toolset_name(), tool };
         let pinned = self.allowed().map(|tools| tools.iter().find(|pin| pin.tool_id == tool));
         pinned.map(|pinned| pinned.ok_or_else(refused)).transpose()
+    }
+
+    /// A tool's record, and the one that the toolset has pinned if that is another.
+    async fn read(&self, tool: ToolId) -> Result<(Arc<ToolDefinition>, Option<&ToolDefinition>)> {
+        let pinned = self.pinned(tool)?;
+        let record = self.agent.describe(tool).await?;
+        let outdated = pinned.filter(|pinned| fingerprint(pinned) != fingerprint(&record));
+        Ok((record, outdated))
+    }
+
+    fn changed(&self, record: &ToolDefinition) -> MarketError {
+        let (tool, revision) = (record.tool_id, record.revision.unwrap_or(Revision::FIRST));
+        MarketError::ToolChanged { toolset: self.toolset_name(), tool, revision }
     }
 
     fn toolset_name(&self) -> String {

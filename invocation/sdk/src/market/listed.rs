@@ -12,7 +12,7 @@ use crate::{CallOptions, Category, Tool, ToolFailure, ToolResult, ToolSet, ToolS
 
 impl Market {
     /// The functions of one tool. Each is named `ID/FUNCTION`, and held to the present record:
-    /// the price may fall, and any other change stops it.
+    /// it stops if it changes, if its price rises, or if the call or the money would go elsewhere.
     pub async fn tools_by_id(&self, tool: ToolId) -> Result<ToolSet> {
         Ok(self.functions_of([&*self.describe(tool).await?]))
     }
@@ -45,7 +45,7 @@ pub(super) fn name(tool: ToolId, function: &str) -> String {
 
 struct RegistryFunction {
     market: Market,
-    /// The model chose by this record's words and price, so only a lower price may differ.
+    /// The model chose by this record's words and price, so the call is held to it.
     record: Arc<ToolDefinition>,
     function: String,
     spec: ToolSpec,

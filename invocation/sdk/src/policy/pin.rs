@@ -132,15 +132,18 @@ pub fn needs_approval_again(before: &ToolDefinition, after: &ToolDefinition) -> 
     kept.filter(|name| !pin.covers(after, Some(name))).map(Into::into).collect()
 }
 
-/// Whether `now` is the whole tool that `before` describes, but for prices that are no higher.
-pub(crate) fn is_same_or_cheaper(before: &ToolDefinition, now: &ToolDefinition) -> bool {
-    let is_same = |(old, new): (&(&str, String), &(&str, String))| {
-        old == new || ["revision", "price", "manifest_hash"].contains(&old.0)
-    };
-    fingerprint(before) == fingerprint(now)
-        || fields(before).iter().zip(&fields(now)).all(is_same)
-            && before.functions.len() == now.functions.len()
-            && Pin::new(before, Grant::Pin).covers_all(now)
+/// The tool as it is `now`, in the words of `before` and with only the functions that a pin of
+/// `before` still covers. There is none if nothing can be called.
+pub(crate) fn still_covered(
+    before: &ToolDefinition,
+    now: &ToolDefinition,
+) -> Option<ToolDefinition> {
+    let (pin, mut kept) = (Pin::new(before, Grant::Pin), now.clone());
+    kept.functions.retain(|it| pin.covers(now, Some(it.name())));
+    (kept.name, kept.description) = (before.name.clone(), before.description.clone());
+    kept.price_per_call = now.price_per_call.min(before.price_per_call);
+    let is_unlisted = before.functions.is_empty() && pin.covers(now, None);
+    (is_unlisted || !kept.functions.is_empty()).then_some(kept)
 }
 
 fn fields(record: &ToolDefinition) -> [(&'static str, String); 17] {
