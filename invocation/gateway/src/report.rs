@@ -168,8 +168,8 @@ impl Folder {
         let costs = operator::costs(registry, operator::base_fee(registry, signer).await?, None);
         let [last, routine] = costs.await?.thresholds().map(|debt| debt.div_ceil(price.0.max(1)));
         Ok(format!(
-            "You keep {} of each call, less fees of at most 5%. A buyer's debt is worth that fee from \
-             {routine} call(s), and a last claim from {last}: one who leaves sooner may pay nothing.",
+            "You keep {} of each call, less fees of at most 5%. A buyer is worth a claim from call \
+             {routine} on, or from call {last} when it leaves. One who leaves sooner may pay nothing.",
             registry.money(price.split_in(registry.unit()).creator)
         ))
     }
