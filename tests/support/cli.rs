@@ -66,6 +66,8 @@ impl Cli {
             .env("TOOLBOOTH_DATA_DIR", self.folder())
             // Shared, so that the runtime is compiled once and not by every node.
             .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+            // A test that wants a model names one.
+            .env("TOOLBOOTH_NO_SEMANTIC", "1")
             .envs(self.variables.iter().cloned())
             .current_dir(self.folder())
             .args(arguments)
