@@ -3,6 +3,7 @@
 mod block_log;
 mod channel;
 mod chequebook;
+mod closes;
 mod cost;
 mod deploy;
 mod follow;
@@ -10,7 +11,9 @@ mod lifecycle;
 mod payment;
 mod payouts;
 mod publish;
+mod rating;
 mod release;
+mod shortfall;
 mod view;
 
 use parity_scale_codec::{Decode, DecodeAll, Encode};
@@ -22,10 +25,12 @@ use toolbooth_protocol::{
 pub use self::{
     channel::{Claimed, Opened},
     chequebook::{ChequesClaimed, OpenedChequebook},
+    closes::{Closes, Finished},
     cost::Action,
     deploy::Deployment,
     follow::{Batch, Cursor, LoggedEvent},
     payment::Paid,
+    shortfall::ShortfallsPaid,
     view::View,
 };
 use crate::{
@@ -38,6 +43,8 @@ use crate::{
 const CHANNELS_SINCE: u32 = 2;
 /// The first version with chequebooks, assets and a block floor of its own.
 const CHEQUEBOOKS_SINCE: u32 = 3;
+/// The first version with shortfalls, ratings, and closes that anyone may finish.
+const SHORTFALLS_SINCE: u32 = 4;
 
 /// Transactions that bulk work sends before it waits for any of them. Hub cannot include more in
 /// the time that its finality takes, so they all share one wait.
@@ -120,6 +127,17 @@ impl Registry {
         self.version >= CHEQUEBOOKS_SINCE
     }
 
+    /// Whether a bounce records a shortfall, and holds the bond until that is paid. In version 3 it
+    /// forfeits the bond, and ends all claims.
+    pub fn has_shortfalls(&self) -> bool {
+        self.version >= SHORTFALLS_SINCE
+    }
+
+    /// Whether its tools can be [rated](Self::rate).
+    pub fn has_ratings(&self) -> bool {
+        self.version >= SHORTFALLS_SINCE
+    }
+
     /// What else its deployment fixed: the block floor of the close delay, and the asset.
     pub fn settings(&self) -> Settings {
         self.settings
@@ -185,6 +203,14 @@ impl Registry {
     /// again if the node has lost them. It is safe to call any number of times.
     pub async fn confirm(&self, pending: &Pending) -> Result<Receipt> {
         Ok(self.chain.confirm(pending, "an earlier transaction").await?.receipt)
+    }
+
+    fn check_version_4(&self, feature: &'static str) -> Result<()> {
+        let Self { address: contract, version, .. } = *self;
+        match version >= SHORTFALLS_SINCE {
+            true => Ok(()),
+            false => Err(Error::NeedsVersion4 { contract, version, feature }),
+        }
     }
 
     /// The call of the message `label`, with no value.
@@ -282,6 +308,9 @@ fn purpose(label: &str) -> &'static str {
         "request_close" | "request_chequebook_close" => "the request to close",
         "close_channel" => "the channel's close",
         "reclaim" => "the channel's deletion",
+        "pay_shortfalls" => "the payment of shortfalls",
+        "finish_closes" => "the refund of closed deposits",
+        "rate" => "the rating",
         _ => "the transaction",
     }
 }

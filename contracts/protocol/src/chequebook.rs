@@ -28,11 +28,11 @@ pub struct Chequebook {
     pub session_key: SessionKey,
     /// What is left for claims.
     pub balance: Amount,
-    /// What its payer forfeits if a claim bounces. It is zero once one has.
+    /// What is held until every bounced cheque is paid. In version 3 a bounce forfeits it.
     pub bond: Amount,
-    /// All that was ever claimed, by all tools, commission included.
+    /// All that was ever claimed, by all tools, with commission and paid shortfalls.
     pub claimed: Amount,
-    /// Whether a claim has asked for more than the balance.
+    /// Whether a claim has ever asked for more than the balance, which then stays zero.
     pub bounced: bool,
     /// Whether it is open. The contract deletes one that is closed.
     pub status: ChannelStatus,
@@ -61,6 +61,9 @@ impl Chequebook {
                 self.balance = self.balance.checked_sub(payment.amount)?;
                 self.claimed = self.claimed.checked_add(payment.amount)?;
             }
+            Event::ShortfallPaid(ChequeSettlement { ref payment, .. }) => {
+                self.claimed = self.claimed.checked_add(payment.amount)?;
+            }
             Event::Bounced { bond, .. } => {
                 (self.bond, self.bounced) = (self.bond.checked_sub(bond)?, true);
             }
@@ -73,7 +76,7 @@ impl Chequebook {
         Ok(())
     }
 
-    /// All that was ever paid into its balance.
+    /// All that was ever paid into its balance, or for its shortfalls.
     pub fn paid_in(&self) -> Amount {
         Amount(self.balance.0.saturating_add(self.claimed.0))
     }
@@ -90,7 +93,7 @@ impl Chequebook {
 pub struct Deposit {
     /// The part that pays for calls.
     pub balance: Amount,
-    /// The part that is forfeited if a claim bounces.
+    /// The part that is held until every bounced cheque is paid.
     pub bond: Amount,
 }
 
@@ -172,6 +175,22 @@ pub struct ChequeTotal {
     pub calls: u64,
 }
 
+/// What a chequebook's payer owes one tool, whose claim the balance did not cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
+pub struct Shortfall {
+    /// The tool.
+    pub tool: ToolId,
+    /// Its highest claim, less its total. It is zero once it is paid.
+    pub amount: Amount,
+    /// The revision of that claim's cheque.
+    pub revision: Revision,
+    /// That claim's total of calls.
+    pub calls: u64,
+    /// The memo of that claim's cheque.
+    pub memo: Hash,
+}
+
 /// Running totals over all chequebooks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode, TypeInfo)]
 pub struct ChequebookTotals {
@@ -179,6 +198,6 @@ pub struct ChequebookTotals {
     pub opened: u64,
     /// The sum of their balances and bonds.
     pub held: Amount,
-    /// Bonds that went to the treasury. They are no part of the commission.
+    /// Bonds that went to the treasury, beside its commission. Only version 3 forfeits any.
     pub forfeited: Amount,
 }

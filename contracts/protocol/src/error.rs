@@ -108,7 +108,7 @@ pub enum ToolError {
     ChequebookClosing(ChequebookId),
     /// This chequebook's payer has not asked to close it.
     ChequebookOpen(ChequebookId),
-    /// A claim on this chequebook has bounced, so it holds nothing and takes nothing.
+    /// A claim on this chequebook has bounced, so it takes no top-ups, and in version 3 no claims.
     Bounced(ChequebookId),
     /// This chequebook's session key did not sign the cheque for this chain and contract, or the
     /// cheque names a revision that its tool never had.
@@ -117,4 +117,12 @@ pub enum ToolError {
     BeyondCheque(ChequebookId),
     /// This chequebook's payer has not reclaimed it, so its totals are still needed.
     NotReclaimed(ChequebookId),
+    /// This chequebook has a shortfall, so its bond is held.
+    UnpaidShortfall(ChequebookId),
+    /// The chequebook owes this tool nothing.
+    NoShortfall(ToolId),
+    /// This tool's shortfall is above the most that the payer named.
+    ShortfallTooHigh(ToolId),
+    /// A rating has fewer than 1 or more than 5 stars.
+    InvalidStars,
 }

@@ -7,7 +7,7 @@ use scale_info::TypeInfo;
 
 use crate::{
     Address, Amount, Beat, Change, ChannelId, ChequebookId, Deposit, Hash, Registration, Revision,
-    SessionKey, Settings, Status, ToolError, ToolId,
+    SessionKey, Settings, Shortfall, Status, ToolError, ToolId,
 };
 
 /// An event with its place in the log: the data of every `ContractEmitted` from the registry.
@@ -147,14 +147,14 @@ pub enum Event {
         /// Why it was refused.
         reason: ToolError,
     },
-    /// A channel was closed, by the tool's side or by its payer after the delay.
+    /// A channel was closed, by the tool's side, or by anyone after the delay.
     ChannelClosed {
         /// The channel.
         channel: ChannelId,
         /// What went back to its payer.
         refund: Amount,
     },
-    /// A closed channel's payer deleted it from state, and got its storage deposit back.
+    /// A closed channel was deleted from state, which freed its storage deposit.
     ChannelRemoved {
         /// The channel.
         channel: ChannelId,
@@ -195,7 +195,7 @@ pub enum Event {
         /// Why it was refused.
         reason: ToolError,
     },
-    /// A claim asked for more than the balance, which is now zero. The bond went to the treasury.
+    /// A claim asked for more than the balance, which is now zero.
     Bounced {
         /// The chequebook.
         chequebook: ChequebookId,
@@ -203,10 +203,10 @@ pub enum Event {
         tool: ToolId,
         /// What that claim did not get.
         shortfall: Amount,
-        /// What was forfeited.
+        /// What went to the treasury. From version 4 it is zero, and `ShortfallRecorded` follows.
         bond: Amount,
     },
-    /// A chequebook's payer took back its balance and bond, and deleted it.
+    /// A chequebook was deleted, and its balance and bond went back to its payer.
     ChequebookReclaimed {
         /// The chequebook.
         chequebook: ChequebookId,
@@ -219,6 +219,24 @@ pub enum Event {
         chequebook: ChequebookId,
         /// The tool.
         tool: ToolId,
+    },
+    /// A claim that bounced set what a chequebook's payer owes its tool.
+    ShortfallRecorded {
+        /// The chequebook.
+        chequebook: ChequebookId,
+        /// It replaces any earlier one for its tool.
+        shortfall: Shortfall,
+    },
+    /// A payer paid the whole of one tool's shortfall, with money from outside the chequebook.
+    ShortfallPaid(ChequeSettlement),
+    /// A tool was rated. Anyone can cause this, so readers weigh it by what the rater has paid.
+    Rated {
+        /// The tool.
+        tool: ToolId,
+        /// Who signed.
+        rater: Address,
+        /// From 1 to 5.
+        stars: u8,
     },
 }
 
@@ -234,6 +252,8 @@ impl Event {
             | Self::StatusChanged { tool, .. }
             | Self::ChannelOpened { tool, .. }
             | Self::Bounced { tool, .. }
+            | Self::ShortfallRecorded { shortfall: Shortfall { tool, .. }, .. }
+            | Self::Rated { tool, .. }
             | Self::ChequeTotalDeleted { tool, .. } => Some(*tool),
             Self::Heartbeat(beat) => Some(beat.tool),
             other => other.payment().map(|payment| payment.tool),
@@ -263,17 +283,20 @@ impl Event {
             | Self::ChequeClaimed(ChequeSettlement { chequebook, .. })
             | Self::ChequeSkipped { chequebook, .. }
             | Self::Bounced { chequebook, .. }
+            | Self::ShortfallRecorded { chequebook, .. }
+            | Self::ShortfallPaid(ChequeSettlement { chequebook, .. })
             | Self::ChequebookReclaimed { chequebook, .. }
             | Self::ChequeTotalDeleted { chequebook, .. } => Some(*chequebook),
             _ => None,
         }
     }
 
-    /// The money that the event split, if it is a direct payment or a claim.
+    /// The money that the event split, if it is a direct payment, a claim or a paid shortfall.
     pub fn payment(&self) -> Option<&Payment> {
         match self {
             Self::Paid(payment)
             | Self::Claimed(Settlement { payment, .. })
+            | Self::ShortfallPaid(ChequeSettlement { payment, .. })
             | Self::ChequeClaimed(ChequeSettlement { payment, .. }) => Some(payment),
             _ => None,
         }
@@ -291,7 +314,7 @@ pub struct Settlement {
     pub payment: Payment,
 }
 
-/// What one claim added to a tool's totals in a chequebook.
+/// What one claim, or one paid shortfall, added to a tool's totals in a chequebook.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
 pub struct ChequeSettlement {
     /// The chequebook.

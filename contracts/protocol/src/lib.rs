@@ -22,20 +22,21 @@ mod text;
 pub use amount::{Amount, MARKETPLACE_COMMISSION_BPS, Split};
 pub use channel::{Channel, ChannelStatus, ChannelTotals, Claim, SignedVoucher, Voucher};
 pub use chequebook::{
-    Cheque, ChequeClaim, ChequeTotal, Chequebook, ChequebookTotals, Deposit, SignedCheque,
+    Cheque, ChequeClaim, ChequeTotal, Chequebook, ChequebookTotals, Deposit, Shortfall,
+    SignedCheque,
 };
 pub use error::ToolError;
 pub use event::{ChequeSettlement, Event, Payment, SequencedEvent, Settlement};
 pub use ids::{Address, ChannelId, ChequebookId, Hash, Revision, SessionKey, Signature, ToolId};
 #[cfg(feature = "std")]
 pub use record::{
-    Draft, FileFormat, Function, InactiveReason, Overrides, PackedFunctions, Problem, RecordError,
-    SpawnSpec, ToolDefinition, ToolStatus, ToolType, UpstreamAuth, pack_functions, read_changes,
-    read_records, unpack_functions,
+    Draft, FileFormat, Function, InactiveReason, Overrides, PackedFunctions, Problem, ReceiptKey,
+    RecordError, SpawnSpec, ToolDefinition, ToolStatus, ToolType, UpstreamAuth, pack_functions,
+    read_changes, read_records, unpack_functions,
 };
 pub use state::{
-    Asset, Beat, Change, Config, Info, Listing, Log, Manifest, PartRef, Registration, Settings,
-    Status, Tool, ToolState, Totals,
+    Asset, Beat, Change, Config, Info, Listing, Log, Manifest, PartRef, Rating, Registration,
+    Settings, Status, Tool, ToolState, Totals,
 };
 #[cfg(feature = "std")]
 pub use text::{Account, ParseError};

@@ -14,6 +14,10 @@ pub const PART_BYTES: usize = 12 * 1024;
 pub const PARTS: usize = 24;
 /// Entries in any message that takes a list, and in one page of a list that is read.
 pub const BATCH: usize = 64;
+/// The stars that a rating may give.
+pub const STARS: core::ops::RangeInclusive<u8> = 1..=5;
+/// Bytes that a tool's first shortfall adds to its stored total in a chequebook.
+pub const SHORTFALL_BYTES: u32 = 92;
 /// Bytes of input to one message: the size of ink!'s buffer.
 pub const INPUT_BYTES: usize = 16 * 1024;
 /// The default liveness TTL and channel close delay, in seconds.

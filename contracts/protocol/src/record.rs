@@ -7,6 +7,7 @@ mod fields;
 mod file;
 mod functions;
 mod prices;
+mod receipt_key;
 mod tenzro;
 
 pub use check::RecordError;
@@ -16,3 +17,4 @@ pub use definition::{
 pub use fields::{Draft, Overrides};
 pub use file::{FileFormat, Problem, read_changes, read_records};
 pub use functions::{Function, PackedFunctions, pack_functions, unpack_functions};
+pub use receipt_key::ReceiptKey;

@@ -7,7 +7,7 @@ pub mod channel;
 pub mod chequebook;
 
 use crate::{
-    Address, Amount, Asset, Change, ChannelStatus, Config, Hash, Listing, Log, Payment,
+    Address, Amount, Asset, Change, ChannelStatus, Config, Hash, Listing, Log, Payment, Rating,
     Registration, Revision, SessionKey, Status, ToolError, ToolState, Totals, limits,
 };
 
@@ -224,6 +224,11 @@ pub fn heartbeat(tool: &mut ToolState, free_calls: u32, context: &Context) -> Re
 pub fn sweep(tool: &mut ToolState, context: &Context) -> bool {
     let status = tool.status_at(context.now, context.liveness_ttl);
     core::mem::replace(&mut tool.status, status) != status
+}
+
+/// Checks a rating's stars.
+pub fn check_rating(rating: &Rating) -> Result {
+    require(limits::STARS.contains(&rating.stars), ToolError::InvalidStars)
 }
 
 /// Checks that the tool is active, is still at revision `expected` and has a price.

@@ -141,6 +141,15 @@ pub struct Beat {
     pub free_calls: u32,
 }
 
+/// What the sender thinks of one tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
+pub struct Rating {
+    /// The tool.
+    pub tool: ToolId,
+    /// From 1, the worst, to 5.
+    pub stars: u8,
+}
+
 /// What a deployment fixes for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
 pub struct Config {

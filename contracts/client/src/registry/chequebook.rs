@@ -57,7 +57,7 @@ impl Registry {
     }
 
     /// Opens a chequebook whose cheques are signed by `key`. Whoever has that key can take the
-    /// balance, and forfeit the bond.
+    /// balance, and lock the bond for good.
     ///
     /// `save` stores each signed transaction before it is sent. After a crash or
     /// [`Error::Unconfirmed`], pass the last one to [`confirm_chequebook`](Self::confirm_chequebook).
@@ -105,7 +105,7 @@ impl Registry {
     }
 
     /// Deletes the payer's chequebook, whose close delay has passed. Returns the refund, which is its
-    /// balance and its bond.
+    /// balance and its bond. It is refused while there is a [shortfall](Self::pay_shortfalls).
     pub async fn reclaim_chequebook(
         &self,
         payer: &Signer,

@@ -14,8 +14,8 @@ use crate::{chain::Reserve, error::Result};
 /// Storing a payout that failed, and telling of it.
 pub(super) const CREDIT: Reserve =
     Reserve { ref_time: 500_000_000, proof_size: 12 * 1024, items: 1 };
-/// A claim that bounces on chain, and did not in its dry run.
-const BOUNCE: Reserve = Reserve { ref_time: 100_000_000, proof_size: 256, items: 0 };
+/// A claim that bounces on chain, and did not in its dry run: two more events, and a larger total.
+const BOUNCE: Reserve = Reserve { ref_time: 300_000_000, proof_size: 512, items: 0 };
 /// A transfer by a precompile, which runs nobody's code.
 const PRECOMPILE_WEIGHT: (u64, u64) = (1_000_000_000, 16 * 1024);
 
@@ -42,15 +42,26 @@ impl Registry {
         self.reserve(&view, all.into_iter().flatten().flatten().collect()).await
     }
 
-    /// Each recipient gets one payout, however many cheques name it.
     pub(super) async fn reserve_for_cheques(&self, claims: &[ChequeClaim]) -> Result<Reserve> {
+        let tools = claims.iter().map(|claim| claim.cheque.cheque.tool).collect();
+        let payouts = self.reserve_for_tools(tools).await?;
+        Ok(claims.iter().fold(payouts, |reserve, _| reserve.and(BOUNCE)))
+    }
+
+    /// Only an asset's code runs in a refund, never a payer's.
+    pub(super) fn reserve_for_refunds(&self, count: usize) -> Reserve {
+        let Some((ref_time, proof_size)) = self.asset_bound() else { return Reserve::default() };
+        let one = CREDIT.and(Reserve { ref_time, proof_size, items: 2 });
+        (0..count).fold(Reserve::default(), |reserve, _| reserve.and(one))
+    }
+
+    /// Each recipient gets one payout, however many of `tools` name it.
+    pub(super) async fn reserve_for_tools(&self, tools: BTreeSet<ToolId>) -> Result<Reserve> {
         let view = self.best().await?;
-        let tools = BTreeSet::from_iter(claims.iter().map(|claim| claim.cheque.cheque.tool));
         let wallets = try_join_all(tools.into_iter().map(|tool| wallet_of(&view, tool)));
         let (wallets, info) = tokio::try_join!(wallets, view.info())?;
         let recipients = BTreeSet::from_iter(wallets.into_iter().flatten().chain([info.treasury]));
-        let payouts = self.reserve(&view, recipients.into_iter().collect()).await?;
-        Ok(claims.iter().fold(payouts.and(CREDIT), |reserve, _| reserve.and(BOUNCE)))
+        Ok(self.reserve(&view, recipients.into_iter().collect()).await?.and(CREDIT))
     }
 
     /// For one payout to each of `recipients`.
@@ -72,12 +83,16 @@ impl Registry {
 
     /// The most that a payout to `to` can use, unless its dry run tells that.
     async fn payout_bound(&self, view: &View, to: Address) -> Result<Option<(u64, u64)>> {
-        Ok(match &self.asset {
-            Some(asset) if asset.address.is_reserved() => Some(PRECOMPILE_WEIGHT),
-            Some(_) => Some(limits::ASSET_PAYOUT_WEIGHT),
+        Ok(match self.asset_bound() {
+            Some(bound) => Some(bound),
             None if self.chain.code(to, view.block()).await?.is_empty() => None,
             None => Some(limits::PAYOUT_WEIGHT),
         })
+    }
+
+    fn asset_bound(&self) -> Option<(u64, u64)> {
+        let is_precompile = self.asset()?.address.is_reserved();
+        Some(if is_precompile { PRECOMPILE_WEIGHT } else { limits::ASSET_PAYOUT_WEIGHT })
     }
 }
 

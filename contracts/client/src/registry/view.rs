@@ -4,11 +4,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parity_scale_codec::{Decode, DecodeAll, Encode};
 use toolbooth_protocol::{
     Address, Amount, Channel, ChannelId, ChannelTotals, ChequeTotal, Chequebook, ChequebookId,
-    ChequebookTotals, Event, Function, Info, Manifest, RecordError, Settings, Tool, ToolDefinition,
-    ToolId, ToolState, limits, unpack_functions,
+    ChequebookTotals, Event, Function, Info, Manifest, RecordError, Settings, Shortfall, Tool,
+    ToolDefinition, ToolId, ToolState, limits, unpack_functions,
 };
 
-use super::{CHANNELS_SINCE, CHEQUEBOOKS_SINCE, Registry, message};
+use super::{CHANNELS_SINCE, CHEQUEBOOKS_SINCE, Registry, SHORTFALLS_SINCE, message};
 use crate::{BlockRef, Chain, Error, error::Result};
 
 /// Pages of a list that are read at once.
@@ -113,6 +113,37 @@ impl View {
         let page = |some| self.read::<Vec<ChequeTotal>>("cheque_totals", some);
         let pages = Vec::from_iter(wanted.chunks(limits::BATCH).map(page));
         stream::iter(pages).buffered(PARALLEL_PAGES).try_concat().await
+    }
+
+    /// Every shortfall that a chequebook's payer has yet to pay. Before version 4 there are none.
+    pub async fn shortfalls(&self, id: ChequebookId) -> Result<Vec<Shortfall>> {
+        let mut all = self.shortfall_page(id, None).await?;
+        let mut is_full = all.len() == limits::BATCH;
+        while is_full {
+            // A page starts with the tool that it is asked for.
+            let page = self.shortfall_page(id, all.pop().map(|last| last.tool)).await?;
+            is_full = page.len() == limits::BATCH;
+            all.extend(page);
+        }
+        all.retain(|shortfall| !shortfall.amount.is_zero());
+        Ok(all)
+    }
+
+    /// What a chequebook's payer owes one tool.
+    pub async fn shortfall(&self, id: ChequebookId, tool: ToolId) -> Result<Amount> {
+        let page = self.shortfall_page(id, Some(tool)).await?;
+        Ok(page.first().map_or(Amount::ZERO, |shortfall| shortfall.amount))
+    }
+
+    async fn shortfall_page(
+        &self,
+        id: ChequebookId,
+        start: Option<ToolId>,
+    ) -> Result<Vec<Shortfall>> {
+        if self.version < SHORTFALLS_SINCE {
+            return Ok(Vec::new());
+        }
+        self.read("shortfalls", (id, start)).await
     }
 
     /// How many chequebooks were opened, what the contract holds for them, and what they forfeited.

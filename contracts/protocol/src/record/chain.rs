@@ -3,14 +3,14 @@
 use serde_json::{Map, Value};
 
 use super::{
-    InactiveReason, RecordError, ToolDefinition, ToolStatus, ToolType,
+    InactiveReason, ReceiptKey, RecordError, ToolDefinition, ToolStatus, ToolType,
     check::{ensure, from_value, holds_nul},
 };
 use crate::{Listing, Manifest, Registration, Status, ToolState, limits};
 
 /// The keys of a definition. The contract holds the record's other fields in its own types, so no
 /// definition can claim a price or an owner.
-const DEFINITION_KEYS: [&str; 11] = [
+const DEFINITION_KEYS: [&str; 12] = [
     "version",
     "tool_type",
     "endpoint",
@@ -22,6 +22,7 @@ const DEFINITION_KEYS: [&str; 11] = [
     "spawn_spec",
     "allowed_to_subjects",
     "gateway",
+    "receipt_key",
 ];
 
 impl ToolDefinition {
@@ -53,11 +54,14 @@ impl ToolDefinition {
     pub fn from_listing(listing: &Listing) -> Result<Self, RecordError> {
         let mut fields: Map<String, Value> = serde_json::from_slice(&listing.definition)
             .map_err(|error| RecordError::field("definition", format!("invalid JSON: {error}")))?;
+        // Readers once ignored this key, so no value of it makes a record invalid.
+        let receipt_key = fields.remove("receipt_key").and_then(|key| key.as_str()?.parse().ok());
         keep_definition(&mut fields)?;
         fields.insert("name".into(), listing.name.as_str().into());
 
         let mut record: Self = from_value(fields.into())?;
         record.check_fields()?;
+        record.receipt_key = receipt_key.filter(ReceiptKey::is_usable);
         record.manifest_hash = listing.manifest.as_ref().map(|manifest| manifest.hash);
         Ok(record)
     }

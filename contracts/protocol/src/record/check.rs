@@ -87,6 +87,8 @@ impl ToolDefinition {
         self.definition_bytes()?;
         check_no_credential("endpoint", self.endpoint.as_deref())?;
         check_no_credential("gateway", self.gateway.as_deref())?;
+        let is_usable = self.receipt_key.is_none_or(|key| key.is_usable());
+        ensure(is_usable, "receipt_key", "is no key, or one for which anyone can sign")?;
         self.spawn_spec.as_ref().map_or(Ok(()), check_no_secret_setting)?;
         functions::canonical(&self.functions).map(drop)
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::Function;
+use super::{Function, ReceiptKey};
 use crate::{Address, Amount, Hash, Revision, Status, ToolId};
 
 /// A tool as files and APIs write it: a superset of `tenzro-types`' record, under the same keys.
@@ -61,6 +61,9 @@ pub struct ToolDefinition {
     pub allowed_to_subjects: Option<Vec<String>>,
     /// The URL at which agents pay and call.
     pub gateway: Option<String>,
+    /// The key with which its gateway signs receipts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipt_key: Option<ReceiptKey>,
     /// The callable functions.
     #[serde(default)]
     pub functions: Vec<Function>,
@@ -265,6 +268,7 @@ impl ToolDefinition {
             spawn_spec: None,
             allowed_to_subjects: None,
             gateway: None,
+            receipt_key: None,
             functions: Vec::new(),
             owner: None,
             operator: None,

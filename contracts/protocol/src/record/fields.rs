@@ -13,10 +13,12 @@ use super::{
 use crate::{Account, Address, Amount, ToolId};
 
 /// Keys that the indexer's API and `show` add to a record. A file may hold them, and they mean nothing.
-const DERIVED_KEYS: [&str; 6] = [
+const DERIVED_KEYS: [&str; 8] = [
     "stats",
     "invalid_reason",
+    "rating",
     "matched_function",
+    "matched_functions",
     "matched_function_price",
     "lowest_price",
     "silent_at",
@@ -150,7 +152,9 @@ impl RawFields<'_> {
             ensure(fields.insert(key.clone(), value).is_none(), &key, "is given twice")?;
         }
         fields.retain(|key, _| !DERIVED_KEYS.contains(&key.as_str()));
-        check_keys(&fields, "", json!(ToolDefinition::new("", "", ToolType::Api, "", "", "")))?;
+        let mut example = json!(ToolDefinition::new("", "", ToolType::Api, "", "", ""));
+        example["receipt_key"] = Value::Null;
+        check_keys(&fields, "", example)?;
 
         for (key, value) in &mut fields {
             match (key.as_str(), value) {

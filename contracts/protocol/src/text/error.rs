@@ -103,7 +103,7 @@ impl fmt::Display for ToolError {
                 "chequebook {id} is closing, which cannot be undone: open another, or wait for its refund"
             ),
             Self::ChequebookOpen(id) => format!("chequebook {id} is open: ask to close it, then wait out the close delay"),
-            Self::Bounced(id) => format!("chequebook {id} has bounced, and holds nothing: close it, and open another"),
+            Self::Bounced(id) => format!("chequebook {id} has bounced, and pays for no more calls: close it, and open another"),
             Self::InvalidCheque(id) => format!(
                 "the cheque is not signed by chequebook {id}'s session key for this chain, this contract and a revision of its tool: use one that is"
             ),
@@ -111,6 +111,14 @@ impl fmt::Display for ToolError {
                 "the claim on chequebook {id} passes its cheque's amount or calls: claim less, or use a higher cheque"
             ),
             Self::NotReclaimed(id) => format!("chequebook {id} can still be claimed from: wait until its payer has reclaimed it"),
+            Self::UnpaidShortfall(id) => format!(
+                "chequebook {id}'s bond is held until its bounced cheques are paid: pay them with `toolbooth chequebook close --pay-shortfalls`"
+            ),
+            Self::NoShortfall(id) => format!("the chequebook owes tool {id} nothing: read its shortfalls again"),
+            Self::ShortfallTooHigh(id) => format!(
+                "the shortfall to tool {id} is above the most that was named: look at it again, then retry"
+            ),
+            Self::InvalidStars => "a rating has 1 to 5 stars".into(),
         };
         f.write_str(&words)
     }
