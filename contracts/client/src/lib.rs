@@ -12,7 +12,7 @@ pub use error::Error;
 #[doc(hidden)]
 pub use registry::message;
 pub use registry::{
-    Action, Batch, ChequesClaimed, Claimed, Closes, Cursor, Deployment, Finished, LoggedEvent,
-    Opened, OpenedChequebook, Paid, Registry, ShortfallsPaid, View,
+    Action, Batch, ChequesClaimed, Claimed, Closes, Cursor, Deployment, Ending, Finished,
+    LoggedEvent, Opened, OpenedChequebook, Paid, Registry, ShortfallsPaid, View,
 };
 pub use signer::{KeyError, Signer};

@@ -7,6 +7,7 @@ mod closes;
 mod cost;
 mod deploy;
 mod follow;
+mod history;
 mod lifecycle;
 mod payment;
 mod payouts;
@@ -29,6 +30,7 @@ pub use self::{
     cost::Action,
     deploy::Deployment,
     follow::{Batch, Cursor, LoggedEvent},
+    history::Ending,
     payment::Paid,
     shortfall::ShortfallsPaid,
     view::View,
