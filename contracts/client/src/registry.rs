@@ -211,7 +211,9 @@ impl Registry {
         let Self { address: contract, version, .. } = *self;
         match version >= SHORTFALLS_SINCE {
             true => Ok(()),
-            false => Err(Error::NeedsVersion4 { contract, version, feature }),
+            false => Err(Error::unsupported(format!(
+                "{contract} has version {version}, without {feature}"
+            ))),
         }
     }
 

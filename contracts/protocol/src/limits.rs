@@ -16,8 +16,10 @@ pub const PARTS: usize = 24;
 pub const BATCH: usize = 64;
 /// The stars that a rating may give.
 pub const STARS: core::ops::RangeInclusive<u8> = 1..=5;
-/// Bytes that a tool's first shortfall adds to its stored total in a chequebook.
-pub const SHORTFALL_BYTES: u32 = 92;
+/// Bytes for which a tool's total in a chequebook takes a storage deposit, its key included.
+pub const CHEQUE_TOTAL_BYTES: u32 = 69;
+/// The most bytes that the tool's first shortfall adds to those.
+pub const SHORTFALL_BYTES: u32 = 93;
 /// Bytes of input to one message: the size of ink!'s buffer.
 pub const INPUT_BYTES: usize = 16 * 1024;
 /// The default liveness TTL and channel close delay, in seconds.

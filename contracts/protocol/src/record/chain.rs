@@ -10,7 +10,7 @@ use crate::{Listing, Manifest, Registration, Status, ToolState, limits};
 
 /// The keys of a definition. The contract holds the record's other fields in its own types, so no
 /// definition can claim a price or an owner.
-const DEFINITION_KEYS: [&str; 12] = [
+const DEFINITION_KEYS: [&str; 13] = [
     "version",
     "tool_type",
     "endpoint",
@@ -23,6 +23,7 @@ const DEFINITION_KEYS: [&str; 12] = [
     "allowed_to_subjects",
     "gateway",
     "receipt_key",
+    "job_timeout_secs",
 ];
 
 impl ToolDefinition {
@@ -54,14 +55,17 @@ impl ToolDefinition {
     pub fn from_listing(listing: &Listing) -> Result<Self, RecordError> {
         let mut fields: Map<String, Value> = serde_json::from_slice(&listing.definition)
             .map_err(|error| RecordError::field("definition", format!("invalid JSON: {error}")))?;
-        // Readers once ignored this key, so no value of it makes a record invalid.
+        // Readers once ignored these keys, so no value of theirs makes a record invalid.
         let receipt_key = fields.remove("receipt_key").and_then(|key| key.as_str()?.parse().ok());
+        let job_timeout = fields.remove("job_timeout_secs").and_then(|secs| secs.as_u64());
         keep_definition(&mut fields)?;
         fields.insert("name".into(), listing.name.as_str().into());
 
         let mut record: Self = from_value(fields.into())?;
         record.check_fields()?;
         record.receipt_key = receipt_key.filter(ReceiptKey::is_usable);
+        record.job_timeout_secs =
+            job_timeout.and_then(|it| it.try_into().ok()).filter(|it| *it > 0);
         record.manifest_hash = listing.manifest.as_ref().map(|manifest| manifest.hash);
         Ok(record)
     }

@@ -89,6 +89,7 @@ impl ToolDefinition {
         check_no_credential("gateway", self.gateway.as_deref())?;
         let is_usable = self.receipt_key.is_none_or(|key| key.is_usable());
         ensure(is_usable, "receipt_key", "is no key, or one for which anyone can sign")?;
+        ensure(self.job_timeout_secs != Some(0), "job_timeout_secs", "expected at least 1")?;
         self.spawn_spec.as_ref().map_or(Ok(()), check_no_secret_setting)?;
         functions::canonical(&self.functions).map(drop)
     }

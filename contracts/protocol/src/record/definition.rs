@@ -64,6 +64,9 @@ pub struct ToolDefinition {
     /// The key with which its gateway signs receipts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receipt_key: Option<ReceiptKey>,
+    /// The longest that a call may take, if its gateway runs calls as jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_timeout_secs: Option<u32>,
     /// The callable functions.
     #[serde(default)]
     pub functions: Vec<Function>,
@@ -269,6 +272,7 @@ impl ToolDefinition {
             allowed_to_subjects: None,
             gateway: None,
             receipt_key: None,
+            job_timeout_secs: None,
             functions: Vec::new(),
             owner: None,
             operator: None,

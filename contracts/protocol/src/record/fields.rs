@@ -153,7 +153,10 @@ impl RawFields<'_> {
         }
         fields.retain(|key, _| !DERIVED_KEYS.contains(&key.as_str()));
         let mut example = json!(ToolDefinition::new("", "", ToolType::Api, "", "", ""));
-        example["receipt_key"] = Value::Null;
+        // A record leaves these out unless they are set.
+        for key in ["receipt_key", "job_timeout_secs"] {
+            example[key] = Value::Null;
+        }
         check_keys(&fields, "", example)?;
 
         for (key, value) in &mut fields {
