@@ -16,8 +16,9 @@ use sp_runtime::{
 use sp_version::{ApisVec, RuntimeVersion};
 
 use crate::{
-    AccountId, Balance, Block, BlockNumber, Executive, Extrinsic, Header, InherentDataExt, Nonce,
-    Runtime, RuntimeCall, RuntimeGenesisConfig, System, TransactionPayment, VERSION, genesis,
+    AccountId, AssetConversion, Balance, Block, BlockNumber, Executive, Extrinsic, Header,
+    InherentDataExt, Nonce, Runtime, RuntimeCall, RuntimeGenesisConfig, System, TransactionPayment,
+    VERSION, genesis, location::Location,
 };
 
 pub(crate) const VERSIONS: ApisVec = RUNTIME_API_VERSIONS;
@@ -98,6 +99,28 @@ pallet_revive::impl_runtime_apis_plus_revive_traits!(
         }
         fn query_length_to_fee(length: u32) -> Balance {
             TransactionPayment::length_to_fee(length)
+        }
+    }
+
+    impl pallet_asset_conversion::AssetConversionApi<Block, Balance, Location> for Runtime {
+        fn quote_price_tokens_for_exact_tokens(
+            sold: Location,
+            bought: Location,
+            amount: Balance,
+            with_fee: bool,
+        ) -> Option<Balance> {
+            AssetConversion::quote_price_tokens_for_exact_tokens(sold, bought, amount, with_fee)
+        }
+        fn quote_price_exact_tokens_for_tokens(
+            sold: Location,
+            bought: Location,
+            amount: Balance,
+            with_fee: bool,
+        ) -> Option<Balance> {
+            AssetConversion::quote_price_exact_tokens_for_tokens(sold, bought, amount, with_fee)
+        }
+        fn get_reserves(first: Location, second: Location) -> Option<(Balance, Balance)> {
+            AssetConversion::get_reserves(first, second).ok()
         }
     }
 

@@ -7,7 +7,7 @@ use frame_system::{
     AuthorizeCall, CheckGenesis, CheckMortality, CheckNonZeroSender, CheckNonce, CheckSpecVersion,
     CheckTxVersion, CheckWeight, WeightReclaim,
 };
-use pallet_asset_tx_payment::ChargeAssetTxPayment;
+use pallet_asset_conversion_tx_payment::ChargeAssetTxPayment;
 use pallet_revive::evm::{runtime::EthExtra, tx_extension::SetOrigin};
 use scale_info::TypeInfo;
 use sp_runtime::{

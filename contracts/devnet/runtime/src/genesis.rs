@@ -1,4 +1,5 @@
-//! The `development` preset: the well-known accounts, with tokens and with a dollar asset.
+//! The `development` preset: the well-known accounts, with tokens and with a dollar asset, and a
+//! pool of the two.
 
 use alloc::{string::ToString, vec, vec::Vec};
 
@@ -8,8 +9,8 @@ use sp_genesis_builder::{DEV_RUNTIME_PRESET, PresetId};
 use sp_keyring::Sr25519Keyring;
 
 use crate::{
-    AccountId, AssetsConfig, Balance, BalancesConfig, Runtime, RuntimeGenesisConfig, SudoConfig,
-    TransactionPaymentConfig, token,
+    AccountId, AssetConversionConfig, AssetsConfig, Balance, BalancesConfig, Runtime,
+    RuntimeGenesisConfig, SudoConfig, TransactionPaymentConfig, location::Location, token,
 };
 
 /// What each well-known account holds, in whole tokens and in whole dollars.
@@ -20,6 +21,10 @@ const USDC: u32 = 1337;
 const USDC_DECIMALS: u8 = 6;
 const USDC_UNIT: Balance = 10u128.pow(USDC_DECIMALS as u32);
 const USDC_MINIMUM_BALANCE: Balance = USDC_UNIT / 100;
+
+/// The pool starts at two dollars a token, and is so deep that fees hardly move that.
+const POOL_TOKENS: Balance = 10_000_000;
+const POOL_DOLLARS: Balance = 2 * POOL_TOKENS;
 
 /// Alith, Baltathar, Charleth, Dorothy and Ethan: the development keys of Ethereum wallets.
 const ETHEREUM_ACCOUNTS: [[u8; 20]; 5] = [
@@ -54,6 +59,15 @@ fn development() -> serde_json::Value {
             assets: vec![(USDC, alice.clone(), is_sufficient, USDC_MINIMUM_BALANCE)],
             metadata: vec![(USDC, "USD Coin".into(), "USDC".into(), USDC_DECIMALS)],
             accounts: accounts.iter().map(|id| (USDC, id.clone(), ENDOWMENT * USDC_UNIT)).collect(),
+        },
+        asset_conversion: AssetConversionConfig {
+            pools: vec![(
+                Location::TOKEN,
+                Location::of_asset(USDC),
+                Sr25519Keyring::FerdieStash.to_account_id(),
+                POOL_TOKENS * token::unit(),
+                POOL_DOLLARS * USDC_UNIT,
+            )],
         },
         sudo: SudoConfig { key: Some(alice) },
         transaction_payment: TransactionPaymentConfig { multiplier: token::FeeMultiplier::get() },

@@ -8,6 +8,7 @@ extern crate alloc;
 mod apis;
 mod extensions;
 mod genesis;
+mod location;
 mod pallets;
 mod token;
 
@@ -77,10 +78,13 @@ mod runtime {
     pub type Revive = pallet_revive::Pallet<Runtime>;
     #[runtime::pallet_index(6)]
     pub type Utility = pallet_utility::Pallet<Runtime>;
-    #[runtime::pallet_index(7)]
-    pub type Assets = pallet_assets::Pallet<Runtime>;
     #[runtime::pallet_index(8)]
-    pub type AssetTxPayment = pallet_asset_tx_payment::Pallet<Runtime>;
+    pub type AssetTxPayment = pallet_asset_conversion_tx_payment::Pallet<Runtime>;
     #[runtime::pallet_index(9)]
     pub type AssetPermits = pallet_assets_precompiles::permit::pallet::Pallet<Runtime>;
+    // An asset's location holds this index, so it is Hub's.
+    #[runtime::pallet_index(50)]
+    pub type Assets = pallet_assets::Pallet<Runtime>;
+    #[runtime::pallet_index(56)]
+    pub type AssetConversion = pallet_asset_conversion::Pallet<Runtime>;
 }

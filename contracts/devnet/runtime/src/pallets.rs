@@ -1,20 +1,26 @@
 //! Each pallet's configuration.
 
 use frame_support::{
-    derive_impl, parameter_types,
-    traits::{AsEnsureOriginWithArg, ConstBool, ConstU32, ConstU64},
+    PalletId, derive_impl, parameter_types,
+    traits::{AsEnsureOriginWithArg, ConstBool, ConstU32, ConstU64, ConstU128, fungible::UnionOf},
     weights::{ConstantMultiplier, Weight, constants::WEIGHT_REF_TIME_PER_SECOND},
 };
 use frame_system::{EnsureRoot, EnsureSigned, limits};
+use pallet_asset_conversion::{AccountIdConverter, WithFirstAsset};
+use pallet_asset_conversion_tx_payment::SwapAssetAdapter;
 use pallet_assets_precompiles::{ERC20, InlineIdConfig};
 use pallet_transaction_payment::{ConstFeeMultiplier, FungibleAdapter};
-use sp_runtime::{MultiSignature, Perbill, traits::ConvertInto};
+use sp_core::U256;
+use sp_runtime::{MultiSignature, Perbill, Permill};
 use sp_version::RuntimeVersion;
 
 use crate::{
-    AccountId, Address, Assets, Balance, Balances, Block, OriginCaller, PalletInfo, Runtime,
-    RuntimeCall, RuntimeEvent, RuntimeFreezeReason, RuntimeHoldReason, RuntimeOrigin, RuntimeTask,
-    System, Timestamp, VERSION, extensions::Extensions, token,
+    AccountId, Address, AssetConversion, Assets, Balance, Balances, Block, OriginCaller,
+    PalletInfo, Runtime, RuntimeCall, RuntimeEvent, RuntimeFreezeReason, RuntimeHoldReason,
+    RuntimeOrigin, RuntimeTask, System, Timestamp, VERSION,
+    extensions::Extensions,
+    location::{Location, TokenOrAsset},
+    token,
 };
 
 /// What Hub's relay chain allows a block: two seconds of computation, and a proof of 10 MiB.
@@ -23,12 +29,17 @@ const BLOCK_WEIGHT: Weight = Weight::from_parts(2 * WEIGHT_REF_TIME_PER_SECOND, 
 const ERC20_PREFIX: u16 = 0x120;
 
 type ChainId = ConstU64<420_420_420>;
+type TokenAndAssets = UnionOf<Balances, Assets, TokenOrAsset, Location, AccountId>;
 
 parameter_types! {
     pub const Version: RuntimeVersion = VERSION;
     pub BlockWeights: limits::BlockWeights =
         limits::BlockWeights::with_sensible_defaults(BLOCK_WEIGHT, Perbill::from_percent(75));
     pub const CodeLockup: Perbill = Perbill::from_percent(30);
+    pub const TokenLocation: Location = Location::TOKEN;
+    pub const PoolsId: PalletId = PalletId(*b"py/ascon");
+    pub const SwapFee: Permill = Permill::from_perthousand(3);
+    pub const MaxSwapFee: Permill = Permill::from_percent(2);
 }
 
 #[derive_impl(frame_system::config_preludes::SolochainDefaultConfig)]
@@ -63,13 +74,40 @@ impl pallet_transaction_payment::Config for Runtime {
     type FeeMultiplierUpdate = ConstFeeMultiplier<token::FeeMultiplier>;
 }
 
-impl pallet_asset_tx_payment::Config for Runtime {
+impl pallet_asset_conversion::Config for Runtime {
     type RuntimeEvent = RuntimeEvent;
-    type Fungibles = Assets;
-    type OnChargeAssetTransaction = pallet_asset_tx_payment::FungiblesAdapter<
-        pallet_assets::BalanceToAssetBalance<Balances, Self, ConvertInto>,
-        (),
+    type Balance = Balance;
+    type HigherPrecisionBalance = U256;
+    type AssetKind = Location;
+    type Assets = TokenAndAssets;
+    type PoolId = (Location, Location);
+    type PoolLocator = WithFirstAsset<
+        TokenLocation,
+        AccountId,
+        Location,
+        AccountIdConverter<PoolsId, (Location, Location)>,
     >;
+    type PoolAssetId = u32;
+    // Hub keeps shares of pools in a second instance of the pallet. Here they are assets 0, 1, ...
+    type PoolAssets = Assets;
+    type LPFee = SwapFee;
+    type AdminOrigin = EnsureRoot<AccountId>;
+    type MaxSwapFee = MaxSwapFee;
+    type PoolSetupFee = ConstU128<0>;
+    type PoolSetupFeeAsset = TokenLocation;
+    type PoolSetupFeeTarget = ();
+    type LiquidityWithdrawalFee = ();
+    type MintMinLiquidity = ConstU128<100>;
+    type MaxSwapPathLength = ConstU32<3>;
+    type PalletId = PoolsId;
+    type WeightInfo = ();
+}
+
+impl pallet_asset_conversion_tx_payment::Config for Runtime {
+    type RuntimeEvent = RuntimeEvent;
+    type AssetId = Location;
+    type OnChargeAssetTransaction =
+        SwapAssetAdapter<TokenLocation, TokenAndAssets, AssetConversion, ()>;
     type WeightInfo = ();
 }
 
