@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use toolbooth_client::AssetCost;
 use toolbooth_protocol::Amount;
 
 /// The symbols of the registry's asset and of the chain's token, if the registry has an asset.
@@ -29,4 +30,20 @@ pub(crate) fn amount(amount: Amount) -> String {
 /// Likewise for an amount of the chain's own token, such as a fee.
 pub(crate) fn native(amount: Amount) -> String {
     SYMBOLS.get().map_or(amount.tokens(), |(_, native)| format!("{} {native}", amount.tokens()))
+}
+
+/// A transaction's fee of `tokens`, or what it took of the asset instead.
+pub(crate) fn fee(tokens: Amount, in_asset: Option<AssetCost>) -> String {
+    match in_asset {
+        None => native(tokens),
+        Some(cost) if cost.swap.is_zero() => amount(cost.fee),
+        Some(AssetCost { fee, swap, bought, .. }) => {
+            format!(
+                "{}, and {} swapped for {} for deposits",
+                amount(fee),
+                amount(swap),
+                native(bought)
+            )
+        }
+    }
 }

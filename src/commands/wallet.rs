@@ -17,6 +17,8 @@ use crate::{
 
 /// An account that development chains fund, and that people seldom use.
 pub(crate) const FAUCET: &str = "//Alice//stash";
+/// The ERC-20 of USDC, on Hub and on the dev chain.
+pub(crate) const USDC: &str = "0x0000053900000000000000000000000001200000";
 
 #[derive(clap::Args)]
 pub(crate) struct Balance {
@@ -35,7 +37,8 @@ impl Balance {
         let registry = session.registry_if_any(&chain).await?;
         let erc20 = registry.as_ref().and_then(Registry::asset);
         if self.recover {
-            recover(&chain, &session.signer()?, erc20).await?;
+            let chain = registry.as_ref().map_or(&chain, Registry::chain);
+            recover(chain, &session.signer()?, erc20).await?;
         }
         let balance = chain.balance(account).await?;
         let (mut credit, mut kept, mut asset) = (None, Amount::ZERO, None);
@@ -67,8 +70,9 @@ impl Balance {
         });
         let owed = credit.unwrap_or_default();
         let stranded_asset = asset.map_or(Amount::ZERO, |(_, held)| held.stranded);
-        let recovery = match balance.spendable.is_zero() {
-            true => "send tokens for a fee to the SS58 form, then `toolbooth balance --recover`",
+        let holds_asset = asset.is_some_and(|(_, held)| !held.spendable.is_zero());
+        let recovery = match balance.spendable.is_zero() && !holds_asset {
+            true => "send money for a fee to the SS58 form, then `toolbooth balance --recover`",
             false => "bring it home with `toolbooth balance --recover`",
         };
         session.out.one(
@@ -137,12 +141,10 @@ impl Send {
             return Ok(());
         }
         let registry = session.registry_on(&chain).await?;
-        let none = || {
+        let asset = registry.asset().ok_or_else(|| {
             failure!("NoAsset", "this registry is priced in the chain's token: leave out --asset")
-        };
-        let (asset, address) =
-            (registry.asset().ok_or_else(none)?, chain.map_payout_address(&signer, to).await?);
-        let receipt = chain.erc20_transfer(&signer, asset, address, self.amount).await?;
+        })?;
+        let receipt = chain.transfer_asset(&signer, asset, to, self.amount).await?;
         print_sent(
             session,
             to,
@@ -162,6 +164,9 @@ pub(crate) struct Fund {
     /// Tokens to send, and as much of the registry's asset if it has one
     #[arg(long, default_value = "1000", value_name = "X", value_parser = Amount::from_tokens)]
     amount: Amount,
+    /// Send only the asset: the registry's, or else the dev chain's USDC
+    #[arg(long)]
+    asset_only: bool,
 }
 
 impl Fund {
@@ -177,6 +182,16 @@ impl Fund {
         let (faucet, registry) =
             (Signer::from_uri(FAUCET)?, session.registry_if_any(&chain).await?);
         let asset = registry.as_ref().and_then(|registry| registry.asset());
+        if self.asset_only {
+            let asset = match asset {
+                Some(asset) => asset.clone(),
+                None => chain.erc20(USDC.parse()?).await?,
+            };
+            let receipt = chain.transfer_asset(&faucet, &asset, to, self.amount).await?;
+            let sent = format!("{} {}", self.amount.tokens(), asset.symbol);
+            print_sent(session, to, (self.amount, sent), Some(asset.address), receipt);
+            return Ok(());
+        }
         // The tokens go first: they make the account, and so map its address.
         let receipt = chain.transfer(&faucet, to, self.amount).await?;
         let mut sent = format!("{} {}", self.amount.tokens(), chain.token().symbol);
@@ -247,13 +262,20 @@ fn print_sent(
     asset: Option<Address>,
     receipt: Receipt,
 ) {
-    let Receipt { transaction, fee, .. } = receipt;
+    let Receipt { transaction, fee, in_asset, .. } = receipt;
     session.out.one(
-        &json!({ "to": to.address(), "amount": amount, "asset": asset, "fee": fee, "transaction": transaction }),
+        &json!({
+            "to": to.address(),
+            "amount": amount,
+            "asset": asset,
+            "fee": fee,
+            "in_asset": in_asset,
+            "transaction": transaction,
+        }),
         &[
             ("Sent", text),
             ("To", to.to_string()),
-            ("Fee", currency::native(fee)),
+            ("Fee", currency::fee(fee, in_asset)),
             ("Transaction", transaction.to_string()),
         ],
     );

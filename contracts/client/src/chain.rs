@@ -7,9 +7,11 @@ mod contracts;
 mod cost;
 mod dry_run;
 mod erc20;
+mod funding;
 mod lifetime;
 mod mapping;
 mod node;
+mod pool;
 mod runtime;
 mod signatures;
 mod transaction;
@@ -36,7 +38,7 @@ pub(crate) use self::{
     transaction::{Journal, NO_JOURNAL, Outcome},
 };
 pub use self::{
-    cost::Cost,
+    cost::{AssetCost, Cost},
     dry_run::{DryRun, Weight},
     erc20::Erc20,
     node::node_url,
@@ -53,7 +55,7 @@ const PREPARING: usize = 8;
 ///
 /// A request that finds the connection lost fails, and the next one connects again.
 #[derive(Clone)]
-pub struct Chain(Arc<Shared>);
+pub struct Chain(Arc<Shared>, Option<Arc<Erc20>>);
 
 struct Shared {
     node: Node,
@@ -86,6 +88,9 @@ pub struct Options {
     /// The [code hash](Chain::code_hash) of your own build of the contract. Without it, nothing is
     /// sent to a registry whose code is not a release's.
     pub trusted_code: Option<Hash>,
+    /// The most of an asset to give for one token, where the asset pays for fees and deposits. The
+    /// default is a quarter more than its pool asked 200 blocks ago, and at most 100 USDC or USDT.
+    pub max_rate: Option<Amount>,
 }
 
 impl Default for Options {
@@ -94,6 +99,7 @@ impl Default for Options {
             max_deposit: Amount(5 * Amount::TOKEN.0),
             patience: Duration::from_secs(300),
             trusted_code: None,
+            max_rate: None,
         }
     }
 }
@@ -137,7 +143,7 @@ impl Chain {
         let shift = ratio.checked_ilog10().ok_or_else(|| Error::unsupported("its unit is zero"))?;
         let symbol = &properties["tokenSymbol"];
         let symbol = symbol.as_str().or(symbol[0].as_str()).unwrap_or("UNIT").to_owned();
-        Ok(Self(Arc::new(Shared {
+        let shared = Shared {
             node,
             options,
             token: Token { symbol, decimals: 18 - shift as u8 },
@@ -152,7 +158,19 @@ impl Chain {
             waits: Default::default(),
             verifies_signatures: OnceLock::new(),
             known_contracts: Default::default(),
-        })))
+        };
+        Ok(Self(Arc::new(shared), None))
+    }
+
+    /// The same connection, on which a signer with too few tokens pays for its transactions in
+    /// `asset`. Only an asset of `pallet-assets` can do that.
+    pub(crate) fn paying_fees_in(&self, asset: Option<&Erc20>) -> Self {
+        let asset = asset.filter(|asset| asset.in_pallet().is_some());
+        Self(self.0.clone(), asset.cloned().map(Arc::new))
+    }
+
+    fn fee_asset(&self) -> Option<&Erc20> {
+        self.1.as_deref()
     }
 
     /// The hash that identifies this chain.

@@ -108,14 +108,21 @@ pub enum Error {
     NoChequebooks(Address),
     /// It shares its name with `InsufficientFunds`.
     #[error(
-        "{account} has {} {symbol}, and this takes {}: send it some, or on a dev chain run \
+        "{account} has {} {symbol}, and this takes {}{}: send it some, or on a dev chain run \
          `toolbooth fund {account}`",
         held.tokens(),
-        needed.tokens()
+        needed.tokens(),
+        part_for_fees(*for_fees)
     )]
     #[strum(serialize = "InsufficientFunds")]
     #[non_exhaustive]
-    InsufficientAsset { account: Account, held: Amount, needed: Amount, symbol: String },
+    InsufficientAsset {
+        account: Account,
+        held: Amount,
+        needed: Amount,
+        for_fees: Amount,
+        symbol: String,
+    },
     #[error(
         "the registry is at {registry}, but takes no money until it is sent its float of {} in the \
          asset, and that failed: {reason}",
@@ -146,6 +153,31 @@ pub enum Error {
     #[strum(serialize = "WithdrawalRefused")]
     #[non_exhaustive]
     CreditBelowMinimum { to: Address, credit: Amount, minimum: Amount, symbol: String },
+    #[error(
+        "the registry at {contract} has version {version}, and {feature} needs version 4: use a \
+         newer deployment"
+    )]
+    #[non_exhaustive]
+    NeedsVersion4 { contract: Address, version: u32, feature: &'static str },
+    #[error(
+        "{account} has too few tokens for fees and deposits, and this chain has no pool in which \
+         its {symbol} could buy them: send it tokens, or on a dev chain run `toolbooth fund {account}`"
+    )]
+    #[non_exhaustive]
+    NoPool { account: Account, symbol: String },
+    #[error(
+        "{symbol} cannot pay for this transaction, because {reason}: try again later, or send \
+         tokens to your account"
+    )]
+    #[non_exhaustive]
+    BadRate { symbol: String, reason: String },
+}
+
+fn part_for_fees(amount: Amount) -> String {
+    match amount.is_zero() {
+        true => String::new(),
+        false => format!(", of which {} is for fees and what must be left", amount.tokens()),
+    }
 }
 
 impl Error {
@@ -162,6 +194,17 @@ impl Error {
         matches!(
             self,
             Self::NodeUnreachable { .. } | Self::NodeRefused { .. } | Self::FinalityStalled { .. }
+        )
+    }
+
+    /// Whether the signer has too little money, or cannot turn its asset into the chain's token.
+    pub fn is_unaffordable(&self) -> bool {
+        matches!(
+            self,
+            Self::InsufficientFunds { .. }
+                | Self::InsufficientAsset { .. }
+                | Self::NoPool { .. }
+                | Self::BadRate { .. }
         )
     }
 

@@ -5,7 +5,9 @@ mod error;
 mod registry;
 mod signer;
 
-pub use chain::{Balance, BlockRef, Chain, Cost, Erc20, Options, Pending, Receipt, Token, Wait};
+pub use chain::{
+    AssetCost, Balance, BlockRef, Chain, Cost, Erc20, Options, Pending, Receipt, Token, Wait,
+};
 #[doc(hidden)]
 pub use chain::{DryRun, Weight, node_url};
 pub use error::Error;

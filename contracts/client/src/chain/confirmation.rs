@@ -16,7 +16,7 @@ use tokio::{sync::OnceCell, time::timeout};
 use toolbooth_protocol::Hash;
 
 use super::{
-    BlockRef, Chain, Outcome, Pending, Receipt,
+    AssetCost, BlockRef, Chain, Outcome, Pending, Receipt,
     runtime::{BlockEvents, decode},
 };
 use crate::{Error, error::Result};
@@ -133,7 +133,14 @@ impl Chain {
             || async { self.events(body.block, &self.runtime_of(body.block.number).await?).await };
         let events = body.events.get_or_try_init(load).await?;
         if let Some(reason) = events.failures.get(&index) {
-            return Ok(Err(Error::TransactionFailed(reason.clone())));
+            return Ok(Err(match self.fee_asset() {
+                Some(asset) if reason.contains("ProvidedMaximumNotSufficientForSwap") => {
+                    let reason = "its pool's rate rose by over 1% after the transaction was \
+                                  signed, so it did nothing but pay its fee";
+                    Error::BadRate { symbol: asset.symbol.clone(), reason: reason.into() }
+                }
+                _ => Error::TransactionFailed(reason.clone()),
+            }));
         }
         let own = |all: &HashMap<u32, u128>| self.to_atto(all.get(&index).copied().unwrap_or(0));
         let emitted = events.emitted.iter().filter(|event| event.transaction == Some(index));
@@ -143,6 +150,14 @@ impl Chain {
         let opened = events.new_accounts.get(&index).filter(|_| !emitted.is_empty());
         let each = self.existential_deposit().await?;
         let new_accounts = self.to_atto(opened.map_or(0, |n| each.saturating_mul((*n).into())))?;
+        let in_asset = match self.fee_asset().zip(events.asset_fees.get(&index)) {
+            Some((asset, fee)) => {
+                let (swap, bought) = events.swaps.get(&index).copied().unwrap_or_default();
+                let (fee, swap) = (asset.amount(*fee)?, asset.amount(swap)?);
+                Some(AssetCost { fee, swap, bought: self.to_atto(bought)? })
+            }
+            None => None,
+        };
         let receipt = Receipt {
             transaction,
             block: body.block.number,
@@ -150,6 +165,7 @@ impl Chain {
             new_accounts,
             storage_deposit: own(&events.deposits)?,
             storage_refund: own(&events.refunds)?,
+            in_asset,
         };
         Ok(Ok(Outcome { receipt, emitted }))
     }

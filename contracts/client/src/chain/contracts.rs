@@ -5,7 +5,8 @@ use subxt::dynamic::Value;
 use toolbooth_protocol::{Address, Amount, Hash, ToolError};
 
 use super::{
-    Chain, DryRun, Erc20, Journal, NO_JOURNAL, Outcome, Receipt, dry_run::NO_LIMITS, runtime::Call,
+    Chain, DryRun, Erc20, Journal, NO_JOURNAL, Outcome, Receipt, dry_run::NO_LIMITS,
+    funding::Draft, runtime::Call,
 };
 use crate::{Error, Signer, error::Result};
 
@@ -37,6 +38,8 @@ pub(crate) struct ContractCall {
 
 /// Taking an asset weighs at most this many plain transfers of it, with a read of the balance after.
 const PULL_IN_TRANSFERS: u64 = 3;
+/// A deposit is closed in two transactions, so opening one must not take the last of the asset.
+const FEES_TO_CLOSE: u128 = 2;
 
 /// What a transaction must be allowed on top of its dry run, since others' code may use it.
 #[derive(Clone, Copy, Default)]
@@ -116,8 +119,8 @@ impl Chain {
         journal: Journal<'_>,
     ) -> Result<Outcome> {
         let run = self.prepare_call(signer, call).await?;
-        let limited = self.limited(signer, call, &run).await?;
-        match self.send(signer, &limited, call.purpose, journal).await {
+        let draft = self.draft(signer, call, &run).await?;
+        match self.send(signer, &draft, call.purpose, journal).await {
             // State moved since the dry run. Blocks keep no reason, but a new dry run may give it.
             Err(failed @ Error::TransactionFailed(_)) => {
                 match self.rehearse_call(signer, call).await {
@@ -152,31 +155,60 @@ impl Chain {
         let run =
             self.dry_run(signer.id(), contract, value, input, self.node().best().await?).await?;
         let call = self.call_with(&run, Reserve::default(), contract, value, input).await?;
-        Ok(self.send(signer, &call, "the call", NO_JOURNAL).await?.receipt)
+        Ok(self.send(signer, &call.into(), "the call", NO_JOURNAL).await?.receipt)
     }
 
-    /// What is signed for `call`, whose dry run was `run`.
-    pub(super) async fn limited(
+    /// The transaction for `call`, whose dry run was `run`.
+    pub(super) async fn draft(
         &self,
         signer: &Signer,
         call: &ContractCall,
         run: &DryRun,
-    ) -> Result<Call> {
+    ) -> Result<Draft> {
         let main =
             self.call_with(run, call.reserve, call.contract, call.value, &call.input).await?;
-        let Some((asset, amount)) = &call.pull else { return Ok(main) };
-        let approval = asset.approval(call.contract, *amount)?;
-        let run = match self.rehearse_alone(signer, &approval).await {
-            // The chain reserves a deposit for an approval, until that is used.
-            Err(Error::TransactionFailed(reason)) if reason.contains("InsufficientBalance") => {
-                return Err(self.insufficient_funds(signer).await);
-            }
-            run => run?,
+        let Some((asset, amount)) = &call.pull else {
+            let lacks_tokens = run.lacks_tokens();
+            let tokens = (run.deposit > 0 || lacks_tokens).then_some(run.deposit);
+            return Ok(Draft { tokens, lacks_tokens, ..main.into() });
         };
+        let (approval, deposit) =
+            (asset.approval(call.contract, *amount)?, self.approval_deposit(asset).await?);
+        let approved = Box::pin(self.rehearse_approval(signer, &approval, deposit)).await?;
         let ContractCall { reserve, contract, value, input, .. } = approval;
-        let calls = [self.call_with(&run, reserve, contract, value, &input).await?, main]
-            .map(Call::into_value);
-        Ok(Call::new("Utility", "batch_all", vec![Value::unnamed_composite(calls)].into()))
+        Ok(Draft {
+            calls: vec![self.call_with(&approved, reserve, contract, value, &input).await?, main],
+            // The approval's deposit is back before storage is charged. It then also covers the
+            // credits that the dry run did not get to.
+            tokens: Some(deposit.max(run.deposit)),
+            lacks_tokens: approved.failure.is_some(),
+            asset: *amount,
+            later_fees: if run.deposit > 0 { FEES_TO_CLOSE } else { 0 },
+        })
+    }
+
+    /// The dry run of an approval, for which the chain reserves `deposit`. It may have failed for
+    /// lack of that, where a swap can provide it.
+    async fn rehearse_approval(
+        &self,
+        signer: &Signer,
+        approval: &ContractCall,
+        deposit: u128,
+    ) -> Result<DryRun> {
+        let _preparing = self.0.preparing.acquire().await;
+        let (id, best) = (signer.id(), self.node().best().await?);
+        let arguments = self.call_arguments(id, approval.contract, approval.value, &approval.input);
+        let run = self.simulate("call", &arguments, best).await?;
+        let Some(reason) = run.failure.clone() else {
+            return unless_reverted(run, approval.explain);
+        };
+        if self.fee_asset().is_some() && self.account(id, best.hash).await?.missing(deposit) > 0 {
+            Ok(run)
+        } else if reason.contains("InsufficientBalance") {
+            Err(self.insufficient_funds(signer).await)
+        } else {
+            Err(Error::TransactionFailed(reason))
+        }
     }
 
     async fn call_with(
@@ -225,7 +257,7 @@ impl Chain {
             salt,
         ];
         let call = Call::new("Revive", "instantiate_with_code", arguments.to_vec().into());
-        self.send(signer, &call, "the new contract", NO_JOURNAL).await?;
+        self.send(signer, &call.into(), "the new contract", NO_JOURNAL).await?;
         Ok(address)
     }
 
@@ -233,16 +265,18 @@ impl Chain {
     async fn rehearse(&self, signer: &Signer, method: &str, arguments: &[u8]) -> Result<DryRun> {
         self.check_signer(signer)?;
         let _preparing = self.0.preparing.acquire().await;
-        match self.simulate(method, arguments, self.node().best().await?).await {
-            Err(Error::TransactionFailed(reason)) if reason.contains("AccountUnmapped") => {
+        let run = self.simulate(method, arguments, self.node().best().await?).await?;
+        let can_swap = method == "call" && self.fee_asset().is_some();
+        match run.failure.clone() {
+            None => Ok(run),
+            Some(_) if can_swap && run.lacks_tokens() => Ok(run),
+            Some(reason) if reason.contains("AccountUnmapped") => {
                 Err(Error::UnmappedAccount(signer.account()))
             }
-            Err(Error::TransactionFailed(reason))
-                if SHORT_OF_FUNDS.iter().any(|name| reason.contains(name)) =>
-            {
+            Some(reason) if SHORT_OF_FUNDS.iter().any(|name| reason.contains(name)) => {
                 Err(self.insufficient_funds(signer).await)
             }
-            result => result,
+            Some(reason) => Err(Error::TransactionFailed(reason)),
         }
     }
 

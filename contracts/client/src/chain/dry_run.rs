@@ -37,6 +37,18 @@ pub struct DryRun {
     pub output: Vec<u8>,
     /// Where an instantiation would put its contract.
     pub(super) deployed_to: Option<Address>,
+    /// Why the chain itself ended it. It then has no output, but its weight and deposit are known.
+    pub(super) failure: Option<String>,
+}
+
+impl DryRun {
+    /// Whether the contract took the call, and only the signer's lack of tokens for a deposit
+    /// failed it. Its output is then unknown.
+    pub(crate) fn lacks_tokens(&self) -> bool {
+        // A refund fails if it is too small to open the signer's account.
+        let names = ["StorageDepositNotEnoughFunds", "StorageRefundLocked"];
+        self.failure.as_ref().is_some_and(|reason| names.iter().any(|name| reason.contains(name)))
+    }
 }
 
 #[derive(Decode)]
@@ -56,7 +68,11 @@ impl Chain {
         input: &[u8],
         block: BlockRef,
     ) -> Result<DryRun> {
-        self.simulate("call", &self.call_arguments(origin, contract, value, input), block).await
+        let arguments = self.call_arguments(origin, contract, value, input);
+        match self.simulate("call", &arguments, block).await? {
+            DryRun { failure: Some(reason), .. } => Err(Error::TransactionFailed(reason)),
+            run => Ok(run),
+        }
     }
 
     /// The arguments of `ReviveApi.call`.
@@ -84,12 +100,14 @@ impl Chain {
             found.ok_or_else(|| Error::unsupported(format!("its dry runs have no {}", names[0])))
         };
 
-        let mut returned = match field(&["result"])? {
-            [0, returned @ ..] => returned,
-            failed => return Err(Error::TransactionFailed(runtime.dispatch_error(&failed[1..]))),
+        let ((flags, output), deployed_to, failure) = match field(&["result"])? {
+            [0, returned @ ..] => {
+                let returned = &mut &*returned;
+                let result = <(u32, Vec<u8>)>::decode(returned).map_err(Error::unsupported)?;
+                (result, decode(returned).ok(), None)
+            }
+            failed => ((0, Vec::new()), None, Some(runtime.dispatch_error(&failed[1..]))),
         };
-        let (flags, output) =
-            <(u32, Vec<u8>)>::decode(&mut returned).map_err(Error::unsupported)?;
         Ok(DryRun {
             weight: decode(field(&["weight_required", "gas_required"])?)?,
             deposit: match decode(field(&["max_storage_deposit", "storage_deposit"])?)? {
@@ -98,7 +116,8 @@ impl Chain {
             },
             reverted: flags & REVERT != 0,
             output,
-            deployed_to: decode(returned).ok(),
+            deployed_to,
+            failure,
         })
     }
 

@@ -51,6 +51,13 @@ impl Erc20 {
         self.call("approve(address,uint256)", spender, amount)
     }
 
+    pub(super) fn check_recipient(&self, to: Address) -> Result<()> {
+        match to.is_reserved() || to == self.address {
+            true => Err(ToolError::UnusableAddress(to).into()),
+            false => Ok(()),
+        }
+    }
+
     fn transfer(&self, to: Address, amount: Amount) -> Result<ContractCall> {
         self.call("transfer(address,uint256)", to, amount)
     }
@@ -85,9 +92,7 @@ impl Chain {
         to: Address,
         amount: Amount,
     ) -> Result<Receipt> {
-        if to.is_reserved() || to == asset.address {
-            return Err(ToolError::UnusableAddress(to).into());
-        }
+        asset.check_recipient(to)?;
         self.rehearse_transfer(signer, asset, to, amount).await?;
         Ok(self.call(signer, &asset.transfer(to, amount)?, NO_JOURNAL).await?.receipt)
     }
@@ -125,6 +130,7 @@ impl Chain {
                 account,
                 held,
                 needed: amount,
+                for_fees: Amount::ZERO,
                 symbol: asset.symbol.clone(),
             },
             false => ToolError::AssetRefused.into(),

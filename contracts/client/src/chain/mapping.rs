@@ -10,12 +10,15 @@ use toolbooth_protocol::{Account, Address, Hash};
 
 use super::{
     Chain, DryRun, NO_JOURNAL,
+    funding::Draft,
     runtime::{Call, decode, storage_key},
 };
 use crate::{Error, Signer, error::Result, signer};
 
 /// How often the best block is asked whether a mapping has landed.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// What `map_account` stores, and takes a deposit for: an address and an account.
+const MAPPING_BYTES: u128 = 20 + 32;
 
 impl Chain {
     /// Whether money that is sent to `address` reaches a native account that the chain knows.
@@ -45,7 +48,7 @@ impl Chain {
     pub async fn map_payout_address(&self, signer: &Signer, account: Account) -> Result<Address> {
         match (self.payout_address(account).await, account) {
             (Err(Error::UnmappedAccount(_)), Account::Native(id))
-                if self.free(id, self.node().best().await?.hash).await? > 0 =>
+                if self.account(id, self.node().best().await?.hash).await?.exists =>
             {
                 self.map(signer, id).await?;
                 Ok(account.address())
@@ -93,11 +96,16 @@ impl Chain {
             return Ok(());
         }
         // Where accounts are mapped as they are created, `map_account` does nothing.
-        let call = if self.latest_runtime().await.has_call("Revive", "batch_map_accounts") {
+        let runtime = self.latest_runtime().await;
+        let draft = if runtime.has_call("Revive", "batch_map_accounts") {
             let accounts = Value::unnamed_composite([Value::from_bytes(id)]);
-            Call::new("Revive", "batch_map_accounts", vec![accounts].into())
+            Call::new("Revive", "batch_map_accounts", vec![accounts].into()).into()
         } else if id == signer.id() {
-            Call::new("Revive", "map_account", Vec::<Value>::new().into())
+            let item: u128 = runtime.constant("Revive", "DepositPerItem")?;
+            let byte: u128 = runtime.constant("Revive", "DepositPerByte")?;
+            let call = Call::new("Revive", "map_account", Vec::<Value>::new().into());
+            let tokens = Some(item.saturating_add(byte.saturating_mul(MAPPING_BYTES)));
+            Draft { tokens, ..call.into() }
         } else {
             return Err(Error::UnmappedAccount(Account::Native(id)));
         };
@@ -111,7 +119,7 @@ impl Chain {
         };
         tokio::select! {
             () = landed => Ok(()),
-            sent = self.send(signer, &call, "the mapping of an account", NO_JOURNAL) => match sent {
+            sent = self.send(signer, &draft, "the mapping of an account", NO_JOURNAL) => match sent {
                 // Another process got there first.
                 Err(Error::TransactionFailed(reason)) if reason.contains("AlreadyMapped") => Ok(()),
                 sent => sent.map(drop),

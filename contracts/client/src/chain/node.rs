@@ -10,7 +10,7 @@ use alloy_primitives::{Bytes, U32};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use subxt::{
-    OnlineClient, SubstrateConfig,
+    OnlineClient,
     backend::LegacyBackend,
     rpcs::{self, client::RpcParams},
     utils::H256,
@@ -146,7 +146,7 @@ impl Node {
     /// Downloads the metadata in the state after `block`.
     pub(super) async fn load_runtime(&self, block: BlockRef) -> Result<Runtime> {
         let backend = Arc::new(LegacyBackend::builder().build(self.link().await?.rpc.clone()));
-        let client = OnlineClient::<SubstrateConfig>::from_backend(backend).await;
+        let client = OnlineClient::<super::runtime::HubConfig>::from_backend(backend).await;
         let client = client.map_err(|error| unreachable(&self.url, error))?;
         let at = client.at_block_hash_and_number(H256(block.hash.0), block.number.into()).await;
         at.map(Runtime::new).map_err(|error| unreachable(&self.url, error))

@@ -1,5 +1,6 @@
 //! Everything that is encoded or decoded through one runtime version's metadata.
 
+mod config;
 mod records;
 
 use std::collections::{HashMap, HashSet};
@@ -9,7 +10,7 @@ use parity_scale_codec::{Compact, Decode};
 use scale_info::TypeDef;
 use sp_crypto_hashing::{blake2_128, twox_128};
 use subxt::{
-    OnlineClientAtBlock, SubstrateConfig,
+    OnlineClientAtBlock,
     config::DefaultExtrinsicParamsBuilder,
     error::DispatchError,
     ext::scale_value::{Composite, Value},
@@ -18,8 +19,9 @@ use subxt::{
 };
 use toolbooth_protocol::{Address, Hash};
 
+pub(super) use self::config::{EncodedLocation, HubConfig};
 use self::records::Record;
-use super::{BlockRef, Chain};
+use super::{BlockRef, Chain, funding::Funded};
 use crate::{Error, Signer, error::Result};
 
 /// A call to any pallet. Its arguments go by position, since their names differ between releases.
@@ -28,8 +30,11 @@ pub(super) type Call = DynamicPayload<Composite<()>>;
 /// A transaction extension of Paseo's Hub. It holds a flag, and `true` is right for every origin.
 const RESTRICT_ORIGINS: &str = "RestrictOrigins";
 
+/// The XCM `Location` of Hub's token: one parent, and no junction.
+pub(super) const TOKEN_LOCATION: [u8; 2] = [1, 0];
+
 #[derive(Clone)]
-pub(crate) struct Runtime(OnlineClientAtBlock<SubstrateConfig>);
+pub(crate) struct Runtime(OnlineClientAtBlock<HubConfig>);
 
 /// What one block's events say about its transactions and contracts.
 #[derive(Default)]
@@ -37,7 +42,7 @@ pub(crate) struct BlockEvents {
     pub(crate) emitted: Vec<Emitted>,
     /// Why each failed transaction failed, by its index.
     pub(super) failures: HashMap<u32, String>,
-    /// The fee of each signed transaction in native units, by its index.
+    /// The fee of each signed transaction in native units, whatever it was paid in, by its index.
     pub(crate) fees: HashMap<u32, u128>,
     /// How many accounts each transaction created with the chain's token, by its index.
     pub(super) new_accounts: HashMap<u32, u32>,
@@ -45,6 +50,10 @@ pub(crate) struct BlockEvents {
     pub(super) deposits: HashMap<u32, u128>,
     /// The storage deposit that each got back, likewise.
     pub(super) refunds: HashMap<u32, u128>,
+    /// Each fee that was paid in an asset, in its smallest unit.
+    pub(super) asset_fees: HashMap<u32, u128>,
+    /// What each transaction's swap took and gave, in the smallest units.
+    pub(super) swaps: HashMap<u32, (u128, u128)>,
 }
 
 /// An event that a contract emitted.
@@ -57,7 +66,7 @@ pub(crate) struct Emitted {
 }
 
 impl Runtime {
-    pub(super) fn new(client: OnlineClientAtBlock<SubstrateConfig>) -> Self {
+    pub(super) fn new(client: OnlineClientAtBlock<HubConfig>) -> Self {
         Self(client)
     }
 
@@ -80,6 +89,10 @@ impl Runtime {
         pallet.is_some_and(|pallet| pallet.call_variant_by_name(name).is_some())
     }
 
+    pub(super) fn pallet_index(&self, pallet: &str) -> Option<u8> {
+        Some(self.0.metadata_ref().pallet_by_name(pallet)?.call_index())
+    }
+
     /// If `extrinsic` only carries an Ethereum transaction, the hash that its wallet knows it by.
     pub(crate) fn ethereum_hash(&self, mut extrinsic: &[u8]) -> Option<Hash> {
         /// The bits of the version byte that mark an extrinsic with a signature or extensions.
@@ -97,27 +110,39 @@ impl Runtime {
         self.output_type(&format!("{method}_versioned")).is_some()
     }
 
-    /// Signs `call`, to be valid for `lifetime` blocks from `birth`.
+    /// Signs `funded`, to be valid for `lifetime` blocks from `birth`.
     pub(super) fn sign(
         &self,
-        call: &Call,
+        funded: &Funded,
         signer: &Signer,
         nonce: u64,
         birth: BlockRef,
         lifetime: u32,
     ) -> Result<Vec<u8>> {
         let sign = |payload: &[u8]| signer.keypair.sign(payload).0;
-        self.transaction(call, signer.id(), nonce, birth, lifetime, sign)
+        self.transaction(
+            (&funded.call, funded.fee_asset()),
+            signer.id(),
+            nonce,
+            birth,
+            lifetime,
+            sign,
+        )
     }
 
     /// `call` as a transaction of the greatest length that it can have, which nobody can send.
-    pub(super) fn with_blank_signature(&self, call: &Call, birth: BlockRef) -> Result<Vec<u8>> {
-        self.transaction(call, [0; 32], u32::MAX.into(), birth, 4, |_| [0; 64])
+    pub(super) fn with_blank_signature(
+        &self,
+        call: &Call,
+        fee_asset: Option<EncodedLocation>,
+        birth: BlockRef,
+    ) -> Result<Vec<u8>> {
+        self.transaction((call, fee_asset), [0; 32], u32::MAX.into(), birth, 4, |_| [0; 64])
     }
 
     fn transaction(
         &self,
-        call: &Call,
+        (call, fee_asset): (&Call, Option<EncodedLocation>),
         account: [u8; 32],
         nonce: u64,
         birth: BlockRef,
@@ -127,6 +152,9 @@ impl Runtime {
         let mut params = DefaultExtrinsicParamsBuilder::new()
             .mortal_from_unchecked(lifetime.into(), birth.number.into(), H256(birth.hash.0))
             .nonce(nonce);
+        if let Some(asset) = fee_asset {
+            params = params.tip_of(0, asset);
+        }
         let extrinsic = self.0.metadata_ref().extrinsic();
         // subxt signs version 4 transactions, which carry version 0 of the extensions.
         let mut extensions = extrinsic.transaction_extensions_by_version(0).into_iter().flatten();
@@ -208,6 +236,7 @@ impl Runtime {
     /// Decodes every event of a block. One that fails hides all after it, so it fails them all.
     fn events(&self, bytes: &[u8]) -> records::Result<BlockEvents> {
         let (mut block, mut created) = (BlockEvents::default(), HashSet::new());
+        let mut bought_for_fees = HashMap::<u32, u128>::new();
         for record in records::split(self.0.metadata_ref(), bytes)? {
             let Record { transaction, pallet, name, mut fields } = record;
             match (pallet, name, transaction) {
@@ -221,6 +250,25 @@ impl Runtime {
                 ("TransactionPayment", "TransactionFeePaid", Some(index)) => {
                     let (_payer, fee): ([u8; 32], u128) = Decode::decode(&mut fields)?;
                     block.fees.insert(index, fee);
+                }
+                // A fee's first swap buys the most that it can be, and a second sells the rest.
+                ("AssetConversion", "SwapCreditExecuted", Some(index)) => {
+                    let (taken, given): (u128, u128) = Decode::decode(&mut fields)?;
+                    let tokens = bought_for_fees.entry(index);
+                    tokens.and_modify(|it| *it = it.saturating_sub(taken)).or_insert(given);
+                }
+                ("AssetTxPayment", "AssetTxFeePaid", Some(index)) => {
+                    let (_payer, fee, _tip): ([u8; 32], u128, u128) = Decode::decode(&mut fields)?;
+                    if fields == TOKEN_LOCATION {
+                        block.fees.insert(index, fee);
+                    } else {
+                        block.asset_fees.insert(index, fee);
+                        block.fees.extend(bought_for_fees.remove_entry(&index));
+                    }
+                }
+                ("AssetConversion", "SwapExecuted", Some(index)) => {
+                    let (_accounts, amounts): ([[u8; 32]; 2], _) = Decode::decode(&mut fields)?;
+                    block.swaps.insert(index, amounts);
                 }
                 ("System", "NewAccount", Some(index)) => {
                     created.insert((index, <[u8; 32]>::decode(&mut fields)?));

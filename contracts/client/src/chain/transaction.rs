@@ -16,13 +16,16 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use toolbooth_protocol::{Account, Amount, Hash};
 
-use super::{Chain, Emitted, runtime::Call};
+use super::{AssetCost, Chain, Emitted, funding::Draft};
 use crate::{Error, Signer, error::Result};
 
 /// How often a call is signed anew after losing its nonce, as to another process with the same key.
 const ATTEMPTS: usize = 32;
 /// For how long one answer about a signer's nonce serves all of its waiting transactions.
 const NONCE_MAX_AGE: Duration = Duration::from_secs(1);
+/// How long a swap waits for the signer's earlier transactions, and how often it looks.
+const EARLIER_PATIENCE: Duration = Duration::from_secs(30);
+const EARLIER_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Saves a signed transaction before it is sent.
 pub(crate) type Journal<'a> = &'a (dyn Fn(&Pending) -> io::Result<()> + Sync);
@@ -67,7 +70,7 @@ pub struct Receipt {
     pub transaction: Hash,
     /// The block that holds it.
     pub block: u32,
-    /// Its fee, without any storage deposit.
+    /// Its fee in tokens, whatever it was paid in, and without any storage deposit.
     pub fee: Amount,
     /// The existential deposits that the signer paid, for payees that had no account.
     #[serde(default)]
@@ -79,6 +82,9 @@ pub struct Receipt {
     /// than was locked.
     #[serde(default)]
     pub storage_refund: Amount,
+    /// What it took of the registry's asset, if that paid its fee.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_asset: Option<AssetCost>,
 }
 
 /// A receipt, with what contracts emitted during its transaction.
@@ -92,22 +98,26 @@ pub(crate) struct Outcome {
 pub(super) struct Sender {
     /// The node counts its pool in the next nonce, so signing one at a time leaves no gap or clash.
     signing: Mutex<()>,
+    /// Held by a transaction that an asset pays for, until the node has it.
+    swapping: Mutex<()>,
+    /// Each transaction holds a clone until the node has it.
+    under_way: Arc<()>,
     /// The node's last answer about the next nonce, and when it came.
     next_nonce: Mutex<Option<(u64, Instant)>>,
 }
 
 impl Chain {
-    /// Sends `call`, and waits until it is finalized.
+    /// Sends `draft`, and waits until it is finalized.
     pub(super) async fn send(
         &self,
         signer: &Signer,
-        call: &Call,
+        draft: &Draft,
         purpose: &'static str,
         journal: Journal<'_>,
     ) -> Result<Outcome> {
         self.check_signer(signer)?;
         let attempt = || async {
-            let pending = Box::pin(self.submit(signer, call, journal)).await?;
+            let pending = Box::pin(self.submit(signer, draft, journal)).await?;
             self.confirm(&pending, purpose).await
         };
         let backoff = ExponentialBuilder::new()
@@ -125,14 +135,34 @@ impl Chain {
         Ok(())
     }
 
-    /// Signs `call` with the signer's next nonce, and hands it to the node.
-    async fn submit(&self, signer: &Signer, call: &Call, journal: Journal<'_>) -> Result<Pending> {
+    /// Signs `draft` with the signer's next nonce, and hands it to the node.
+    async fn submit(
+        &self,
+        signer: &Signer,
+        draft: &Draft,
+        journal: Journal<'_>,
+    ) -> Result<Pending> {
+        let sender = self.sender(signer.id());
+        let under_way = sender.under_way.clone();
+        let fund = || Box::pin(self.fund(signer, draft, Arc::strong_count(&under_way) as u64 - 2));
+        let mut funded = fund().await?;
+        let _swapping = match funded.in_asset {
+            Some(_) => Some(sender.swapping.lock().await),
+            None => None,
+        };
+        // A swap is sized for what the signer's earlier transactions leave, so they go first.
+        let mut sized_for = None;
+        if funded.in_asset.is_some() && draft.tokens.is_some() {
+            let is_next = self.wait_for_earlier(signer.id()).await?;
+            funded = fund().await?;
+            sized_for = funded.in_asset.filter(|_| is_next).map(|it| it.nonce);
+        }
+
         let _preparing = self.0.preparing.acquire().await;
         let (birth, best) = tokio::try_join!(self.finalized(), self.node().best())?;
         let runtime = self.runtime_after(best).await?;
         let lifetime = self.lifetime(&runtime, birth, best).await?;
 
-        let sender = self.sender(signer.id());
         let _signing = sender.signing.lock().await;
         let nonce = self.next_nonce(signer.id()).await?;
         let pending = Pending {
@@ -141,8 +171,12 @@ impl Chain {
             nonce,
             birth: birth.number,
             lifetime,
-            bytes: runtime.sign(call, signer, nonce, birth, lifetime)?.into(),
+            bytes: runtime.sign(&funded, signer, nonce, birth, lifetime)?.into(),
         };
+        if sized_for.is_some_and(|expected| expected != nonce) {
+            // Another process with the same key came between.
+            return Err(Error::TransactionDropped(pending.transaction()));
+        }
         journal(&pending).map_err(Error::Journal)?;
 
         let Err(Error::NodeRefused { reason, .. }) = self.offer(&pending).await else {
@@ -157,6 +191,19 @@ impl Chain {
             Err(Error::TransactionFailed(reason))
         } else {
             Ok(pending)
+        }
+    }
+
+    /// Waits until the best block holds all that the node has from `signer`. Says whether it does.
+    async fn wait_for_earlier(&self, signer: [u8; 32]) -> Result<bool> {
+        let deadline = Instant::now() + EARLIER_PATIENCE;
+        loop {
+            let (next, best) = tokio::try_join!(self.next_nonce(signer), self.node().best())?;
+            let is_next = self.account(signer, best.hash).await?.nonce >= next;
+            if is_next || Instant::now() > deadline {
+                return Ok(is_next);
+            }
+            tokio::time::sleep(EARLIER_INTERVAL).await;
         }
     }
 
@@ -180,7 +227,7 @@ impl Chain {
         Ok(())
     }
 
-    async fn next_nonce(&self, signer: [u8; 32]) -> Result<u64> {
+    pub(super) async fn next_nonce(&self, signer: [u8; 32]) -> Result<u64> {
         let account = Account::Native(signer).to_string();
         self.node().request("system_accountNextIndex", json!([account])).await
     }

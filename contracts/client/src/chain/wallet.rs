@@ -6,6 +6,7 @@ use toolbooth_protocol::{Account, Amount, Hash, ToolError};
 
 use super::{
     Chain, NO_JOURNAL, Receipt,
+    funding::Draft,
     runtime::{Call, decode, hashed, storage_key},
 };
 use crate::{Error, Signer, error::Result};
@@ -19,6 +20,23 @@ pub struct Balance {
     /// What was sent to its address while it was unmapped. [`Chain::recover`] and
     /// [`Chain::recover_asset`] bring that home.
     pub stranded: Amount,
+}
+
+/// An account in the `System` pallet, with its amounts in native units.
+#[derive(Clone, Copy)]
+pub(super) struct AccountState {
+    pub(super) exists: bool,
+    pub(super) nonce: u64,
+    free: u128,
+    /// The part of the free balance that must stay.
+    untouchable: u128,
+}
+
+impl AccountState {
+    /// What it lacks to spend `tokens`.
+    pub(super) fn missing(self, tokens: u128) -> u128 {
+        tokens.saturating_add(self.untouchable).saturating_sub(self.free)
+    }
 }
 
 impl Chain {
@@ -39,11 +57,11 @@ impl Chain {
             (high == 0).then_some(Amount(low)).ok_or(ToolError::Overflow)?
         } else {
             self.to_atto(
-                self.free(id, at).await?.saturating_sub(self.existential_deposit().await?),
+                self.account(id, at).await?.free.saturating_sub(self.existential_deposit().await?),
             )?
         };
         let fallback = address.fallback_account();
-        let stranded = if id == fallback { 0 } else { self.free(fallback, at).await? };
+        let stranded = if id == fallback { 0 } else { self.account(fallback, at).await?.free };
         Ok(Balance { spendable, stranded: self.to_atto(stranded)? })
     }
 
@@ -63,9 +81,11 @@ impl Chain {
             Account::Native(id) => id,
             Account::Address(address) => self.holder(address, self.finalized().await?.hash).await?,
         };
-        let arguments = vec![destination(id), (amount.0 / self.0.ratio).into()];
+        let native = amount.0 / self.0.ratio;
+        let arguments = vec![destination(id), native.into()];
         let call = Call::new("Balances", "transfer_keep_alive", arguments.into());
-        Ok(self.send(signer, &call, "the transfer", NO_JOURNAL).await?.receipt)
+        let draft = Draft { tokens: Some(native), ..call.into() };
+        Ok(self.send(signer, &draft, "the transfer", NO_JOURNAL).await?.receipt)
     }
 
     /// Moves the signer's [stranded](Balance::stranded) money into its own account.
@@ -85,7 +105,7 @@ impl Chain {
         let transfer = Value::unnamed_variant("transfer_all", arguments);
         let inner = Value::unnamed_variant(pallet, [transfer]);
         let call = Call::new("Revive", "dispatch_as_fallback_account", vec![inner].into());
-        Ok(self.send(signer, &call, "the transfer", NO_JOURNAL).await?.receipt)
+        Ok(self.send(signer, &call.into(), "the transfer", NO_JOURNAL).await?.receipt)
     }
 
     pub(super) async fn insufficient_funds(&self, signer: &Signer) -> Error {
@@ -109,12 +129,12 @@ impl Chain {
         amount.0.div_ceil(self.0.ratio)
     }
 
-    /// An account's free balance, in native units.
-    pub(super) async fn free(&self, id: [u8; 32], at: Hash) -> Result<u128> {
-        let key = storage_key("System", "Account", &hashed(&id));
-        let Some(info) = self.node().storage(key, at).await? else { return Ok(0) };
-        let (_nonce_and_references, free): ([u32; 4], u128) = decode(&info)?;
-        Ok(free)
+    pub(super) async fn account(&self, id: [u8; 32], at: Hash) -> Result<AccountState> {
+        let info = self.node().storage(storage_key("System", "Account", &hashed(&id)), at).await?;
+        let (nonce, _references, [free, reserved, frozen]): (u32, [u32; 3], [u128; 3]) =
+            info.as_ref().map_or(Ok(Default::default()), |info| decode(info))?;
+        let untouchable = frozen.saturating_sub(reserved).max(self.existential_deposit().await?);
+        Ok(AccountState { exists: info.is_some(), nonce: nonce.into(), free, untouchable })
     }
 }
 

@@ -1,12 +1,12 @@
 //! What a message would cost, before anything is sent.
 
 use toolbooth_protocol::{
-    Amount, Beat, ChannelId, ChequeClaim, ChequebookId, Claim, Deposit, Hash, SessionKey, ToolId,
-    ToolState,
+    Account, Amount, Beat, ChannelId, ChequeClaim, ChequebookId, Claim, Deposit, Hash, SessionKey,
+    ToolId, ToolState,
 };
 
 use super::Registry;
-use crate::{Cost, Signer, error::Result};
+use crate::{Cost, Receipt, Signer, error::Result};
 
 /// A transaction whose [cost](Registry::cost) can be asked.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +53,7 @@ pub enum Action<'a> {
 }
 
 impl Registry {
-    /// What `action` would cost `signer` now in the chain's token, beside the price or deposit that it sends. This sends
+    /// What `action` would cost `signer` now, beside the price or deposit that it sends. This sends
     /// nothing, and fails as the action itself would.
     pub async fn cost(&self, signer: &Signer, action: Action<'_>) -> Result<Cost> {
         // Neither a memo nor a session key changes the cost, so any will do.
@@ -87,5 +87,30 @@ impl Registry {
             }
         };
         self.chain.cost(signer, &call, pays_out && self.asset.is_none()).await
+    }
+
+    /// What `tokens` are worth in its currency. For an asset that is its pool's quote at the best
+    /// block, however bad the rate, and `None` if no pool can sell that many.
+    pub async fn in_currency(&self, tokens: Amount) -> Result<Option<Amount>> {
+        match self.asset() {
+            Some(asset) => self.chain.quote(asset, tokens).await,
+            None => Ok(Some(tokens)),
+        }
+    }
+
+    /// The tokens that `account` can spend on fees and deposits: its own, and those that its asset
+    /// would buy at a rate that is not refused.
+    pub async fn fee_funds(&self, account: Account) -> Result<Amount> {
+        self.chain.fee_funds(account).await
+    }
+
+    /// Gives `to` this many `tokens` for fees, or their worth in the asset if the signer has too few.
+    pub async fn send_fee_funds(
+        &self,
+        signer: &Signer,
+        to: Account,
+        tokens: Amount,
+    ) -> Result<Receipt> {
+        self.chain.send_fee_funds(signer, to, tokens).await
     }
 }
