@@ -1,8 +1,8 @@
 //! What a message would cost, before anything is sent.
 
 use toolbooth_protocol::{
-    Account, Amount, Beat, ChannelId, ChequeClaim, ChequebookId, Claim, Deposit, Hash, SessionKey,
-    ToolId, ToolState,
+    Account, Amount, Beat, ChannelId, ChequeClaim, ChequebookId, Claim, Deposit, Hash, Rating,
+    SessionKey, ToolId, ToolState,
 };
 
 use super::Registry;
@@ -50,6 +50,17 @@ pub enum Action<'a> {
     ClaimCheques(&'a [ChequeClaim]),
     /// One transaction of [`Registry::delete_cheque_totals`], which holds up to 64.
     DeleteChequeTotals(&'a [(ChequebookId, ToolId)]),
+    /// [`Registry::pay_shortfalls`].
+    PayShortfalls {
+        /// The chequebook.
+        chequebook: ChequebookId,
+        /// Each tool, with the most that it is paid.
+        most: &'a [(ToolId, Amount)],
+        /// Whether the chequebook is reclaimed too.
+        reclaim: bool,
+    },
+    /// [`Registry::rate`].
+    Rate(&'a [Rating]),
 }
 
 impl Registry {
@@ -85,6 +96,10 @@ impl Registry {
             Action::DeleteChequeTotals(totals) => {
                 (self.chequebook_call("delete_cheque_totals", totals)?, false)
             }
+            Action::PayShortfalls { chequebook, most, reclaim } => {
+                (self.pay_shortfalls_call(chequebook, most, reclaim).await?, true)
+            }
+            Action::Rate(ratings) => (self.rate_call(ratings)?, false),
         };
         self.chain.cost(signer, &call, pays_out && self.asset.is_none()).await
     }
