@@ -19,10 +19,12 @@ pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
     synthetic::fill(&database, tools.iter().map(|tool| (tool.clone(), &[][..])), |_| 0).await?;
 
     let with_model = ["--embedding-model", &settings.embedding_model];
-    for (label, options, target) in [("text", &[][..], 0.555), ("blended", &with_model[..], 0.74)] {
+    for (label, options, target) in
+        [("text", &["--no-semantic"][..], 0.555), ("blended", &with_model[..], 0.74)]
+    {
         let indexer = Indexer::start(&database, options).await?;
         indexer.ready().await?;
-        indexer.status_when(|status| status["pending_vectors"].as_u64().unwrap_or(0) == 0).await?;
+        indexer.status_when(|status| label == "text" || status["pending_vectors"] == 0).await?;
 
         let (mut ranks, mut timings) = (Vec::new(), Timings::default());
         for Labelled { query, tool } in queries {

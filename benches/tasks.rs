@@ -25,7 +25,7 @@ struct Labelled {
     needs: Vec<Vec<(String, String)>>,
 }
 
-/// Needs in all, those whose server was in the top five, and those whose function was named too.
+/// Needs in all, those whose server was in the top five, and those whose function was shown too.
 #[derive(Clone, Copy, Default)]
 struct Tally([u32; 3]);
 
@@ -42,7 +42,7 @@ pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
     let servers = corpus.servers.iter().map(|server| (server.clone(), &server.functions[..]));
     synthetic::fill(&database, servers, |_| 0).await?;
 
-    let text = Indexer::start(&database, &[]).await?;
+    let text = Indexer::start(&database, &["--no-semantic"]).await?;
     let blended =
         Indexer::start(&database, &["--embedding-model", &settings.embedding_model]).await?;
     tokio::try_join!(text.ready(), blended.ready())?;
@@ -86,8 +86,10 @@ async fn halves(indexer: &Indexer, lines: &str) -> Result<[Tally; 2]> {
             let Tally([all, with_server, with_function]) = &mut halves[number % 2];
             *all += 1;
             *with_server += u32::from(servers.peek().is_some());
-            *with_function +=
-                u32::from(servers.any(|((_, name), item)| item["matched_function"] == **name));
+            *with_function += u32::from(servers.any(|((_, name), item)| {
+                let mut shown = item["matched_functions"].as_array().into_iter().flatten();
+                shown.any(|function| function["name"] == **name)
+            }));
         }
     }
     Ok(halves)

@@ -18,8 +18,11 @@ pub struct Config {
     pub contract: Option<Address>,
     /// A folder for data derived from the database, which may be deleted at any time.
     pub cache_dir: PathBuf,
-    /// A Hugging Face name or a folder, to blend semantic matching into search.
+    /// A Hugging Face name or a folder, to blend semantic matching into search. A model that must
+    /// be downloaded comes in the background, and search goes by text until it has.
     pub embedding_model: Option<String>,
+    /// The URL of a node that is shown to everyone, for the explorer's wallet to connect to.
+    pub public_node: Option<String>,
 }
 
 impl Config {
@@ -36,6 +39,7 @@ impl Config {
             contract: None,
             cache_dir: cache_dir.into(),
             embedding_model: None,
+            public_node: None,
         }
     }
 }

@@ -8,6 +8,7 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::sync::CancellationToken;
+use toolbooth_client::node_url;
 use toolbooth_search::Folder;
 
 use crate::{
@@ -39,7 +40,9 @@ pub struct Indexer {
 impl Indexer {
     /// Opens the database, checks it against the nodes, and starts to follow and serve.
     pub async fn start(config: Config) -> Result<Self, Error> {
-        let Config { database, listen, nodes, contract, cache_dir, embedding_model } = config;
+        let Config { database, listen, nodes, contract, cache_dir, embedding_model, public_node } =
+            config;
+        let public_node = public_node.map(|url| node_url(&url).map(String::from)).transpose()?;
         let cannot_listen = |cause| Error::Listen { address: listen, cause };
         let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
@@ -57,7 +60,14 @@ impl Indexer {
             let follower = Follower::prepare(store.clone(), telemetry.clone(), nodes, contract);
             tasks.spawn(follower.await?.run());
         }
-        let queries = Queries::start(store.clone(), index, telemetry.clone(), contract, &mut tasks);
+        let queries = Queries::start(
+            store.clone(),
+            index,
+            telemetry.clone(),
+            contract,
+            public_node,
+            &mut tasks,
+        );
         let queries = queries.await?;
         tasks.spawn(store.clone().relay_announcements());
 

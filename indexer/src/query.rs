@@ -1,5 +1,6 @@
 //! Every question that the APIs answer. REST and GraphQL share these inputs and results.
 
+mod accounts;
 pub(crate) mod calendar;
 mod channels;
 mod chequebooks;
@@ -10,10 +11,12 @@ mod input;
 mod json;
 mod live;
 mod payments;
+mod purchases;
 mod record;
 mod revisions;
 mod servers;
 mod status;
+mod sums;
 mod tool_earnings;
 mod tools;
 
@@ -25,20 +28,23 @@ use toolbooth_search::Index;
 
 use self::live::Live;
 pub(crate) use self::{
+    accounts::Account,
     channels::{Channel, ChannelFilter},
     chequebooks::{ChequeTotal, Chequebook, ChequebookFilter},
-    earnings::{CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter, Treasury},
+    earnings::{CreatorEarnings, DailyEarnings, Treasury},
     error::{Answer, QueryError},
     events::FeedEvent,
     input::{Page, Paging},
     json::Json,
     live::open_index,
     payments::{Payment, PaymentFilter},
+    purchases::{Purchase, PurchaseFilter},
     record::Tool,
     revisions::Revision,
     servers::{ServerEntry, ServerFilter, ServerList},
     status::Status,
-    tool_earnings::{ToolEarnings, ToolEarningsFilter},
+    sums::{CreatorFilter, DayFilter, Sums, ToolEarningsFilter},
+    tool_earnings::ToolEarnings,
     tools::{FacetCount, Facets, ToolFilter},
 };
 use crate::{
@@ -52,6 +58,7 @@ pub(crate) struct Queries {
     store: Store,
     live: Arc<Live>,
     telemetry: Arc<Telemetry>,
+    public_node: Option<String>,
     /// A commit wakes every feed at once. They share one read, and leave the pool to requests.
     last_feed_page: Arc<Mutex<Vec<FeedEvent>>>,
 }
@@ -64,10 +71,11 @@ impl Queries {
         index: Index,
         telemetry: Arc<Telemetry>,
         contract: Option<Address>,
+        public_node: Option<String>,
         tasks: &mut JoinSet<Result>,
     ) -> Result<Self> {
         let live = Live::start(store.clone(), index, contract, tasks).await?;
-        Ok(Self { store, live, telemetry, last_feed_page: Arc::default() })
+        Ok(Self { store, live, telemetry, public_node, last_feed_page: Arc::default() })
     }
 
     /// Saves the search index, once the tasks that were started have ended.

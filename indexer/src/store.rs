@@ -25,8 +25,8 @@ pub(crate) use self::{
     listings::{StoredListing, server_id},
     rows::{
         ChannelRow, ChequeTotalRow, ChequebookRow, CreditRow, EarningsRow, EventRow, ForfeitsRow,
-        FunctionsRow, ListingRow, PayerDaysRow, PayerRow, Progress, ReturningPayersRow,
-        RevisionRow, SaleRow, ToolEarningsRow, ToolRow,
+        FunctionsRow, ListingRow, PayerRow, Progress, PurchaseRow, ReputationRow, RevisionRow,
+        SaleRow, ShortfallRow, ToolDayRow, ToolEarningsRow, ToolRow,
     },
     schema::VERSION as SCHEMA_VERSION,
     sql::Sql,

@@ -30,10 +30,19 @@ pub(crate) enum Role {
     Following,
 }
 
+/// The node that this process last reached.
+#[derive(Clone, Default)]
+pub(crate) struct NodeInfo {
+    pub(crate) is_dev: bool,
+    /// Its origin, if it is a development node on this machine. Any other's URL may be private.
+    pub(crate) local_url: Option<String>,
+}
+
 /// Has a recorder of its own, so that it can share a process with other services.
 pub(crate) struct Telemetry {
     recorder: PrometheusRecorder,
     role: watch::Sender<Role>,
+    node: watch::Sender<NodeInfo>,
     finalized: AtomicU32,
     failed_write: watch::Sender<Option<u64>>,
     last_progress: watch::Sender<Instant>,
@@ -45,6 +54,7 @@ impl Telemetry {
         Self {
             recorder: builder.expect("there are buckets").build_recorder(),
             role: watch::Sender::new(Role::Replica),
+            node: watch::Sender::default(),
             finalized: AtomicU32::new(0),
             failed_write: watch::Sender::new(None),
             last_progress: watch::Sender::new(Instant::now()),
@@ -59,6 +69,14 @@ impl Telemetry {
         if self.role.send_replace(role) == Role::Standby {
             self.progressed();
         }
+    }
+
+    pub(crate) fn node(&self) -> NodeInfo {
+        self.node.borrow().clone()
+    }
+
+    pub(crate) fn set_node(&self, node: NodeInfo) {
+        self.node.send_replace(node);
     }
 
     /// Notes that the writer has indexed a block, or has every block that its node has finalized.

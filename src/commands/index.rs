@@ -41,6 +41,9 @@ pub(crate) struct Index {
     /// Only serve what another process writes to the database; needs no node
     #[arg(long)]
     replica: bool,
+    /// The node that the explorer's wallet connects to; every visitor sees this URL
+    #[arg(long, value_name = "URL")]
+    public_node: Option<String>,
     #[command(flatten)]
     semantic: Semantic,
 }
@@ -51,6 +54,7 @@ impl Index {
         let cache = session.settings.data_dir.join("cache");
         let mut config = Config::new(self.database.url(session)?, self.listen, cache);
         config.embedding_model = self.semantic.model();
+        config.public_node = self.public_node;
         config.contract = session.settings.contract;
         if !self.replica {
             config.nodes.clone_from(&session.settings.nodes);

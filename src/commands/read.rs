@@ -1,4 +1,4 @@
-//! `show` and `export`: records straight from the chain.
+//! `show` and `export`: records straight from the chain. Only a rating comes from the indexer.
 
 use anyhow::{Context, Result};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -6,6 +6,7 @@ use serde_json::json;
 use toolbooth_client::{Error, Registry, View};
 use toolbooth_protocol::{Account, ToolDefinition, ToolId};
 
+use super::search::{rating_of, stars};
 use crate::{
     currency,
     failure::failure,
@@ -34,6 +35,11 @@ impl Show {
 
         let mut value = json!(record);
         value["silent_at"] = json!(silent_at);
+        let rating = rating_of(session, record.tool_id).await;
+        if let Some(rating) = &rating {
+            value["rating"] = rating.clone();
+        }
+        let rating = rating.map(|it| stars(&it).unwrap_or_else(|| "none from a payer yet".into()));
         let split = record.price_per_call.split_in(registry.unit());
         let shares = format!(
             "{} to the creator, {} to the treasury",
@@ -55,6 +61,7 @@ impl Show {
             ("Endpoint", optional(record.endpoint.as_ref())),
             ("Command", optional(command)),
             ("Gateway", optional(record.gateway.as_ref())),
+            ("Receipt key", optional(record.receipt_key)),
             ("Price", output::price(record.price_per_call)),
             ("Split", optional(record.is_paid().then_some(shares))),
             ("Wallet", optional(record.creator_wallet)),
@@ -66,6 +73,7 @@ impl Show {
             ("Last seen", output::time(record.last_seen_at)),
             ("Goes silent", optional(silent_at.map(output::time))),
             ("Calls", record.invocation_count.to_string()),
+            ("Rating", optional(rating)),
         ];
         session.out.one(&value, &fields);
         if !session.out.json {

@@ -18,11 +18,13 @@ pub enum SearchError {
     InvalidLimit(usize),
     /// The cursor is damaged, or comes from another query.
     #[error(
-        "the cursor is not from this query: pass next_cursor as it came, with the same q and sort"
+        "the cursor is not from this query: pass next_cursor as it came, with the same q and sort, or start again"
     )]
     InvalidCursor,
     /// The sort has no such name.
-    #[error("unknown sort {0:?}: use relevance, newest, oldest, price, volume or name")]
+    #[error(
+        "unknown sort {0:?}: use relevance, newest, oldest, price, volume, calls, payers, rating or name"
+    )]
     UnknownSort(String),
     /// A model was named, and this build cannot run one.
     #[error(

@@ -20,10 +20,11 @@ pub(crate) struct Conditions<'a> {
 impl<'a> Conditions<'a> {
     pub(crate) fn of(query: &Query, table: &'a Table) -> Self {
         let mut filter = query.filter.clone();
-        filter.category = filter.category.map(|category| category.to_lowercase());
-        filter.capability = filter.capability.map(|capability| capability.to_lowercase());
+        filter.category = filter.category.map(|category| category.trim().to_lowercase());
+        filter.capability = filter.capability.map(|capability| capability.trim().to_lowercase());
+        let accounts = [filter.owner, filter.wallet, filter.account, filter.offered_to];
         let marks = Marks::default()
-            .with(filter.owner.iter().chain(&filter.wallet).map(|account| account.0))
+            .with(accounts.into_iter().flatten().map(|account| account.0))
             .with(filter.tool_type.map(<&str>::from))
             .with(
                 [&filter.category, &filter.capability, &filter.creator_did].into_iter().flatten(),
@@ -59,13 +60,19 @@ impl<'a> Conditions<'a> {
     }
 
     fn admit_attributes(&self, row: Row) -> bool {
-        let (filter, Row { attributes, labels, .. }) = (&self.filter, row);
+        let (filter, Row { position, attributes, labels }) = (&self.filter, row);
         let status = row.status(self.clock);
         let callable =
             || status == ToolStatus::Active && (attributes.price.is_zero() || labels.has_gateway);
+        let is_its = |account| account == attributes.owner || Some(account) == attributes.wallet;
+        let stars = attributes.rating.map(|rating| rating.hundredths);
 
         filter.owner.is_none_or(|wanted| wanted == attributes.owner)
             && filter.wallet.is_none_or(|wanted| Some(wanted) == attributes.wallet)
+            && filter.account.is_none_or(is_its)
+            && filter.offered_to.is_none_or(|wanted| Some(wanted) == attributes.offered_to)
+            && filter.positions.as_ref().is_none_or(|wanted| wanted.contains(&position))
+            && filter.min_rating <= stars
             && filter.status.is_none_or(|wanted| wanted == status)
             && filter.max_price.is_none_or(|most| row.lowest_price() <= most)
             && filter.callable.is_none_or(|wanted| wanted == callable())

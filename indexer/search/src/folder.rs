@@ -15,7 +15,7 @@ use parity_scale_codec::{Decode, DecodeAll, Encode, IoReader};
 use parking_lot::Mutex;
 
 /// Raise the number with any change to what is stored, or to how words, impacts or marks are made.
-const FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), " 1");
+const FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), " 2");
 const CHECKPOINT: &str = "checkpoint";
 const LOCK: &str = "lock";
 const BUFFER_BYTES: usize = 1 << 18;
@@ -39,6 +39,8 @@ pub(crate) struct Checkpoint {
     pub(crate) catalogues: Vec<Vec<u8>>,
     pub(crate) segment_files: Vec<String>,
     pub(crate) table: String,
+    /// Whether its documents hold what a model reads.
+    pub(crate) has_passages: bool,
     pub(crate) vectors: Option<VectorFiles>,
     checksums: BTreeMap<String, u32>,
 }

@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Borrow,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -12,11 +12,11 @@ use toolbooth_protocol::ToolDefinition;
 use crate::{
     Attributes, Facets, Folder, Page, Query, SearchError,
     error::text_error,
-    folder::Checkpoint,
+    folder::{Checkpoint, VectorFiles},
     limits,
     matches::Matches,
     order::Cursor,
-    semantic::{Model, Semantic},
+    semantic::{Model, Semantic, is_downloaded, is_on_hub},
     table::{Labels, Table},
     text::Text,
 };
@@ -29,46 +29,96 @@ use crate::{
 pub struct Index {
     table: RwLock<Table>,
     text: Text,
-    semantic: Option<Semantic>,
+    model_name: Option<String>,
+    semantic: OnceLock<Semantic>,
+    /// The vectors that it was opened with, until they are loaded or no longer fit its text.
+    saved_vectors: Mutex<Option<VectorFiles>>,
     folder: Arc<Folder>,
     unsaved_work: Arc<Mutex<Duration>>,
 }
 
 impl Index {
-    /// Opens the index that `folder` has, or an empty one if that is damaged or was made with
-    /// another model. `embedding_model` is a folder or a Hugging Face name, which is downloaded if
-    /// need be.
+    /// Opens the index that `folder` has, or an empty one if that is damaged. `embedding_model` is a
+    /// folder or a Hugging Face name, which is downloaded if need be.
     pub fn open(folder: Folder, embedding_model: Option<&str>) -> Result<Self, SearchError> {
-        let model = embedding_model.map(Model::load).transpose()?.map(Arc::new);
+        let index = Self::open_without_download(folder, embedding_model)?;
+        index.load_model().map(|()| index)
+    }
+
+    /// The same, but if a model from Hugging Face cannot be used at once, the index searches by text
+    /// until [`Index::load_model`] succeeds.
+    pub fn open_without_download(
+        folder: Folder,
+        embedding_model: Option<&str>,
+    ) -> Result<Self, SearchError> {
         let folder = Arc::new(folder);
-        let fingerprint = model.as_deref().map(Model::fingerprint);
         let restored = folder.restore().map_err(SearchError::Disk).and_then(|saved| {
-            let saved = saved.filter(|it| it.vectors.as_ref().map(|it| &*it.model) == fingerprint);
-            saved.map(|saved| Self::start(&folder, model.clone(), Some(&saved))).transpose()
+            let saved = saved.filter(|saved| saved.has_passages == embedding_model.is_some());
+            saved.map(|saved| Self::start(&folder, embedding_model, Some(saved))).transpose()
         });
-        match restored {
-            Ok(Some(index)) => return Ok(index),
-            Ok(None) => {}
-            Err(error) => tracing::warn!("building the search index anew: {error}"),
+        let restored = restored.unwrap_or_else(|error| {
+            tracing::warn!("building the search index anew: {error}");
+            None
+        });
+        let index = match restored {
+            Some(index) => index,
+            None => {
+                folder.discard();
+                Self::start(&folder, embedding_model, None)?
+            }
+        };
+        match embedding_model {
+            Some(name) if !is_on_hub(name) => index.load_model()?,
+            // The caller meets any error again when it loads the model.
+            Some(name) if is_downloaded(name) => drop(index.load_model()),
+            _ => {}
         }
-        folder.discard();
-        Self::start(&folder, model, None)
+        Ok(index)
     }
 
     fn start(
         folder: &Arc<Folder>,
-        model: Option<Arc<Model>>,
-        saved: Option<&Checkpoint>,
+        model_name: Option<&str>,
+        saved: Option<Checkpoint>,
     ) -> Result<Self, SearchError> {
-        let table = saved.map(|saved| folder.read(&saved.table)).transpose();
+        let table = saved.as_ref().map(|saved| folder.read(&saved.table)).transpose();
         let table = RwLock::new(table.map_err(SearchError::Disk)?.unwrap_or_default());
-        let text = Text::open(folder.clone(), saved, model.is_some()).map_err(text_error)?;
-        let unsaved_work = Arc::default();
-        let vectors = saved.and_then(|saved| saved.vectors.as_ref());
-        let start =
-            |model| Semantic::start(model, folder, vectors, &text, Arc::clone(&unsaved_work));
-        let semantic = model.map(start).transpose()?;
-        Ok(Self { table, text, semantic, folder: folder.clone(), unsaved_work })
+        let text = Text::open(folder.clone(), saved.as_ref(), model_name.is_some());
+        Ok(Self {
+            table,
+            text: text.map_err(text_error)?,
+            model_name: model_name.map(String::from),
+            semantic: OnceLock::new(),
+            saved_vectors: Mutex::new(saved.and_then(|saved| saved.vectors)),
+            folder: folder.clone(),
+            unsaved_work: Arc::default(),
+        })
+    }
+
+    /// The model that it was opened for, whether or not that is loaded.
+    pub fn model_name(&self) -> Option<&str> {
+        self.model_name.as_deref()
+    }
+
+    /// Starts to search by meaning, unless it does already or was opened with no model.
+    pub fn load_model(&self) -> Result<(), SearchError> {
+        let Some(name) = self.model_name().filter(|_| self.semantic.get().is_none()) else {
+            return Ok(());
+        };
+        let model = Arc::new(Model::load(name)?);
+        // No text may change until the model hears of every change.
+        let _change = self.text.change();
+        let saved = self.saved_vectors.lock().take().filter(|it| it.model == model.fingerprint());
+        let start = |saved: Option<&VectorFiles>| {
+            let work = self.unsaved_work.clone();
+            Semantic::start(model.clone(), &self.folder, saved, &self.text, work)
+        };
+        let semantic = match saved.and_then(|files| start(Some(&files)).ok()) {
+            Some(restored) => restored,
+            None => start(None).inspect(|empty| empty.renew(0..self.table.read().end()))?,
+        };
+        self.semantic.get_or_init(|| semantic);
+        Ok(())
     }
 
     /// The stamp of the save that it was opened from, or has made since.
@@ -99,7 +149,8 @@ impl Index {
 
         let mut table = self.table.write();
         change.publish(committed);
-        if let Some(semantic) = &self.semantic {
+        *self.saved_vectors.lock() = None;
+        if let Some(semantic) = self.semantic.get() {
             semantic.renew(labels.iter().map(|(position, _)| *position));
         }
         labels.into_iter().for_each(|(position, labels)| table.set_labels(position, labels));
@@ -132,8 +183,11 @@ impl Index {
             change.list_files(&mut checkpoint)?;
             checkpoint.stamp = stamp;
             checkpoint.table = self.folder.write("table", &*self.table.read())?;
-            checkpoint.vectors =
-                self.semantic.as_ref().map(|it| it.save(&self.folder)).transpose()?;
+            checkpoint.has_passages = self.model_name.is_some();
+            checkpoint.vectors = match self.semantic.get() {
+                Some(semantic) => Some(semantic.save(&self.folder)?),
+                None => self.saved_vectors.lock().clone(),
+            };
             self.folder.commit(checkpoint)
         };
         let saved = save();
@@ -147,21 +201,25 @@ impl Index {
             return Err(SearchError::InvalidLimit(query.limit));
         }
         let cursor = Cursor::read(query)?;
-        self.matches(query)?.page(cursor)
+        // Scores with a model and without one are not comparable, so pages go on as they began.
+        let semantic = match (&cursor, self.semantic.get()) {
+            (Some(cursor), None) if cursor.basis.is_blended => {
+                return Err(SearchError::InvalidCursor);
+            }
+            (Some(cursor), Some(_)) if !cursor.basis.is_blended => None,
+            (_, semantic) => semantic,
+        };
+        Matches::new(query, &self.table, &self.text, semantic)?.page(cursor)
     }
 
     /// Counts all the tools that match, whatever the query's sort, limit and cursor.
     pub fn facets(&self, query: &Query) -> Result<Facets, SearchError> {
-        self.matches(query)?.facets()
+        Matches::new(query, &self.table, &self.text, self.semantic.get())?.facets()
     }
 
-    /// How many tools still wait for their vectors. `None` without a model.
+    /// How many tools still wait for their vectors. `None` until a model is loaded.
     pub fn pending_vectors(&self) -> Option<usize> {
-        self.semantic.as_ref().map(Semantic::pending)
-    }
-
-    fn matches<'a>(&'a self, query: &'a Query) -> Result<Matches<'a>, SearchError> {
-        Matches::new(query, &self.table, &self.text, self.semantic.as_ref())
+        self.semantic.get().map(Semantic::pending)
     }
 }
 

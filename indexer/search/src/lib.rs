@@ -8,6 +8,7 @@ mod facets;
 mod filter;
 mod folder;
 mod index;
+mod leaders;
 pub mod limits;
 mod matches;
 mod order;
@@ -25,6 +26,7 @@ pub use facets::{Count, Facets};
 pub use folder::Folder;
 pub use index::Index;
 pub use query::{Clock, Filter, Hit, Page, Query, Sort};
+pub use semantic::download as download_model;
 #[cfg(feature = "semantic")]
 pub use semantic::{Cache as VectorCache, Model};
-pub use table::Attributes;
+pub use table::{Attributes, Rating};

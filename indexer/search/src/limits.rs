@@ -18,3 +18,11 @@ pub const WORD_BYTES: usize = 48;
 pub const EMBEDDED_BYTES: usize = 1_024;
 /// Arguments of one function whose words are searched.
 pub const ARGUMENTS: usize = 64;
+/// Functions that one hit names.
+pub const MATCHED_FUNCTIONS: usize = 3;
+/// The first hits of a search, in which each owner has only a few places.
+pub const LEADERS: usize = 200;
+/// The places that one owner has among those.
+pub const PLACES_PER_OWNER: usize = 4;
+/// The places that one owner's tools with nearly the same words have.
+pub const PLACES_PER_TEXT: usize = 2;

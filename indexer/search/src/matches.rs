@@ -1,5 +1,7 @@
 //! The steps of a query, over the index as it is at one moment.
 
+use std::collections::BTreeSet;
+
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use crate::{
@@ -7,11 +9,12 @@ use crate::{
     error::text_error,
     facets::Tally,
     filter::Conditions,
+    leaders::{Found, Leaders},
     limits,
-    order::{Collector, Cursor, First},
+    order::{Basis, Collector, Cursor, First, Span},
     request::Request,
     semantic::{Meaning, Semantic},
-    table::Table,
+    table::{Row, Table},
     text::{Plan, Snapshot, Text},
 };
 
@@ -50,24 +53,64 @@ impl<'a> Matches<'a> {
         Ok(Self { query, table, text: Some(TextMatches { snapshot, plan, meaning }) })
     }
 
-    pub(crate) fn page(mut self, cursor: Option<Cursor>) -> Result<Page, SearchError> {
+    pub(crate) fn page(mut self, cursor: Option<Cursor<'static>>) -> Result<Page, SearchError> {
         if let (Some(text), Some(cursor)) = (&mut self.text, &cursor) {
-            text.plan.restore(&cursor.rarities);
+            text.plan.restore(&cursor.basis.rarities);
         }
+        let basis = cursor.as_ref().map_or_else(|| self.basis(), |cursor| cursor.basis.clone());
         let (query, conditions) = (self.query, Conditions::of(self.query, &self.table));
-        let after = cursor.as_ref().map(|cursor| &cursor.last);
-        let first = || First::new(&conditions, query, after);
-        let wanted = query.stops_early().then_some(query.limit);
-        let mut keys = self.collect(&conditions, wanted, first)?.into_keys();
-        let more = keys.len() > query.limit;
-        keys.truncate(query.limit);
+        let (mut found, leaders) = self.find(&conditions, cursor, basis.end)?;
+        let more = found.len() > query.limit;
+        found.truncate(query.limit);
 
         let hits =
-            keys.iter().filter_map(|(key, score)| self.hit(key.position, *score).transpose());
+            found.iter().filter_map(|(key, score)| self.hit(key.position, *score).transpose());
         let hits = hits.collect::<Result<_, _>>()?;
-        let rarities = self.text.as_ref().map(|text| text.plan.rarities()).unwrap_or_default();
-        let last = keys.pop().filter(|_| more);
-        Ok(Page { hits, next_cursor: last.map(|(last, _)| Cursor::write(query, rarities, last)) })
+        let among_leaders = found.len() <= leaders;
+        let last = found.pop().filter(|_| more);
+        let next_cursor = last.map(|(last, _)| Cursor::write(query, basis, among_leaders, last));
+        Ok(Page { hits, next_cursor })
+    }
+
+    fn basis(&self) -> Basis {
+        Basis {
+            rarities: self.text.as_ref().map(|text| text.plan.rarities()).unwrap_or_default(),
+            is_blended: self.text.as_ref().is_some_and(|text| text.meaning.is_some()),
+            end: self.table.end(),
+        }
+    }
+
+    /// More than a page of matches after `cursor`, if there are as many, and how many of them lead.
+    fn find<'t>(
+        &self,
+        conditions: &Conditions<'t>,
+        cursor: Option<Cursor<'t>>,
+        end: u32,
+    ) -> Result<(Vec<Found<'t>>, usize), SearchError> {
+        let (query, wanted) = (self.query, self.query.limit + 1);
+        let search = |span: Span<'t, '_>| {
+            let first = || First::new(conditions, query, span);
+            let length = query.stops_early().then_some(span.length);
+            self.collect(conditions, length, first).map(First::into_keys)
+        };
+        let mut leaders = Leaders { found: Vec::new(), are_all: false };
+        if self.text.is_some() && query.sort == Sort::Relevance && query.filter.owner.is_none() {
+            let count = if cursor.is_some() { limits::LEADERS } else { wanted };
+            leaders = Leaders::find(conditions.table, count, end, search)?;
+        }
+        let Leaders { mut found, are_all } = leaders;
+        let leading = BTreeSet::from_iter(found.iter().map(|(key, _)| key.position));
+        if let Some(cursor) = &cursor {
+            found.retain(|(key, _)| cursor.among_leaders && *key > cursor.last);
+        }
+
+        let leaders = found.len();
+        if leaders < wanted && !are_all {
+            let after = cursor.as_ref().filter(|it| !it.among_leaders).map(|it| &it.last);
+            let skips = |row: Row| leading.contains(&row.position);
+            found.extend(search(Span { after, length: wanted - leaders, skips: &skips })?);
+        }
+        Ok((found, leaders))
     }
 
     pub(crate) fn facets(self) -> Result<Facets, SearchError> {
@@ -106,7 +149,7 @@ impl<'a> Matches<'a> {
 
     fn hit(&self, position: u32, score: f32) -> Result<Option<Hit>, SearchError> {
         let Some(row) = self.table.row(position) else { return Ok(None) };
-        let mut best = None;
+        let mut functions = Vec::new();
         if let Some(TextMatches { snapshot, plan, meaning }) = &self.text {
             let details = snapshot.details(position).map_err(text_error)?;
             let mut scores = details.function_scores(plan);
@@ -118,15 +161,11 @@ impl<'a> Matches<'a> {
             let fits = |price| self.query.filter.max_price.is_none_or(|most| price <= most);
             let matching =
                 priced.zip(scores).filter(|((_, price), score)| *score > 0.0 && fits(*price));
-            best = matching.min_by(|(_, a), (_, b)| b.total_cmp(a)).map(|(function, _)| function);
+            let mut matching = Vec::from_iter(matching);
+            matching.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+            matching.truncate(limits::MATCHED_FUNCTIONS);
+            functions.extend(matching.into_iter().map(|(function, _)| function));
         }
-        let (function, function_price) = best.unzip();
-        Ok(Some(Hit {
-            position,
-            score,
-            function,
-            function_price,
-            lowest_price: row.lowest_price(),
-        }))
+        Ok(Some(Hit { position, score, functions, lowest_price: row.lowest_price() }))
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct Key<'a> {
     #[codec(compact)]
     lead: u32,
     #[codec(compact)]
+    count: u64,
+    #[codec(compact)]
     amount: u128,
     #[codec(compact)]
     payers: u32,
@@ -32,7 +34,7 @@ fn lead(sort: Sort, position: u32, score: f32) -> u32 {
         Sort::Relevance => !score.to_bits(),
         Sort::Newest => !position,
         Sort::Oldest => position,
-        Sort::Price | Sort::Volume | Sort::Name => 0,
+        Sort::Price | Sort::Volume | Sort::Calls | Sort::Payers | Sort::Rating | Sort::Name => 0,
     }
 }
 
@@ -40,13 +42,21 @@ impl<'a> Key<'a> {
     fn new(sort: Sort, lead: u32, row: Row<'a>) -> Self {
         let Row { position, attributes, labels } = row;
         let key = Self { lead, position, ..Self::default() };
+        let (amount, payers) = (!attributes.volume.0, !attributes.payers);
         match sort {
             Sort::Newest | Sort::Oldest => key,
             Sort::Price => Self { amount: row.lowest_price().0, ..key },
             Sort::Name => Self { name: labels.name().into(), ..key },
-            Sort::Relevance | Sort::Volume => {
-                Self { amount: !attributes.volume.0, payers: !attributes.payers, ..key }
-            }
+            Sort::Relevance => Self { amount: !attributes.ranked_volume(), payers, ..key },
+            Sort::Volume => Self { amount, payers, ..key },
+            Sort::Calls => Self { count: !attributes.calls, amount, payers, ..key },
+            Sort::Payers => Self { count: payers.into(), amount, ..key },
+            Sort::Rating => match attributes.rating {
+                Some(it) => {
+                    Self { count: (!it.hundredths).into(), amount: !it.volume.0, payers, ..key }
+                }
+                None => Self { count: u64::MAX, amount, payers, ..key },
+            },
         }
     }
 }
@@ -62,22 +72,31 @@ pub(crate) trait Collector {
     fn collect(&mut self, position: u32, score: f32);
 }
 
-/// Keeps the first tools after a cursor that pass a filter.
-pub(crate) struct First<'a> {
-    conditions: &'a Conditions<'a>,
-    query: &'a Query,
-    after: Option<&'a Key<'a>>,
-    /// One more than a page, to tell whether there is another. Each has its score's bits.
+/// A stretch of the order.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<'a, 'b> {
+    pub(crate) after: Option<&'b Key<'a>>,
+    pub(crate) length: usize,
+    /// Tells which tools to pass over.
+    pub(crate) skips: &'b dyn Fn(Row) -> bool,
+}
+
+/// Keeps the tools of a span that pass a filter.
+pub(crate) struct First<'a, 'b> {
+    conditions: &'b Conditions<'a>,
+    query: &'b Query,
+    span: Span<'a, 'b>,
+    /// Each has its score's bits.
     kept: BinaryHeap<(Key<'a>, u32)>,
 }
 
-impl<'a> First<'a> {
+impl<'a, 'b> First<'a, 'b> {
     pub(crate) fn new(
-        conditions: &'a Conditions<'a>,
-        query: &'a Query,
-        after: Option<&'a Key<'a>>,
+        conditions: &'b Conditions<'a>,
+        query: &'b Query,
+        span: Span<'a, 'b>,
     ) -> Self {
-        Self { conditions, query, after, kept: BinaryHeap::new() }
+        Self { conditions, query, span, kept: BinaryHeap::new() }
     }
 
     /// In order, with their scores.
@@ -88,11 +107,11 @@ impl<'a> First<'a> {
 
     /// The one to beat, once there are enough.
     fn last(&self) -> Option<&(Key<'a>, u32)> {
-        self.kept.peek().filter(|_| self.kept.len() > self.query.limit)
+        self.kept.peek().filter(|_| self.kept.len() >= self.span.length)
     }
 }
 
-impl Collector for First<'_> {
+impl Collector for First<'_, '_> {
     fn threshold(&self) -> f32 {
         let last = self.last().filter(|_| self.query.stops_early());
         last.map_or(0.0, |(_, score)| f32::from_bits(*score))
@@ -110,8 +129,9 @@ impl Collector for First<'_> {
         }
         let Some(row) = self.conditions.table.row(position) else { return };
         let key = Key::new(sort, lead, row);
-        let in_range = self.after.is_none_or(|it| key > *it) && last.is_none_or(|it| key < *it);
-        if in_range && self.conditions.admit(row) {
+        let in_range =
+            self.span.after.is_none_or(|it| key > *it) && last.is_none_or(|it| key < *it);
+        if in_range && self.conditions.admit(row) && !(self.span.skips)(row) {
             if last.is_some() {
                 self.kept.pop();
             }
@@ -124,14 +144,28 @@ impl Collector for First<'_> {
 #[derive(Encode, Decode)]
 pub(crate) struct Cursor<'a> {
     query: [u8; 4],
-    /// How rare each word was for the first page.
-    pub(crate) rarities: Vec<u8>,
+    pub(crate) basis: Basis,
+    /// Whether the last hit was one of the leaders.
+    pub(crate) among_leaders: bool,
     pub(crate) last: Key<'a>,
 }
 
+/// What the first page's order rested on, which later pages keep to.
+#[derive(Clone, Encode, Decode)]
+pub(crate) struct Basis {
+    /// How rare each word was.
+    pub(crate) rarities: Vec<u8>,
+    /// Whether it had a model.
+    pub(crate) is_blended: bool,
+    /// The first position that no tool had.
+    #[codec(compact)]
+    pub(crate) end: u32,
+}
+
 impl<'a> Cursor<'a> {
-    pub(crate) fn write(query: &Query, rarities: Vec<u8>, last: Key<'a>) -> String {
-        URL_SAFE_NO_PAD.encode(Self { query: fingerprint(query), rarities, last }.encode())
+    pub(crate) fn write(query: &Query, basis: Basis, among_leaders: bool, last: Key<'a>) -> String {
+        let cursor = Self { query: fingerprint(query), basis, among_leaders, last };
+        URL_SAFE_NO_PAD.encode(cursor.encode())
     }
 
     /// The query's cursor, if it has one.

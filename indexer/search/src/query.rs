@@ -69,6 +69,12 @@ pub struct Filter {
     pub owner: Option<Address>,
     /// The wallet that it pays.
     pub wallet: Option<Address>,
+    /// Its owner, or the wallet that it pays.
+    pub account: Option<Address>,
+    /// The account to which it is offered.
+    pub offered_to: Option<Address>,
+    /// The positions among which it is.
+    pub positions: Option<Vec<u32>>,
     /// The DID that it claims, exactly.
     pub creator_did: Option<String>,
     /// Its status at the query's clock.
@@ -77,6 +83,8 @@ pub struct Filter {
     pub callable: Option<bool>,
     /// The most that its cheapest function may cost. No dearer function is named in a hit.
     pub max_price: Option<Amount>,
+    /// The lowest rating that it may have, in hundredths of a star. It must have one.
+    pub min_rating: Option<u16>,
 }
 
 impl Default for Filter {
@@ -87,10 +95,14 @@ impl Default for Filter {
             capability: None,
             owner: None,
             wallet: None,
+            account: None,
+            offered_to: None,
+            positions: None,
             creator_did: None,
             status: Some(ToolStatus::Active),
             callable: None,
             max_price: None,
+            min_rating: None,
         }
     }
 }
@@ -99,7 +111,7 @@ impl Default for Filter {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Sort {
-    /// Best match first, then as [`Sort::Volume`], which is all there is to it without text.
+    /// Best match first, then as [`Sort::Volume`], less what a poor rating takes off.
     #[default]
     Relevance,
     /// Last registered first.
@@ -110,6 +122,12 @@ pub enum Sort {
     Price,
     /// Most money received first, then most distinct payers.
     Volume,
+    /// Most calls first, then as [`Sort::Volume`].
+    Calls,
+    /// Most distinct payers first, then most money.
+    Payers,
+    /// Most stars first, then most money behind them. Tools with no rating come last.
+    Rating,
     /// By name in lower case, in code point order.
     Name,
 }
@@ -124,6 +142,9 @@ impl FromStr for Sort {
             "oldest" => Ok(Self::Oldest),
             "price" => Ok(Self::Price),
             "volume" => Ok(Self::Volume),
+            "calls" => Ok(Self::Calls),
+            "payers" => Ok(Self::Payers),
+            "rating" => Ok(Self::Rating),
             "name" => Ok(Self::Name),
             _ => Err(SearchError::UnknownSort(text.into())),
         }
@@ -148,10 +169,8 @@ pub struct Hit {
     pub position: u32,
     /// How well it matches, comparable within one query. Zero without text.
     pub score: f32,
-    /// The name of the function that matches best, if any does.
-    pub function: Option<String>,
-    /// That function's price.
-    pub function_price: Option<Amount>,
+    /// The names and prices of the few functions that match best, in that order.
+    pub functions: Vec<(String, Amount)>,
     /// The price of the tool's cheapest function.
     pub lowest_price: Amount,
 }

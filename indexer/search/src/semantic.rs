@@ -19,9 +19,15 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, RwLock};
 
-pub(crate) use self::blend::Meaning;
 use self::vectors::Vectors;
-pub use self::{cache::Cache, model::Model};
+pub(crate) use self::{
+    blend::Meaning,
+    model::{is_downloaded, is_on_hub},
+};
+pub use self::{
+    cache::Cache,
+    model::{Model, download},
+};
 use crate::{
     Folder, SearchError,
     error::text_error,

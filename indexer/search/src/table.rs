@@ -1,6 +1,7 @@
 //! What filters and sorts read: one row for each tool, by position.
 
 mod labels;
+mod sketch;
 
 use parity_scale_codec::{Decode, Encode};
 use toolbooth_protocol::{Address, Amount, Status, ToolStatus};
@@ -11,8 +12,29 @@ use crate::{Clock, filter::Marks};
 /// A score rises by this share for each digit of the whole tokens that its tool has been paid.
 const GAIN_PER_DIGIT: f32 = 0.05;
 const MOST_DIGITS: u32 = 6;
+/// With at least this rating, all of a tool's sales count.
+const GOOD_RATING: u16 = 4 * Rating::STAR;
 
-/// What changes with a payment, a heartbeat or a transfer.
+/// What a tool's payers think of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Rating {
+    /// The mean of their stars, weighted by what each has paid, from 100 to 500.
+    pub hundredths: u16,
+    /// What they have paid.
+    pub volume: Amount,
+}
+
+impl Rating {
+    /// One star, in hundredths.
+    pub const STAR: u16 = 100;
+
+    /// The mean, in stars.
+    pub fn stars(self) -> f64 {
+        f64::from(self.hundredths) / f64::from(Self::STAR)
+    }
+}
+
+/// What changes with a payment, a rating, a heartbeat or a transfer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[non_exhaustive]
 pub struct Attributes {
@@ -26,16 +48,33 @@ pub struct Attributes {
     pub owner: Address,
     /// The wallet that it pays.
     pub wallet: Option<Address>,
+    /// The account to which it is offered.
+    pub offered_to: Option<Address>,
     /// The sum of all payments for it.
     pub volume: Amount,
     /// How many accounts have paid for it.
     pub payers: u32,
+    /// Its paid calls, and the free ones that it reports.
+    pub calls: u64,
+    /// `None` if no rating counts.
+    pub rating: Option<Rating>,
 }
 
 impl Attributes {
     /// A tool that nobody has paid for.
     pub fn new(status: Status, last_seen_at: u64, price: Amount, owner: Address) -> Self {
-        Self { status, last_seen_at, price, owner, wallet: None, volume: Amount::ZERO, payers: 0 }
+        Self {
+            status,
+            last_seen_at,
+            price,
+            owner,
+            wallet: None,
+            offered_to: None,
+            volume: Amount::ZERO,
+            payers: 0,
+            calls: 0,
+            rating: None,
+        }
     }
 
     /// The same, with money received and distinct payers.
@@ -43,14 +82,21 @@ impl Attributes {
         Self { volume, payers, ..self }
     }
 
-    /// The same, with the wallet that it pays.
-    pub fn with_wallet(self, wallet: Option<Address>) -> Self {
-        Self { wallet, ..self }
+    /// The money that speaks for the tool. A poor rating discounts only what its raters have paid,
+    /// so that one cheap call cannot undo a rival's sales.
+    pub(crate) fn ranked_volume(&self) -> u128 {
+        let Some(rating) = self.rating.filter(|it| it.hundredths < GOOD_RATING) else {
+            return self.volume.0;
+        };
+        let squared = |hundredths: u16| u128::from(hundredths.saturating_sub(Rating::STAR)).pow(2);
+        let kept = rating.volume.0 / squared(GOOD_RATING) * squared(rating.hundredths);
+        self.volume.0.saturating_sub(rating.volume.0 - kept)
     }
 
     /// Only money raises a score, since faking that costs the commission.
     fn sales_digits(&self) -> u8 {
-        let digits = (self.volume.0 / Amount::TOKEN.0).checked_ilog10().map_or(0, |log| log + 1);
+        let digits =
+            (self.ranked_volume() / Amount::TOKEN.0).checked_ilog10().map_or(0, |log| log + 1);
         digits.min(MOST_DIGITS) as u8
     }
 }
@@ -125,7 +171,8 @@ impl Table {
 
     fn mark(&mut self, position: u32) {
         let marks = self.row(position).map(|Row { attributes, labels, .. }| {
-            let accounts = attributes.wallet.into_iter().chain([attributes.owner]);
+            let accounts = [attributes.wallet, attributes.offered_to, Some(attributes.owner)];
+            let accounts = accounts.into_iter().flatten();
             Marks::default().with(labels.values()).with(accounts.map(|account| account.0))
         });
         *slot(&mut self.marks, position) = marks.unwrap_or_default();

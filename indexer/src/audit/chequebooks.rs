@@ -1,6 +1,6 @@
 //! The database's chequebooks against contract state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use alloy_primitives::U256;
 use toolbooth_client::View;
@@ -9,7 +9,7 @@ use toolbooth_protocol::{ChequeTotal, Chequebook};
 use super::Differences;
 use crate::{
     error::Result,
-    store::{ChequeTotalRow, ChequebookRow, Connection, ForfeitsRow, Sql},
+    store::{ChequeTotalRow, ChequebookRow, Connection, ForfeitsRow, ShortfallRow, Sql},
 };
 
 const ROWS_PER_READ: u32 = 256;
@@ -40,6 +40,7 @@ pub(super) async fn compare(
             compare_chequebook(row, on_chain.remove(&row.id), differences);
         }
         compare_totals(snapshot, view, &rows, differences).await?;
+        compare_shortfalls(snapshot, view, &rows, differences).await?;
     }
     for id in on_chain.keys() {
         differences.add(format!("chequebook {id} is missing"));
@@ -90,6 +91,40 @@ async fn compare_totals(
             format!("the total of tool {}", row.tool_id),
         );
         differences.check(&subject, &field, kept.unwrap_or_default(), on_chain);
+    }
+    Ok(())
+}
+
+/// Only a chequebook that has bounced can have any on chain, and `bounced` is compared already.
+async fn compare_shortfalls(
+    snapshot: &mut Connection,
+    view: &View,
+    chequebooks: &[ChequebookRow],
+    differences: &mut Differences,
+) -> Result {
+    if !snapshot.has_ratings().await? {
+        return Ok(());
+    }
+    let ids = Vec::from_iter(chequebooks.iter().map(|row| row.id));
+    let stored: Vec<ShortfallRow> = snapshot.find("chequebook", &ids).await?;
+    let mut on_chain = Vec::new();
+    for row in chequebooks.iter().filter(|row| row.bounced_at.is_some()) {
+        let unpaid = view.shortfalls(row.id).await?;
+        on_chain.extend(unpaid.into_iter().map(|shortfall| ShortfallRow::new(row.id, shortfall)));
+    }
+    let [stored, on_chain] = [stored, on_chain].map(|rows| {
+        BTreeMap::from_iter(rows.into_iter().map(|row| ((row.chequebook, row.tool_id), row)))
+    });
+    for key @ (id, tool) in BTreeSet::from_iter(stored.keys().chain(on_chain.keys())) {
+        let terms = |row: &ShortfallRow| (row.amount, row.revision, row.calls, row.memo);
+        let (subject, field) =
+            (format!("chequebook {id}"), format!("the shortfall of tool {tool}"));
+        differences.check(
+            &subject,
+            &field,
+            stored.get(key).map(terms),
+            on_chain.get(key).map(terms),
+        );
     }
     Ok(())
 }

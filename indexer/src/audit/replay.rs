@@ -8,8 +8,9 @@ use crate::{
     error::{Error, Result},
     store::{
         ChannelRow, ChequeTotalRow, ChequebookRow, Connection, CreditRow, EarningsRow, EventRow,
-        ForfeitsRow, FunctionsRow, Head, ListingRow, PayerDaysRow, PayerRow, Progress,
-        ReturningPayersRow, RevisionRow, SaleRow, Sql, Store, ToolEarningsRow, ToolRow, Writer,
+        ForfeitsRow, FunctionsRow, Head, ListingRow, PayerRow, Progress, PurchaseRow,
+        ReputationRow, RevisionRow, SaleRow, ShortfallRow, Sql, Store, ToolDayRow, ToolEarningsRow,
+        ToolRow, Writer,
     },
 };
 
@@ -45,8 +46,12 @@ pub(super) async fn compare(
         if snapshot.has_sales().await? {
             compare_table::<SaleRow>(snapshot, expected, differences).await?;
             compare_table::<ToolEarningsRow>(snapshot, expected, differences).await?;
-            compare_table::<PayerDaysRow>(snapshot, expected, differences).await?;
-            compare_table::<ReturningPayersRow>(snapshot, expected, differences).await?;
+        }
+        if snapshot.has_ratings().await? {
+            compare_table::<ShortfallRow>(snapshot, expected, differences).await?;
+            compare_table::<ToolDayRow>(snapshot, expected, differences).await?;
+            compare_table::<PurchaseRow>(snapshot, expected, differences).await?;
+            compare_table::<ReputationRow>(snapshot, expected, differences).await?;
         }
     }
     store.close().await;

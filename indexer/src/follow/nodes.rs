@@ -7,7 +7,7 @@ use url::Url;
 use crate::{
     error::{Error, Result},
     store::Head,
-    telemetry::Telemetry,
+    telemetry::{NodeInfo, Telemetry},
 };
 
 pub(super) struct Nodes {
@@ -69,6 +69,8 @@ impl Nodes {
         }
         let registry = Registry::open(&chain, self.contract).await?;
         telemetry.saw_finalized(finalized);
+        let local_url = (chain.is_dev() && chain.is_loopback()).then(|| self.name());
+        telemetry.set_node(NodeInfo { is_dev: chain.is_dev(), local_url });
         Ok(registry)
     }
 

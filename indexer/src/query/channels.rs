@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{
     Answer, Page, Paging, Queries, QueryError,
     input::{address, cut, given},
-    tools::find_tool,
+    tools::tool_in_filter,
 };
 use crate::store::{ChannelRow, Head, Sql};
 
@@ -66,7 +66,7 @@ pub(crate) struct Channel {
     /// The first block, likewise. Both must have come.
     pub(crate) reclaim_block: Option<u32>,
     pub(crate) closed_at: Option<u64>,
-    /// When its payer deleted it from contract state, for its storage deposit.
+    /// When it was deleted from contract state, for its storage deposit.
     pub(crate) removed_at: Option<u64>,
 }
 
@@ -107,10 +107,7 @@ impl Queries {
             .filter(" AND status = ?", status(&filter.status)?)
             .filter(" AND id < ?", paging.after::<ChannelId>(LIST)?);
         let (mut connection, head) = self.open().await?;
-        let tool = match given(&filter.tool) {
-            Some(id) => Some(find_tool(&mut connection, id).await?.id),
-            None => None,
-        };
+        let tool = tool_in_filter(&mut connection, &filter.tool).await?.map(|tool| tool.id);
         let select = select.filter(" AND tool_id = ?", tool).push(" ORDER BY id DESC LIMIT ?");
         let mut rows: Vec<ChannelRow> = select.bind(limit + 1).all(&mut connection).await?;
 

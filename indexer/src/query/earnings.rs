@@ -1,54 +1,23 @@
 //! Where the money went: to each creator, on each day, and to the treasury.
 
 use alloy_primitives::U256;
-use async_graphql::{InputObject, SimpleObject};
-use serde::{Deserialize, Serialize};
+use async_graphql::SimpleObject;
+use serde::Serialize;
 use toolbooth_protocol::{Address, MARKETPLACE_COMMISSION_BPS};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use super::{
-    Answer, Page, Paging, Queries, QueryError, calendar,
-    input::{address, cut, given},
+    Answer, CreatorFilter, DayFilter, Page, Paging, Queries, Sums, calendar,
+    input::cut,
     record::text,
+    sums::{Total, ranked},
 };
-use crate::store::{Cell, CreditRow, EarningsRow, ForfeitsRow, Sql};
+use crate::store::{CreditRow, EarningsRow, ForfeitsRow, Sql};
 
 const CREATORS: &str = "creators";
 const DAYS: &str = "days";
 
-/// Which creators.
-#[derive(Debug, Default, Deserialize, IntoParams, InputObject)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct CreatorFilter {
-    /// A payout wallet, in SS58 or 0x.
-    pub(crate) wallet: Option<String>,
-}
-
-/// Which days, and whose.
-#[derive(Debug, Default, Deserialize, IntoParams, InputObject)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct DayFilter {
-    /// A payout wallet, in SS58 or 0x. Without it, all creators are summed.
-    pub(crate) wallet: Option<String>,
-    /// The first UTC day, as YYYY-MM-DD.
-    pub(crate) from: Option<String>,
-    /// The last.
-    pub(crate) to: Option<String>,
-}
-
-/// The sums of some payments, as decimal strings of atto-tokens.
-#[derive(Serialize, ToSchema, SimpleObject)]
-pub(crate) struct Sums {
-    pub(crate) payments: u64,
-    /// The two shares together.
-    pub(crate) volume: String,
-    pub(crate) creator_share: String,
-    pub(crate) treasury_share: String,
-}
-
-/// All that one payout wallet has earned.
+/// What one payout wallet has earned.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct CreatorEarnings {
     pub(crate) wallet: String,
@@ -82,23 +51,12 @@ pub(crate) struct Treasury {
     pub(crate) sums: Sums,
     /// Failed payouts, anyone's, that wait in the contract.
     pub(crate) credits: String,
-    /// The bonds of chequebooks that bounced, which it got beside the commission.
+    /// The bonds that it got beside the commission, which only contract version 3 forfeits.
     pub(crate) forfeited: String,
 }
 
-impl Sums {
-    pub(super) fn new(payments: u64, creator_share: U256, treasury_share: U256) -> Self {
-        Self {
-            payments,
-            volume: creator_share.saturating_add(treasury_share).to_string(),
-            creator_share: creator_share.to_string(),
-            treasury_share: treasury_share.to_string(),
-        }
-    }
-
-    fn of(row: &EarningsRow) -> Self {
-        Self::new(row.payments, row.creator_share, row.treasury_share)
-    }
+pub(super) fn total(row: &EarningsRow) -> Total {
+    Total::new(row.payments, row.creator_share, row.treasury_share)
 }
 
 impl Queries {
@@ -108,28 +66,32 @@ impl Queries {
         filter: &CreatorFilter,
         paging: &Paging,
     ) -> Answer<Page<CreatorEarnings>> {
-        let limit = paging.limit()?;
-        let mut select = Sql::new("SELECT * FROM earnings WHERE day = -1")
-            .filter(" AND wallet = ?", address("wallet", &filter.wallet)?);
-        if let Some((share, wallet)) = paging.after::<([u8; 32], Address)>(CREATORS)? {
-            select = select.push(" AND (creator_share, wallet) < (?, ?)");
-            select = select.bind_cells([Cell::Bytes(Some(share.into()))]).bind(wallet);
-        }
-        let select =
-            select.push(" ORDER BY creator_share DESC, wallet DESC LIMIT ?").bind(limit + 1);
-        let (mut connection, _) = self.open().await?;
-        let mut rows: Vec<EarningsRow> = select.all(&mut connection).await?;
-        let key = |row: &EarningsRow| (row.creator_share.to_be_bytes::<32>(), row.wallet);
-        let next_cursor = cut(&mut rows, limit, CREATORS, key);
-
-        let wallets: Vec<Address> = rows.iter().map(|row| row.wallet).collect();
-        let credits: Vec<CreditRow> = connection.find("recipient", &wallets).await?;
-        let creator = |row: &EarningsRow| {
-            let credit = credits.iter().find(|credit| credit.recipient == row.wallet);
-            let credit = credit.map_or(U256::ZERO, |credit| credit.amount).to_string();
-            CreatorEarnings { wallet: row.wallet.to_string(), sums: Sums::of(row), credit }
+        let (limit, after) = (paging.limit()?, paging.after::<([u8; 32], Address)>(CREATORS)?);
+        let connection = &mut self.open().await?.0;
+        let scope = filter.read(connection).await?;
+        let mut totals = if scope.is_broad() {
+            let mut select = Sql::new("SELECT * FROM earnings WHERE day = -1")
+                .filter(" AND wallet = ?", scope.wallet);
+            if let Some((share, wallet)) = after {
+                select = select.push(" AND (creator_share, wallet) < (?, ?)");
+                select = select.bind(share.to_vec()).bind(wallet);
+            }
+            let select = select.push(" ORDER BY creator_share DESC, wallet DESC LIMIT ?");
+            let rows: Vec<EarningsRow> = select.bind(limit + 1).all(connection).await?;
+            Vec::from_iter(rows.iter().map(|row| (row.wallet, total(row))))
+        } else {
+            ranked(scope.totals(connection, |row| row.wallet).await?, after)
         };
-        Ok(Page { items: rows.iter().map(creator).collect(), next_cursor })
+        let next_cursor = cut(&mut totals, limit, CREATORS, |(wallet, it)| (it.rank(), *wallet));
+
+        let wallets = Vec::from_iter(totals.iter().map(|(wallet, _)| *wallet));
+        let credits: Vec<CreditRow> = connection.find("recipient", &wallets).await?;
+        let creator = |(wallet, total): (Address, Total)| {
+            let credit = credits.iter().find(|credit| credit.recipient == wallet);
+            let credit = credit.map_or(U256::ZERO, |credit| credit.amount).to_string();
+            CreatorEarnings { wallet: wallet.to_string(), sums: total.into(), credit }
+        };
+        Ok(Page { items: totals.into_iter().map(creator).collect(), next_cursor })
     }
 
     /// Latest first. A day without payments is left out.
@@ -138,27 +100,29 @@ impl Queries {
         filter: &DayFilter,
         paging: &Paging,
     ) -> Answer<Page<DailyEarnings>> {
-        let day = |parameter, value| {
-            let malformed = || QueryError::invalid(parameter, "expected a day, as YYYY-MM-DD");
-            given(value).map(|text| calendar::parse_date(text).ok_or_else(malformed)).transpose()
+        let (limit, before) = (paging.limit()?, paging.after::<i64>(DAYS)?);
+        let connection = &mut self.open().await?.0;
+        let mut scope = filter.read(connection).await?;
+        scope.to = scope.to.into_iter().chain(before.map(|day| day.saturating_sub(1))).min();
+        let mut totals = if scope.narrows_tools() || scope.wallet == Some(EarningsRow::ALL_CREATORS)
+        {
+            Vec::from_iter(scope.totals(connection, |row| row.day).await?.into_iter().rev())
+        } else {
+            let select = Sql::new("SELECT * FROM earnings WHERE day >= 0 AND wallet = ?")
+                .bind(scope.wallet.unwrap_or(EarningsRow::ALL_CREATORS))
+                .filter(" AND day >= ?", scope.from)
+                .filter(" AND day <= ?", scope.to)
+                .push(" ORDER BY day DESC LIMIT ?");
+            let rows: Vec<EarningsRow> = select.bind(limit + 1).all(connection).await?;
+            Vec::from_iter(rows.iter().map(|row| (row.day, total(row))))
         };
-        let (limit, wallet) = (paging.limit()?, address("wallet", &filter.wallet)?);
-        if wallet == Some(EarningsRow::ALL_CREATORS) {
-            return Ok(Page { items: Vec::new(), next_cursor: None });
-        }
-        let select = Sql::new("SELECT * FROM earnings WHERE day >= 0 AND wallet = ?")
-            .bind(wallet.unwrap_or(EarningsRow::ALL_CREATORS))
-            .filter(" AND day >= ?", day("from", &filter.from)?)
-            .filter(" AND day <= ?", day("to", &filter.to)?)
-            .filter(" AND day < ?", paging.after::<i64>(DAYS)?)
-            .push(" ORDER BY day DESC LIMIT ?")
-            .bind(limit + 1);
-        let mut rows: Vec<EarningsRow> = select.all(&mut self.open().await?.0).await?;
 
-        let next_cursor = cut(&mut rows, limit, DAYS, |row| row.day);
-        let daily =
-            |row: &EarningsRow| DailyEarnings { day: calendar::date(row.day), sums: Sums::of(row) };
-        Ok(Page { items: rows.iter().map(daily).collect(), next_cursor })
+        let next_cursor = cut(&mut totals, limit, DAYS, |(day, _)| *day);
+        let daily = |(day, total): (i64, Total)| DailyEarnings {
+            day: calendar::date(day),
+            sums: total.into(),
+        };
+        Ok(Page { items: totals.into_iter().map(daily).collect(), next_cursor })
     }
 
     pub(crate) async fn treasury(&self) -> Answer<Treasury> {
@@ -169,7 +133,7 @@ impl Queries {
             treasury: text(totals.treasury),
             offered_to: text(totals.treasury_offered_to),
             commission_bps: MARKETPLACE_COMMISSION_BPS,
-            sums: Sums::new(totals.payments, creator_share, totals.commission),
+            sums: Total::new(totals.payments, creator_share, totals.commission).into(),
             credits: totals.credits.to_string(),
             forfeited: forfeits.total.to_string(),
         })

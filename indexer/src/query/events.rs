@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use toolbooth_protocol::{Event, Status, ToolId};
+use toolbooth_protocol::{Address, Event, Status, ToolId};
 
 use super::{Answer, Payment, Queries, QueryError};
-use crate::store::{ChannelRow, Connection, EventRow, Sql};
+use crate::store::{ChannelRow, ChequebookRow, Connection, EventRow, Sql};
 
 const EVENTS_PER_READ: u32 = 128;
 /// How far back recent events are looked for. Most of a log is heartbeats, and kinds have no index.
@@ -70,16 +70,25 @@ async fn feed_events(select: Sql, connection: &mut Connection) -> Answer<Vec<Fee
     let events: Vec<Event> = rows.iter().map(EventRow::event).collect::<Result<_, _>>()?;
     let ids = Vec::from_iter(events.iter().filter_map(Event::channel));
     let channels: Vec<ChannelRow> = connection.find("id", &ids).await?;
+    let ids = Vec::from_iter(events.iter().filter_map(Event::chequebook));
+    let chequebooks: Vec<ChequebookRow> = connection.find("id", &ids).await?;
 
     let describe = |(row, event): (&EventRow, Event)| {
         let channel = channels.iter().find(|channel| Some(channel.id) == event.channel());
-        feed_event(row, event, channel.map(|channel| channel.tool_id))
+        let chequebook = chequebooks.iter().find(|it| Some(it.id) == event.chequebook());
+        let payer = channel.map(|it| it.payer).or(chequebook.map(|it| it.payer));
+        feed_event(row, event, channel.map(|channel| channel.tool_id), payer)
     };
     Ok(rows.iter().zip(events).map(describe).collect())
 }
 
-/// `tool` is that of the event's channel, if it has one.
-fn feed_event(row: &EventRow, event: Event, tool: Option<ToolId>) -> FeedEvent {
+/// `tool` is that of the event's channel, and `payer` that of its channel or chequebook.
+fn feed_event(
+    row: &EventRow,
+    event: Event,
+    tool: Option<ToolId>,
+    payer: Option<Address>,
+) -> FeedEvent {
     let kind: &'static str = (&event).into();
     let status = |status: &Status| status.in_record();
     #[deny(clippy::wildcard_enum_match_arm)]
@@ -120,7 +129,7 @@ fn feed_event(row: &EventRow, event: Event, tool: Option<ToolId>) -> FeedEvent {
             json!({ "tool_id": tool, "status": status(new).0, "inactive_reason": status(new).1 })
         }
         Event::Heartbeat(beat) => json!({ "tool_id": beat.tool, "free_calls": beat.free_calls }),
-        Event::Paid(_) | Event::Claimed(_) | Event::ChequeClaimed(_) => {
+        Event::Paid(_) | Event::Claimed(_) | Event::ChequeClaimed(_) | Event::ShortfallPaid(_) => {
             json!(Payment::new(row, &event))
         }
         Event::Credited { recipient, amount } => {
@@ -170,6 +179,12 @@ fn feed_event(row: &EventRow, event: Event, tool: Option<ToolId>) -> FeedEvent {
         Event::Bounced { chequebook, tool, shortfall, bond } => {
             json!({ "chequebook_id": chequebook, "tool_id": tool, "shortfall": shortfall, "bond": bond })
         }
+        Event::ShortfallRecorded { chequebook, shortfall: owed } => {
+            json!({ "chequebook_id": chequebook, "tool_id": owed.tool, "shortfall": owed.amount })
+        }
+        Event::Rated { tool, rater, stars } => {
+            json!({ "tool_id": tool, "rater": rater, "stars": stars })
+        }
         Event::ChequeTotalDeleted { chequebook, tool } => {
             json!({ "chequebook_id": chequebook, "tool_id": tool })
         }
@@ -179,6 +194,10 @@ fn feed_event(row: &EventRow, event: Event, tool: Option<ToolId>) -> FeedEvent {
         }
         _ => json!({}),
     };
+    let is_skipped = matches!(event, Event::ClaimSkipped { .. } | Event::ChequeSkipped { .. });
+    if let Some(payer) = payer.filter(|_| !is_skipped) {
+        data["payer"] = json!(payer);
+    }
     data["kind"] = kind.into();
     data["sequence"] = row.sequence.into();
     data["block"] = row.block.into();

@@ -10,8 +10,8 @@ use toolbooth_protocol::{Account, Address, ToolId};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Answer, Channel, ChequeTotal, Chequebook, CreatorEarnings, DailyEarnings, Payment, QueryError,
-    Revision, Tool, ToolEarnings,
+    Answer, Channel, ChequeTotal, Chequebook, CreatorEarnings, DailyEarnings, Payment, Purchase,
+    QueryError, Revision, Tool, ToolEarnings,
 };
 
 /// A value without stray spaces. A blank one, as an empty form field sends, is no value.
@@ -95,6 +95,7 @@ pub(super) fn cut<T, K: Encode>(
 #[graphql(concrete(name = "ToolPage", params(Tool)))]
 #[graphql(concrete(name = "RevisionPage", params(Revision)))]
 #[graphql(concrete(name = "PaymentPage", params(Payment)))]
+#[graphql(concrete(name = "PurchasePage", params(Purchase)))]
 #[graphql(concrete(name = "ChannelPage", params(Channel)))]
 #[graphql(concrete(name = "ChequebookPage", params(Chequebook)))]
 #[graphql(concrete(name = "ChequeTotalPage", params(ChequeTotal)))]

@@ -1,11 +1,13 @@
 //! Keeps up with the database, whoever writes it: how far it is committed, and how far searchable.
 
 mod feeder;
+mod model;
 mod stamp;
 
 use std::{num::NonZero, sync::Arc, thread::available_parallelism, time::Duration};
 
 use parity_scale_codec::Encode;
+use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, watch},
     task::JoinSet,
@@ -42,6 +44,8 @@ pub(super) struct Live {
     searchable: Mark,
     /// One for each core, so that searches queue here and not on hundreds of threads.
     searches: Arc<Semaphore>,
+    /// Why the last try at getting the model failed.
+    model_failure: Mutex<Option<String>>,
 }
 
 impl Live {
@@ -57,11 +61,13 @@ impl Live {
             committed: Mark::new(None),
             searchable: Mark::new(None),
             searches: Arc::new(Semaphore::new(available_parallelism().map_or(2, NonZero::get))),
+            model_failure: Mutex::default(),
         });
         let mut mirrored = None;
         live.look(&mut mirrored, contract).await?;
         tasks.spawn(live.clone().watch(mirrored, contract));
         tasks.spawn(live.clone().feed());
+        tasks.spawn(live.clone().fetch_model());
         Ok(live)
     }
 

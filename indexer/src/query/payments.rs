@@ -1,4 +1,4 @@
-//! Payments, by tool, payer, wallet or transaction.
+//! Payments, by tool, payer, wallet, transaction or time.
 
 use async_graphql::{InputObject, SimpleObject};
 use serde::{Deserialize, Serialize};
@@ -6,12 +6,12 @@ use toolbooth_protocol::{Amount, Event, Hash};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Answer, Page, Paging, Queries,
+    Answer, Page, Paging, Queries, QueryError, calendar,
     input::{address, cut, given, parse, tool_id},
     record::text,
-    tools::find_tool,
+    tools::tool_in_filter,
 };
-use crate::store::{EventRow, SaleRow, Sql, Table};
+use crate::store::{EarningsRow, EventRow, SaleRow, Sql, Table};
 
 const LIST: &str = "payments";
 
@@ -21,13 +21,17 @@ const LIST: &str = "payments";
 #[into_params(parameter_in = Query)]
 pub(crate) struct PaymentFilter {
     /// A tool's id.
-    tool: Option<String>,
+    pub(crate) tool: Option<String>,
     /// SS58 or 0x.
-    payer: Option<String>,
+    pub(crate) payer: Option<String>,
     /// The wallet that was paid, in SS58 or 0x.
-    wallet: Option<String>,
+    pub(crate) wallet: Option<String>,
     /// A transaction's hash, or the one that an Ethereum wallet knows it by.
-    transaction: Option<String>,
+    pub(crate) transaction: Option<String>,
+    /// The first UTC day, as YYYY-MM-DD, or the first second, in Unix time.
+    pub(crate) from: Option<String>,
+    /// The last, likewise.
+    pub(crate) to: Option<String>,
 }
 
 impl PaymentFilter {
@@ -37,8 +41,8 @@ impl PaymentFilter {
     }
 }
 
-/// One finalized payment: direct, or a claim from a channel or a chequebook. Amounts are decimal
-/// strings of atto-tokens.
+/// One finalized payment: direct, a claim from a channel or a chequebook, or a shortfall that its
+/// payer has paid. Amounts are decimal strings of atto-tokens.
 #[derive(Serialize, ToSchema, SimpleObject)]
 #[graphql(complex)]
 pub(crate) struct Payment {
@@ -60,7 +64,7 @@ pub(crate) struct Payment {
     pub(crate) treasury_share: String,
     pub(crate) creator_share: String,
     pub(crate) memo: String,
-    /// For a claim from a chequebook, that chequebook.
+    /// For a claim from a chequebook, or a shortfall, that chequebook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) chequebook_id: Option<u64>,
     /// For a claim from a channel, that channel.
@@ -93,11 +97,23 @@ impl Payment {
             chequebook_id: event.chequebook().map(|chequebook| chequebook.0),
             calls: match event {
                 Event::Claimed(claim) => Some(claim.calls),
-                Event::ChequeClaimed(claim) => Some(claim.calls),
+                Event::ChequeClaimed(claim) | Event::ShortfallPaid(claim) => Some(claim.calls),
                 _ => None,
             },
         })
     }
+}
+
+/// Reads a time. A day stands for the one of its seconds that is `into_day` after its start.
+fn time(parameter: &str, value: &Option<String>, into_day: i64) -> Answer<Option<i64>> {
+    let read = |text: &str| {
+        let of_day = calendar::parse_date(text).map(|day| day * EarningsRow::DAY_SECS + into_day);
+        // Milliseconds would pass for a far future, and silently match nothing or everything.
+        let seconds = text.parse().ok().filter(|it| (0..=calendar::LAST_SECOND).contains(it));
+        let expected = "expected a day, as YYYY-MM-DD, or Unix seconds";
+        of_day.or(seconds).ok_or_else(|| QueryError::invalid(parameter, expected))
+    };
+    given(value).map(read).transpose()
 }
 
 impl Queries {
@@ -119,11 +135,18 @@ impl Queries {
         paging: &Paging,
     ) -> Answer<Page<Payment>> {
         let limit = paging.limit()?;
+        // Time never falls as the log goes on, so a span of time is a span of sequence numbers.
+        let since = " AND sequence >= (SELECT sequence FROM events WHERE payer IS NOT NULL \
+            AND occurred_at >= ? ORDER BY occurred_at, sequence LIMIT 1)";
+        let until = " AND sequence <= (SELECT sequence FROM events WHERE payer IS NOT NULL \
+            AND occurred_at <= ? ORDER BY occurred_at DESC, sequence DESC LIMIT 1)";
         let select =
             "SELECT * FROM events LEFT JOIN sales USING (sequence) WHERE payer IS NOT NULL";
         let mut select = Sql::new(select)
             .filter(" AND payer = ?", address("payer", &filter.payer)?)
             .filter(" AND wallet = ?", address("wallet", &filter.wallet)?)
+            .filter(since, time("from", &filter.from, 0)?)
+            .filter(until, time("to", &filter.to, EarningsRow::DAY_SECS - 1)?)
             .filter(" AND sequence < ?", paging.after::<u64>(LIST)?);
         if let Some(hash) = parse::<Hash>("transaction", &filter.transaction)? {
             let by_either = " AND sequence IN (SELECT sequence FROM events WHERE transaction_hash = ? \
@@ -131,10 +154,7 @@ impl Queries {
             select = select.push(by_either).bind(hash).bind(hash);
         }
         let (mut connection, _) = self.open().await?;
-        let tool = match given(&filter.tool) {
-            Some(id) => Some(find_tool(&mut connection, id).await?.position),
-            None => None,
-        };
+        let tool = tool_in_filter(&mut connection, &filter.tool).await?.map(|tool| tool.position);
         let select = select.filter(" AND tool = ?", tool).push(" ORDER BY sequence DESC LIMIT ?");
         let mut rows = Vec::new();
         for row in select.bind(limit + 1).rows(&mut connection).await? {

@@ -7,7 +7,7 @@ use toolbooth_protocol::{Hash, Listing, ToolDefinition, ToolType};
 use utoipa::ToSchema;
 
 use super::Json;
-use crate::store::{Head, StoredListing, ToolRow};
+use crate::store::{Head, ReputationRow, StoredListing, ToolRow};
 
 /// A registered tool. Amounts are decimal strings of atto-tokens, and times are Unix seconds.
 #[derive(Serialize, ToSchema, SimpleObject)]
@@ -40,6 +40,12 @@ pub(crate) struct Tool {
     pub(crate) spawn_spec: Option<Json>,
     pub(crate) allowed_to_subjects: Option<Vec<String>>,
     pub(crate) gateway: Option<String>,
+    /// The `did:key` that signs its receipts, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) receipt_key: Option<String>,
+    /// The most seconds that a call may take, if it sells long jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) job_timeout_secs: Option<u32>,
     /// Its MCP `Tool` objects. Lists leave them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<std::collections::HashMap<String, Value>>>)]
@@ -51,9 +57,13 @@ pub(crate) struct Tool {
     /// The keccak-256 of the functions' RFC 8785 form.
     pub(crate) manifest_hash: Option<String>,
     pub(crate) stats: Stats,
+    pub(crate) rating: Rating,
     /// Why the record is unusable, if it is. Its descriptive fields may then be placeholders.
     pub(crate) invalid_reason: Option<String>,
-    /// In search results, the function that matches best.
+    /// In search results, up to three functions that match, the best first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) matched_functions: Option<Vec<MatchedFunction>>,
+    /// The name of the first of those.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) matched_function: Option<String>,
     /// In lists, the price of its cheapest function, if that is below `price_per_call`.
@@ -65,6 +75,25 @@ pub(crate) struct Tool {
     #[serde(skip)]
     #[graphql(skip)]
     pub(super) stored_functions: Option<Hash>,
+}
+
+/// A function that matches a search.
+#[derive(Serialize, ToSchema, SimpleObject)]
+pub(crate) struct MatchedFunction {
+    pub(crate) name: String,
+    /// What one call of it costs.
+    pub(crate) price: String,
+}
+
+/// What a tool's payers think of it. Each one's latest rating counts by what it has paid the tool.
+#[derive(Serialize, ToSchema, SimpleObject)]
+pub(crate) struct Rating {
+    /// The weighted mean, from 1 to 5, to two decimals. Null if no rating counts.
+    pub(crate) stars: Option<f64>,
+    /// The accounts that have both paid and rated it.
+    pub(crate) raters: u32,
+    /// What they have paid it.
+    pub(crate) volume: String,
 }
 
 /// What the chain shows of a tool beyond its record.
@@ -106,7 +135,7 @@ impl Tool {
     pub(super) fn new(
         row: &ToolRow,
         stored: &StoredListing,
-        returning_payers: u32,
+        reputation: &ReputationRow,
         head: &Head,
     ) -> Self {
         let (state, ttl) = (row.state(), head.deployment.liveness_ttl);
@@ -133,6 +162,8 @@ impl Tool {
             spawn_spec: record.spawn_spec.map(Json::of),
             allowed_to_subjects: record.allowed_to_subjects,
             gateway: record.gateway,
+            receipt_key: text(record.receipt_key),
+            job_timeout_secs: record.job_timeout_secs,
             functions: None,
             owner: row.owner.to_string(),
             operator: text(record.operator),
@@ -142,14 +173,20 @@ impl Tool {
                 volume: row.volume.to_string(),
                 payments: row.payments,
                 payers: row.payers,
-                returning_payers,
+                returning_payers: reputation.returning_payers,
                 gateway_host,
                 function_count: stored.verdict.function_count,
                 updated_at: row.updated_at,
                 silent_at: state.silent_at(ttl),
                 offered_to: text(row.offered_to),
             },
+            rating: Rating {
+                stars: reputation.rating().map(|rating| rating.stars()),
+                raters: reputation.raters,
+                volume: reputation.rated_volume.to_string(),
+            },
             invalid_reason: stored.invalid_reason(),
+            matched_functions: None,
             matched_function: None,
             lowest_price: None,
             matched_function_price: None,

@@ -26,6 +26,9 @@ const UNVERSIONED: [&str; 9] = [
 /// Keys that the contract itself holds, and that are therefore sound in an invalid revision too.
 const TERMS: [&str; 3] = ["owner", "creator_wallet", "price_per_call"];
 
+/// Keys that a record may lack. Their removal is a change too.
+const OMITTED_IF_UNSET: [&str; 2] = ["receipt_key", "job_timeout_secs"];
+
 /// One change of a tool's definition, functions, price, wallet or owner.
 #[derive(Serialize, ToSchema, SimpleObject)]
 pub(crate) struct Revision {
@@ -99,6 +102,9 @@ fn fields(row: &RevisionRow, stored: &StoredListing) -> Map<String, Value> {
     record.creator_wallet = row.wallet;
     record.price_per_call = row.price;
     let Value::Object(mut fields) = json!(record) else { unreachable!("a record is an object") };
+    for key in OMITTED_IF_UNSET {
+        fields.entry(key).or_insert(Value::Null);
+    }
     fields.retain(|key, _| match stored.verdict.invalid_reason {
         Some(_) => TERMS.contains(&key.as_str()),
         None => !UNVERSIONED.contains(&key.as_str()),

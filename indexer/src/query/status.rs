@@ -30,6 +30,12 @@ pub(crate) struct Status {
     /// The chain's genesis hash.
     pub(crate) chain: String,
     pub(crate) contract: String,
+    /// Null until a writer of this release has reached a node.
+    pub(crate) contract_version: Option<u32>,
+    /// A node that a page may connect to, if whoever runs this indexer has named one.
+    pub(crate) public_node: Option<String>,
+    /// Whether this process follows a development chain, whose money is play money.
+    pub(crate) is_dev: bool,
     pub(crate) treasury: Option<String>,
     pub(crate) commission_bps: u16,
     /// The symbol of what every amount of this API is in: the asset, or else the chain's token.
@@ -52,6 +58,8 @@ pub(crate) struct Status {
     pub(crate) tools: u32,
     /// How search ranks: `text`, or `blended` with meaning.
     pub(crate) ranking: String,
+    /// Why `ranking` is `text`, in words. Null if it is not.
+    pub(crate) ranking_reason: Option<String>,
     /// Tools that semantic search does not cover yet. Null without a model.
     pub(crate) pending_vectors: Option<u64>,
 }
@@ -80,6 +88,7 @@ impl Queries {
         let asset = deployment.asset.zip(deployment.asset_decimals).map(|(address, decimals)| {
             Asset { address: address.to_string(), symbol: deployment.symbol().into(), decimals }
         });
+        let (node, pending_vectors) = (self.telemetry.node(), self.live.pending_vectors());
         Ok(Status {
             indexed_block: progress.block,
             indexed_block_hash: progress.block_hash.to_string(),
@@ -91,6 +100,9 @@ impl Queries {
             role: self.telemetry.role(),
             chain: deployment.genesis.to_string(),
             contract: deployment.contract.to_string(),
+            contract_version: deployment.contract_version,
+            public_node: self.public_node.clone().or(node.local_url),
+            is_dev: node.is_dev,
             treasury: text(progress.treasury),
             commission_bps: MARKETPLACE_COMMISSION_BPS,
             token_symbol: deployment.symbol().into(),
@@ -102,8 +114,9 @@ impl Queries {
             liveness_ttl: deployment.liveness_ttl,
             close_delay: deployment.close_delay,
             tools: progress.tools,
-            ranking: self.live.pending_vectors().map_or("text", |_| "blended").into(),
-            pending_vectors: self.live.pending_vectors().map(|count| count as u64),
+            ranking: pending_vectors.map_or("text", |_| "blended").into(),
+            ranking_reason: pending_vectors.is_none().then(|| self.live.why_no_model()),
+            pending_vectors: pending_vectors.map(|count| count as u64),
         })
     }
 

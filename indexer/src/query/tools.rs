@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use async_graphql::SimpleObject;
 use serde::Serialize;
 use serde_json::value::RawValue;
+use toolbooth_protocol::{Hash, ToolId};
 use utoipa::ToSchema;
 
 use self::filter::Selection;
@@ -14,11 +15,11 @@ pub(crate) use self::filter::ToolFilter;
 use super::{
     Answer, Page, Paging, Queries, QueryError, Tool,
     input::{cursor, cut, given, tool_id},
-    record::text,
+    record::{MatchedFunction, text},
 };
 use crate::{
     Error,
-    store::{Connection, FunctionsRow, Head, ReturningPayersRow, Sql, StoredListing, ToolRow},
+    store::{Connection, FunctionsRow, Head, ReputationRow, Sql, StoredListing, ToolRow},
 };
 
 /// The list of invalid records, which are in no index.
@@ -58,23 +59,36 @@ impl Queries {
 
     /// The very bytes that the tool's manifest hashes, or an empty list.
     pub(crate) async fn functions(&self, tool: &Tool) -> Answer<Box<RawValue>> {
-        let json = match tool.stored_functions {
-            None => Some(b"[]".to_vec()),
-            Some(hash) => {
-                let mut rows =
-                    self.store.read().await?.find::<FunctionsRow>("hash", &[hash]).await?;
-                rows.pop().map(|row| row.content)
-            }
+        let functions = match tool.stored_functions {
+            None => serde_json::from_str("[]").ok(),
+            Some(hash) => self.functions_with_hash(hash).await?,
         };
         let damaged =
             || Error::Corrupt(format!("the functions of {} are unreadable", tool.tool_id));
-        Ok(json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(damaged)?)
+        Ok(functions.ok_or_else(damaged)?)
+    }
+
+    /// The functions of any revision, by its `manifest_hash`.
+    pub(crate) async fn functions_with_hash(&self, hash: Hash) -> Answer<Option<Box<RawValue>>> {
+        let mut rows: Vec<FunctionsRow> = self.store.read().await?.find("hash", &[hash]).await?;
+        Ok(rows.pop().and_then(|row| serde_json::from_slice(&row.content).ok()))
+    }
+
+    /// Reads `filter`. Its words may be a tool's id, which stands for that tool alone.
+    async fn select(&self, filter: &ToolFilter) -> Answer<(Selection, Head)> {
+        let (mut connection, head) = self.open().await?;
+        let mut selection = filter.read(&head)?;
+        if let Ok(id) = selection.query.text.parse::<ToolId>() {
+            let rows: Vec<ToolRow> = connection.find("id", &[id]).await?;
+            selection.query.filter.positions = Some(rows.iter().map(|row| row.position).collect());
+            selection.query.text.clear();
+        }
+        Ok((selection, head))
     }
 
     /// Valid records come first, in the order asked for, then any invalid ones, oldest first.
     pub(crate) async fn tools(&self, filter: &ToolFilter, paging: &Paging) -> Answer<Page<Tool>> {
-        let (_, head) = self.open().await?;
-        let (selection, limit) = (filter.read(&head)?, paging.limit()?);
+        let ((selection, head), limit) = (self.select(filter).await?, paging.limit()?);
 
         let resumed = given(&paging.cursor).and_then(|cursor| cursor.split_once('.'));
         let past_valid = selection.invalid && resumed.is_some_and(|(list, _)| list == INVALID);
@@ -94,6 +108,7 @@ impl Queries {
             .bind(after.unwrap_or(-1i64))
             .filter(" AND owner = ?", selection.query.filter.owner)
             .filter(" AND wallet = ?", selection.query.filter.wallet)
+            .filter(" AND offered_to = ?", selection.query.filter.offered_to)
             .filter(" AND price <= ?", selection.query.filter.max_price)
             .push(" ORDER BY tool LIMIT ?")
             .bind(room + 1);
@@ -129,19 +144,23 @@ impl Queries {
 
         let items = found.hits.into_iter().filter_map(|hit| {
             let (mut tool, price) = tools.remove(&hit.position)?;
-            tool.matched_function = hit.function;
+            let best = hit.functions.first();
+            tool.matched_function = best.map(|(name, _)| name.clone());
             if hit.lowest_price < price {
                 tool.lowest_price = Some(hit.lowest_price.to_string());
-                tool.matched_function_price = text(hit.function_price);
+                tool.matched_function_price = text(best.map(|(_, price)| price));
             }
+            let matched = hit.functions.into_iter();
+            let matched =
+                matched.map(|(name, price)| MatchedFunction { name, price: price.to_string() });
+            tool.matched_functions = selection.is_search.then(|| matched.collect());
             Some(tool)
         });
         Ok(Page { items: items.collect(), next_cursor: found.next_cursor })
     }
 
     pub(crate) async fn facets(&self, filter: &ToolFilter) -> Answer<Facets> {
-        let (_, head) = self.open().await?;
-        let Selection { query, valid, .. } = filter.read(&head)?;
+        let (Selection { query, valid, .. }, head) = self.select(filter).await?;
         if !valid {
             return Err(QueryError::invalid("status", "invalid records have no facets"));
         }
@@ -169,19 +188,39 @@ pub(super) async fn find_tool(connection: &mut Connection, id: &str) -> Answer<T
     connection.find("id", &[id]).await?.pop().ok_or_else(unknown)
 }
 
+/// The tool that a filter names, if it names one.
+pub(super) async fn tool_in_filter(
+    connection: &mut Connection,
+    id: &Option<String>,
+) -> Answer<Option<ToolRow>> {
+    match given(id) {
+        Some(id) => find_tool(connection, id).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// The tools at `positions`, each with its name.
+pub(super) async fn named_tools(
+    connection: &mut Connection,
+    positions: &[u32],
+) -> Answer<HashMap<u32, (ToolRow, String)>> {
+    let tools: Vec<ToolRow> = connection.find("position", positions).await?;
+    let sequences = Vec::from_iter(tools.iter().map(|tool| tool.listing));
+    let listings = StoredListing::load(connection, &sequences).await?;
+    let named = |tool: ToolRow| {
+        let name = listings[&tool.listing].listing.name.clone();
+        (tool.position, (tool, name))
+    };
+    Ok(tools.into_iter().map(named).collect())
+}
+
 async fn describe(connection: &mut Connection, rows: &[ToolRow], head: &Head) -> Answer<Vec<Tool>> {
     let sequences: Vec<u64> = rows.iter().map(|row| row.listing).collect();
     let listings = StoredListing::load(connection, &sequences).await?;
-    let paid = Vec::from_iter(rows.iter().filter(|row| row.payments > 1).map(|row| row.position));
-    let returning: Vec<ReturningPayersRow> = connection.find("tool", &paid).await?;
-    let returning = HashMap::<_, _>::from_iter(returning.iter().map(|row| (row.tool, row.payers)));
+    let (reputations, none) = (ReputationRow::load(connection, rows).await?, Default::default());
     let tool = |row: &ToolRow| {
-        Tool::new(
-            row,
-            &listings[&row.listing],
-            returning.get(&row.position).copied().unwrap_or(0),
-            head,
-        )
+        let reputation = reputations.get(&row.position).unwrap_or(&none);
+        Tool::new(row, &listings[&row.listing], reputation, head)
     };
     Ok(rows.iter().map(tool).collect())
 }

@@ -49,7 +49,9 @@ pub(super) fn route() -> MethodRouter<App> {
 
 async fn execute(State(app): State<App>, body: Body) -> Reply<Response> {
     let (body, memory) = read_body(body, BODY_BYTES, &app.memory).await?;
-    let request: Request = serde_json::from_slice(&body).map_err(|error| {
+    // With `arbitrary_precision`, a fraction reaches another library as a number only from a `Value`.
+    let request = serde_json::from_slice(&body).and_then(serde_json::from_value::<Request>);
+    let request = request.map_err(|error| {
         Problem::invalid(format!("expected a JSON object with a query, and variables: {error}"))
     })?;
     let is_light = body.len() <= LIGHT_BYTES && !reads_schema(&request.query);

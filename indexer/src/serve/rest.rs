@@ -9,9 +9,10 @@ use super::{
     problem::Reply,
 };
 use crate::query::{
-    Channel, ChannelFilter, ChequeTotal, Chequebook, ChequebookFilter, CreatorEarnings,
-    CreatorFilter, DailyEarnings, DayFilter, Facets, Page, Paging, Payment, PaymentFilter, Queries,
-    Revision, Status, Tool, ToolEarnings, ToolEarningsFilter, ToolFilter, Treasury,
+    Account, Channel, ChannelFilter, ChequeTotal, Chequebook, ChequebookFilter, CreatorEarnings,
+    CreatorFilter, DailyEarnings, DayFilter, Facets, Page, Paging, Payment, PaymentFilter,
+    Purchase, PurchaseFilter, Queries, Revision, Status, Tool, ToolEarnings, ToolEarningsFilter,
+    ToolFilter, Treasury,
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -22,6 +23,8 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_tool_payments))
         .routes(routes!(get_facets))
         .routes(routes!(list_payments))
+        .routes(routes!(list_purchases))
+        .routes(routes!(get_account))
         .routes(routes!(list_channels))
         .routes(routes!(get_channel))
         .routes(routes!(list_chequebooks))
@@ -95,6 +98,27 @@ async fn list_payments(
     Ok(Json(queries.payments(&filter, &paging).await?))
 }
 
+/// List what each account has paid each tool, with its rating.
+#[utoipa::path(get, path = "/v1/purchases", tag = "money", params(PurchaseFilter, Paging),
+    responses((status = OK, description = "Highest volume first", body = Page<Purchase>)))]
+async fn list_purchases(
+    State(queries): State<Queries>,
+    Params(filter, paging): Params<PurchaseFilter>,
+) -> Reply<Page<Purchase>> {
+    Ok(Json(queries.purchases(&filter, &paging).await?))
+}
+
+/// Get what an address owns, has been paid and has spent.
+#[utoipa::path(get, path = "/v1/accounts/{address}", tag = "money",
+    params(("address" = String, Path, description = "SS58 or 0x")),
+    responses((status = OK, description = "Zeros for an unknown address", body = Account)))]
+async fn get_account(
+    State(queries): State<Queries>,
+    Segments(address): Segments<String>,
+) -> Reply<Account> {
+    Ok(Json(queries.account(&address).await?))
+}
+
 /// List payment channels.
 #[utoipa::path(get, path = "/v1/channels", tag = "money", params(ChannelFilter, Paging),
     responses((status = OK, description = "Newest first", body = Page<Channel>)))]
@@ -157,7 +181,7 @@ async fn list_earnings(
     Ok(Json(queries.earnings(&filter, &paging).await?))
 }
 
-/// List each day's earnings, of one wallet or of all.
+/// List each day's earnings.
 #[utoipa::path(get, path = "/v1/earnings/daily", tag = "money", params(DayFilter, Paging),
     responses((status = OK, description = "Latest first", body = Page<DailyEarnings>)))]
 async fn list_daily_earnings(

@@ -1,18 +1,24 @@
 //! One batch's work: read the rows that it touches, fold its events in memory, write in bulk.
 
+mod catch_up;
 mod channels;
 mod chequebooks;
 mod earnings;
 mod fold;
+mod purchases;
 mod sales;
+mod tool_days;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use toolbooth_client::LoggedEvent;
 use toolbooth_protocol::{Address, Event, ToolId};
 
-pub(super) use self::sales::Sales;
-use self::{channels::Channels, chequebooks::Chequebooks, earnings::Earnings};
+pub(super) use self::catch_up::catch_up;
+use self::{
+    channels::Channels, chequebooks::Chequebooks, earnings::Earnings, purchases::Purchases,
+    sales::Sales, tool_days::ToolDays,
+};
 use super::{
     Connection, CreditRow, EventRow, PayerRow, Progress, RevisionRow, ToolRow,
     listings::{self, NewListing},
@@ -29,6 +35,8 @@ pub(super) struct Ledger {
     chequebooks: Chequebooks,
     earnings: Earnings,
     sales: Sales,
+    tool_days: ToolDays,
+    purchases: Purchases,
     payers: BTreeSet<(u32, Address)>,
     events: Vec<EventRow>,
     revisions: Vec<RevisionRow>,
@@ -66,6 +74,8 @@ impl Ledger {
             chequebooks: Chequebooks::load(connection, events).await?,
             earnings: Earnings::default(),
             sales: Sales::default(),
+            tool_days: ToolDays::default(),
+            purchases: Purchases::default(),
             payers: BTreeSet::new(),
             events: Vec::with_capacity(events.len()),
             revisions: Vec::new(),
@@ -98,6 +108,8 @@ impl Ledger {
         self.chequebooks.save(connection).await?;
         self.earnings.save(connection).await?;
         self.sales.save(connection).await?;
+        self.tool_days.save(connection).await?;
+        self.purchases.save(connection).await?;
         Ok(self.progress)
     }
 }

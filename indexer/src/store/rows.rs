@@ -2,6 +2,7 @@
 
 mod channel;
 mod chequebook;
+mod purchase;
 mod sales;
 
 use alloy_primitives::U256;
@@ -14,8 +15,9 @@ use toolbooth_protocol::{
 
 pub(crate) use self::{
     channel::ChannelRow,
-    chequebook::{ChequeTotalRow, ChequebookRow, ForfeitsRow},
-    sales::{PayerDaysRow, ReturningPayersRow, SaleRow, ToolEarningsRow},
+    chequebook::{ChequeTotalRow, ChequebookRow, ForfeitsRow, ShortfallRow},
+    purchase::{PurchaseRow, ReputationRow},
+    sales::{SaleRow, ToolDayRow, ToolEarningsRow},
 };
 use super::{
     cell::{AnyText, Cell, Column, Kind},
@@ -41,6 +43,7 @@ table! {
         asset: Option<Address>,
         asset_symbol: Option<AnyText>,
         asset_decimals: Option<u8>,
+        contract_version: Option<u32>,
     }
 }
 
@@ -59,6 +62,7 @@ impl Deployment {
             asset: None,
             asset_symbol: None,
             asset_decimals: None,
+            contract_version: None,
         }
     }
 
@@ -69,6 +73,7 @@ impl Deployment {
             asset: asset.map(|asset| asset.address),
             asset_symbol: asset.map(|asset| AnyText(asset.symbol.clone())),
             asset_decimals: asset.map(|asset| asset.decimals),
+            contract_version: Some(registry.version()),
             ..Self::new(registry.address(), registry.config(), &token.symbol, token.decimals)
         }
     }
@@ -267,6 +272,11 @@ impl EarningsRow {
     pub(crate) const ALL_TIME: i64 = -1;
     pub(crate) const ALL_CREATORS: Address = Address::ZERO;
     pub(crate) const DAY_SECS: i64 = 24 * 60 * 60;
+
+    /// The UTC day that holds a time.
+    pub(crate) fn day_of(seconds: u64) -> i64 {
+        (seconds / Self::DAY_SECS.cast_unsigned()).cast_signed()
+    }
 }
 
 table! {

@@ -13,11 +13,12 @@ use super::{
 use crate::error::{Error, Result};
 
 /// In order, from version 1.
-const MIGRATIONS: [(&str, &str); 4] = [
+const MIGRATIONS: [(&str, &str); 5] = [
     ("registry", include_str!("../../migrations/0001_registry.sql")),
     ("channels", include_str!("../../migrations/0002_channels.sql")),
     ("chequebooks", include_str!("../../migrations/0003_chequebooks.sql")),
     ("sales", include_str!("../../migrations/0004_sales.sql")),
+    ("ratings", include_str!("../../migrations/0005_ratings.sql")),
 ];
 pub(crate) const VERSION: i64 = MIGRATIONS.len() as i64;
 
@@ -49,7 +50,7 @@ impl Connection {
         Ok(version(self).await? >= 2)
     }
 
-    /// The same for the tables of chequebooks, and the columns of `deployment` that came with them.
+    /// The same for the tables of chequebooks.
     pub(crate) async fn has_chequebooks(&mut self) -> Result<bool> {
         Ok(version(self).await? >= 3)
     }
@@ -59,15 +60,22 @@ impl Connection {
         Ok(version(self).await? >= 4)
     }
 
+    /// The same for the tables of shortfalls, purchases, ratings and each tool's days.
+    pub(crate) async fn has_ratings(&mut self) -> Result<bool> {
+        Ok(version(self).await? >= 5)
+    }
+
     /// Selects every column of `tables`, among which is `deployment`, as today's schema has them.
     pub(super) async fn select_with_deployment(&mut self, tables: &'static str) -> Result<Sql> {
-        let missing = match self.has_chequebooks().await? {
-            true => "",
-            false => {
-                ", NULL AS close_delay_blocks, NULL AS asset, NULL AS asset_symbol, NULL AS asset_decimals"
-            }
-        };
-        Ok(Sql::new("SELECT *").push(missing).push(" FROM ").push(tables))
+        let (mut select, version) = (Sql::new("SELECT *"), version(self).await?);
+        if version < 3 {
+            select = select.push(", NULL AS close_delay_blocks, NULL AS asset");
+            select = select.push(", NULL AS asset_symbol, NULL AS asset_decimals");
+        }
+        if version < 5 {
+            select = select.push(", NULL AS contract_version");
+        }
+        Ok(select.push(" FROM ").push(tables))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use futures::TryStreamExt;
 use sqlx::{
     AssertSqlSafe, Postgres, Sqlite, postgres::PgArguments, query::Query, sqlite::SqliteArguments,
 };
@@ -93,6 +94,29 @@ impl Sql {
 
     pub(crate) async fn all<T: Table>(self, connection: &mut Connection) -> Result<Vec<T>> {
         self.rows(connection).await?.iter().map(T::read).collect()
+    }
+
+    /// Visits the rows as they come, so that any number of them takes little memory.
+    pub(crate) async fn each<T: Table>(
+        self,
+        connection: &mut Connection,
+        mut visit: impl FnMut(T),
+    ) -> Result {
+        match connection {
+            Connection::Sqlite(connection) => {
+                let mut rows = self.sqlite().fetch(&mut **connection);
+                while let Some(row) = answer(rows.try_next()).await? {
+                    visit(T::read(&Row::Sqlite(row))?);
+                }
+            }
+            Connection::Postgres(connection) => {
+                let mut rows = self.postgres().fetch(&mut **connection);
+                while let Some(row) = answer(rows.try_next()).await? {
+                    visit(T::read(&Row::Postgres(row))?);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn sqlite(self) -> Query<'static, Sqlite, SqliteArguments> {

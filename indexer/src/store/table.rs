@@ -1,5 +1,7 @@
 //! Rows as structs, read and written in bulk.
 
+use std::collections::BTreeSet;
+
 use super::{
     Sql,
     cell::{Cell, Column, Kind},
@@ -10,6 +12,7 @@ use crate::error::Result;
 
 /// Values in one `IN` list.
 pub(super) const KEYS_PER_READ: usize = 1024;
+const PAIRS_PER_READ: usize = 256;
 /// Rows in one statement to SQLite. A power of four.
 const SQLITE_ROWS: usize = 256;
 /// Rows in one statement to PostgreSQL, whose messages must stay far below 1 GiB.
@@ -84,6 +87,27 @@ impl Connection {
         for values in values.chunks(KEYS_PER_READ) {
             let select = Sql::new("SELECT * FROM ").push(T::NAME).push(" WHERE ").push(column);
             found.extend(select.among(values).all(self).await?);
+        }
+        Ok(found)
+    }
+
+    /// The rows that have one of these `keys` in the first two columns, and perhaps others that pair
+    /// the same values.
+    pub(super) async fn find_pairs<T: Table, A, B>(&mut self, keys: &[(A, B)]) -> Result<Vec<T>>
+    where
+        A: Column + Copy + Ord + Sync,
+        B: Column + Copy + Ord + Sync,
+    {
+        let mut found = Vec::new();
+        for keys in keys.chunks(PAIRS_PER_READ) {
+            let select = {
+                let firsts = Vec::from_iter(BTreeSet::from_iter(keys.iter().map(|key| key.0)));
+                let seconds = Vec::from_iter(BTreeSet::from_iter(keys.iter().map(|key| key.1)));
+                let select = Sql::new("SELECT * FROM ").push(T::NAME).push(" WHERE ");
+                let select = select.push(T::COLUMNS[0].0).among(&firsts).push(" AND ");
+                select.push(T::COLUMNS[1].0).among(&seconds)
+            };
+            found.extend(select.all(self).await?);
         }
         Ok(found)
     }

@@ -6,7 +6,7 @@ use toolbooth_client::{Batch, Cursor, LoggedEvent};
 
 use super::{
     COMMITS, Connection, Deployment, Head, Progress, Sql, Store,
-    ledger::{Ledger, Sales},
+    ledger::{Ledger, catch_up},
     lock::Lock,
     schema,
     table::Conflict,
@@ -60,7 +60,7 @@ impl Writer {
         let raise = Sql::new("UPDATE writer SET epoch = epoch + 1 RETURNING epoch");
         let epoch = raise.rows(connection).await?.first().map(|row| row.get("epoch"));
         let epoch = epoch.ok_or_else(|| Error::Corrupt("the writer table is empty".into()))??;
-        let head = match Head::read(connection).await? {
+        let mut head = match Head::read(connection).await? {
             Some(head) => head,
             None => {
                 let progress = Progress::at_genesis(deployment.genesis);
@@ -70,7 +70,12 @@ impl Writer {
             }
         };
         head.deployment.check_same(deployment)?;
-        Sales::catch_up(connection).await?;
+        if let Some(version) = deployment.contract_version {
+            let note = Sql::new("UPDATE deployment SET contract_version = ?").bind(version);
+            note.run(connection).await?;
+            head.deployment.contract_version = Some(version);
+        }
+        catch_up(connection).await?;
         Sql::new("COMMIT").run(connection).await?;
 
         store.announce();

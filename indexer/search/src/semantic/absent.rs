@@ -17,6 +17,19 @@ pub(crate) enum Semantic {}
 pub(crate) type Model = Semantic;
 pub(crate) type Meaning<'a> = &'a Semantic;
 
+pub(crate) fn is_on_hub(_: &str) -> bool {
+    false
+}
+
+pub(crate) fn is_downloaded(_: &str) -> bool {
+    false
+}
+
+/// Fails, since this build can run no model.
+pub fn download(_: &str) -> Result<(), SearchError> {
+    Err(SearchError::SemanticUnavailable)
+}
+
 impl Semantic {
     pub(crate) fn load(_: &str) -> Result<Self, SearchError> {
         Err(SearchError::SemanticUnavailable)

@@ -25,6 +25,7 @@ use self::settings::Settings;
 use super::model::{CONFIG, Fallible, TOKENIZER, WEIGHTS, no_weights};
 
 const TRIES: usize = 5;
+const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// The hub counts requests over five minutes, and so never has a reason to ask for more.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -41,24 +42,28 @@ impl Hub {
         // This fails only if a provider has been chosen already.
         #[expect(deprecated, reason = "ring is the one provider in the build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = Client::builder().read_timeout(settings.silence).build()?;
+        let http = Client::builder()
+            .connect_timeout(CONNECT_TIME)
+            .read_timeout(settings.silence)
+            .build()?;
         Ok(Self { cache: Cache::new(settings.cache.clone()), settings, http })
     }
 
-    /// The folder that has all of the model's files, from one commit. Once it does, no request is made.
-    pub(super) fn folder(&self, model: &str) -> Fallible<PathBuf> {
+    /// The folder that has all of the model's files, from one commit, if there is one.
+    pub(super) fn cached(&self, model: &str) -> Option<PathBuf> {
         let cached = self.cache.model(model.into());
-        if let [Some(mut path), Some(_)] = [CONFIG, TOKENIZER].map(|file| cached.get(file))
-            && WEIGHTS.iter().any(|file| cached.get(file).is_some())
-        {
-            path.pop();
-            return Ok(path);
+        cached.get(TOKENIZER)?;
+        WEIGHTS.iter().find_map(|file| cached.get(file))?;
+        Some(cached.get(CONFIG)?.parent()?.into())
+    }
+
+    /// That folder, after a download if need be.
+    pub(super) fn folder(&self, model: &str) -> Fallible<PathBuf> {
+        if let Some(folder) = self.cached(model) {
+            return Ok(folder);
         }
         if self.settings.is_offline {
-            let cache = self.cache.path().display();
-            return Err(
-                format!("it is not in {cache}, and HF_HUB_OFFLINE forbids a download").into()
-            );
+            return Err("it is not in the cache, and HF_HUB_OFFLINE forbids a download".into());
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(self.download(model))
@@ -170,7 +175,7 @@ where
     attempt
         .retry(ExponentialBuilder::new().with_max_times(TRIES - 1))
         .adjust(Failure::wait)
-        .notify(|failure, wait| tracing::warn!("{failure}: trying again in {} s", wait.as_secs()))
+        .notify(|failure, wait| tracing::debug!("{failure}: trying again in {} s", wait.as_secs()))
         .await
 }
 

@@ -149,19 +149,39 @@ pub(super) fn no_weights() -> String {
     format!("it has no ONNX file, at {}: export it to ONNX first", WEIGHTS.join(" or "))
 }
 
-/// Where the model's files are: the folder that it names, or its download from Hugging Face.
-fn folder(model: &str) -> Fallible<PathBuf> {
-    if Path::new(model).is_dir() {
-        return Ok(model.into());
-    }
+/// Whether `model` is a Hugging Face name, and no folder's.
+pub(crate) fn is_on_hub(model: &str) -> bool {
     let is_name = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
-    if !model.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)) {
-        return Err("the model is neither a folder nor a Hugging Face name (owner/model)".into());
+    model.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name))
+        && !Path::new(model).is_dir()
+}
+
+/// Whether Hugging Face's cache has the whole of `model`.
+pub(crate) fn is_downloaded(model: &str) -> bool {
+    hub().is_ok_and(|hub| hub.cached(model).is_some())
+}
+
+/// Makes sure that the files of `model` are on this machine. It blocks, perhaps for minutes.
+pub fn download(model: &str) -> Result<(), SearchError> {
+    folder(model).map(drop).map_err(|cause| SearchError::Model { model: model.into(), cause })
+}
+
+/// Where the model's files are: the folder that it names, or its download from Hugging Face.
+fn folder(model: &str) -> Fallible<PathBuf> {
+    if is_on_hub(model) {
+        hub()?.folder(model)
+    } else if Path::new(model).is_dir() {
+        Ok(model.into())
+    } else {
+        Err("the model is neither a folder nor a Hugging Face name (owner/model)".into())
     }
-    Hub::new(|name| std::env::var(name).ok())?.folder(model)
+}
+
+fn hub() -> Fallible<Hub> {
+    Hub::new(|name| std::env::var(name).ok())
 }
 
 fn add(sum: &mut [f32], vector: &[f32], weight: f32) {

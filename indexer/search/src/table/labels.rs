@@ -3,22 +3,27 @@
 use parity_scale_codec::{Decode, Encode};
 use toolbooth_protocol::{Amount, Function, ToolDefinition};
 
+use super::sketch::Sketch;
+
 #[derive(Encode, Decode)]
 pub(crate) struct Labels {
     /// The name, type, category, DID and capabilities, in one allocation. Each ends in NUL, which
-    /// no valid record holds. All but the DID are in lower case.
+    /// no valid record holds. They are trimmed, as a filter is, and all but the DID are in lower case.
     text: String,
     pub(super) lowest_function_price: Option<Box<Amount>>,
     pub(crate) has_gateway: bool,
+    pub(crate) sketch: Sketch,
 }
 
 impl Labels {
     pub(crate) fn new(tool: &ToolDefinition) -> Self {
-        let mut capabilities: Vec<_> = tool.capabilities.iter().map(|c| c.to_lowercase()).collect();
+        let plain = |text: &String| text.trim().to_lowercase();
+        let mut capabilities = Vec::from_iter(tool.capabilities.iter().map(plain));
+        capabilities.retain(|capability| !capability.is_empty());
         capabilities.sort_unstable();
         capabilities.dedup();
-        let (name, category) = (tool.name.to_lowercase(), tool.category.to_lowercase());
-        let did = tool.creator_did.as_deref().unwrap_or_default();
+        let (name, category) = (plain(&tool.name), plain(&tool.category));
+        let did = tool.creator_did.as_deref().unwrap_or_default().trim();
         let values = [&*name, tool.tool_type.into(), &category, did].into_iter();
         let values = values.chain(capabilities.iter().map(String::as_str));
         let parts = Vec::from_iter(values.flat_map(|value| value.split('\0').chain(["\0"])));
@@ -27,6 +32,7 @@ impl Labels {
             text: parts.concat(),
             lowest_function_price: lowest_function_price.map(Box::new),
             has_gateway: tool.gateway.is_some(),
+            sketch: Sketch::of(tool),
         }
     }
 

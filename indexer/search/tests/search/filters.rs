@@ -1,24 +1,32 @@
 //! Filters, sorts and facets.
 
 use toolbooth_protocol::{Address, Amount, Status, ToolStatus, ToolType};
-use toolbooth_search::{Attributes, Count, Filter, Index, Sort};
+use toolbooth_search::{Attributes, Count, Filter, Index, Rating, Sort};
 
 use crate::support::{CLOCK, active, found, index_of, positions, query, tool, with_functions};
 
 fn registry() -> Index {
     let mut tools = ["delta", "Alpha", "charlie", "bravo", "echo"].map(|name| tool(name, "Maps"));
-    tools[0].category = "Geo".into();
+    tools[0].category = "Geo ".into();
     tools[0].capabilities = vec!["Routes".into(), "routes".into(), "tiles".into()];
     tools[1].tool_type = ToolType::Api;
-    tools[1].capabilities = vec!["routes".into()];
+    tools[1].capabilities = vec![" routes".into(), " ".into()];
     tools[1].gateway = Some("https://gateway.example".into());
     tools[2].creator_did = Some("did:example:charlie".into());
     let index = index_of(&tools);
 
     let at = |status, price, owner| Attributes::new(status, CLOCK.now, price, Address([owner; 20]));
+    let mut alpha = at(Status::Active, Amount(u128::MAX), 2).with_earnings(Amount(1), 2);
+    (alpha.wallet, alpha.offered_to) = (Some(Address([3; 20])), Some(Address([4; 20])));
+    alpha.rating = Some(Rating { hundredths: 450, volume: Amount(1) });
+    let mut charlie = at(Status::Active, Amount(u128::MAX - 1), 2).with_earnings(Amount(2), 1);
+    charlie.rating = Some(Rating { hundredths: 449, volume: Amount(2) });
+    let mut delta = active();
+    delta.calls = u64::MAX;
     index.set_attributes([
-        (1, at(Status::Active, Amount(u128::MAX), 2).with_earnings(Amount(1), 1)),
-        (2, at(Status::Active, Amount(u128::MAX - 1), 2).with_earnings(Amount(2), 1)),
+        (0, delta),
+        (1, alpha),
+        (2, charlie),
         (3, at(Status::Paused, Amount::ZERO, 1)),
         (4, at(Status::Deprecated, Amount::ZERO, 1)),
     ]);
@@ -41,6 +49,13 @@ fn each_filter_admits_just_its_tools_with_and_without_text() {
     check(|f| f.capability = Some("route".into()), &[]);
     check(|f| f.tool_type = Some(ToolType::Api), &[1]);
     check(|f| f.owner = Some(Address([2; 20])), &[1, 2]);
+    check(|f| f.account = Some(Address([2; 20])), &[1, 2]);
+    check(|f| f.account = Some(Address([3; 20])), &[1]);
+    check(|f| f.account = Some(Address([4; 20])), &[]);
+    check(|f| f.offered_to = Some(Address([4; 20])), &[1]);
+    check(|f| f.positions = Some(vec![2, 3]), &[2]);
+    check(|f| f.min_rating = Some(100), &[1, 2]);
+    check(|f| f.min_rating = Some(450), &[1]);
     check(|f| f.creator_did = Some("did:example:charlie".into()), &[2]);
     check(|f| f.max_price = Some(Amount(u128::MAX - 1)), &[0, 2]);
     check(|f| f.callable = Some(true), &[0, 1]);
@@ -74,6 +89,9 @@ fn each_sort_has_its_order() {
         ("oldest", [0, 1, 2]),
         ("price", [0, 2, 1]),
         ("volume", [2, 1, 0]),
+        ("calls", [0, 2, 1]),
+        ("payers", [1, 2, 0]),
+        ("rating", [1, 2, 0]),
         ("name", [1, 2, 0]),
     ] {
         let mut query = query("");
@@ -124,7 +142,7 @@ fn a_price_filter_and_a_hit_go_by_the_prices_of_functions() {
         let mut query = query("maps");
         (query.filter.max_price, query.sort) = (Some(Amount(most)), Sort::Price);
         let hits = index.search(&query).unwrap().hits.into_iter();
-        Vec::from_iter(hits.map(|it| (it.lowest_price.0, it.function.zip(it.function_price))))
+        Vec::from_iter(hits.map(|it| (it.lowest_price.0, it.functions.first().cloned())))
     };
 
     assert_eq!(found(9), [(2, Some(("route".into(), Amount(9)))), (5, None)]);

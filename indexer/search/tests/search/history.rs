@@ -8,7 +8,7 @@ use std::{
 use proptest::prelude::*;
 use toolbooth_protocol::ToolDefinition;
 
-use crate::support::{active, found, hits, index_of, tool, with_functions};
+use crate::support::{active, best, found, hits, index_of, tool, with_functions};
 
 #[test]
 fn a_change_replaces_the_old_text_and_a_removal_hides_the_tool() {
@@ -36,8 +36,7 @@ fn queries_see_each_change_whole() {
             changed.unwrap();
         });
         while !done.load(Ordering::Relaxed) {
-            let functions = Vec::from_iter(hits(&index, "omega").into_iter().map(|h| h.function));
-            assert_eq!(functions, [Some("omega".into())]);
+            assert_eq!(Vec::from_iter(hits(&index, "omega").iter().map(best)), [Some("omega")]);
         }
     });
 }

@@ -3,6 +3,7 @@
 mod filters;
 mod history;
 mod matching;
+mod owners;
 mod paging;
 mod ranking;
 mod semantic;

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use toolbooth_search::{Index, SearchError, limits};
 
-use crate::support::{found, hits, index_of, query, tool, with_functions};
+use crate::support::{best, found, hits, index_of, query, tool, with_functions};
 
 fn registry() -> Index {
     let mut tagged = tool("lens", "Reads pictures");
@@ -92,13 +92,20 @@ fn a_name_of_stop_words_or_symbols_can_be_found() {
 }
 
 #[test]
-fn a_hit_names_the_function_that_matches_best() {
+fn a_hit_names_the_functions_that_match_best() {
     let index = registry();
-    let function = |text| hits(&index, text).remove(0).function;
+    let function = |text| best(&hits(&index, text)[0]).map(String::from);
     assert_eq!(function("create an issue").as_deref(), Some("create_issue"));
     assert_eq!(function("list issues").as_deref(), Some("list_issues"));
     assert_eq!(function("pull reqest").as_deref(), Some("mergePullRequest"));
     assert_eq!(function("postgresql"), None);
+
+    let all = [("a", "Tides"), ("b", "Moons"), ("tides", "Tides"), ("c", "Tides"), ("d", "Tides")];
+    let index = index_of(&[with_functions(tool("sea", ""), &all)]);
+    let names =
+        |text| Vec::from_iter(hits(&index, text).remove(0).functions.into_iter().map(|it| it.0));
+    assert_eq!(names("tides"), ["tides", "a", "c"]);
+    assert_eq!(names("moon"), ["b"]);
 }
 
 #[test]
@@ -206,8 +213,8 @@ fn a_function_is_found_by_its_arguments() {
     quotes.functions[1].0["inputSchema"]["properties"] = properties;
     let index = index_of(&[quotes, tool("two", "A ticker of Nasdaq news")]);
     for text in ["ticker", "nasdaq"] {
-        let hits =
-            Vec::from_iter(hits(&index, text).into_iter().map(|it| (it.position, it.function)));
-        assert_eq!(hits, [(1, None), (0, Some("latest".into()))]);
+        let hits = hits(&index, text);
+        let hits = Vec::from_iter(hits.iter().map(|it| (it.position, best(it))));
+        assert_eq!(hits, [(1, None), (0, Some("latest"))]);
     }
 }

@@ -11,7 +11,7 @@ fn tools() -> Vec<ToolDefinition> {
 }
 
 /// Reads every page, of three, and calls `between` before each but the first.
-fn walk(index: &Index, mut query: Query, mut between: impl FnMut()) -> Vec<u32> {
+pub(crate) fn walk(index: &Index, mut query: Query, mut between: impl FnMut()) -> Vec<u32> {
     let mut all = Vec::new();
     query.limit = 3;
     loop {
@@ -30,10 +30,9 @@ fn walk(index: &Index, mut query: Query, mut between: impl FnMut()) -> Vec<u32> 
 fn pages_join_up_to_the_whole_list_in_every_sort() {
     let index = index_of(&tools());
     index.set_attributes((0..23).map(|n| (n, active().with_earnings(Amount((n % 3).into()), 1))));
-    for sort in [Sort::Relevance, Sort::Newest, Sort::Oldest, Sort::Price, Sort::Volume, Sort::Name]
-    {
+    for sort in "relevance newest oldest price volume calls payers rating name".split(' ') {
         for mut query in [query(""), query("red blue")] {
-            (query.sort, query.limit) = (sort, 100);
+            (query.sort, query.limit) = (sort.parse().unwrap(), 100);
             let whole = positions(&index, &query);
             assert_eq!(whole.len(), 23);
             assert_eq!(walk(&index, query, || {}), whole, "{sort:?}");

@@ -1,8 +1,9 @@
 //! Which of the matching tools come first.
 
 use toolbooth_protocol::Amount;
+use toolbooth_search::Rating;
 
-use crate::support::{active, found, function, hits, index_of, tool, with_functions};
+use crate::support::{active, found, function, hits, index_of, owned_by, tool, with_functions};
 
 #[test]
 fn more_words_and_rarer_words_rank_higher() {
@@ -35,9 +36,9 @@ fn money_then_payers_break_ties_and_reported_calls_do_not() {
     let index = index_of(&tools);
     assert_eq!(found(&index, "resize images"), [0, 1, 2, 3, 4]);
 
-    let earned = |volume, payers| active().with_earnings(Amount(volume), payers);
-    index.set_attributes([(0, earned(5, 1)), (2, earned(5, 2)), (3, earned(6, 1))]);
-    index.set_attributes([(4, earned(u128::MAX, u32::MAX))]);
+    let earned = |n, volume, payers| (n, owned_by(n).with_earnings(Amount(volume), payers));
+    index.set_attributes([earned(0, 5, 1), earned(2, 5, 2), earned(3, 6, 1)]);
+    index.set_attributes([earned(4, u128::MAX, u32::MAX)]);
     assert_eq!(found(&index, "resize images"), [3, 2, 0, 1, 4]);
 }
 
@@ -93,4 +94,25 @@ fn sales_put_an_original_above_a_copy_that_matches_a_little_better_and_no_furthe
     // Payers cost only fees, so any number of them does not make up for money.
     index.set_attributes([(1, active().with_earnings(Amount(1), u32::MAX))]);
     assert_eq!(found(&index, "harbour times"), [0, 1, 2]);
+}
+
+#[test]
+fn a_poor_rating_discounts_the_money_of_those_who_gave_it() {
+    let index = index_of(&["a1", "b1", "c1"].map(|name| tool(name, "Resizes images")));
+    let tokens = |count: u128| Amount(count * Amount::TOKEN.0);
+    index.set_attributes([(1, owned_by(1).with_earnings(tokens(50), 1))]);
+    let rate = |hundredths, raters_paid| {
+        let mut attributes = owned_by(0).with_earnings(tokens(200), 1);
+        attributes.rating = Some(Rating { hundredths, volume: tokens(raters_paid) });
+        index.set_attributes([(0, attributes)]);
+        let hits = hits(&index, "resize");
+        let own = hits.iter().position(|hit| hit.position == 0).unwrap();
+        (own, (100.0 * hits[own].score / hits[2].score).round() as u32)
+    };
+    // Its place, and its score in percent of that of a tool with no sales.
+    assert_eq!(
+        [500, 400, 300, 200, 100].map(|stars| rate(stars, 200)),
+        [(0, 115), (0, 115), (0, 110), (1, 110), (1, 100)]
+    );
+    assert_eq!(rate(100, 1), (0, 115), "a rival's cheap call takes off only itself");
 }

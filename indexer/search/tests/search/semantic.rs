@@ -27,7 +27,7 @@ mod with_a_model {
     use super::{Folder, Index, SearchError};
     use crate::{
         stopping::assert_same_as_exhaustive,
-        support::{fill, found, hits, index_of, query, tool, with_functions},
+        support::{best, fill, found, hits, index_of, query, tool, with_functions},
     };
 
     const MODEL: &str = "Xenova/all-MiniLM-L6-v2";
@@ -68,7 +68,7 @@ mod with_a_model {
         wait_for_vectors(&index);
         let answers = needs.map(|need| hits(&index, need));
         assert_eq!(Vec::from_iter(answers[0].iter().map(|hit| hit.position)), [0]);
-        assert_eq!(answers[1][0].function.as_deref(), Some("add_event"));
+        assert_eq!(best(&answers[1][0]), Some("add_event"));
 
         // A second index on the same folder makes no vector again.
         let entries = fs::read_dir(cache.path()).unwrap().map(|entry| entry.unwrap().path());

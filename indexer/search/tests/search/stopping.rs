@@ -6,11 +6,11 @@ use proptest::prelude::*;
 use toolbooth_protocol::Amount;
 use toolbooth_search::{Index, Query};
 
-use crate::support::{active, generated, index_of, prose, query};
+use crate::support::{generated, index_of, owned_by, prose, query};
 
 const TOOLS: u32 = 1_500;
 
-/// Segments of many sizes, with changed and removed tools, and sales of every order.
+/// Segments of many sizes, with changed and removed tools, sales of every order, and few owners.
 static INDEX: LazyLock<Index> = LazyLock::new(|| {
     let index = index_of(&[]);
     for batch in [0..900, 900..1_400, 1_400..1_490, 1_490..TOOLS] {
@@ -19,7 +19,9 @@ static INDEX: LazyLock<Index> = LazyLock::new(|| {
     let changed = (0..TOOLS).step_by(13);
     index.set_text(changed.map(|n| (n, (n % 2 == 0).then(|| generated(n + TOOLS))))).unwrap();
     let sales = |n: u32| Amount(if n.is_multiple_of(11) { Amount::TOKEN.0 << (n % 20) } else { 0 });
-    index.set_attributes((0..TOOLS).map(|n| (n, active().with_earnings(sales(n), n % 3))));
+    index.set_attributes(
+        (0..TOOLS).map(|n| (n, owned_by(n % 5 * (n % 3)).with_earnings(sales(n), n % 3))),
+    );
     index
 });
 

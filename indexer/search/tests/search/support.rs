@@ -25,10 +25,17 @@ pub(crate) fn active() -> Attributes {
     Attributes::new(Status::Active, CLOCK.now, Amount::ZERO, Address([1; 20]))
 }
 
-/// Adds `tools`, active, at positions from zero.
+/// The same, of an owner that no other number stands for.
+pub(crate) fn owned_by(owner: u32) -> Attributes {
+    let mut attributes = active();
+    attributes.owner.0[..4].copy_from_slice(&owner.to_be_bytes());
+    attributes
+}
+
+/// Adds `tools`, active, at positions from zero, each with an owner of its own.
 pub(crate) fn fill(index: &Index, tools: &[ToolDefinition]) {
     index.set_text((0..).zip(tools.iter().map(Some))).unwrap();
-    index.set_attributes((0..).zip(tools.iter().map(|_| active())));
+    index.set_attributes((0..tools.len() as u32).map(|position| (position, owned_by(position))));
 }
 
 pub(crate) fn index_of(tools: &[ToolDefinition]) -> Index {
@@ -45,6 +52,11 @@ pub(crate) fn query(text: &str) -> Query {
 
 pub(crate) fn hits(index: &Index, text: &str) -> Vec<Hit> {
     index.search(&query(text)).unwrap().hits
+}
+
+/// The function that matches best.
+pub(crate) fn best(hit: &Hit) -> Option<&str> {
+    hit.functions.first().map(|(name, _)| name.as_str())
 }
 
 pub(crate) fn positions(index: &Index, query: &Query) -> Vec<u32> {

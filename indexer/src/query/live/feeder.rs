@@ -10,7 +10,7 @@ use toolbooth_search::{Attributes, Index};
 
 use crate::{
     error::{Result, blocking},
-    store::{FunctionsRow, Sql, Store, StoredListing, ToolRow},
+    store::{FunctionsRow, ReputationRow, Sql, Store, StoredListing, ToolRow},
 };
 
 const TOOLS_PER_READ: u32 = 4096;
@@ -42,6 +42,7 @@ impl Feeder {
                 tools.iter().map(|tool| tool.listing).filter(|listing| *listing > since);
             let rewritten: Vec<u64> = rewritten.collect();
             let listings = StoredListing::load(&mut connection, &rewritten).await?;
+            let reputations = ReputationRow::load(&mut connection, &tools).await?;
             drop(connection);
 
             if tools.is_empty() {
@@ -50,7 +51,8 @@ impl Feeder {
             let full = tools.len() == TOOLS_PER_READ as usize;
             after = tools.last().map_or(after, |tool| (tool.changed, tool.position));
             let index = self.index.clone();
-            blocking(move || index.set_attributes(tools.iter().map(attributes))).await?;
+            let entry = move |tool: ToolRow| attributes(&tool, reputations.get(&tool.position));
+            blocking(move || index.set_attributes(tools.into_iter().map(entry))).await?;
             self.feed_text(listings.into_values().collect()).await?;
             if !full {
                 return Ok(());
@@ -85,9 +87,13 @@ impl Feeder {
     }
 }
 
-fn attributes(tool: &ToolRow) -> (u32, Attributes) {
-    let attributes = Attributes::new(tool.status, tool.last_seen_at, tool.price, tool.owner);
-    (tool.position, attributes.with_earnings(tool.volume, tool.payers).with_wallet(tool.wallet))
+fn attributes(tool: &ToolRow, reputation: Option<&ReputationRow>) -> (u32, Attributes) {
+    let mut attributes = Attributes::new(tool.status, tool.last_seen_at, tool.price, tool.owner)
+        .with_earnings(tool.volume, tool.payers);
+    (attributes.wallet, attributes.offered_to) = (tool.wallet, tool.offered_to);
+    attributes.calls = tool.invocation_count;
+    attributes.rating = reputation.and_then(ReputationRow::rating);
+    (tool.position, attributes)
 }
 
 /// `None` keeps an invalid record out of every result.

@@ -47,7 +47,7 @@ pub(crate) async fn open_index(
         if !fits {
             folder.discard();
         }
-        Index::open(folder, embedding_model.as_deref())
+        Index::open_without_download(folder, embedding_model.as_deref())
     };
     Ok(blocking(open).await??)
 }

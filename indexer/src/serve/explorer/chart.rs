@@ -46,7 +46,7 @@ impl Chart {
         let first = today + 1 - i64::from(days);
         let (first_day, last_day) = (calendar::date(first), calendar::date(today));
         let (from, to) = (Some(first_day.clone()), Some(last_day.clone()));
-        let filter = DayFilter { wallet: Some(wallet.into()), from, to };
+        let filter = DayFilter { wallet: Some(wallet.into()), from, to, ..DayFilter::default() };
         let paging = Paging { limit: Some(days.into()), cursor: None };
         let rows = queries.daily_earnings(&filter, &paging).await?.items;
 

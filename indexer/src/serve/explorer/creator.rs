@@ -64,7 +64,7 @@ pub(super) async fn page(
     let owned = ToolFilter { owner, status, ..ToolFilter::default() };
 
     let best = Paging { limit: Some(SALES as i64), cursor: None };
-    let sold = ToolEarningsFilter { owner: owned.owner.clone(), wallet: None };
+    let sold = ToolEarningsFilter { owner: owned.owner.clone(), ..Default::default() };
     let sales = queries.tool_earnings(&sold, &best).await?.items;
 
     let earnings = match earnings(&queries, &address, sales.first()).await? {
@@ -92,7 +92,9 @@ async fn earnings(
     let one = Paging { limit: Some(1), cursor: None };
     let payee = best.and_then(|tool| tool.creator_wallet.clone());
     for wallet in [address.into()].into_iter().chain(payee) {
-        let mut found = queries.earnings(&CreatorFilter { wallet: Some(wallet) }, &one).await?;
+        let mut found = queries
+            .earnings(&CreatorFilter { wallet: Some(wallet), ..Default::default() }, &one)
+            .await?;
         if let Some(earnings) = found.items.pop() {
             return Ok(Some(earnings));
         }

@@ -4,17 +4,17 @@
 use async_graphql::{ComplexObject, Context, ErrorExtensions, Object, Result};
 
 use crate::query::{
-    Answer, Channel, ChannelFilter, ChequeTotal, Chequebook, ChequebookFilter, CreatorEarnings,
-    CreatorFilter, DailyEarnings, DayFilter, Facets, Json, Page, Paging, Payment, PaymentFilter,
-    Queries, QueryError, Revision, Status, Tool, ToolEarnings, ToolEarningsFilter, ToolFilter,
-    Treasury,
+    Account, Answer, Channel, ChannelFilter, ChequeTotal, Chequebook, ChequebookFilter,
+    CreatorEarnings, CreatorFilter, DailyEarnings, DayFilter, Facets, Json, Page, Paging, Payment,
+    PaymentFilter, Purchase, PurchaseFilter, Queries, QueryError, Revision, Status, Tool,
+    ToolEarnings, ToolEarningsFilter, ToolFilter, Treasury,
 };
 
 /// A field that reads the database.
 const READ: usize = 200;
 /// A tool's functions, which may take 256 KiB.
 const FUNCTIONS: usize = 400;
-/// A search.
+/// A search, or a field that adds up or sorts many rows.
 const SEARCH: usize = 2_000;
 
 /// Capped, so that no sum of costs can wrap around.
@@ -80,6 +80,25 @@ impl Query {
         )
     }
 
+    /// What each account has paid each tool, with its rating, highest volume first.
+    #[graphql(complexity = "paged(SEARCH, limit, child_complexity)")]
+    async fn purchases(
+        &self,
+        context: &Context<'_>,
+        filter: Option<PurchaseFilter>,
+        limit: Option<i64>,
+        cursor: Option<String>,
+    ) -> Result<Page<Purchase>> {
+        let (filter, paging) = (filter.unwrap_or_default(), Paging { limit, cursor });
+        reply(queries(context).purchases(&filter, &paging).await)
+    }
+
+    /// What an address owns, has been paid and has spent.
+    #[graphql(complexity = "SEARCH + child_complexity")]
+    async fn account(&self, context: &Context<'_>, address: String) -> Result<Account> {
+        reply(queries(context).account(&address).await)
+    }
+
     /// Payment channels, newest first.
     #[graphql(complexity = "paged(READ, limit, child_complexity)")]
     async fn channels(
@@ -119,7 +138,7 @@ impl Query {
     }
 
     /// What each payout wallet has earned, highest first.
-    #[graphql(complexity = "paged(READ, limit, child_complexity)")]
+    #[graphql(complexity = "paged(SEARCH, limit, child_complexity)")]
     async fn earnings(
         &self,
         context: &Context<'_>,
@@ -132,8 +151,8 @@ impl Query {
         )
     }
 
-    /// Each day's earnings, of one wallet or of all, latest first.
-    #[graphql(complexity = "paged(READ, limit, child_complexity)")]
+    /// Each day's earnings, latest first.
+    #[graphql(complexity = "paged(SEARCH, limit, child_complexity)")]
     async fn daily_earnings(
         &self,
         context: &Context<'_>,
@@ -146,7 +165,7 @@ impl Query {
     }
 
     /// What each tool has earned, highest first.
-    #[graphql(complexity = "paged(READ, limit, child_complexity)")]
+    #[graphql(complexity = "paged(SEARCH, limit, child_complexity)")]
     async fn tool_earnings(
         &self,
         context: &Context<'_>,
@@ -206,6 +225,15 @@ impl Tool {
 
 #[ComplexObject]
 impl Payment {
+    /// The tool, as it is now.
+    #[graphql(complexity = "READ + child_complexity")]
+    async fn tool(&self, context: &Context<'_>) -> Result<Tool> {
+        reply(queries(context).tool(&self.tool_id).await)
+    }
+}
+
+#[ComplexObject]
+impl Purchase {
     /// The tool, as it is now.
     #[graphql(complexity = "READ + child_complexity")]
     async fn tool(&self, context: &Context<'_>) -> Result<Tool> {

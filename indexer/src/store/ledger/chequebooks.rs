@@ -12,16 +12,17 @@ use super::{earnings::add, fold::Inconsistency};
 use crate::{
     error::Result,
     store::{
-        ChequeTotalRow, ChequebookRow, Connection, ForfeitsRow, Sql,
-        table::{Conflict, KEYS_PER_READ},
+        ChequeTotalRow, ChequebookRow, Connection, ForfeitsRow, ShortfallRow, Sql, table::Conflict,
     },
 };
 
-/// The chequebooks and the totals that one batch touches.
+/// The chequebooks, totals and shortfalls that one batch touches.
 #[derive(Default)]
 pub(super) struct Chequebooks {
     rows: BTreeMap<ChequebookId, ChequebookRow>,
     totals: BTreeMap<(ChequebookId, ToolId), ChequeTotalRow>,
+    /// `None` for one that has been paid.
+    shortfalls: BTreeMap<(ChequebookId, ToolId), Option<ShortfallRow>>,
     forfeited: U256,
 }
 
@@ -33,16 +34,18 @@ impl Chequebooks {
         let mut loaded =
             Self { rows: rows.into_iter().map(|row| (row.id, row)).collect(), ..Self::default() };
 
-        let pairs = BTreeSet::from_iter(events().filter_map(|it| it.chequebook().zip(it.tool())));
-        for pairs in Vec::from_iter(pairs.iter().copied()).chunks(KEYS_PER_READ / 2) {
-            let ids = Vec::from_iter(BTreeSet::from_iter(pairs.iter().map(|(id, _)| *id)));
-            let tools = Vec::from_iter(BTreeSet::from_iter(pairs.iter().map(|(_, tool)| *tool)));
-            let select = Sql::new("SELECT * FROM cheque_totals WHERE chequebook").among(&ids);
-            let found: Vec<ChequeTotalRow> =
-                select.push(" AND tool_id").among(&tools).all(connection).await?;
-            let keyed = found.into_iter().map(|row| ((row.chequebook, row.tool_id), row));
-            loaded.totals.extend(keyed.filter(|(key, _)| pairs.binary_search(key).is_ok()));
-        }
+        let keys = |wanted: fn(&Event) -> bool| {
+            let named = events().filter(|event| wanted(event));
+            let keys = named.filter_map(|event| event.chequebook().zip(event.tool()));
+            Vec::from_iter(BTreeSet::from_iter(keys))
+        };
+        let (all, paid) = (keys(|_| true), keys(|event| matches!(event, Event::ShortfallPaid(_))));
+        let totals: Vec<ChequeTotalRow> = connection.find_pairs(&all).await?;
+        let totals = totals.into_iter().map(|row| ((row.chequebook, row.tool_id), row));
+        loaded.totals.extend(totals.filter(|(key, _)| all.binary_search(key).is_ok()));
+        let owed: Vec<ShortfallRow> = connection.find_pairs(&paid).await?;
+        let owed = owed.into_iter().map(|row| ((row.chequebook, row.tool_id), Some(row)));
+        loaded.shortfalls.extend(owed);
         Ok(loaded)
     }
 
@@ -60,14 +63,19 @@ impl Chequebooks {
         change(self.rows.get_mut(&id).ok_or("names a chequebook that was never opened")?, logged)?;
 
         match *event {
-            Event::ChequeClaimed(ChequeSettlement { calls, ref payment, .. }) => {
-                let (tool_id, claimed) = (payment.tool, Amount::ZERO);
-                let none =
-                    ChequeTotalRow { chequebook: id, tool_id, claimed, calls: 0, deleted_at: None };
-                let total = self.totals.entry((id, tool_id)).or_insert(none);
-                let claimed = total.claimed.checked_add(payment.amount);
-                total.claimed = claimed.map_err(|_| "takes a tool's total past 2^128")?;
-                total.calls = total.calls.saturating_add(calls.into());
+            Event::ChequeClaimed(ref claim) => self.raise_total(claim)?,
+            Event::ShortfallRecorded { shortfall, .. } => {
+                // The contract keeps it in the tool's total, which it makes if there is none.
+                self.total(id, shortfall.tool);
+                self.shortfalls
+                    .insert((id, shortfall.tool), Some(ShortfallRow::new(id, shortfall)));
+            }
+            Event::ShortfallPaid(ref paid) => {
+                let owed = self.shortfalls.insert((id, paid.payment.tool), None).flatten();
+                if owed.map(|owed| owed.amount) != Some(paid.payment.amount) {
+                    return Err("pays another amount than its tool's shortfall");
+                }
+                self.raise_total(paid)?;
             }
             Event::ChequeTotalDeleted { tool, .. } => {
                 let total = self.totals.get_mut(&(id, tool));
@@ -79,9 +87,34 @@ impl Chequebooks {
         Ok(())
     }
 
+    fn total(&mut self, chequebook: ChequebookId, tool_id: ToolId) -> &mut ChequeTotalRow {
+        let claimed = Amount::ZERO;
+        let none = ChequeTotalRow { chequebook, tool_id, claimed, calls: 0, deleted_at: None };
+        self.totals.entry((chequebook, tool_id)).or_insert(none)
+    }
+
+    fn raise_total(&mut self, settlement: &ChequeSettlement) -> Result<(), Inconsistency> {
+        let ChequeSettlement { chequebook, calls, ref payment } = *settlement;
+        let total = self.total(chequebook, payment.tool);
+        let claimed = total.claimed.checked_add(payment.amount);
+        total.claimed = claimed.map_err(|_| "takes a tool's total past 2^128")?;
+        total.calls = total.calls.saturating_add(calls.into());
+        Ok(())
+    }
+
     pub(super) async fn save(self, connection: &mut Connection) -> Result {
         connection.insert(&Vec::from_iter(self.rows.into_values()), Conflict::Replace).await?;
         connection.insert(&Vec::from_iter(self.totals.into_values()), Conflict::Replace).await?;
+        let mut unpaid = Vec::new();
+        for ((chequebook, tool), row) in self.shortfalls {
+            if row.is_none() {
+                let delete =
+                    Sql::new("DELETE FROM shortfalls WHERE chequebook = ? AND tool_id = ?");
+                delete.bind(chequebook).bind(tool).run(connection).await?;
+            }
+            unpaid.extend(row);
+        }
+        connection.insert(&unpaid, Conflict::Replace).await?;
         if !self.forfeited.is_zero() {
             let mut forfeits = ForfeitsRow::load(connection).await?;
             add(&mut forfeits.total, self.forfeited);
@@ -117,9 +150,11 @@ fn change(row: &mut ChequebookRow, logged: &LoggedEvent) -> Result<(), Inconsist
     match (&logged.entry.event, state.status) {
         (Event::ChequebookToppedUp { .. }, Open)
         | (Event::ChequeClaimed(_), Open | Closing { .. })
+        | (Event::ShortfallRecorded { .. } | Event::ShortfallPaid(_), Open | Closing { .. })
         | (Event::ChequeTotalDeleted { .. }, Closed) => {}
         (Event::Bounced { bond, .. }, Open | Closing { .. }) => {
-            (row.forfeited, row.bounced_at) = (*bond, now)
+            // Version 3 bounces once, with its bond. Version 4 may again, and forfeits nothing.
+            (row.forfeited, row.bounced_at) = (*bond, row.bounced_at.or(now));
         }
         (Event::ChequebookCloseRequested { .. }, Open) => {
             (row.closing_at, row.closing_block) = (now, Some(logged.block));

@@ -24,7 +24,7 @@ pub(super) struct Earnings(BTreeMap<(Address, i64), EarningsRow>);
 
 impl Earnings {
     pub(super) fn book(&mut self, payment: &Payment, now: u64) {
-        let today = (now / EarningsRow::DAY_SECS.cast_unsigned()).cast_signed();
+        let today = EarningsRow::day_of(now);
         let sums = [
             (payment.wallet, today),
             (payment.wallet, EarningsRow::ALL_TIME),

@@ -43,14 +43,15 @@ impl Ledger {
             }
             Event::Paid(payment)
             | Event::Claimed(Settlement { payment, .. })
-            | Event::ChequeClaimed(ChequeSettlement { payment, .. }) => {
+            | Event::ChequeClaimed(ChequeSettlement { payment, .. })
+            | Event::ShortfallPaid(ChequeSettlement { payment, .. }) => {
                 self.book(payment, logged.entry.timestamp);
                 payer = Some(payment.payer);
             }
             Event::Registered { .. } => self.register(logged).map_err(inconsistent)?,
             // The deployment's row has its settings already.
             Event::FunctionsPart { .. } | Event::Configured(_) => {}
-            // These change only their tool, their channel or their chequebook, below.
+            // These change only their tool, channel, chequebook or purchase, below.
             Event::Updated { .. }
             | Event::OperatorChanged { .. }
             | Event::OwnershipOffered { .. }
@@ -69,6 +70,8 @@ impl Ledger {
             | Event::ChequebookReclaimed { .. }
             | Event::Bounced { .. }
             | Event::ChequeTotalDeleted { .. }
+            | Event::ShortfallRecorded { .. }
+            | Event::Rated { .. }
             | Event::ChannelRemoved { .. } => {}
             _ => return Err(Error::UnsupportedEvent(sequence)),
         }
@@ -87,8 +90,10 @@ impl Ledger {
             transaction_hash: logged.transaction,
             data: event.encode(),
         };
-        if let Some(payment) = event.payment() {
-            self.sales.book(&row, payment, Some(logged));
+        self.sales.book(&row, event, Some(logged));
+        self.purchases.book(&row, event);
+        if let Some(tool) = event.payment().and_then(|payment| self.tools.get(&payment.tool)) {
+            self.tool_days.book(&row, event, tool.owner);
         }
         self.events.push(row);
         self.progress.sequence = sequence;
@@ -167,8 +172,12 @@ impl Ledger {
             }
             Event::Paid(payment) => earn(tool, payment, 1)?,
             Event::Claimed(claim) => earn(tool, &claim.payment, claim.calls)?,
-            Event::ChequeClaimed(claim) => earn(tool, &claim.payment, claim.calls)?,
+            Event::ChequeClaimed(claim) | Event::ShortfallPaid(claim) => {
+                earn(tool, &claim.payment, claim.calls)?;
+            }
             Event::ChannelOpened { .. }
+            | Event::ShortfallRecorded { .. }
+            | Event::Rated { .. }
             | Event::Bounced { .. }
             | Event::ChequeTotalDeleted { .. } => {}
             // These name no tool.
@@ -234,6 +243,15 @@ impl Ledger {
         credit.ok_or(MISMATCH)?.amount = U256::ZERO;
         self.progress.credits = self.progress.credits.checked_sub(amount).ok_or(MISMATCH)?;
         Ok(())
+    }
+}
+
+/// The calls that a payment is for.
+pub(super) fn paid_calls(event: &Event) -> u32 {
+    match event {
+        Event::Claimed(claim) => claim.calls,
+        Event::ChequeClaimed(claim) | Event::ShortfallPaid(claim) => claim.calls,
+        _ => 1,
     }
 }
 

@@ -1,8 +1,9 @@
-//! The rows of chequebooks, of what each tool has claimed from them, and of what they forfeited.
+//! The rows of chequebooks, of what each tool has claimed and is owed, and of forfeited bonds.
 
 use alloy_primitives::U256;
 use toolbooth_protocol::{
-    Address, Amount, ChannelStatus, Chequebook, ChequebookId, SessionKey, ToolId,
+    Address, Amount, ChannelStatus, Chequebook, ChequebookId, Hash, Revision, SessionKey,
+    Shortfall, ToolId,
 };
 
 use super::ONLY;
@@ -55,6 +56,24 @@ table! {
         claimed: Amount,
         calls: u64,
         deleted_at: Option<u64>,
+    }
+}
+
+table! {
+    pub(crate) struct ShortfallRow in "shortfalls" keyed by 2 {
+        chequebook: ChequebookId,
+        tool_id: ToolId,
+        amount: Amount,
+        revision: Revision,
+        calls: u64,
+        memo: Hash,
+    }
+}
+
+impl ShortfallRow {
+    pub(crate) fn new(chequebook: ChequebookId, shortfall: Shortfall) -> Self {
+        let Shortfall { tool: tool_id, amount, revision, calls, memo } = shortfall;
+        Self { chequebook, tool_id, amount, revision, calls, memo }
     }
 }
 

@@ -36,17 +36,13 @@ impl ToolEarningsRow {
 }
 
 table! {
-    pub(crate) struct PayerDaysRow in "payer_days" keyed by 2 {
+    pub(crate) struct ToolDayRow in "tool_days" keyed by 4 {
         tool: u32,
-        payer: Address,
-        first_day: u64,
-        last_day: u64,
-    }
-}
-
-table! {
-    pub(crate) struct ReturningPayersRow in "returning_payers" keyed by 1 {
-        tool: u32,
-        payers: u32,
+        day: i64,
+        owner: Address,
+        wallet: Address,
+        payments: u64,
+        creator_share: U256,
+        treasury_share: U256,
     }
 }
