@@ -1,68 +1,18 @@
-// Search as you type, copy buttons and the live feed. Every page works without this.
+// Live pages, search as you type, and copy buttons. Every page works without this.
 //
-// It builds no markup. It asks the server for a page, and moves parts of that into this one.
+// It builds no markup, and has one rule: on any event, on a timer and whenever a page is shown
+// again, it asks the server for that page, and merges the answer into this one.
 
 const TYPING_MS = 120;
-/** The least time between two refreshes, however busy the feed is. */
-const REFRESH_MS = 1_000;
-/** With no event, warnings and ages such as "5 minutes ago" are still refreshed this often. */
+/** The least and the most rest between two updates. A page that is slow to make rests longer. */
+const LEAST_REST_MS = 1_000;
+const MOST_REST_MS = 5_000;
+/** With no event, ages, statuses and warnings are still updated this often. */
 const IDLE_MS = 15_000;
 const RETRY_MS = 3_000;
 const NOTICE_MS = 4_000;
+/** An indexer answers within 30 seconds, and a quiet feed sends a comment every 15. */
 const TIMEOUT_MS = 35_000;
-/** The kinds of event that can change a list of tools. */
-const LISTING_KINDS = ["registered", "updated", "status_changed"];
-
-/**
- * The page at `url`, whatever its status, or null. Unlike `fetch`, this needs no string parsed as
- * HTML, which the content security policy forbids.
- * @param {string} url
- * @returns {Promise<Document | null>}
- */
-function load(url) {
-  return new Promise((resolve) => {
-    const request = new XMLHttpRequest();
-    request.open("GET", url);
-    request.responseType = "document";
-    request.timeout = TIMEOUT_MS;
-    request.onloadend = () => {
-      resolve(request.responseXML);
-    };
-    request.send();
-  });
-}
-
-/**
- * Gives each of `parts` the content of its namesake in `page`, and keeps the focus in place.
- * A part with a version is left as its reader has opened or scrolled it, until that changes.
- * @param {HTMLElement[]} parts
- * @param {Document} page
- */
-function adopt(parts, page) {
-  for (const part of parts) {
-    const fresh = page.getElementById(part.id);
-    if (!fresh || fresh.isEqualNode(part)) continue;
-    const { version } = fresh.dataset;
-    if (version && version === part.dataset.version) continue;
-    if (version) part.dataset.version = version;
-    const focused = part.contains(document.activeElement) ? document.activeElement : null;
-    part.hidden = fresh.hidden;
-    part.replaceChildren(...fresh.childNodes);
-    if (!focused) continue;
-    const stops = all("a, input, button, [tabindex]", part);
-    (stops.find((stop) => isSame(stop, focused)) ?? stops[0])?.focus({ preventScroll: true });
-  }
-}
-
-/**
- * Whether two controls are one and the same in two renderings, whichever is checked.
- * @param {Element} one
- * @param {Element} other
- */
-function isSame(one, other) {
-  const areInputs = one instanceof HTMLInputElement && other instanceof HTMLInputElement;
-  return areInputs ? one.name === other.name && one.value === other.value : one.isEqualNode(other);
-}
 
 /**
  * @param {string} selector
@@ -71,6 +21,11 @@ function isSame(one, other) {
 function all(selector, within = document) {
   return [...within.querySelectorAll(selector)].filter((one) => one instanceof HTMLElement);
 }
+
+/** @param {number} ms */
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+const address = () => location.pathname + location.search;
 
 let noticeTimer = 0;
 
@@ -85,151 +40,296 @@ function notify(text, lasts = false) {
   if (!lasts) noticeTimer = window.setTimeout(() => notice?.replaceChildren(), NOTICE_MS);
 }
 
-/** @param {HTMLFormElement} form */
-function searchAsYouType(form) {
-  let timer = 0;
-  let latest = 0;
-  let shown = location.search;
-  /**
-   * The facet that all changes since the last results were made in, which stays as it is. Its
-   * counts leave out its own choice, so only another change can have moved them.
-   * @type {HTMLElement | null}
-   */
-  let kept = null;
+// Merging
 
-  async function search() {
-    const turn = latest;
-    const query = new URLSearchParams();
-    for (const [name, value] of new FormData(form)) {
-      if (typeof value === "string" && value.trim()) query.set(name, value);
-    }
-    const url = query.size ? `/?${query.toString()}` : "/";
-    const page = await load(url);
-    if (turn !== latest) return;
-    if (!page?.getElementById("results")) {
-      // The old results would pass for those of the new search.
-      for (const part of all("#results, #count, #clear")) part.hidden = true;
-      notify("The indexer is not answering. This page keeps trying.", true);
-      timer = window.setTimeout(() => void search(), RETRY_MS);
-      return;
-    }
-    if (all("#results[hidden]").length) notify("");
-    form.ariaBusy = null;
-    adopt(all("[data-result]").filter((part) => part !== kept), page);
-    history.replaceState(null, "", url);
-    shown = location.search;
-  }
-
-  /** @param {Event} event */
-  function changed(event) {
-    event.preventDefault();
-    const facet = event.target instanceof Element ? event.target.closest("fieldset") : null;
-    kept = !form.ariaBusy || facet === kept ? facet : null;
-    latest += 1;
-    form.ariaBusy = "true";
-    clearTimeout(timer);
-    timer = window.setTimeout(() => void search(), event instanceof InputEvent ? TYPING_MS : 0);
-  }
-  form.addEventListener("input", changed);
-  form.addEventListener("submit", changed);
-  // A link within the page makes an entry in the history, which keeps the search of its time.
-  window.addEventListener("popstate", () => {
-    if (location.search !== shown) location.reload();
+/**
+ * The explorer's page at `url`, or null if the indexer cannot give it now. Unlike `fetch`, this needs
+ * no string parsed as HTML, which the content security policy forbids.
+ * @param {string} url
+ * @returns {Promise<Document | null>}
+ */
+function load(url) {
+  return new Promise((resolve) => {
+    const request = new XMLHttpRequest();
+    request.open("GET", url);
+    request.responseType = "document";
+    request.timeout = TIMEOUT_MS;
+    request.onloadend = () => {
+      const page = request.responseXML;
+      resolve(request.status < 500 && page?.getElementById("page") ? page : null);
+    };
+    request.send();
   });
-}
-
-/** @param {HTMLElement} button Shows the feed's state, pauses it, and says what it is to follow. */
-function followFeed(button) {
-  const { source = "", tool = "", kinds = "" } = button.dataset;
-  /** @type {EventSource | null} */
-  let feed = null;
-  let paused = false;
-  let wanted = false;
-  let refreshing = false;
-  /** Whether the search's results may have changed too. They cost more to ask for. */
-  let listWanted = false;
-  let isAnswering = true;
-  let isFirst = true;
-  let retryTimer = 0;
-
-  async function refresh() {
-    wanted = true;
-    if (refreshing) return;
-    refreshing = true;
-    while (wanted) {
-      wanted = false;
-      const [url, withList] = [location.href, listWanted];
-      listWanted = false;
-      const page = await load(withList || !source ? url : source);
-      isAnswering = Boolean(page?.getElementById("head"));
-      if (page && feed) adoptNews(page);
-      const isSearching = url !== location.href || all("#search[aria-busy]").length > 0;
-      if (page && feed && withList && !isSearching) adopt(all("[data-result]"), page);
-      listWanted ||= withList && !isAnswering;
-      show();
-      await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
-    }
-    refreshing = false;
-  }
-
-  /** @param {MessageEvent<string>} message */
-  function heard(message) {
-    listWanted ||= LISTING_KINDS.includes(message.type);
-    if (message.data.includes(tool)) void refresh();
-  }
-
-  /** @param {string} waiting What to call a feed that is not open. */
-  function show(waiting = "Reconnecting") {
-    const isCurrent = isAnswering && all("#warning[hidden]").length > 0;
-    const open = isCurrent ? "Live" : "Delayed";
-    const state = !feed ? "Paused" : feed.readyState === EventSource.OPEN ? open : waiting;
-    button.textContent = button.dataset.state = state;
-  }
-
-  // A browser opens only six connections to a host, so a hidden tab gives its own back.
-  function connect() {
-    feed?.close();
-    feed = paused || document.hidden ? null : new EventSource("/v1/events");
-    clearTimeout(retryTimer);
-    show(isFirst ? "Connecting" : undefined);
-    feed?.addEventListener("error", () => {
-      show();
-      // The browser retries a lost feed by itself, but not a refused one.
-      if (feed?.readyState === EventSource.CLOSED) retryTimer = window.setTimeout(connect, RETRY_MS);
-    });
-    feed?.addEventListener("open", () => {
-      // A list that is empty may have been filled since the page was made.
-      listWanted ||= !isFirst || all("#results .empty").length > 0;
-      isFirst = false;
-      show();
-      void refresh();
-    });
-    for (const kind of kinds.split(" ")) feed?.addEventListener(kind, heard);
-  }
-
-  button.addEventListener("click", () => {
-    paused = !paused;
-    connect();
-  });
-  document.addEventListener("visibilitychange", connect);
-  setInterval(() => {
-    if (feed?.readyState === EventSource.OPEN) void refresh();
-  }, IDLE_MS);
-  connect();
 }
 
 /**
- * Updates the live parts, and highlights the rows that are new.
- * @param {Document} page
+ * Makes this page what `fresh` is, but for what its reader has typed, opened, scrolled and focused.
+ * @param {Document} fresh
+ * @param {(node: Node) => void} added Hears of each new part.
  */
-function adoptNews(page) {
-  const rows = () => all("[data-live] [id]");
-  const known = new Set(rows().map((row) => row.id));
-  adopt(all("[data-live]"), page);
-  for (const row of rows().filter((row) => !known.has(row.id))) {
-    row.animate([{ backgroundColor: "var(--flash)" }, {}], 2_500);
+function merge(fresh, added = () => undefined) {
+  const [[page], [freshPage]] = [all("#page"), all("#page", fresh)];
+  if (!page || !freshPage) return;
+  // An element that has to be moved loses these.
+  const [focused] = all(":focus");
+  const scrolled = all("[tabindex], .choices")
+    .map((box) => ({ box, top: box.scrollTop, left: box.scrollLeft }))
+    .filter(({ top, left }) => top || left);
+
+  document.title = fresh.title;
+  Idiomorph.morph(page, freshPage, {
+    restoreFocus: false,
+    callbacks: {
+      beforeNodeMorphed: mayMorph,
+      beforeAttributeUpdated: (name) => name !== "open",
+      afterNodeAdded: added,
+    },
+  });
+
+  for (const { box, top, left } of scrolled) box.scrollTo(left, top);
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
+  document.dispatchEvent(new Event("toolbooth:merged"));
+}
+
+/**
+ * Whether `old` is the server's to change. Of what is not, this takes over what it may.
+ * @param {Node} old
+ * @param {Node} fresh
+ */
+function mayMorph(old, fresh) {
+  if (!(old instanceof HTMLElement && fresh instanceof HTMLElement)) return true;
+  if (old.dataset.wallet) {
+    Object.assign(old.dataset, fresh.dataset);
+    return false;
+  }
+  if (isTextField(old)) {
+    // What was typed stays. The default is what WebKit puts back when its reader returns.
+    old.defaultValue = fresh.getAttribute("value") ?? "";
+    return false;
+  }
+  return !old.matches("#feed, noscript");
+}
+
+/**
+ * @param {unknown} target
+ * @returns {target is HTMLInputElement}
+ */
+function isTextField(target) {
+  return target instanceof HTMLInputElement && !["radio", "checkbox"].includes(target.type);
+}
+
+/**
+ * Merges what the reader did not ask for: what they are reading stays put, and new rows light up.
+ * @param {Document} fresh
+ */
+function mergeQuietly(fresh) {
+  // Not every browser anchors its scrolling. A row of a ranking may move far, and is no anchor.
+  const read = scrollY > 0 ? document.elementFromPoint(innerWidth / 2, innerHeight / 3) : null;
+  const anchor = read?.closest("[id]:not(.cards > li, tr)");
+  const top = anchor?.getBoundingClientRect().top ?? 0;
+  merge(fresh, (node) => {
+    const isRow = node instanceof Element && node.matches("li[id], tr[id]");
+    if (isRow) node.animate([{ backgroundColor: "var(--flash)" }, {}], 2_500);
+  });
+  const moved = anchor?.isConnected ? anchor.getBoundingClientRect().top - top : 0;
+  if (Math.abs(moved) >= 1) scrollBy(0, moved);
+}
+
+// Searching
+
+const search = {
+  /** Rises with each search and each move in the history, and so outdates what was asked before. */
+  turn: 0,
+  isUnderWay: false,
+  timer: 0,
+  /** The address that the page shows. */
+  shown: address(),
+  /** @type {unknown} The field whose typing made this entry of the history. More of it makes no other. */
+  typedIn: null,
+  /** Whether to go to the first result, once there is one. */
+  isFirstWanted: false,
+};
+
+const searchForm = () => all("#search").find((form) => form instanceof HTMLFormElement);
+
+/**
+ * Shows the page at `url` in place of this one, and then calls `done`. It tries until it can.
+ * @param {string} url
+ * @param {number} delay
+ * @param {() => void} done
+ */
+function go(url, delay, done) {
+  const turn = ++search.turn;
+  search.isUnderWay = true;
+  searchForm()?.setAttribute("aria-busy", "true");
+
+  async function attempt() {
+    const page = await load(url);
+    if (turn !== search.turn) return;
+    if (!page) {
+      // The old results would pass for those of the new search.
+      for (const part of all("#results, #count, #clear")) part.hidden = true;
+      notify("The indexer is not answering. This page keeps trying.", true);
+      search.timer = window.setTimeout(() => void attempt(), RETRY_MS);
+      return;
+    }
+    if (all("#results[hidden]").length) notify("");
+    merge(page);
+    done();
+    revealChoices();
+    if (search.isFirstWanted) stops()[1]?.focus();
+    Object.assign(search, { isUnderWay: false, isFirstWanted: false, shown: address() });
+  }
+  clearTimeout(search.timer);
+  search.timer = window.setTimeout(() => void attempt(), delay);
+}
+
+/** @param {Event} event */
+function onSearch(event) {
+  const form = searchForm();
+  if (!(event.target instanceof Node && form?.contains(event.target))) return;
+  event.preventDefault();
+  const query = new URLSearchParams();
+  for (const [name, value] of new FormData(form)) {
+    if (typeof value === "string" && value.trim()) query.set(name, value);
+  }
+  const url = query.size ? `/?${query.toString()}` : "/";
+  const isTyping = isTextField(event.target);
+  const field = event.target === form ? document.activeElement : event.target;
+  if (isTyping) search.isFirstWanted = false;
+
+  go(url, isTyping ? TYPING_MS : 0, () => {
+    const isNew = url !== address();
+    if (isNew) history[field === search.typedIn ? "replaceState" : "pushState"](null, "", url);
+    if (isNew || !isTyping) search.typedIn = isTyping ? field : null;
+  });
+}
+
+function onHistory() {
+  search.typedIn = null;
+  // A link within the page makes an entry too, which keeps the search of its time.
+  if (address() !== search.shown || search.isUnderWay) go(address(), 0, () => searchForm()?.reset());
+}
+
+/** Scrolls each long list of a facet's values to the one that is chosen. */
+function revealChoices() {
+  for (const list of all(".choices")) {
+    const chosen = list.querySelector("label:has(:checked)")?.getBoundingClientRect();
+    const { top, bottom, height } = list.getBoundingClientRect();
+    if (chosen && (chosen.top < top - 1 || chosen.bottom > bottom + 1)) {
+      list.scrollTop += chosen.top - top - height / 2;
+    }
   }
 }
+
+const stops = () => all("#q, #results .shortcut, #results .cards h3 a");
+
+/**
+ * `/` goes to the search box, and the arrows from there through the results.
+ * @param {KeyboardEvent} event
+ */
+function onKey(event) {
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const places = stops();
+  const at = places.findIndex((stop) => stop === target);
+  const isTyping = isTextField(target) || target instanceof HTMLTextAreaElement;
+
+  let next;
+  if (key === "/" && !isTyping) next = places[0];
+  // The list that is shown is about to go.
+  else if (key === "ArrowDown" && at === 0 && search.isUnderWay) search.isFirstWanted = true;
+  else if (key === "ArrowDown" && at >= 0) next = places[at + 1];
+  else if (key === "ArrowUp" && at > 0) next = places[at - 1];
+  if (!next) return;
+  event.preventDefault();
+  next.focus();
+}
+
+// Following the chain
+
+const live = {
+  isPaused: false,
+  /** @type {"Connecting" | "Reconnecting" | "Open"} */
+  feed: "Connecting",
+  /** @type {boolean | null} Whether the last update worked. Null before the first on this feed. */
+  isCurrent: null,
+  following: new AbortController(),
+  /** @type {(value?: unknown) => void} Asks for an update. */
+  wake: () => undefined,
+};
+
+function showState() {
+  const isWhole = live.isCurrent && !all("#warning:not([hidden])").length;
+  const whenOpen = live.isCurrent === null ? "Connecting" : isWhole ? "Live" : "Delayed";
+  const state = live.isPaused ? "Paused" : live.feed === "Open" ? whenOpen : live.feed;
+  for (const button of all("#feed")) button.textContent = button.dataset.state = state;
+}
+
+/** @param {() => boolean} isStopped */
+async function keepCurrent(isStopped) {
+  const nextChange = () =>
+    new Promise((resolve) => {
+      live.wake = resolve;
+      setTimeout(resolve, IDLE_MS);
+    });
+  let change = nextChange();
+  for (await change; !isStopped(); await change) {
+    change = nextChange();
+    const [turn, started] = [search.turn, performance.now()];
+    const page = await load(address());
+    if (isStopped()) return;
+    const isOvertaken = turn !== search.turn || search.isUnderWay;
+    if (page && !isOvertaken) mergeQuietly(page);
+    else live.wake();
+    if (!isOvertaken) live.isCurrent = page !== null;
+    showState();
+    const rest = Math.max(3 * (performance.now() - started), page ? LEAST_REST_MS : RETRY_MS);
+    await sleep(Math.min(rest, MOST_REST_MS));
+  }
+}
+
+/**
+ * Reads the feed until it ends. An `EventSource` hears only the kinds of event that it names.
+ * @param {AbortSignal} stopped
+ */
+async function listen(stopped) {
+  const silent = new AbortController();
+  const giveUp = () => window.setTimeout(silent.abort.bind(silent), TIMEOUT_MS);
+  let timer = giveUp();
+  const signal = AbortSignal.any([stopped, silent.signal]);
+  const response = await fetch("/v1/events", { signal, cache: "no-store" });
+  const reader = response.ok ? response.body?.getReader() : undefined;
+  while (reader && !(await reader.read()).done) {
+    clearTimeout(timer);
+    timer = giveUp();
+    if (live.feed !== "Open") Object.assign(live, { feed: "Open", isCurrent: null });
+    showState();
+    live.wake();
+  }
+}
+
+/** Starts afresh. A browser opens only six connections to a host, so a hidden tab gives its own back. */
+async function follow() {
+  live.following.abort();
+  Object.assign(live, { following: new AbortController(), feed: "Connecting" });
+  showState();
+  if (live.isPaused || document.hidden) return;
+
+  const { signal } = live.following;
+  const isStopped = () => signal.aborted;
+  void keepCurrent(isStopped);
+  while (!isStopped()) {
+    await listen(signal).catch(() => undefined);
+    if (isStopped()) return;
+    if (live.feed === "Connecting") live.wake();
+    live.feed = "Reconnecting";
+    showState();
+    await sleep(RETRY_MS);
+  }
+}
+
+// Copying
 
 /** @param {Element} code */
 async function copy(code) {
@@ -243,30 +343,33 @@ async function copy(code) {
   }
 }
 
-/**
- * `/` goes to the search box, and the arrows from there through the results.
- * @param {KeyboardEvent} event
- */
-function onKey(event) {
-  const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  const stops = all("#q, #results .shortcut, #results .cards h3 a");
-  const at = stops.findIndex((stop) => stop === target);
-  const typing = target instanceof HTMLInputElement && !["radio", "checkbox"].includes(target.type);
-
-  let next;
-  if (key === "/" && !typing) next = stops[0];
-  else if (key === "ArrowDown" && at >= 0) next = stops[at + 1];
-  else if (key === "ArrowUp" && at > 0) next = stops[at - 1];
-  if (!next) return;
-  event.preventDefault();
-  next.focus();
+/** @param {MouseEvent} event */
+function onClick({ target }) {
+  if (!(target instanceof Element)) return;
+  if (target.matches("[data-copy]") && target.previousElementSibling) {
+    void copy(target.previousElementSibling);
+  } else if (target.matches("#feed")) {
+    live.isPaused = !live.isPaused;
+    void follow();
+  }
 }
 
+// An update can bring or take any element, so only the document and the window listen.
+document.addEventListener("click", onClick);
 document.addEventListener("keydown", onKey);
-document.addEventListener("click", ({ target }) => {
-  const isButton = target instanceof Element && target.matches("[data-copy]");
-  if (isButton && target.previousElementSibling) void copy(target.previousElementSibling);
+document.addEventListener("input", onSearch);
+document.addEventListener("submit", onSearch);
+document.addEventListener("focusin", ({ target }) => {
+  if (isTextField(target)) search.typedIn = null;
 });
-all("#search").filter((form) => form instanceof HTMLFormElement).forEach(searchAsYouType);
-all("#feed").forEach(followFeed);
+document.addEventListener("toggle", revealChoices, { capture: true });
+document.addEventListener("visibilitychange", () => void follow());
+document.addEventListener("toolbooth:refresh", () => {
+  live.wake();
+});
+window.addEventListener("popstate", onHistory);
+window.addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) void follow();
+});
+revealChoices();
+void follow();

@@ -1,16 +1,19 @@
 //! The web explorer: pages rendered here from the same queries as the APIs. They need no script.
 
+mod account;
 mod activity;
 mod assets;
 mod changes;
 mod chart;
 mod chequebook;
 mod commands;
-mod creator;
+mod creators;
 mod form;
 mod functions;
+mod obstacle;
 mod pager;
 mod parameters;
+mod schema;
 mod search;
 mod show;
 mod site;
@@ -48,8 +51,9 @@ pub(super) fn routes() -> Router<App> {
         .route("/", get(search::page))
         .route("/chequebooks/{id}", get(chequebook::page))
         .route("/activity", get(activity::page))
-        .route("/creators", get(creator::ranking))
-        .route("/creators/{address}", get(creator::page))
+        .route("/creators", get(creators::page))
+        .route("/accounts/{address}", get(account::page))
+        .route("/creators/{address}", get(account::page))
         .route("/tools/{id}", get(tool::page))
         .merge(assets::routes())
 }

@@ -1,4 +1,4 @@
-//! The style sheets, the script and the icon, which are part of the binary.
+//! The style sheets, the scripts and the icon, which are part of the binary.
 
 use std::sync::LazyLock;
 
@@ -13,14 +13,23 @@ const STYLES: &str = concat!(
     include_str!("../../../assets/pages.css"),
 );
 
+/// The library that merges a fresh page into the open one, under its licence.
+const IDIOMORPH: &str = concat!(
+    "/*! Idiomorph\n\n",
+    include_str!("../../../assets/idiomorph/LICENSE"),
+    "*/\n",
+    include_str!("../../../assets/idiomorph/idiomorph.min.js"),
+);
+
 /// Each one's path, type and content.
-const ASSETS: [(&str, &str, &str); 3] = [
+const ASSETS: [(&str, &str, &str); 4] = [
     ("/assets/explorer.css", "text/css; charset=utf-8", STYLES),
     (
         "/assets/explorer.js",
         "text/javascript; charset=utf-8",
         include_str!("../../../assets/explorer.js"),
     ),
+    ("/assets/idiomorph.js", "text/javascript; charset=utf-8", IDIOMORPH),
     ("/assets/icon.svg", "image/svg+xml", include_str!("../../../assets/icon.svg")),
 ];
 

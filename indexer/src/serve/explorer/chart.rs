@@ -1,4 +1,4 @@
-//! A wallet's daily earnings, as the bars of a chart. Places and sizes are percentages.
+//! Daily earnings, as the bars of a chart. Places and sizes are percentages.
 
 use alloy_primitives::U256;
 use toolbooth_protocol::Amount;
@@ -40,13 +40,18 @@ pub(super) struct Bar {
 }
 
 impl Chart {
-    /// The `days` that end with the one that holds `now`.
-    pub(super) async fn load(queries: &Queries, wallet: &str, days: u16, now: u64) -> Answer<Self> {
+    /// The earnings of `whose` on the `days` that end with the one that holds `now`.
+    pub(super) async fn load(
+        queries: &Queries,
+        whose: DayFilter,
+        days: u16,
+        now: u64,
+    ) -> Answer<Self> {
         let today = (now / EarningsRow::DAY_SECS.cast_unsigned()).cast_signed();
         let first = today + 1 - i64::from(days);
         let (first_day, last_day) = (calendar::date(first), calendar::date(today));
         let (from, to) = (Some(first_day.clone()), Some(last_day.clone()));
-        let filter = DayFilter { wallet: Some(wallet.into()), from, to, ..DayFilter::default() };
+        let filter = DayFilter { from, to, ..whose };
         let paging = Paging { limit: Some(days.into()), cursor: None };
         let rows = queries.daily_earnings(&filter, &paging).await?.items;
 

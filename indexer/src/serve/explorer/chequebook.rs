@@ -4,9 +4,7 @@ use askama::Template;
 use axum::{extract::State, http::StatusCode};
 
 use super::{
-    Reply,
-    activity::ActivitySummary,
-    assets,
+    Reply, assets,
     form::{Form, Segment},
     render, show,
     site::Site,
@@ -38,5 +36,26 @@ pub(super) async fn page(
         names.push(queries.tool(&total.tool_id).await?.name);
     }
     let site = Site::load(&queries).await?;
-    Ok(render(StatusCode::OK, &ChequebookPage { site, form, chequebook, totals, names }))
+    let page = ChequebookPage { site, form, chequebook, totals, names };
+    Ok(render(StatusCode::OK, &page))
+}
+
+impl ChequebookPage {
+    /// While it is closing, how the close delay stands. That is both a time and a number of blocks.
+    fn delay(&self) -> Option<String> {
+        let Chequebook { reclaim_at, reclaim_block, shortfalls, .. } = self.chequebook;
+        let seconds = reclaim_at?.saturating_sub(self.site.now);
+        let blocks = reclaim_block?.saturating_sub(self.site.status.indexed_block);
+        let wait = match (seconds, blocks, shortfalls) {
+            (0, 0, 0) => {
+                return Some(
+                    "The close delay is over, so the rest can go back to its payer now.".into(),
+                );
+            }
+            (0, 0, _) => return Some("The close delay is over.".into()),
+            (0, ..) => show::count(blocks, "block"),
+            _ => show::duration(seconds),
+        };
+        Some(format!("Sellers can still claim until its close delay ends, in {wait}."))
+    }
 }

@@ -1,123 +1,232 @@
-//! A function's arguments, read from a schema that may hold anything.
-
-use std::collections::HashSet;
+//! A function's arguments, as the rows of a list. A nested one is named by its path.
 
 use serde_json::{Value, json};
 
-/// References that are followed from one argument. A schema may refer to itself.
-const REFERENCES: usize = 4;
-/// Alternatives of one type, and choices of one argument, that are shown.
+use super::schema::{Reader, Schema};
+
+/// Rows for one function. Outer arguments have the first claim to them.
+const ROWS: usize = 50;
+/// Levels of objects, arrays and alternatives that are listed.
+const DEPTH: usize = 6;
+/// The work that one function's rows may take.
+const STEPS: usize = 5_000;
+/// Alternatives, and choices of one argument, that are shown.
 const CHOICES: usize = 12;
-/// Characters that are shown of a choice, a default, or what a reference leads to.
+/// Characters that are shown of a value, and of a nested description. Many arguments can refer to
+/// one large schema.
 const VALUE_CHARS: usize = 80;
+const NESTED_CHARS: usize = 300;
+
+/// Each keyword that bounds a value, with the words before and after its own value.
+const BOUNDS: [(&str, &str, &str); 11] = [
+    ("format", "in the format", ""),
+    ("minimum", "at least", ""),
+    ("exclusiveMinimum", "above", ""),
+    ("maximum", "at most", ""),
+    ("exclusiveMaximum", "below", ""),
+    ("multipleOf", "a multiple of", ""),
+    ("minLength", "at least", " character"),
+    ("maxLength", "at most", " character"),
+    ("minItems", "at least", " item"),
+    ("maxItems", "at most", " item"),
+    ("pattern", "matching", ""),
+];
 
 pub(super) struct Parameter {
+    /// Such as `stops[].day`.
     pub(super) name: String,
+    pub(super) is_nested: bool,
     pub(super) kind: String,
-    pub(super) required: bool,
+    /// Whether it is required, and in which of its object's alternative forms. It may be empty.
+    pub(super) need: String,
     pub(super) description: String,
+    pub(super) bounds: Vec<String>,
     /// As JSON, as is `default`.
     pub(super) choices: Vec<String>,
     pub(super) has_more_choices: bool,
     pub(super) default: Option<String>,
 }
 
-/// The name and schema of each argument in `root`, and whether it is required. Those come first.
-pub(super) fn arguments(root: &Value) -> Vec<(&String, &Value, bool)> {
-    let schema = resolve(root, root);
-    let required = schema["required"].as_array().into_iter().flatten();
-    let required: HashSet<_> = required.filter_map(Value::as_str).collect();
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    let mut all = Vec::from_iter(
-        properties.map(|(name, schema)| (name, schema, required.contains(name.as_str()))),
-    );
-    all.sort_by_key(|(.., required)| !required);
-    all
+struct List<'a> {
+    reader: Reader<'a>,
+    rows: Vec<Parameter>,
+    /// Rows that no level has claimed yet.
+    room: usize,
+    has_more: bool,
+    /// The schemas that the current one is within.
+    outer: Vec<Schema<'a>>,
 }
 
-impl Parameter {
-    pub(super) fn read(root: &Value, (name, own, required): (&String, &Value, bool)) -> Self {
-        let target = resolve(root, own);
-        let choices = alternatives(target).iter().flat_map(|one| {
-            let one = resolve(root, one);
-            one["enum"].as_array().into_iter().flatten().chain(one.get("const"))
-        });
-        let mut choices = Vec::from_iter(choices.take(CHOICES + 1).map(brief_json));
-        let has_more_choices = choices.len() > CHOICES;
-        choices.truncate(CHOICES);
-        let kinds = alternatives(own).iter().map(|one| kind(root, one, true));
-        Self {
-            name: name.clone(),
-            kind: Vec::from_iter(kinds).join(" | "),
-            required,
-            description: match own["description"].as_str() {
-                Some(own) => own.into(),
-                None => brief(target["description"].as_str().unwrap_or_default()),
-            },
-            choices,
-            has_more_choices,
-            default: own.get("default").or(target.get("default")).map(brief_json),
+/// The rows, with the required ones of each level first, and whether any were left out.
+pub(super) fn of(root: &Value) -> (Vec<Parameter>, bool) {
+    let reader = Reader::new(root, STEPS);
+    let mut list =
+        List { reader, rows: Vec::new(), room: ROWS, has_more: false, outer: Vec::new() };
+    let is_whole =
+        list.reader.join([root]).and_then(|schema| list.add_within(schema, "")).is_some();
+    (list.rows, list.has_more || !is_whole)
+}
+
+impl<'a> List<'a> {
+    /// Adds the members of `schema`, which is at `path`, and those of its items and alternatives.
+    fn add_within(&mut self, schema: Schema<'a>, path: &str) -> Option<()> {
+        let is_repeated = self.outer.iter().any(|outer| outer.is_same_object(&schema));
+        if is_repeated || self.outer.len() >= DEPTH {
+            self.has_more |= !is_repeated && schema.get("properties").is_some();
+            return Some(());
+        }
+        self.outer.push(schema.clone());
+        self.add_members(&schema, &schema, path, "")?;
+        self.add_items(&schema, path)?;
+        for branches in schema.alternatives() {
+            let mut forms = Vec::new();
+            for branch in branches.iter().take(CHOICES) {
+                let own = self.reader.join([branch])?;
+                self.add_items(&own, path)?;
+                if own.get("properties").or(own.get("required")).is_some() {
+                    forms.push((own, self.reader.take(&schema, branch)?));
+                }
+            }
+            self.has_more |= branches.len() > CHOICES && !forms.is_empty();
+            for (index, (own, whole)) in forms.iter().enumerate() {
+                let form = match forms.len() {
+                    1 => String::new(),
+                    count => format!("in form {} of {count}", index + 1),
+                };
+                if !self.outer.iter().any(|outer| outer.is_same_object(own)) {
+                    self.outer.push(own.clone());
+                    self.add_members(own, whole, path, &form)?;
+                    self.outer.pop();
+                }
+            }
+        }
+        self.outer.pop().map(drop)
+    }
+
+    fn add_items(&mut self, array: &Schema<'a>, path: &str) -> Option<()> {
+        match array.get("items") {
+            Some(_) => self.add_within(self.reader.item(array, 0)?, &format!("{path}[]")),
+            None => Some(()),
         }
     }
-}
 
-/// A value to fill in. A schema's own examples and defaults are a stranger's choice of arguments.
-pub(super) fn blank(root: &Value, schema: &Value) -> Value {
-    let first = alternatives(resolve(root, schema)).first().map(|one| resolve(root, one));
-    match first.and_then(|one| one.as_str().or(one["type"].as_str())) {
-        Some("integer" | "number") => json!(0),
-        Some("boolean") => json!(false),
-        Some("array") => json!([]),
-        Some("object") => json!({}),
-        _ => json!(""),
-    }
-}
-
-/// What `schema` refers to within `root`, or else itself.
-fn resolve<'a>(root: &'a Value, schema: &'a Value) -> &'a Value {
-    let target = |schema: &&'a Value| root.pointer(reference(schema)?.strip_prefix('#')?);
-    std::iter::successors(Some(schema), target).take(REFERENCES + 1).last().unwrap_or(schema)
-}
-
-/// Generators often wrap a reference in an `allOf` of its own.
-fn reference(schema: &Value) -> Option<&str> {
-    match schema["allOf"].as_array().map(Vec::as_slice) {
-        Some([only]) => only["$ref"].as_str(),
-        _ => schema["$ref"].as_str(),
-    }
-}
-
-/// Each is a schema, or the name of a type.
-fn alternatives(schema: &Value) -> &[Value] {
-    let all = ["type", "anyOf", "oneOf"].into_iter().find_map(|key| schema[key].as_array());
-    all.map_or(std::slice::from_ref(schema), |all| &all[..all.len().min(CHOICES)])
-}
-
-/// Such as `string`, `array of integer`, or `Place (object)`.
-fn kind(root: &Value, schema: &Value, with_items: bool) -> String {
-    let target = resolve(root, schema);
-    let plain = match target.as_str().or(target["type"].as_str()).unwrap_or("any") {
-        "array" if with_items && target["items"].is_object() => {
-            format!("array of {}", kind(root, &target["items"], false))
+    /// Adds the members that `own` names, as `whole` describes them.
+    fn add_members(
+        &mut self,
+        own: &Schema<'a>,
+        whole: &Schema<'a>,
+        path: &str,
+        form: &str,
+    ) -> Option<()> {
+        let mut names = self.reader.names(own)?;
+        self.has_more |= names.len() > self.room;
+        names.truncate(self.room);
+        self.room -= names.len();
+        for (name, is_required) in names {
+            let schema = self.reader.member(whole, name)?;
+            let dot = if path.is_empty() { "" } else { "." };
+            let name = format!("{path}{dot}{}", brief(name, VALUE_CHARS));
+            let need = format!("{} {form}", if is_required { "required" } else { "" });
+            let row = self.describe(&schema, name.clone(), need.trim(), !path.is_empty())?;
+            self.rows.push(row);
+            self.add_within(schema, &name)?;
         }
-        name => brief(name),
-    };
-    match reference(schema).and_then(|path| path.rsplit('/').next()) {
-        Some(name) => format!("{} ({plain})", brief(name)),
-        None => plain,
+        Some(())
+    }
+
+    fn describe(
+        &self,
+        schema: &Schema<'a>,
+        name: String,
+        need: &str,
+        is_nested: bool,
+    ) -> Option<Parameter> {
+        let branches = self.branches(schema)?;
+        let all = || [schema].into_iter().chain(&branches);
+        let mut bounds = Vec::from_iter(all().flat_map(bounds));
+        let mut choices = Vec::from_iter(all().filter_map(Schema::choices));
+        for array in all().filter(|one| one.get("items").is_some()) {
+            let item = self.reader.item(array, 0)?;
+            bounds.extend(self::bounds(&item).map(|bound| format!("each {bound}")));
+            choices.extend(item.choices());
+        }
+        bounds.dedup();
+        bounds.truncate(CHOICES);
+        let mut choices = choices.into_iter().flatten().map(brief_json);
+        let description = all().find_map(|one| one.get("description")?.as_str());
+        let chars = match schema.get("$ref") {
+            None if self.outer.len() == 1 => usize::MAX,
+            _ => NESTED_CHARS,
+        };
+        Some(Parameter {
+            kind: self.kind(schema, true)?,
+            need: need.into(),
+            description: brief(description.unwrap_or_default(), chars),
+            choices: choices.by_ref().take(CHOICES).collect(),
+            has_more_choices: choices.next().is_some(),
+            default: schema.get("default").map(brief_json),
+            name,
+            is_nested,
+            bounds,
+        })
+    }
+
+    fn branches(&self, schema: &Schema<'a>) -> Option<Vec<Schema<'a>>> {
+        let branches = schema.alternatives().flatten().take(CHOICES);
+        branches.map(|branch| self.reader.join([branch])).collect()
+    }
+
+    /// Such as `string`, `array of integer | null`, or `Place (object)`.
+    fn kind(&self, schema: &Schema<'a>, with_items: bool) -> Option<String> {
+        let branches =
+            if schema.get("type").is_some() { Vec::new() } else { self.branches(schema)? };
+        let mut kinds: Vec<String> = Vec::new();
+        for one in [schema].into_iter().chain(&branches) {
+            let title = one.get("$ref").and_then(|path| path.as_str()?.rsplit('/').next());
+            for name in one.types() {
+                let plain = match name {
+                    "array" if with_items && one.get("items").is_some_and(Value::is_object) => {
+                        format!("array of {}", self.kind(&self.reader.item(one, 0)?, false)?)
+                    }
+                    name => brief(name, VALUE_CHARS),
+                };
+                let kind = match title {
+                    Some(title) => format!("{} ({plain})", brief(title, VALUE_CHARS)),
+                    None => plain,
+                };
+                if !kinds.contains(&kind) {
+                    kinds.push(kind);
+                }
+            }
+        }
+        Some(if kinds.is_empty() { "any".into() } else { brief(&kinds.join(" | "), NESTED_CHARS) })
     }
 }
 
-/// Many arguments can refer to one large value, so it is not written out.
+fn bounds(schema: &Schema) -> impl Iterator<Item = String> {
+    BOUNDS.into_iter().filter_map(|(keyword, before, noun)| {
+        let value = match schema.get(keyword)? {
+            Value::String(text) => brief(text, VALUE_CHARS),
+            Value::Number(number) => brief(&number.to_string(), VALUE_CHARS),
+            _ => return None,
+        };
+        let ending = if noun.is_empty() || value == "1" { "" } else { "s" };
+        Some(format!("{before} {value}{noun}{ending}"))
+    })
+}
+
 fn brief_json(value: &Value) -> String {
     match value {
-        Value::String(text) => json!(brief(text)).to_string(),
+        Value::String(text) => json!(brief(text, VALUE_CHARS)).to_string(),
         Value::Array(items) if !items.is_empty() => "[…]".into(),
         Value::Object(members) if !members.is_empty() => "{…}".into(),
         small => small.to_string(),
     }
 }
 
-fn brief(text: &str) -> String {
-    text.char_indices().nth(VALUE_CHARS).map_or(text.into(), |(at, _)| format!("{}…", &text[..at]))
+fn brief(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((at, _)) => format!("{}…", &text[..at]),
+        None => text.into(),
+    }
 }

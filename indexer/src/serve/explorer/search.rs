@@ -1,4 +1,4 @@
-//! The front page: a search, its facets, and the registry's pulse.
+//! The front page: a search, its facets, and recent activity.
 
 use askama::Template;
 use axum::{extract::State, http::StatusCode};
@@ -11,14 +11,18 @@ use super::{
     form::{self, Form},
     render, show,
     site::Site,
+    text,
 };
 use crate::query::{Answer, FacetCount, Facets, Page, Queries, QueryError, Tool, ToolFilter};
 
 const RESULTS: i64 = 20;
 
-const SORTS: [(&str, &str); 6] = [
+const SORTS: [(&str, &str); 9] = [
     ("", "Best match"),
+    ("rating", "Best rated"),
     ("volume", "Most earned"),
+    ("calls", "Most called"),
+    ("payers", "Most payers"),
     ("price", "Cheapest"),
     ("newest", "Newest"),
     ("oldest", "Oldest"),
@@ -91,7 +95,11 @@ pub(super) async fn page(State(queries): State<Queries>, form: Form) -> Reply {
 fn filter(form: &Form) -> Answer<ToolFilter> {
     let price = form.given("price").map(|tokens| Amount::from_tokens(&tokens)).transpose();
     let price = price.map_err(|error| QueryError::invalid("price", error))?;
+    let stars = form.given("min_rating").map(|stars| stars.parse()).transpose();
+    let stars =
+        stars.map_err(|_| QueryError::invalid("rating", "expected a number from 1 to 5"))?;
     Ok(ToolFilter {
+        min_rating: stars,
         q: form.given("q"),
         category: form.given("category"),
         tool_type: form.given("tool_type"),
@@ -169,7 +177,7 @@ impl SearchPage {
         let words = self.form.get("q");
         let tool = words.parse::<ToolId>().ok().map(|id| (format!("/tools/{id}"), "tool"));
         let account = words.parse::<Account>().ok();
-        tool.or(account.map(|account| (format!("/creators/{}", account.address()), "creator")))
+        tool.or(account.map(|account| (format!("/accounts/{}", account.address()), "account")))
     }
 
     fn is_sorted_by(&self, order: &str) -> bool {
@@ -187,6 +195,7 @@ impl SearchPage {
             "false" => "Not callable now".into(),
             _ => "Callable now".into(),
         });
-        facets.chain(price).chain(callable).collect()
+        let rating = self.form.given("min_rating").map(|stars| format!("Rated {stars} or more"));
+        facets.chain(price).chain(rating).chain(callable).collect()
     }
 }

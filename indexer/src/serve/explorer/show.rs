@@ -1,6 +1,6 @@
 //! Numbers, times and names as people read them.
 
-use toolbooth_protocol::{Amount, MARKETPLACE_COMMISSION_BPS, ToolType};
+use toolbooth_protocol::{Amount, Hash, MARKETPLACE_COMMISSION_BPS, ToolType};
 
 use crate::query::{Tool, calendar};
 
@@ -64,6 +64,17 @@ pub(super) fn short(hex: &str) -> String {
         (Some(start), Some(end)) => format!("{start}…{end}"),
         _ => hex.into(),
     }
+}
+
+/// A part of an element's id, for any text. An update keeps the element that has the same id.
+pub(super) fn key(text: &str) -> String {
+    Hash::keccak(text).to_string()[2..18].into()
+}
+
+/// A mean rating, rounded down to one decimal place, so that it passes a filter of what it shows.
+pub(super) fn stars(mean: &f64) -> String {
+    let tenths = (mean * 100.0).round() as u32 / 10;
+    format!("{}.{}", tenths / 10, tenths % 10)
 }
 
 pub(super) fn tool_type(name: &str) -> &str {

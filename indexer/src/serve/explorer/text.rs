@@ -3,7 +3,10 @@
 use std::fmt::{self, Write};
 
 use askama::filters::{Escaper, Html};
-use icu_properties::{CodePointSetData, props::DefaultIgnorableCodePoint};
+use icu_properties::{
+    CodePointMapData, CodePointSetData,
+    props::{BidiClass, DefaultIgnorableCodePoint},
+};
 use url::Url;
 
 /// Escapes markup, and spells out each character that would hide or reorder text: `[U+202E]`.
@@ -33,6 +36,26 @@ pub(super) fn is_hidden(c: char, in_prose: bool) -> bool {
         '\u{2028}' | '\u{2029}' => true,
         _ => c.is_control() || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c),
     }
+}
+
+/// A command in pieces, each with whether it is words of a right-to-left script. Only those are set
+/// from right to left, so that no quote, digit or option changes its place.
+pub(super) fn by_direction(mut line: &str) -> Vec<(&str, bool)> {
+    let class = |c| CodePointMapData::<BidiClass>::new().get(c);
+    let is_letter = |c: char| [BidiClass::RightToLeft, BidiClass::ArabicLetter].contains(&class(c));
+    let is_in_word = |c: char| is_letter(c) || class(c) == BidiClass::NonspacingMark;
+    let is_between = |c: char| matches!(c, ' ' | '_' | '\u{200c}' | '\u{200d}');
+
+    let mut pieces = Vec::new();
+    while let Some(start) = line.find(is_letter) {
+        let (before, rest) = line.split_at(start);
+        let end = rest.find(|c| !is_in_word(c) && !is_between(c)).unwrap_or(rest.len());
+        let words = rest[..end].trim_end_matches(is_between);
+        pieces.extend([(before, false), (words, true)]);
+        line = &rest[words.len()..];
+    }
+    pieces.push((line, false));
+    pieces
 }
 
 /// A URL that may be a link, as the browser will read it: a look-alike host shows as punycode.
