@@ -4,6 +4,7 @@ mod credential;
 mod error;
 #[doc(hidden)]
 pub mod import;
+pub mod job;
 mod output;
 mod problem;
 mod reach;

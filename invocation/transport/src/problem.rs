@@ -88,6 +88,16 @@ pub enum Code {
     ChequeLimit,
     /// The gateway takes no cheques for this tool, or no more for now.
     ChequesUnavailable,
+    /// The gateway has no such job, or no longer keeps it.
+    UnknownJob,
+    /// The payer has as many running and cancelled jobs as it may.
+    TooManyJobs,
+    /// The job was cancelled.
+    JobCancelled,
+    /// The gateway that ran the job stopped, or could not go on with it.
+    JobInterrupted,
+    /// A job that is still running has this payment, for another request.
+    PaymentInUse,
     /// A cause that a later release added.
     #[serde(other)]
     Other,
@@ -128,12 +138,13 @@ impl Code {
             | StaleRevision | VoucherTooLow | DepositExhausted | ChannelClosed
             | ChannelsUnavailable | ChequebookClosed | ChequeLimit | ChequesUnavailable => 402,
             Forbidden => 403,
-            UnknownTool | UnknownFunction => 404,
+            UnknownTool | UnknownFunction | UnknownJob => 404,
+            JobCancelled | PaymentInUse => 409,
             TooLarge => 413,
             ToolFailed => 422,
-            RateLimited => 429,
+            RateLimited | TooManyJobs => 429,
             Other => 500,
-            UpstreamFailed => 502,
+            UpstreamFailed | JobInterrupted => 502,
             ToolUnavailable | SchemaChanged | Busy | ChainUnavailable | GatewayFailed => 503,
             UpstreamTimeout => 504,
         }

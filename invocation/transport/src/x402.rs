@@ -3,6 +3,7 @@
 mod canonical;
 mod messages;
 mod proof;
+mod receipt;
 mod settlement;
 mod terms;
 
@@ -11,11 +12,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use toolbooth_protocol::{Amount, Hash};
 
 pub use self::{
-    canonical::canonical_json,
+    canonical::{answer_hash, canonical_json, request_hash},
     messages::{Extra, PaymentRequired, PaymentRequirements, Resource},
     proof::{Proof, Secret},
+    receipt::{Receipt, ReceiptError, ReceiptSigner},
     settlement::{Settlement, SettlementExtra},
-    terms::{Terms, cheque_limit, least_bond, offers_channels},
+    terms::{Terms, cheque_limit, job_timeout, least_bond, offers_channels},
 };
 use crate::{Code, Problem};
 
@@ -41,7 +43,9 @@ const CHEQUE: &str = "cheque";
 
 /// A demand, payment or settlement as the value of its header.
 pub fn to_header(message: &impl Serialize) -> String {
-    BASE64_STANDARD.encode(serde_json::to_vec(message).expect("x402 messages have string keys"))
+    let mut json = Vec::with_capacity(2048);
+    serde_json::to_writer(&mut json, message).expect("x402 messages have string keys");
+    BASE64_STANDARD.encode(json)
 }
 
 /// Reads the value of an x402 header.

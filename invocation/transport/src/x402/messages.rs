@@ -83,6 +83,9 @@ pub struct Extra {
     /// For a cheque, the least bond with which a chequebook can owe enough to be worth a claim.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub least_bond: Option<Amount>,
+    /// If the tool's calls are [jobs](crate::job), how long one may take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_timeout_seconds: Option<u32>,
 }
 
 /// A payment, as a caller sends it.

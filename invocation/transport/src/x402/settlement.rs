@@ -1,4 +1,4 @@
-//! A gateway's receipt.
+//! What a gateway says became of a payment.
 
 use serde::{Deserialize, Serialize};
 use toolbooth_protocol::{Address, Amount, Hash};
@@ -29,6 +29,10 @@ pub struct Settlement {
     /// What a charge on a channel or a chequebook adds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extra: Option<SettlementExtra>,
+    /// The JWS of a charge's [`Receipt`](super::Receipt), if the tool's record names a key.
+    #[serde(rename = "extensions", with = "extension")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<Box<str>>,
 }
 
 /// What stands for a transaction, when a payment is claimed later.
@@ -56,6 +60,7 @@ impl Settlement {
             network: network(genesis),
             amount: Some(amount),
             extra: None,
+            receipt: None,
         }
     }
 
@@ -69,6 +74,7 @@ impl Settlement {
             network: network(genesis),
             amount: None,
             extra: None,
+            receipt: None,
         }
     }
 
@@ -89,5 +95,46 @@ impl Settlement {
             extra: commitment.map(|commitment_id| SettlementExtra { commitment_id }),
             ..self
         }
+    }
+}
+
+/// A receipt's place among a settlement's `extensions`.
+mod extension {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeMap};
+    use serde_json::Value;
+
+    const NAME: &str = "offer-receipt";
+
+    /// An object of one member.
+    struct Member<T>(&'static str, T);
+
+    impl<T: Serialize> Serialize for Member<T> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let mut object = serializer.serialize_map(Some(1))?;
+            object.serialize_entry(self.0, &self.1)?;
+            object.end()
+        }
+    }
+
+    #[derive(Serialize)]
+    struct Signed<'a> {
+        format: &'static str,
+        signature: &'a Option<Box<str>>,
+    }
+
+    pub(super) fn serialize<S: Serializer>(
+        signature: &Option<Box<str>>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let receipt = Member("receipt", Signed { format: "jws", signature });
+        Member(NAME, Member("info", receipt)).serialize(serializer)
+    }
+
+    /// One that is malformed counts as none, so that it hides no charge.
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Box<str>>, D::Error> {
+        let extensions = Value::deserialize(deserializer)?;
+        Ok(extensions[NAME]["info"]["receipt"]["signature"].as_str().map(Into::into))
     }
 }

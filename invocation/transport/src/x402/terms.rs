@@ -37,6 +37,8 @@ pub struct Terms {
     pub cheque_limit: Option<Amount>,
     /// The least bond with which a chequebook can owe that seller enough to be worth a claim.
     pub least_bond: Option<Amount>,
+    /// If the tool's calls are jobs, the seconds that one may take.
+    pub job_timeout: Option<u32>,
 }
 
 impl Terms {
@@ -59,6 +61,7 @@ impl Terms {
             unit: Amount::ATTO,
             cheque_limit: None,
             least_bond: None,
+            job_timeout: None,
         }
     }
 
@@ -90,6 +93,11 @@ impl Terms {
     /// The same, from a seller that names this least bond in its offer of cheques.
     pub fn with_least_bond(self, least_bond: Option<Amount>) -> Self {
         Self { least_bond, ..self }
+    }
+
+    /// The same, for a tool whose calls are jobs of at most this many seconds.
+    pub fn with_job_timeout(self, job_timeout: Option<u32>) -> Self {
+        Self { job_timeout, ..self }
     }
 
     /// The x402 demand for a call of `url`. With `channels`, it offers vouchers first. A cheque
@@ -145,6 +153,7 @@ impl Terms {
                 price: self.function_price.map(units),
                 limit: self.cheque_limit.filter(|_| scheme == CHEQUE).map(units),
                 least_bond: self.least_bond.filter(|_| scheme == CHEQUE).map(units),
+                job_timeout_seconds: self.job_timeout,
             },
         }
     }
@@ -165,6 +174,11 @@ pub fn cheque_limit(required: &Value) -> Option<Amount> {
 /// The least bond that an x402 demand's offer of cheques names, in the same unit.
 pub fn least_bond(required: &Value) -> Option<Amount> {
     cheque_term(required, "leastBond")
+}
+
+/// If an x402 demand is for a job, the seconds that it may take.
+pub fn job_timeout(required: &Value) -> Option<u32> {
+    required["accepts"][0]["extra"]["jobTimeoutSeconds"].as_u64()?.try_into().ok()
 }
 
 fn cheque_term(required: &Value, key: &str) -> Option<Amount> {
