@@ -53,6 +53,9 @@ pub enum Error {
         /// The start of its message.
         message: String,
     },
+    /// The server made a task of the call, which ended with no result.
+    #[error("the tool's task failed: {0}")]
+    TaskFailed(String),
     /// The reply does not follow the protocol.
     #[error("the tool's reply cannot be used: {0}")]
     #[strum(serialize = "MalformedReply")]

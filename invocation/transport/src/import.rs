@@ -19,7 +19,7 @@ use crate::{
     credential,
     error::Error,
     upstream::{
-        ArgumentNames, Upstream, UpstreamOptions, download, needs_task,
+        ArgumentNames, Upstream, UpstreamOptions, download,
         route::{self, Parameter, Route},
     },
 };
@@ -105,13 +105,9 @@ pub fn has_same_route(ours: &Function, theirs: &Function) -> bool {
         && ours.parameters.iter().all(agrees)
 }
 
-/// Makes an MCP server's functions fit for a record. Returns a warning for each that it leaves out.
-pub fn adapt_functions(functions: &mut Vec<Function>) -> Vec<String> {
+/// Makes an MCP server's functions fit for a record.
+pub fn adapt_functions(functions: &mut [Function]) {
     functions.iter_mut().for_each(ArgumentNames::make_safe);
-    let warning = |function: Function| {
-        format!("{} is left out: it runs only as an MCP task, not as a call", function.name())
-    };
-    functions.extract_if(.., |function| needs_task(function)).map(warning).collect()
 }
 
 /// Puts a label in place of each route's own server, which may be private. Returns the servers by

@@ -28,6 +28,9 @@ pub use self::{
     credential::carries_credential,
     reach::{http_client, is_private, looks_private},
     slips::{mend_arguments, respell_arguments},
-    upstream::{ArgumentNames, make_listable, needs_task, read_body, safe_name},
+    upstream::{
+        ArgumentNames, CheckedRequest, Input, TaskTracker, UpstreamTask, make_listable, read_body,
+        safe_name,
+    },
     urls::{tool_url, tools_url},
 };

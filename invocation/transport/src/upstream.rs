@@ -16,6 +16,7 @@ mod origin;
 mod relay;
 mod scheme;
 mod scrub;
+mod task;
 
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
@@ -26,13 +27,8 @@ use toolbooth_protocol::{Function, SpawnSpec, ToolDefinition, ToolType};
 use url::Url;
 
 use self::{api::Api, endpoint::Endpoint, mcp::Mcp};
-pub(crate) use self::{
-    api::route,
-    client::{essence, is_textual},
-    names::unused_name,
-    origin::{IDEMPOTENCY_HEADER, PAYER_HEADER},
-};
 pub use self::{
+    api::CheckedRequest,
     client::read_body,
     isolation::{Isolation, keep_from_tools},
     listable::make_listable,
@@ -42,6 +38,13 @@ pub use self::{
     origin::{CallOrigin, Caller},
     relay::{Relay, Relayed},
     scheme::{Credential, Scheme},
+    task::{TaskTracker, UpstreamTask},
+};
+pub(crate) use self::{
+    api::route,
+    client::{essence, is_textual},
+    names::unused_name,
+    origin::{IDEMPOTENCY_HEADER, PAYER_HEADER},
 };
 use crate::{error::Error, output::Output};
 
@@ -53,6 +56,14 @@ pub struct Upstream {
     kind: Kind,
     names: HashMap<String, ArgumentNames>,
     timeout: Duration,
+}
+
+/// What a call sends.
+pub enum Input {
+    /// The function's arguments.
+    Arguments(Map<String, Value>),
+    /// What [`Upstream::check`] has made of them.
+    Checked(CheckedRequest),
 }
 
 enum Kind {
@@ -74,14 +85,15 @@ impl Upstream {
         Ok(Self { kind, names: record.functions.iter().map(names).collect(), timeout })
     }
 
-    /// Refuses arguments that cannot be put into a request. It sends nothing.
+    /// Refuses arguments that cannot be put into a request. It sends nothing. A REST tool's request
+    /// is given back, so that it need not be built again.
     pub fn check<'a>(
         &'a self,
         function: &str,
         arguments: impl Iterator<Item = (&'a String, &'a Value)>,
-    ) -> Result<(), Error> {
-        let Kind::Api(api) = &self.kind else { return Ok(()) };
-        api.check(function, self.names.get(function), arguments)
+    ) -> Result<Option<CheckedRequest>, Error> {
+        let Kind::Api(api) = &self.kind else { return Ok(None) };
+        api.check(function, self.names.get(function), arguments).map(Some)
     }
 
     /// Runs `function` at most once. A result with `isError` is still `Ok`.
@@ -99,23 +111,51 @@ impl Upstream {
         &self,
         origin: CallOrigin,
         function: &str,
-        mut arguments: Map<String, Value>,
+        arguments: Map<String, Value>,
         relay: Option<Relay>,
     ) -> Result<Output, Error> {
-        if let Some(names) = self.names.get(function) {
-            names.restore(&mut arguments);
-        }
-        self.in_time(async {
+        self.send(origin, function, Input::Arguments(arguments), relay, None).await
+    }
+
+    /// As [`call_from`](Self::call_from). With a `tracker` it has no timeout, and if that has a task
+    /// already, it only follows the task.
+    pub async fn send(
+        &self,
+        origin: CallOrigin,
+        function: &str,
+        input: Input,
+        relay: Option<Relay>,
+        tracker: Option<&TaskTracker>,
+    ) -> Result<Output, Error> {
+        let work = async {
+            let mut arguments = match (input, &self.kind) {
+                (Input::Arguments(arguments), _) => arguments,
+                (Input::Checked(request), Kind::Api(api)) => {
+                    return api.send(origin, function, request).await;
+                }
+                (Input::Checked(_), _) => return Err(Error::UnknownFunction),
+            };
+            if let Some(names) = self.names.get(function) {
+                names.restore(&mut arguments);
+            }
             match &self.kind {
-                Kind::Mcp(mcp) => Box::pin(mcp.call(origin, function, arguments, relay)).await,
-                Kind::Api(api) => api.call(origin, function, arguments).await,
+                Kind::Mcp(mcp) => {
+                    Box::pin(mcp.call(origin, function, arguments, relay, tracker)).await
+                }
+                Kind::Api(api) => {
+                    let request = api.check(function, None, arguments.iter())?;
+                    drop(arguments);
+                    api.send(origin, function, request).await
+                }
                 Kind::Native(native) if native.function().name() == function => {
                     native.call(arguments).await
                 }
                 Kind::Native(_) => Err(Error::UnknownFunction),
             }
-        })
-        .await
+        };
+        // `timeout` takes this for no limit.
+        let limit = if tracker.is_some() { Duration::MAX } else { self.timeout };
+        tokio::time::timeout(limit, work).await.map_err(|_| Error::Timeout(limit))?
     }
 
     /// The functions that the tool has now, so `Ok` also means that it answers. It runs none.
@@ -181,11 +221,6 @@ fn timeout(record: &ToolDefinition, options: &UpstreamOptions) -> Duration {
     let spec = record.spawn_spec.as_ref().filter(|_| record.tool_type == ToolType::McpStdio);
     let chosen = spec.filter(|spec| spec.timeout_secs != SpawnSpec::new("").timeout_secs);
     chosen.map_or(options.timeout, |it| options.timeout.min(Duration::from_secs(it.timeout_secs)))
-}
-
-/// Whether an MCP server runs `function` only as a task, and so refuses a plain call.
-pub fn needs_task(function: &Function) -> bool {
-    function.0.get("execution").is_some_and(|execution| execution["taskSupport"] == "required")
 }
 
 /// Downloads a text of at most `bytes` with `keys`, and removes the secrets from it.

@@ -10,7 +10,7 @@ mod style;
 use std::{collections::HashMap, sync::Arc};
 
 use reqwest::{
-    Method, Response, StatusCode,
+    Method, Request, Response, StatusCode,
     header::{ACCEPT, LOCATION},
 };
 use serde_json::{Map, Value, json};
@@ -23,10 +23,7 @@ use crate::{
     output::Output,
     reach::{REDIRECTS, Reach, looks_private},
     upstream::{
-        endpoint::Endpoint,
-        names::ArgumentNames,
-        options::UpstreamOptions,
-        origin::{self, CallOrigin},
+        endpoint::Endpoint, names::ArgumentNames, options::UpstreamOptions, origin::CallOrigin,
     },
 };
 
@@ -39,6 +36,9 @@ pub(crate) struct Api {
     operations: HashMap<String, Operation>,
     pub(crate) functions: Vec<Function>,
 }
+
+/// A REST request that is ready but for its keys.
+pub struct CheckedRequest(Box<Request>);
 
 struct Operation {
     route: Route,
@@ -96,35 +96,33 @@ impl Api {
         Ok((url, endpoint))
     }
 
-    /// Refuses the arguments that [`call`](Self::call) would. It sends nothing.
+    /// Puts the arguments into a request, or refuses them. It sends nothing.
     pub(crate) fn check<'a>(
         &self,
         function: &str,
         names: Option<&'a ArgumentNames>,
         arguments: impl Iterator<Item = (&'a String, &'a Value)>,
-    ) -> Result<(), Error> {
+    ) -> Result<CheckedRequest, Error> {
         let mut arguments = Fields::from_iter(arguments);
         names.into_iter().for_each(|names| names.restore_borrowed(&mut arguments));
         let Operation { route, server, endpoint } =
             self.operations.get(function).ok_or(Error::UnknownFunction)?;
-        request::build(route, endpoint, server, arguments).map(drop)
+        Ok(CheckedRequest(request::build(route, endpoint, server, arguments)?.into()))
     }
 
-    pub(crate) async fn call(
+    pub(crate) async fn send(
         &self,
         origin: CallOrigin,
         function: &str,
-        arguments: Map<String, Value>,
+        CheckedRequest(mut request): CheckedRequest,
     ) -> Result<Output, Error> {
         let Operation { route, server, endpoint } =
             self.operations.get(function).ok_or(Error::UnknownFunction)?;
-        let mut request = request::build(route, endpoint, server, arguments.iter().collect())?;
-        drop(arguments);
-        origin::set_headers(request.headers_mut(), &origin.meta());
+        origin.set_headers(request.headers_mut());
         let accept = request.headers().get(ACCEPT).cloned();
         let mut has_body = request.method() != Method::HEAD;
         let spare = request.try_clone();
-        let mut response = endpoint.exchange(request, &route.without_keys).await?;
+        let mut response = endpoint.exchange(*request, &route.without_keys).await?;
         if let Some((path, mut request)) = with_other_slash(&response).zip(spare) {
             request.url_mut().set_path(&path);
             response = endpoint.exchange(request, &route.without_keys).await?;

@@ -17,9 +17,10 @@ mod resources;
 mod session;
 mod sse;
 mod stdio;
+mod tasks;
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -45,6 +46,7 @@ use crate::{
         options::UpstreamOptions,
         origin::CallOrigin,
         relay::{self, Relay},
+        task::{HttpSession, TaskTracker, UpstreamTask},
     },
 };
 
@@ -62,6 +64,8 @@ const QUEUE: Duration = Duration::from_secs(20);
 const IDLE: Duration = Duration::from_secs(30 * 60);
 /// Sessions over HTTP for paying callers.
 const SESSIONS: usize = 256;
+/// How long a server of MCP 2025-11-25 is asked to keep a task.
+const TASK_LIFE_MILLIS: u64 = 24 * 60 * 60 * 1000;
 
 pub(crate) struct Mcp {
     target: Target,
@@ -73,6 +77,8 @@ pub(crate) struct Mcp {
     fetching: Mutex<()>,
     /// Whether the server is known to want `initialize`, which saves asking.
     legacy: AtomicBool,
+    /// The functions that such a server can run as tasks, each with whether it must.
+    task_functions: parking_lot::Mutex<HashMap<String, bool>>,
     probe: Duration,
     queue: Duration,
     reply_bytes: usize,
@@ -111,6 +117,7 @@ impl Mcp {
             pool: (!is_shared).then(|| Pool::new(places)),
             fetching: Mutex::default(),
             legacy: AtomicBool::new(false),
+            task_functions: task_functions(&record.functions).into(),
             probe: PROBE.min(timeout / 4),
             queue: QUEUE.min(timeout / 2),
             reply_bytes: options.reply_bytes,
@@ -123,6 +130,7 @@ impl Mcp {
         function: &str,
         arguments: Map<String, Value>,
         relay: Option<Relay>,
+        tracker: Option<&TaskTracker>,
     ) -> Result<Output, Error> {
         let lease = match self.pool.as_ref().filter(|_| !origin.is_owner) {
             Some(pool) => {
@@ -132,11 +140,29 @@ impl Mcp {
             None => None,
         };
         let session = lease.as_deref().unwrap_or(&self.own);
-        let connection = self.connection(session, relay.as_ref()).await?;
+        let (relay, earlier) = (relay.as_ref(), tracker.and_then(TaskTracker::task));
+        let connection = match earlier.as_ref().and_then(|task| task.session.as_ref()) {
+            Some(began) => self.resume(began).await?,
+            None => self.connection(session, relay).await?,
+        };
         let mut params = json!({ "name": function, "_meta": origin.meta() });
         params["arguments"] = arguments.into();
+        let must_be_task = self.task_functions.lock().get(function).copied();
+        if !connection.is_modern() && must_be_task.is_some_and(|must| must || tracker.is_some()) {
+            params["task"] = json!({ "ttl": TASK_LIFE_MILLIS });
+        }
         let result = async {
-            let mut output = complete(&connection, params, relay.as_ref()).await?;
+            let started = match earlier {
+                Some(task) => Started::Task(task),
+                None => complete(&connection, params, relay).await?,
+            };
+            let mut output = output(match started {
+                Started::Answer(result) => result,
+                Started::Task(task) => {
+                    tracker.inspect(|tracker| tracker.set(task.clone()));
+                    Box::pin(tasks::follow(&connection, &task, relay, tracker)).await?
+                }
+            })?;
             resources::embed(&connection, &mut output, self.reply_bytes).await?;
             // A call that fails is not charged, so it earns no home.
             if origin.is_paying() && !output.is_error() {
@@ -161,7 +187,9 @@ impl Mcp {
     }
 
     pub(crate) async fn functions(&self) -> Result<Vec<Function>, Error> {
-        Ok(self.describe().await?.1)
+        let (_, functions) = self.describe().await?;
+        *self.task_functions.lock() = task_functions(&functions);
+        Ok(functions)
     }
 
     /// What the server says of itself, and its functions.
@@ -241,6 +269,14 @@ impl Mcp {
         }
     }
 
+    /// A connection in a session that another process began.
+    async fn resume(&self, session: &HttpSession) -> Result<Arc<Connection>, Error> {
+        let Target::Http(endpoint, mirrors) = &self.target else { return Err(Error::Disconnected) };
+        let (inbox, messages) = Inbox::new(endpoint.scrubber.clone(), None);
+        let wire = Arc::new(http::Http::new(endpoint, mirrors, &inbox).resuming(session)?);
+        Ok(Arc::new(Box::pin(Connection::open(wire, inbox, messages, true)).await?))
+    }
+
     pub(crate) fn is_downloaded(&self) -> bool {
         matches!(&self.target, Target::Stdio(program) if program.is_launcher())
     }
@@ -297,6 +333,15 @@ impl Mcp {
     }
 }
 
+fn task_functions(functions: &[Function]) -> HashMap<String, bool> {
+    let must = |function: &Function| match function.0.get("execution")?["taskSupport"].as_str()? {
+        "required" => Some(true),
+        "optional" => Some(false),
+        _ => None,
+    };
+    functions.iter().filter_map(|it| Some((it.name().into(), must(it)?))).collect()
+}
+
 fn listable(tool: Value) -> Option<Function> {
     let mut function: Function = serde_json::from_value(tool).ok()?;
     if make_listable(&mut function) {
@@ -307,19 +352,29 @@ fn listable(tool: Value) -> Option<Function> {
     None
 }
 
+/// What a server makes of a call.
+enum Started {
+    Answer(Map<String, Value>),
+    Task(UpstreamTask),
+}
+
 /// Makes a call, and continues it for as long as the tool asks for input instead of answering.
 async fn complete(
     connection: &Connection,
     params: Value,
     relay: Option<&Relay>,
-) -> Result<Output, Error> {
+) -> Result<Started, Error> {
+    let asks_for_task = params.get("task").is_some();
     // Few calls are continued, and a text is far smaller than a second tree.
     let (text, mut round) = (params.to_string(), params);
     let again = || serde_json::from_str(&text).map_err(|_| Error::Malformed("it asks for input"));
     for _ in 0..=ROUNDS {
         let mut result = connection.request("tools/call", round, relay).await?;
+        if let Some(task) = tasks::announced(connection, &result, asks_for_task)? {
+            return Ok(Started::Task(task));
+        }
         match result.remove("resultType").as_ref().and_then(Value::as_str) {
-            None | Some("complete") => return output(result),
+            None | Some("complete") => return Ok(Started::Answer(result)),
             Some("input_required") => round = continuation(again()?, result, relay).await?,
             Some(_) => {
                 return Err(Error::Malformed("it is a kind of result that was not asked for"));
@@ -355,6 +410,7 @@ async fn continuation(
 }
 
 fn output(mut result: Map<String, Value>) -> Result<Output, Error> {
+    result.remove("resultType");
     let Some(blocks) = result.entry("content").or_insert(json!([])).as_array() else {
         return Err(Error::Malformed("its content is no list"));
     };
@@ -364,7 +420,8 @@ fn output(mut result: Map<String, Value>) -> Result<Output, Error> {
     // These keys describe the hop to the upstream, and would pass for the gateway's own.
     if let Some(Value::Object(mut meta)) = result.remove("_meta") {
         meta.retain(|key, _| {
-            key != "io.modelcontextprotocol/serverInfo" && !key.starts_with("x402/")
+            let own = key.strip_prefix("io.modelcontextprotocol/");
+            !matches!(own, Some("serverInfo" | "related-task")) && !key.starts_with("x402/")
         });
         result.extend((!meta.is_empty()).then(|| ("_meta".into(), meta.into())));
     }

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolbooth_protocol::{Address, Hash};
 use uuid::Uuid;
@@ -13,7 +14,7 @@ const PAYER_KEY: &str = "toolbooth/payer";
 const IDEMPOTENCY_KEY: &str = "toolbooth/idempotencyKey";
 
 /// One whose calls share a session or a process, and a home, with nobody else's.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Caller {
     id: Hash,
     /// Whether the operator knows it, so that it is treated as paying even if the tool is free.
@@ -100,6 +101,18 @@ impl CallOrigin {
             meta[PAYER_KEY] = json!(payer);
         }
         meta
+    }
+
+    /// Its form in the headers of a REST request, in place of any others of their names.
+    pub(super) fn set_headers(&self, headers: &mut HeaderMap) {
+        let value = |text: &str| HeaderValue::from_str(text).expect("hex digits are ASCII");
+        let key = value(self.idempotency_key.hyphenated().encode_lower(&mut Uuid::encode_buffer()));
+        headers.insert(const { HeaderName::from_static(IDEMPOTENCY_HEADER) }, key);
+        let payer_header = const { HeaderName::from_static(PAYER_HEADER) };
+        match self.payer {
+            Some(payer) => headers.insert(payer_header, value(&payer.to_string())),
+            None => headers.remove(payer_header),
+        };
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Relay {
 pub enum Relayed {
     /// The parameters of `notifications/progress`, without the token.
     Progress(Map<String, Value>),
+    /// The `statusMessage` of the task that the call has become.
+    Status(String),
     /// The parameters of `notifications/message`.
     Log(Map<String, Value>),
     /// A request that the tool waits on.

@@ -13,7 +13,7 @@ use rmcp::{
     model::{
         CancelledNotificationParam, ClientConfig, ClientRequest, ClientResult, CustomRequest,
         CustomResult, Implementation, ProtocolVersion, RequestId, ServerNotification,
-        ServerPeerInfo, ServerRequest, ServerResult,
+        ServerPeerInfo, ServerRequest, ServerResult, TASKS_EXTENSION_ID,
     },
     service::{
         ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
@@ -30,7 +30,10 @@ use super::{
 };
 use crate::{
     error::Error,
-    upstream::relay::{self, Relay},
+    upstream::{
+        relay::{self, Relay},
+        task::HttpSession,
+    },
 };
 
 /// A session that has been silent for longer is tried before a call, which is never sent twice.
@@ -93,9 +96,21 @@ impl Connection {
         self.server().is_some_and(|server| !server.protocol_version.has_initialize())
     }
 
+    pub(super) fn has_ended(&self) -> bool {
+        self.line.inbox.ended.is_cancelled()
+    }
+
+    pub(super) fn http_session(&self) -> Option<HttpSession> {
+        self.line.wire.http_session()
+    }
+
+    pub(super) fn keep_session(&self) {
+        self.line.wire.keep_session();
+    }
+
     /// Whether a call may be sent. If in doubt, it waits up to `patience` for any answer.
     pub(super) async fn is_usable(&self, patience: Duration) -> bool {
-        if self.line.inbox.ended.is_cancelled() {
+        if self.has_ended() {
             return false;
         }
         if self.age() < self.trusted_until.load(Relaxed) {
@@ -133,7 +148,7 @@ impl Connection {
         request.extensions.insert(pending.pending_request.clone());
         if let Some(relay) = relay.filter(|_| self.is_modern()) {
             let meta = options.meta.get_or_insert_default();
-            let capabilities = relay.capabilities().clone().into();
+            let capabilities = capabilities(Some(relay));
             meta.insert("io.modelcontextprotocol/clientCapabilities".into(), capabilities);
             meta.insert("io.modelcontextprotocol/logLevel".into(), "debug".into());
         }
@@ -203,6 +218,13 @@ impl Drop for Pending<'_> {
     }
 }
 
+/// Those of the caller, and tasks, which are followed here for any caller.
+fn capabilities(caller: Option<&Relay>) -> Value {
+    let mut capabilities = caller.map(Relay::capabilities).cloned().unwrap_or_default();
+    capabilities.insert("extensions".into(), json!({ TASKS_EXTENSION_ID: {} }));
+    capabilities.into()
+}
+
 fn refusal(error: ErrorData) -> Error {
     Error::Refused { code: error.code.0, message: error.message.into_owned() }
 }
@@ -228,7 +250,7 @@ struct Client(ClientConfig);
 
 impl Client {
     fn new(owner: Option<&Relay>) -> Self {
-        let capabilities = serde_json::from_value(json!(owner.map(Relay::capabilities)));
+        let capabilities = serde_json::from_value(capabilities(owner));
         let name = Implementation::new("toolbooth", env!("CARGO_PKG_VERSION"));
         let mut config = ClientConfig::new(capabilities.unwrap_or_default(), name);
         config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;

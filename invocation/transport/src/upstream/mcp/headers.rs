@@ -25,6 +25,9 @@ impl MirroredHeaders {
 
     pub(super) fn add(&self, mut request: RequestBuilder, message: &Value) -> RequestBuilder {
         request = request.header("mcp-method", message["method"].as_str().unwrap_or_default());
+        if let Some(task) = message["params"]["taskId"].as_str() {
+            return request.header("mcp-name", encoded(task));
+        }
         let Some(name) = message["params"]["name"].as_str() else { return request };
         for (pointer, header) in self.0.get(name).into_iter().flatten() {
             request = match message["params"]["arguments"].pointer(pointer) {

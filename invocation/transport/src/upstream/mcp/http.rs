@@ -1,7 +1,10 @@
 //! MCP's Streamable HTTP transport, in both eras.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -10,8 +13,9 @@ use reqwest::{
     Method, RequestBuilder, Response,
     header::{ACCEPT, HeaderMap, HeaderValue},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{runtime::Handle, time::timeout};
+use uuid::Uuid;
 
 use super::{
     cookies::Cookies,
@@ -28,6 +32,7 @@ use crate::{
         endpoint::{Endpoint, Events},
         json, origin,
         relay::Relay,
+        task::HttpSession,
     },
 };
 
@@ -46,6 +51,9 @@ pub(super) struct Http {
     /// What `initialize` agreed on. In the modern era both stay empty.
     session: OnceLock<HeaderValue>,
     version: OnceLock<String>,
+    /// Whether another process began the session, and other connections may share it.
+    is_resumed: bool,
+    is_kept: AtomicBool,
 }
 
 impl Http {
@@ -55,8 +63,15 @@ impl Http {
         inbox: &Arc<Inbox>,
     ) -> Self {
         let (endpoint, mirrors, inbox) = (endpoint.clone(), mirrors.clone(), inbox.clone());
-        let (cookies, session, version) = Default::default();
-        Self { endpoint, mirrors, inbox, cookies, session, version }
+        let (cookies, session, version, is_kept) = Default::default();
+        Self { endpoint, mirrors, inbox, cookies, session, version, is_resumed: false, is_kept }
+    }
+
+    /// The same, in a session that has begun. Its handshake never reaches the server.
+    pub(super) fn resuming(self, session: &HttpSession) -> Result<Self, Error> {
+        let id = HeaderValue::from_str(&session.id).map_err(|_| Error::Disconnected)?;
+        let (session, version) = (id.into(), session.version.clone().into());
+        Ok(Self { session, version, is_resumed: true, is_kept: true.into(), ..self })
     }
 
     fn request(&self, method: Method) -> RequestBuilder {
@@ -86,9 +101,19 @@ impl Http {
     }
 
     /// Sends a request, and hands its reply to the inbox.
-    async fn exchange(&self, request: Value, caller: Option<&Relay>) -> Result<(), Error> {
+    async fn exchange(&self, mut request: Value, caller: Option<&Relay>) -> Result<(), Error> {
+        let (id, starts_session) = (request["id"].clone(), request["method"] == "initialize");
+        if self.is_resumed && starts_session {
+            let server = json!({ "name": "", "version": "" });
+            let result = json!({ "protocolVersion": self.version.get(), "capabilities": {}, "serverInfo": server });
+            self.inbox.accept(json!({ "id": id, "result": result }), None).await;
+            return Ok(());
+        }
+        if self.is_resumed {
+            // Each connection counts from the same number, and a server would mix their replies up.
+            request["id"] = Uuid::new_v4().to_string().into();
+        }
         let response = self.post(&request).await?;
-        let starts_session = request["method"] == "initialize";
         if let Some(session) = response.headers().get(SESSION).filter(|_| starts_session) {
             let _ = self.session.set(session.clone());
         }
@@ -104,7 +129,7 @@ impl Http {
         if !is_reply(&reply) || !own_ids.contains(&reply["id"]) {
             return Err(Error::Malformed("it is no JSON-RPC reply to the request"));
         }
-        reply["id"] = request["id"].clone();
+        reply["id"] = id;
         if let Some(version) =
             reply["result"]["protocolVersion"].as_str().filter(|_| starts_session)
         {
@@ -151,6 +176,9 @@ impl Http {
 
     /// Sends a notification or an answer.
     async fn notify(&self, message: Value) -> Result<(), Error> {
+        if self.is_resumed && message.get("method").is_some() {
+            return Ok(());
+        }
         if self.version.get().is_none() {
             // The modern era has neither: closing its stream is what cancels a request.
             return Ok(());
@@ -200,8 +228,18 @@ impl Wire for Http {
         self.session.get().is_some()
     }
 
+    fn http_session(&self) -> Option<HttpSession> {
+        let id = self.session.get()?.to_str().ok()?.into();
+        Some(HttpSession { id, version: self.version.get()?.clone() })
+    }
+
+    fn keep_session(&self) {
+        self.is_kept.store(true, Relaxed);
+    }
+
     fn close(&self) {
-        if let (Some(_), Ok(runtime)) = (self.session.get(), Handle::try_current()) {
+        let session = self.session.get().filter(|_| !self.is_kept.load(Relaxed));
+        if let (Some(_), Ok(runtime)) = (session, Handle::try_current()) {
             let (endpoint, request) = (self.endpoint.clone(), self.request(Method::DELETE));
             let cookies = self.cookies.clone();
             runtime.spawn(async move {

@@ -16,7 +16,10 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::inbox::{Inbox, Incoming};
-use crate::{error::Error, upstream::relay::Relay};
+use crate::{
+    error::Error,
+    upstream::{relay::Relay, task::HttpSession},
+};
 
 /// One way to carry messages. What comes back goes to the connection's [`Inbox`].
 pub(super) trait Wire: Send + Sync {
@@ -31,6 +34,14 @@ pub(super) trait Wire: Send + Sync {
     fn can_expire(&self) -> bool {
         false
     }
+
+    /// Its session, if another process could take that up.
+    fn http_session(&self) -> Option<HttpSession> {
+        None
+    }
+
+    /// Makes closing leave that session to the server.
+    fn keep_session(&self) {}
 
     /// Lets the server end by itself.
     fn finish(&self) -> BoxFuture<'_, ()> {

@@ -61,7 +61,7 @@ async fn a_list_ends_only_where_it_has_no_cursor() {
 }
 
 #[tokio::test]
-async fn a_function_gets_safe_argument_names_and_one_that_needs_a_task_is_left_out() {
+async fn a_function_gets_safe_argument_names_and_one_that_needs_a_task_is_kept() {
     let server = listing(|_| {
         let schema = json!({ "properties": { "$top": {}, "top": {} }, "required": ["$top"] });
         let task = json!({ "name": "slow", "inputSchema": {}, "execution": { "taskSupport": "required" } });
@@ -70,9 +70,8 @@ async fn a_function_gets_safe_argument_names_and_one_that_needs_a_task_is_left_o
     .await;
     let mut record =
         import::mcp(record(ToolType::Mcp, &server.url), &UpstreamOptions::default()).await.unwrap();
-    let warnings = import::adapt_functions(&mut record.functions);
-    assert!(warnings[0].starts_with("slow is left out"), "{warnings:?}");
-    let [Function(function)] = &record.functions[..] else { panic!("{record:?}") };
+    import::adapt_functions(&mut record.functions);
+    let [Function(function), _slow] = &record.functions[..] else { panic!("{record:?}") };
     assert_eq!(
         function["inputSchema"],
         json!({ "type": "object", "properties": { "top_": {}, "top": {} }, "required": ["top_"] })
