@@ -4,6 +4,7 @@ use std::{
     io,
     net::SocketAddr,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use toolbooth_client::KeyError;
@@ -32,6 +33,18 @@ pub enum Error {
     FormatTooNew(PathBuf),
     #[error("the ledger failed: {0}")]
     Ledger(String),
+    #[error("the gateway's database cannot be reached: {0}")]
+    DatabaseUnavailable(String),
+    #[error(
+        "this folder's ledger is in PostgreSQL, at {0}: give --database, or set TOOLBOOTH_GATEWAY_DATABASE"
+    )]
+    LedgerElsewhere(String),
+    #[error("{} {reason}: every process on one database needs a copy of the same file", path.display())]
+    KeyNotShared { path: PathBuf, reason: String },
+    #[error(
+        "no pool prices the chain's token in {0}: say what one claim costs in {0}, with --smallest-claim"
+    )]
+    NoClaimCost(String),
     #[error("a gateway is already serving from {}: it picks up changes by itself", .0.display())]
     AlreadyRunning(PathBuf),
     #[error(
@@ -52,6 +65,12 @@ pub enum Error {
          a gateway needs one deployed with at least {MIN_CLOSE_DELAY_SECS}"
     )]
     CloseDelayTooShort(u32),
+    #[error(
+        "a job may take at most {} in this registry, which is its close delay less an hour: \
+         give a shorter --job-timeout",
+        humantime::format_duration(*.0)
+    )]
+    JobTimeoutTooLong(Duration),
     #[error("{0}")]
     InvalidSetting(String),
     #[error("this gateway does not serve tool {0}: run `toolbooth gateway add {0}`")]
@@ -131,6 +150,7 @@ impl Error {
 
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Chain(error) if error.is_transient())
+            || matches!(self, Self::DatabaseUnavailable(_))
     }
 
     pub(crate) fn file<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {

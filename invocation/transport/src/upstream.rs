@@ -127,6 +127,9 @@ impl Upstream {
         relay: Option<Relay>,
         tracker: Option<&TaskTracker>,
     ) -> Result<Output, Error> {
+        if tracker.is_some_and(|it| it.task().is_some()) && !matches!(self.kind, Kind::Mcp(_)) {
+            return Err(Error::Disconnected);
+        }
         let work = async {
             let mut arguments = match (input, &self.kind) {
                 (Input::Arguments(arguments), _) => arguments,

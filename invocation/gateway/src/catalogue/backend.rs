@@ -162,6 +162,7 @@ impl Backend {
             |error: transport::Error| Problem::new(Code::InvalidArguments, error.to_string());
         self.upstream
             .check(function, arguments.iter().chain(self.fixed.of(function)))
+            .map(drop)
             .map_err(refusal)
     }
 

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 use toolbooth_protocol::Function;
-use toolbooth_transport::{ArgumentNames, Code, Output, Problem, make_listable, needs_task};
+use toolbooth_transport::{ArgumentNames, Code, Output, Problem, make_listable};
 
 use super::{breaking::is_broken, meaning::meaning};
 use crate::{arguments::JsonSchema, fixed::FixedArguments};
@@ -25,7 +25,6 @@ enum State {
     },
     /// The upstream no longer has this function with these schemas.
     Changed,
-    NeedsTask,
 }
 
 impl Functions {
@@ -43,9 +42,6 @@ impl Functions {
             live.into_iter().map(|it| (it.name().to_owned(), it)).collect();
         let mut state = |function: &Function| {
             let Some(mut live) = live.remove(function.name()) else { return State::Changed };
-            if needs_task(&live) {
-                return State::NeedsTask;
-            }
             // A REST service lists nothing, so its live functions are the record's own.
             if live != *function {
                 ArgumentNames::of(function).rename_in(&mut live);
@@ -113,10 +109,6 @@ impl Functions {
     ) -> Result<Value, Problem> {
         match self.state(name) {
             None => Err(Problem::new(Code::UnknownFunction, "the tool has no such function")),
-            Some(State::NeedsTask) => Err(Problem::new(
-                Code::ToolUnavailable,
-                "the function runs only as an MCP task, which a gateway does not serve",
-            )),
             Some(State::Changed) if paid => Err(Problem::new(
                 Code::SchemaChanged,
                 "the function is no longer the one that was registered, and is not sold until its owner updates it",

@@ -232,8 +232,9 @@ impl Import {
     ) -> Result<Imported> {
         record.functions.retain(|function| kept.iter().any(|name| name == function.name()));
         let is_complete = matches!(self.source, Some(Source::Record(_)));
-        let warnings =
-            if is_complete { vec![] } else { import::adapt_functions(&mut record.functions) };
+        if !is_complete {
+            import::adapt_functions(&mut record.functions);
+        }
         let before = earlier.record.as_ref().and_then(|it| it.spawn_spec.as_ref());
         if let Some((spec, before)) =
             record.spawn_spec.as_mut().zip(before).filter(|_| !is_complete)
@@ -241,7 +242,7 @@ impl Import {
             (spec.persistent, spec.timeout_secs) =
                 (spec.persistent && before.persistent, before.timeout_secs);
         }
-        Ok(Imported { keys: self.keys_of(&record, earlier)?, record, warnings, selection })
+        Ok(Imported { keys: self.keys_of(&record, earlier)?, record, warnings: vec![], selection })
     }
 
     fn of_document(

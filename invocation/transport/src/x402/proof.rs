@@ -42,8 +42,10 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// A payment for one call.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A payment for one call. Its own JSON is for storing it: [`Terms::payment`](super::Terms::payment)
+/// gives what is sent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Proof {
     /// A finalized `pay`.

@@ -1,7 +1,7 @@
 //! What a gateway says became of a payment.
 
 use serde::{Deserialize, Serialize};
-use toolbooth_protocol::{Address, Amount, Hash};
+use toolbooth_protocol::{Address, Amount, Hash, SignedCheque, SignedVoucher};
 
 use super::{in_units, network, proof::Proof};
 use crate::Code;
@@ -80,21 +80,29 @@ impl Settlement {
 
     /// The same as it is sent to the payer of `proof`, in a currency whose smallest unit is `unit`.
     pub fn for_payer(self, proof: &Proof, unit: Amount) -> Self {
-        let commitment = match proof {
-            Proof::Channel { voucher, secret } => {
-                Some(format!("channel:{}:{}", voucher.voucher.channel.0, secret.memo()))
+        self.with_extra(SettlementExtra::of(proof), unit)
+    }
+
+    /// As [`for_payer`](Self::for_payer), for one who has kept only this of the proof.
+    pub fn with_extra(self, extra: Option<SettlementExtra>, unit: Amount) -> Self {
+        let amount = self.amount.map(|amount| in_units(amount, unit));
+        Self { amount, extra: extra.filter(|_| self.success), ..self }
+    }
+}
+
+impl SettlementExtra {
+    /// What names a voucher or a cheque. A direct payment has its transaction instead.
+    pub fn of(proof: &Proof) -> Option<Self> {
+        let commitment_id = match proof {
+            Proof::Channel { voucher: SignedVoucher { voucher, .. }, .. } => {
+                format!("channel:{}:{}", voucher.channel.0, voucher.memo)
             }
-            Proof::Cheque { cheque, secret } => {
-                Some(format!("chequebook:{}:{}", cheque.cheque.chequebook.0, secret.memo()))
+            Proof::Cheque { cheque: SignedCheque { cheque, .. }, .. } => {
+                format!("chequebook:{}:{}", cheque.chequebook.0, cheque.memo)
             }
-            Proof::Direct { .. } => None,
+            Proof::Direct { .. } => return None,
         };
-        let commitment = commitment.filter(|_| self.success);
-        Self {
-            amount: self.amount.map(|amount| in_units(amount, unit)),
-            extra: commitment.map(|commitment_id| SettlementExtra { commitment_id }),
-            ..self
-        }
+        Some(Self { commitment_id })
     }
 }
 

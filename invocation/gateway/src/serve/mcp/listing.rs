@@ -3,7 +3,7 @@
 use rmcp::model::ProtocolVersion;
 use serde_json::{Value, json};
 use toolbooth_protocol::{Function, ToolDefinition};
-use toolbooth_transport::{make_listable, needs_task};
+use toolbooth_transport::make_listable;
 
 /// How long a modern client may keep a listing.
 const TTL_MILLIS: u32 = 10_000;
@@ -32,7 +32,7 @@ pub(super) fn discovery(record: &ToolDefinition, currency: &str) -> Value {
 
 /// The result of `tools/list`.
 pub(super) fn functions(mut record: ToolDefinition, is_modern: bool) -> Value {
-    record.functions.retain_mut(|function| !needs_task(function) && make_listable(function));
+    record.functions.retain_mut(make_listable);
     // One schema whose root is no object makes an older client refuse the whole list.
     for Function(function) in record.functions.iter_mut().filter(|_| !is_modern) {
         function.retain(|key, schema| key != "outputSchema" || schema["type"] == "object");

@@ -92,7 +92,7 @@ async fn a_call_that_needs_input_is_continued_with_the_callers_answer() {
 
     let (answer, _) = relayed(&tool, "ask", "", json!({ "elicitation": {}, "roots": {} })).await;
     assert_eq!((answer, calls(&server)), (json!({ "q": { "message": "sure?" } }), 2));
-    assert!(server.last().body.contains(r#"clientCapabilities":{"elicitation":{}}"#));
+    assert!(server.last().body.contains(r#"clientCapabilities":{"elicitation":{},"extensions":"#));
 
     for (name, sent) in [("ask", 3), ("vague", 4)] {
         let error = call(&tool, name, json!({})).await.unwrap_err();
