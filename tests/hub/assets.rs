@@ -44,6 +44,7 @@ async fn the_runtime_has_batches_and_hubs_two_versions_of_extensions() {
     assert!(
         metadata.pallet_by_name("Utility").unwrap().call_variant_by_name("batch_all").is_some()
     );
+    assert_eq!(metadata.pallet_by_name("Assets").unwrap().call_index(), 50, "a location holds it");
     let names = |version| {
         let extensions = metadata.extrinsic().transaction_extensions_by_version(version).unwrap();
         Vec::from_iter(extensions.map(|extension| extension.identifier()))
