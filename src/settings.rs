@@ -60,6 +60,10 @@ pub(crate) struct Flags {
     #[arg(long, global = true, env = "TOOLBOOTH_MAX_DEPOSIT", default_value = "5")]
     #[arg(value_name = "X", value_parser = typed_amount::native)]
     max_deposit: Amount,
+    /// The most of the registry's asset to give for one token, when it pays for fees and deposits
+    #[arg(long, global = true, env = "TOOLBOOTH_MAX_RATE")]
+    #[arg(value_name = "X", value_parser = Amount::from_tokens)]
+    max_rate: Option<Amount>,
     /// How long to wait for a transaction's outcome
     #[arg(long, global = true, env = "TOOLBOOTH_TIMEOUT", default_value = "5m")]
     #[arg(value_name = "TIME", value_parser = duration)]
@@ -119,6 +123,7 @@ impl Settings {
 
         let mut chain = toolbooth_client::Options::default();
         (chain.max_deposit, chain.patience) = (flags.max_deposit, flags.timeout);
+        chain.max_rate = flags.max_rate;
         chain.trusted_code = flags.trust_code.or(file.trust_code);
         Ok(Self {
             nodes,
