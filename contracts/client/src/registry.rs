@@ -94,7 +94,7 @@ impl Registry {
             None => None,
         };
         Ok(Self {
-            chain: chain.clone(),
+            chain: chain.paying_fees_in(asset.as_ref()),
             address,
             version,
             config: info.config,
@@ -146,7 +146,7 @@ impl Registry {
     }
 
     /// The ERC-20 that all its prices and payments are in, unless they are in the chain's token.
-    /// Fees are in the chain's token either way.
+    /// A signer with too few tokens pays fees and deposits in it too.
     pub fn asset(&self) -> Option<&Erc20> {
         self.asset.as_ref()
     }
@@ -211,9 +211,7 @@ impl Registry {
         let Self { address: contract, version, .. } = *self;
         match version >= SHORTFALLS_SINCE {
             true => Ok(()),
-            false => Err(Error::unsupported(format!(
-                "{contract} has version {version}, without {feature}"
-            ))),
+            false => Err(Error::NeedsVersion4 { contract, version, feature }),
         }
     }
 
@@ -246,9 +244,17 @@ impl Registry {
     }
 
     /// What a dry run of `call` returns, for a message whose result is a `T`.
-    async fn would_return<T: Decode>(&self, signer: &Signer, call: &ContractCall) -> Result<T> {
+    async fn would_return<T: Decode + Default>(
+        &self,
+        signer: &Signer,
+        call: &ContractCall,
+    ) -> Result<T> {
         type Returned<T> = std::result::Result<std::result::Result<T, ToolError>, u8>;
         let run = self.chain.prepare_call(signer, call).await?;
+        if run.lacks_tokens() {
+            // It stores something, so not all of it is skipped. The transaction will swap for that.
+            return Ok(T::default());
+        }
         match Returned::decode_all(&mut &run.output[..]) {
             Ok(Ok(Ok(value))) => Ok(value),
             _ => Err(Error::NotARegistry(self.address)),

@@ -101,8 +101,9 @@ impl Registry {
         self.change(signer, current, &change).await.map(Some)
     }
 
-    /// The contract never reads a function's price, and a reader would round a fraction away.
-    fn check_prices(&self, record: &ToolDefinition) -> Result<()> {
+    /// Checks that each of a record's prices is a whole number of the [unit](Self::unit). The
+    /// contract never reads a function's price, and a reader would round a fraction away.
+    pub fn check_prices(&self, record: &ToolDefinition) -> Result<()> {
         let own = record.functions.iter().filter_map(Function::own_price);
         match own.chain([record.price_per_call]).all(|it| it.round_down(self.unit()) == it) {
             true => Ok(()),
@@ -142,9 +143,7 @@ impl Registry {
         }
         let mut total = Cost::default();
         for call in &calls {
-            let cost = self.chain.cost(signer, call, false).await?;
-            total.fee = total.fee.checked_add(cost.fee)?;
-            total.storage_deposit = total.storage_deposit.checked_add(cost.storage_deposit)?;
+            total = total.checked_add(self.chain.cost(signer, call, false).await?)?;
         }
         Ok(total)
     }
