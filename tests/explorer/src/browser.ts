@@ -7,7 +7,7 @@ import { type BrowserContextOptions, type Locator, type Page, chromium } from "p
 
 import { DEADLINE_MS, findProgram, stack } from "./stack.js";
 
-export { stack, toolbooth } from "./stack.js";
+export { advanceTime, buyer, eventually, stack, toolbooth } from "./stack.js";
 
 const browser = await chromium.launch({
   executablePath: findProgram("CHROMIUM", "chromium"),
@@ -68,5 +68,7 @@ export async function sees(page: Page, selector: string, text: string | RegExp) 
 export async function texts(locator: Locator): Promise<string[]> {
   return (await locator.allInnerTexts()).map((text) => text.replace(/\s+/g, " ").trim());
 }
+
+export const rows = async (page: Page, selector: string) => (await texts(page.locator(selector))).join("; ");
 
 export const names = (page: Page) => texts(page.locator(".cards h3"));

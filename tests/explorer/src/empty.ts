@@ -10,15 +10,14 @@ story("each empty page says what would fill it", async (page) => {
   await sees(page, "#news", "Nothing lately");
   await visit(page, "/creators");
   await sees(page, "main", "Nobody has been paid yet");
-  await visit(page, `/creators/${stack.owner}`);
-  await sees(page, "#earnings", "No earnings yet");
-  await sees(page, "#tools", "owns no tools");
+  await visit(page, `/accounts/${stack.owner}`);
+  await sees(page, "main", "owns no tool, has been paid nothing, and has bought nothing");
 });
 
 story(
   "a wrong link gets a real error, and a way on",
   async (page) => {
-    for (const path of ["/tools/weather", "/tools/%FF", "/creators/nobody", "/tool/7", "/tools/"]) {
+    for (const path of ["/tools/weather", "/tools/%FF", "/accounts/nobody", "/tool/7", "/tools/"]) {
       await visit(page, path, 404);
     }
     await visit(page, "/creators?cursor=nonsense", 400);

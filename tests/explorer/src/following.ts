@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 
-import { names, sees, stack, story, texts, toolbooth, visit } from "./browser.js";
+import "./empty.js";
+import { buyer, names, sees, stack, story, texts, toolbooth, visit } from "./browser.js";
 
 /** Runs `gateway add`, and gives the tool's id. */
 async function add(...words: string[]) {
@@ -33,7 +34,9 @@ story("a tool's page follows its price and its state, and so do its commands", a
   await sees(page, "#commands", "--deposit 200 --max-price 2");
   const [, ...deposit] = (await page.getByText("channel open").innerText()).split(" ");
 
+  await visit(page, "/activity");
   await toolbooth("update", id, "--price", "3");
+  await page.goBack();
   await sees(page, "#price .big", /^\s*3 /);
   await sees(page, "#revisions", /Price\s*2 \w+ → 3 /i);
   await assert.rejects(toolbooth(...deposit), /above the limit of 2/);
@@ -41,18 +44,14 @@ story("a tool's page follows its price and its state, and so do its commands", a
   await toolbooth("pause", id);
   await sees(page, "#summary .callout", "has paused it");
   assert.deepEqual(await texts(page.locator(".command code")), [`toolbooth show ${id}`]);
-  await toolbooth("resume", id);
 });
 
-story("an owner's page has what each tool was paid, whatever its wallet", async (page) => {
+story("an account's page follows its first payment, however small", async (page) => {
   const tiny = await add("--native", "keccak256", "--price", "0.000002", "--wallet", stack.owner);
-  await visit(page, `/creators/${stack.owner}`);
-  const paid = [tiny, `${stack.owner}/text_stats`];
-  await Promise.all(paid.map((tool) => toolbooth("pay", tool, "--signer", "//Bob")));
+  await visit(page, `/accounts/${stack.owner}`);
+  await buyer(`toolbooth pay ${tiny}`);
 
-  await sees(page, "#sales tfoot", /All of them\s*2.85/);
-  await sees(page, "#sales tbody tr", /keccak256[^]*0.0000019 /);
-  await sees(page, `#sales a[href="/creators/${stack.wallet}"]`, "0x");
+  await sees(page, "#earned-tools tbody tr", /keccak256[^]*0.0000019 /);
   await sees(page, ".chart figcaption", "micro-");
   assert.deepEqual(await texts(page.locator(".marks span")), ["2", "1", "0"]);
 });

@@ -10,7 +10,7 @@ const HIDDEN = /(?!\u200f)\p{Cf}|(?![\n\t])\p{Cc}/u;
 
 story("a stranger's text is only text, on every page", async (page) => {
   const typed = `/?q=${encodeURIComponent('"><img src=x> onerror')}`;
-  for (const path of [`/creators/${stack.owner}`, typed, `/tools/${hostile}`]) {
+  for (const path of [`/accounts/${stack.owner}`, typed, `/tools/${hostile}`]) {
     await visit(page, path);
     await sees(page, "h1, h3", NAME);
     assert.equal(await page.locator("main :is(img, script, [onerror])").count(), 0);
@@ -37,6 +37,28 @@ story("a link is http or https, and shows where it leads", async (page) => {
   assert.deepEqual(await outward(), []);
 });
 
+story("right-to-left words in a command read that way, and move nothing else", async (page) => {
+  await visit(page, `/tools/${stack.tools.huge}`);
+  const command = page.locator(".command code", { hasText: "الطقس" });
+  await page.locator("summary", { hasText: "الطقس" }).click();
+  const shown = await command.evaluate((code) => {
+    const [walker, letters] = [document.createTreeWalker(code, NodeFilter.SHOW_TEXT), [] as [number, string][]];
+    for (let text = walker.nextNode(); text instanceof Text; text = walker.nextNode()) {
+      for (let at = 0; at < text.length; at++) {
+        const range = new Range();
+        range.setStart(text, at);
+        range.setEnd(text, at + 1);
+        const { left, bottom } = range.getBoundingClientRect();
+        letters.push([Math.round((bottom - code.getBoundingClientRect().top) / 20) * 1e4 + left, text.data.charAt(at)]);
+      }
+    }
+    return letters.sort(([one], [other]) => one - other).map(([, letter]) => letter).join("");
+  });
+  const fromTheLeft = (word: string) => Array.from(word).reverse().join("");
+  assert(shown.includes(fromTheLeft("الطقس")), shown);
+  assert(shown.includes(`{"${fromTheLeft("مدينة")}":"${fromTheLeft("دبي")}"}`), shown);
+});
+
 story("a shell reads a copied command as the words that were meant", async (page) => {
   await visit(page, `/tools/${hostile}`);
   // The other two functions have names that no quoting makes safe to paste.
@@ -49,7 +71,7 @@ story("a shell reads a copied command as the words that were meant", async (page
       "call",
       hostile,
       "--args",
-      JSON.stringify({ "it's $(echo run) `echo run`; !! \\": "" }),
+      JSON.stringify({ "it's $(echo run) `echo run`; !! \\": "example" }),
       "--max-price",
       "340282366920938463463.374607431768211455",
       "--",

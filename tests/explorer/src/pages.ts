@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-import { names, sees, stack, story, texts, visit } from "./browser.js";
+import { names, rows, sees, stack, story, texts, visit } from "./browser.js";
 
 const { weather, huge, sleepy, malformed } = stack.tools;
 
@@ -8,28 +8,28 @@ story(
   "a tool's page has its price, functions, history and commands",
   async (page) => {
     await visit(page, `/tools/${weather}`);
-    const rows = async (selector: string) => (await texts(page.locator(selector))).join("; ");
-    assert.match(await rows("#price dl div"), /^Creator, 95% 0.2375 \w+; Treasury, 5% 0.0125 /);
-    assert.match(await rows("#liveness dl div"), /due in 2[34] hours; Calls 9; Payers 1; .* 3 /);
+    assert.match(await rows(page, "#price dl div"), /^Creator, 95% 0.2375 \w+; Treasury, 5% 0.0125 /);
+    assert.match(await rows(page, "#liveness dl div"), /due in 2[34] hours; Calls 9; Payers 1; .* 3 /);
     await page.locator(".functions summary", { hasText: "get_forecast" }).click();
     assert.deepEqual(await texts(page.locator(".parameters div")), [
       "city string, required Where to look",
       "at integer | null",
       'unit Unit (string) One of "C", "F" Default "C"',
-      "units array of Unit (string)",
+      'units array of Unit (string) At most 2 items One of "C", "F"',
     ]);
-    assert.match(await rows("#payments tbody tr"), /paid directly 1 \w+ 0.95 \w+ 0.05 \w+$/);
+    assert.match(await rows(page, "#payments tbody tr"), /paid directly by .* 1 \w+ 0.95 \w+ 0.05 \w+$/);
     await sees(page, "#commands .label", /costs 0.25 \w+, and the chain's fee of about 0.04\d* \w+ /);
     await sees(page, "#commands code", /channel open \S+ --deposit 25 --max-price 0.25$/);
-    assert.match(await rows("#revisions li"), /^Revision 2 .* Price 1 \w+ → 0.25 \w+; Registered/);
-    assert.match(await rows("#payments tbody tr"), /8 calls, on channel 1 2 .*; .*paid directly 1 /);
-    assert.match(await rows("#channels tbody tr"), /^1 Closed \S+ 8 2 \w+ 5 /);
+    assert.match(await rows(page, "#revisions li"), /^Revision 2 .* Price 1 \w+ → 0.25 \w+; Registered/);
+    await sees(page, "#revisions", /price of erase_stations\s*0.1 \w+ → 0.05 /i);
+    assert.match(await rows(page, "#payments tbody tr"), /^8 calls, on channel 1 by \S+ just now 2 /);
+    assert.match(await rows(page, "#channels tbody tr"), /^1 Closed of \S+ 8 2 \w+ 5 /);
 
-    await page.getByRole("button", { name: "Copy" }).first().click();
+    await page.locator("#command-call").getByRole("button", { name: "Copy" }).click();
     await sees(page, "#notice", "Copied");
     assert.equal(
       await page.evaluate(() => navigator.clipboard.readText()),
-      `toolbooth call ${weather} get_forecast --args '{"city":""}' --max-price 0.25`,
+      `toolbooth call ${weather} get_forecast --args '{"city":"example"}' --max-price 0.25`,
     );
   },
   { permissions: ["clipboard-read", "clipboard-write"] },
@@ -41,15 +41,16 @@ story("a function with a price of its own shows that, on its page and in search"
   const prices = await texts(page.locator(".functions summary .money"));
   assert.match(prices.join("; "), /^0.05 \w+; 0.25 \w+$/);
 
-  await visit(page, "/?q=stations");
-  await sees(page, ".cards .price", /^\s*0.05 \w+\s*$/);
-  await visit(page, "/?category=science&price=0.05");
+  // "Cheapest" goes by the lowest price, so that leads even where a dearer function matches.
+  await visit(page, "/?q=rain+stations&sort=price");
+  await sees(page, ".cards .match", /get_forecast\s+0.25 /);
+  await sees(page, ".cards .match", /erase_stations\s+0.05 /);
   await sees(page, ".cards .price", /0.05 \w+ to 0.25 /);
 });
 
 story("a tool that cannot be called says why, and a huge one is cut short", async (page) => {
   await visit(page, `/tools/${sleepy}`);
-  await sees(page, ".callout", "no heartbeat for 24 hours");
+  await sees(page, ".callout", "no heartbeat in time");
   assert.deepEqual(await texts(page.locator(".command code")), [`toolbooth show ${sleepy}`]);
   await visit(page, `/tools/${malformed}`);
   await sees(page, ".callout", "This record is malformed");
@@ -57,15 +58,15 @@ story("a tool that cannot be called says why, and a huge one is cut short", asyn
   assert.deepEqual(await texts(page.locator("#revisions dt")), ["Price"]);
   await visit(page, `/tools/${huge}`);
   assert.equal(await page.locator(".functions > details").count(), 200);
-  await sees(page, "#commands code", `toolbooth call ${huge} FUNCTION `);
-  await sees(page, "#functions", /too large to show whole[^]*has 5 more/);
+  await sees(page, "#commands", "Choose one of its functions");
+  await sees(page, "#functions", /too large to show whole[^]*has 6 more/);
 });
 
-story("a creator's page charts the earnings of the wallet that is paid", async (page) => {
-  await visit(page, `/creators/${stack.owner}`);
+story("a wallet's page charts what it was paid on each day", async (page) => {
+  await visit(page, `/accounts/${stack.owner}`);
   assert.equal((await names(page))[0], "weather");
-  await page.locator(`#earnings a[href="/creators/${stack.wallet}"]`).click();
-  await sees(page, "#tools", "owns no tools");
+  await page.locator(`#wallets a[href="/accounts/${stack.wallet}"]`).click();
+  await sees(page, "#received", "Paid to it");
   await page.getByRole("link", { name: "90 days" }).click();
   await sees(page, ".figures div", /Last 90 days\s*2.85 /);
 
@@ -85,7 +86,7 @@ story(
   "every page fits a phone",
   async (page) => {
     const tools = Object.values(stack.tools).map((id) => `/tools/${id}`);
-    for (const path of [...tools, `/creators/${stack.owner}`, "/creators", "/activity", "/"]) {
+    for (const path of [...tools, `/accounts/${stack.owner}`, "/creators", "/activity", "/"]) {
       await visit(page, path);
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340, path);
     }
@@ -97,7 +98,7 @@ story(
 );
 
 story(
-  "a phone shows the price under a long right-to-left text, every column, and the filter in force",
+  "a phone shows the price under a long right-to-left text, and the filter in force",
   async (page) => {
     await visit(page, `/tools/${huge}`);
     const lead = page.locator(".lead");
@@ -106,8 +107,6 @@ story(
     const price = await page.locator("#price .big").boundingBox();
     assert(price && price.y + price.height < 700, JSON.stringify(price));
 
-    await visit(page, `/tools/${weather}`);
-    assert.equal(await page.locator("th:visible").count(), await page.locator("th").count());
     await visit(page, "/?category=Science");
     await sees(page, "#clear .tag", "Category: Science");
   },

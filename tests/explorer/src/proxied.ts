@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { after } from "node:test";
 
-import { sees, stack, story, toolbooth, visit } from "./browser.js";
+import { buyer, sees, stack, story, visit } from "./browser.js";
 
 const running = new Set<ChildProcess>();
 after(() => {
@@ -26,12 +26,12 @@ story(
     const first = await startReplica(0);
     await visit(page, "/");
     await sees(page, "#feed", "Live");
-    await toolbooth("pay", stack.tools.weather, "--signer", "//Bob");
+    await buyer(`toolbooth pay ${stack.tools.weather}`);
     await sees(page, "#news li:first-child", /weather\s+1 \w+\s+Paid call/);
 
     await startReplica(1);
     first.kill("SIGKILL");
-    await toolbooth("pay", stack.tools.weather, "--signer", "//Bob");
+    await buyer(`toolbooth pay ${stack.tools.weather}`);
     await page.waitForFunction(() => document.querySelectorAll("#news li.paid").length === 2);
     await sees(page, "#feed", "Live");
     await page.locator(".cards a", { hasText: "weather" }).click();

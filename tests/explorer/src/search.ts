@@ -11,6 +11,28 @@ story("results and facets follow the typing, and the URL keeps them", async (pag
   await sees(page, ".cards .match", "get_forecast");
   await page.reload();
   assert.deepEqual(await names(page), ["weather"]);
+
+  // However many answers came while it was typed, one step back undoes the search.
+  await page.getByRole("searchbox").fill("filler");
+  await sees(page, "#count", "22 tools");
+  await page.getByRole("searchbox").fill("filler weather");
+  await sees(page, "#count", "23 tools");
+  await page.goBack();
+  await sees(page, "#count", /^1 tool$/);
+  assert.equal(await page.getByRole("searchbox").inputValue(), "rain");
+});
+
+story("the chosen value of a long facet is in view, and spaces around one do not count", async (page) => {
+  await visit(page, "/?capability=skill-22");
+  await page.waitForFunction(() => {
+    const [list, chosen] = ["", " :checked"].map((part) =>
+      document.querySelector(`#choices-capability${part}`)?.getBoundingClientRect(),
+    );
+    return list && chosen && chosen.top > list.top && chosen.bottom < list.bottom;
+  });
+  await visit(page, `/tools/${stack.tools.weather}`);
+  await page.locator("a.tag", { hasText: "forecast" }).click();
+  await sees(page, "#count", /^1 tool$/);
 });
 
 story("a facet narrows the results and keeps its other choices", async (page) => {
@@ -65,19 +87,21 @@ story("the list matches the address after going back past the skip link", async 
   await page.getByRole("searchbox").fill("filler");
   await sees(page, "#count", "22 tools");
   await page.evaluate(() => {
-    history.back();
+    history.go(-2);
   });
   await sees(page, "#count", /^1 tool$/);
   assert.equal(await page.getByRole("searchbox").inputValue(), "rain");
 });
 
-story("the keyboard alone gets from the front page to a tool", async (page) => {
+story("the keyboard alone gets from the front page to a tool, however quick it is", async (page) => {
   await visit(page, "/");
   await page.keyboard.press("Tab");
   await sees(page, ":focus", "Skip to the content");
+  await visit(page, "/?sort=newest");
   await page.keyboard.type("/weather");
-  await sees(page, "#count", /^1 tool$/);
   await page.keyboard.press("ArrowDown");
+  await sees(page, "#count", /^1 tool$/);
+  await sees(page, ".cards :focus", "weather");
   await page.keyboard.press("Enter");
   await page.waitForURL(`/tools/${stack.tools.weather}`);
 });
@@ -94,6 +118,7 @@ story(
     await page.getByLabel("At most").clear();
     await page.getByRole("searchbox").fill(stack.tools.weather);
     await sees(page, `a.shortcut[href="/tools/${stack.tools.weather}"]`, "Open this tool");
+    assert.deepEqual(await names(page), ["weather"]);
 
     await page.route("/?q=*", (route) => route.abort());
     await page.getByRole("searchbox").fill("rain");

@@ -3,15 +3,23 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
-import { delimiter, resolve } from "node:path";
+import { delimiter, dirname, resolve } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
+
+type Stocked = "weather" | "hostile" | "huge" | "sleepy" | "disguised" | "malformed";
+type Traded = "trips" | "offered" | "handed" | "restricted" | "closed";
 
 /** What `tests/explorer.rs` has set up. */
 interface Stack {
   url: string;
-  tools: Record<"weather" | "hostile" | "huge" | "sleepy" | "disguised" | "malformed", string>;
+  tools: Record<Stocked | Traded, string>;
   owner: string;
   wallet: string;
+  payer: string;
+  heir: string;
+  /** An account with a data folder of its own. */
+  buyer: { address: string; environment: Record<string, string> };
   command: string;
   /** Behind a proxy, where that expects its replicas. */
   replicas: string[];
@@ -19,8 +27,14 @@ interface Stack {
 
 export const stack = JSON.parse(process.argv[2] ?? "") as Stack;
 
-/** Runs the command, as the tools' owner unless the words name another signer. */
+/** Runs the command, as the tools' owner. */
 export const toolbooth = (...words: string[]) => promisify(execFile)(stack.command, words);
+
+/** Runs a line in a shell, as the buyer. */
+export function buyer(line: string) {
+  const PATH = [dirname(stack.command), process.env.PATH].join(delimiter);
+  return promisify(execFile)("sh", ["-c", line], { env: { ...stack.buyer.environment, PATH } });
+}
 
 /** Far beyond what anything should take, even on a busy machine. */
 export const DEADLINE_MS = 90_000;
@@ -31,4 +45,29 @@ export function findProgram(variable: string, usual: string): string {
   const found = folders.map((folder) => resolve(folder, name)).find(existsSync);
   assert(found, `${name} is not on PATH: install it, or set ${variable} to its path`);
   return found;
+}
+
+/** Tries `check` until it passes. */
+export async function eventually(check: () => Promise<unknown>) {
+  for (const deadline = Date.now() + DEADLINE_MS; ; await setTimeout(100)) {
+    try {
+      await check();
+      return;
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+    }
+  }
+}
+
+/** Moves the chain's clock on, and makes a final block with no event in it. */
+export async function advanceTime(seconds: number) {
+  const calls = { dev_advanceTime: [seconds], engine_createBlock: [true, true, null] };
+  for (const [method, params] of Object.entries(calls)) {
+    const response = await fetch((process.env.TOOLBOOTH_NODE ?? "").replace("ws", "http"), {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }),
+    });
+    assert.doesNotMatch(await response.text(), /"error"/);
+  }
 }

@@ -1,4 +1,4 @@
-// The stories that need records. The last adds a payment, which the others would count.
+// The stories that need records. The last change them, which the others would notice.
 
 import "./search.js";
 import "./pages.js";
