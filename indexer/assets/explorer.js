@@ -77,7 +77,7 @@ function merge(fresh, added = () => undefined) {
     .filter(({ top, left }) => top || left);
 
   document.title = fresh.title;
-  Idiomorph.morph(page, freshPage, {
+  void Idiomorph.morph(page, freshPage, {
     restoreFocus: false,
     callbacks: {
       beforeNodeMorphed: mayMorph,

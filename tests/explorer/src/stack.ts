@@ -49,13 +49,15 @@ export function findProgram(variable: string, usual: string): string {
 
 /** Tries `check` until it passes. */
 export async function eventually(check: () => Promise<unknown>) {
-  for (const deadline = Date.now() + DEADLINE_MS; ; await setTimeout(100)) {
+  const deadline = Date.now() + DEADLINE_MS;
+  for (;;) {
     try {
       await check();
       return;
     } catch (error) {
       if (Date.now() > deadline) throw error;
     }
+    await setTimeout(100);
   }
 }
 
