@@ -22,7 +22,14 @@ export async function launchWebKit() {
   const driver = spawn("xvfb-run", ["--auto-servernum", program, `--port=${port}`], {
     detached: true,
     stdio: "ignore",
-    env: { ...process.env, WEBKIT_DISABLE_COMPOSITING_MODE: "1", NO_AT_BRIDGE: "1", no_proxy: "*" },
+    env: {
+      ...process.env,
+      // What it leaves behind goes with the test's folder.
+      TMPDIR: process.env.TOOLBOOTH_DATA_DIR,
+      WEBKIT_DISABLE_COMPOSITING_MODE: "1",
+      NO_AT_BRIDGE: "1",
+      no_proxy: "*",
+    },
   });
   await once(driver, "spawn");
   driver.unref();
