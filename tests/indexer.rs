@@ -12,6 +12,7 @@ mod connections;
 mod disk;
 mod hostile;
 mod large_blocks;
+mod meaning;
 mod nodes;
 mod simulation;
 mod sparse;

@@ -1,6 +1,7 @@
-//! A chequebook from the chain to the API, in both databases, and the audit of it.
+//! Shortfalls and ratings from the chain to the API and the command, in both databases, and the audit.
 
 use serde_json::json;
+use toolbooth_protocol::Rating;
 
 use super::{Indexer, assert_clean_audit, databases};
 use crate::{
@@ -9,31 +10,51 @@ use crate::{
 };
 
 #[tokio::test]
-async fn claims_and_a_bounce_are_served_and_a_damaged_chequebook_fails_the_audit() {
+async fn shortfalls_and_ratings_are_served_and_damage_to_them_fails_the_audit() {
     let world = World::in_dollars().await;
-    let tool = world.paid_tool("paid", tokens("1"), world.stranger.address()).await.id;
+    let (registry, wallet) = (&world.registry, world.stranger.address());
+    let paid = world.paid_tool("paid", tokens("1"), wallet).await.id;
+    let owed = world.paid_tool("owed", tokens("1"), wallet).await.id;
     let book = OpenChequebook::open(&world, &world.agent, deposit("8", "2")).await;
-    for (total, calls) in [("3", 3), ("9", 9)] {
-        let claim = book.claim(&world, tool, tokens(total), calls);
-        assert_eq!(cash(&world, &world.creator, &[claim]).await, []);
-    }
+    let ratings = [Rating { tool: paid, stars: 4 }, Rating { tool: owed, stars: 5 }];
+    registry.rate(&world.agent, &ratings).await.unwrap();
+    let claims = [(paid, "9", 9), (owed, "3", 3)];
+    let claims = claims.map(|(tool, total, calls)| book.claim(&world, tool, tokens(total), calls));
+    assert_eq!(cash(&world, &world.creator, &claims).await, []);
+    let most = [(paid, tokens("1"))];
+    registry.pay_shortfalls(&world.agent, book.id, &most, false, |_| Ok(())).await.unwrap();
 
     for database in &databases().await {
         let mut indexer = Indexer::start(&world, database, &[]).await;
-        indexer.catch_up(&world).await;
-        let served = &indexer.all("/v1/chequebooks").await.unwrap()[0];
-        let found = json!([served["balance"], served["claimed"], served["forfeited"]]);
-        assert_eq!(found, json!(["0", "8", "2"].map(tokens)));
-        let total = &indexer.all("/v1/chequebooks/1/tools").await.unwrap()[0];
-        assert_eq!(json!([total["tool_id"], total["claimed"]]), json!([tool, tokens("8")]));
+        let status = indexer.catch_up(&world).await;
+        assert_eq!(json!([status["contract_version"], status["is_dev"]]), json!([4, true]));
+        let it = &indexer.all("/v1/chequebooks").await.unwrap()[0];
+        let found = json!([it["balance"], it["bond"], it["claimed"], it["forfeited"]]);
+        assert_eq!(
+            (found, &it["shortfalls"]),
+            (json!(["0", "2", "9", "0"].map(tokens)), &json!(1))
+        );
+
+        let rating = json!({ "stars": 4.0, "raters": 1, "volume": tokens("9") });
+        let found =
+            world.cli.json(&["search", "--min-rating", "3.5", "--indexer", &indexer.url]).await;
+        assert_eq!(json!([found["name"], found["rating"]]), json!(["paid", rating]));
+        let url = indexer.url.clone();
+        let show = ["show", "paid", "--indexer", &url];
+        assert_eq!(world.cli.json(&show).await["rating"], rating);
+        let shown = world.cli.text(&show).await;
+        assert!(shown.contains("4 of 5, by 1 who paid 9 USDC"), "{shown}");
         assert_clean_audit(&world, database).await;
         assert!(indexer.process.stop().await.success());
+        assert_eq!(world.cli.json(&show).await.get("rating"), None, "it needs no indexer");
 
-        database.execute("DELETE FROM cheque_totals").await.unwrap();
-        let report = toolbooth_indexer::audit(&database.url, &world.registry).await.unwrap();
-        assert!(
-            report.differences.iter().any(|one| one.contains("cheque_totals row 1")),
-            "{report:?}"
-        );
+        let damage =
+            "DELETE FROM cheque_totals; DELETE FROM shortfalls; UPDATE purchases SET stars = 1";
+        database.execute(damage).await.unwrap();
+        let report = toolbooth_indexer::audit(&database.url, registry).await.unwrap();
+        let shortfall = format!("the shortfall of tool {owed} is None, but the chain has");
+        for finding in ["cheque_totals row 1", &shortfall, "stars is 1, but the log gives 4"] {
+            assert!(report.differences.iter().any(|one| one.contains(finding)), "{report:?}");
+        }
     }
 }

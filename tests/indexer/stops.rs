@@ -48,7 +48,7 @@ async fn a_database_that_does_not_continue_into_the_nodes_chain() {
     stops(&[], "DivergedChain").await;
 
     // An older schema shows its cursor only once it is migrated.
-    database.undo_later_migrations().await.unwrap();
+    database.go_back_to(1).await.unwrap();
     stops(&[], "DivergedChain").await;
 }
 

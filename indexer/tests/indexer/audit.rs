@@ -27,7 +27,7 @@ async fn where_batches_end_makes_no_difference(database: &Database) -> Result<()
         let chosen = random.random_range(0..tools.len());
         let (record, revision) = &mut tools[chosen];
         let tool = record.tool_id;
-        match random.random_range(0..12) {
+        match random.random_range(0..13) {
             0 => {
                 record.functions = vec![function(&format!("f{}", random.random_range(0..4)), "")];
                 let listing = stack.log.listing(record);
@@ -40,6 +40,7 @@ async fn where_batches_end_makes_no_difference(database: &Database) -> Result<()
                 .set_status(tool, if random.random() { Status::Paused } else { Status::Active }),
             2 => _ = stack.log.emit(Event::Heartbeat(Beat { tool, free_calls: random.random() })),
             3 => _ = stack.log.emit(Event::Credited { recipient: account, amount: Amount(step) }),
+            5 => stack.log.rate(tool, account, random.random_range(1..=5)),
             4 => {
                 stack.commit().await?;
                 stack.log.now += random.random_range(0..40_000);
@@ -57,6 +58,9 @@ async fn where_batches_end_makes_no_difference(database: &Database) -> Result<()
         ("/v1/payments?limit=500", "amount"),
         ("/v1/earnings", "volume"),
         ("/v1/earnings/daily", "volume"),
+        ("/v1/earnings?from=2030-01-01&limit=2", "volume"),
+        ("/v1/earnings/tools?from=2030-01-01", "volume"),
+        ("/v1/purchases?limit=50", "volume"),
     ];
     for (path, key) in lists {
         let amounts = stack.each(path, key).await?;
@@ -78,6 +82,7 @@ async fn damage_to_any_table_is_found(database: &Database) -> Result<()> {
     log.pay(&tool, BOB);
     log.emit(Event::Credited { recipient: ALICE, amount: Amount(95) });
     log.open_channel(1, tool.tool_id, BOB, 500);
+    log.rate(tool.tool_id, BOB, 2);
     writer.apply(&log.batch()).await?;
 
     let damage = [
@@ -89,6 +94,9 @@ async fn damage_to_any_table_is_found(database: &Database) -> Result<()> {
         ("DELETE FROM revisions", "revisions row 0 1 is missing"),
         ("INSERT INTO payers SELECT 5, payer FROM payers", "follows from no event"),
         ("UPDATE earnings SET creator_share = treasury_share WHERE day < 0", "creator_share"),
+        ("UPDATE purchases SET stars = 5", "stars is 5, but the log gives 2"),
+        ("UPDATE reputations SET star_volume = rated_volume", "reputations row 0: star_volume"),
+        ("DELETE FROM tool_days", "tool_days row 0"),
         ("DELETE FROM credits", "credits row"),
         ("UPDATE channels SET claimed = deposit", "channels row 1: claimed"),
         ("DELETE FROM channels", "channels row 1 is missing"),

@@ -12,7 +12,6 @@ on_both!(
     channels_are_found_by_tool_payer_and_status,
     a_claim_is_one_payment_for_many_calls,
     an_event_that_its_channel_rules_out_stops_the_writer,
-    a_database_from_before_channels_opens_whole,
 );
 
 const FIRST: ChannelId = ChannelId(1);
@@ -64,8 +63,14 @@ async fn a_channel_follows_its_events_and_so_does_the_feed(database: &Database) 
         ("channel_removed", "block", json!(3)),
     ] {
         let event = feed.next().await?;
-        let found = json!([event["kind"], event["channel_id"], event["tool_id"], event[key]]);
-        assert_eq!(found, json!([kind, 1, id, value]));
+        let found = json!([
+            event["kind"],
+            event["channel_id"],
+            event["tool_id"],
+            event["payer"],
+            event[key]
+        ]);
+        assert_eq!(found, json!([kind, 1, id, BOB, value]));
     }
     Ok(())
 }
@@ -163,29 +168,5 @@ async fn an_event_that_its_channel_rules_out_stops_the_writer(database: &Databas
         assert_mentions(writer.apply(&log.batch()).await.unwrap_err(), problem);
     }
     assert_eq!(writer.cursor().sequence, 0);
-    Ok(())
-}
-
-async fn a_database_from_before_channels_opens_whole(database: &Database) -> Result<()> {
-    let mut stack = Stack::start(database).await?;
-    let tool = priced("tool", 100, ALICE);
-    stack.log.register(ALICE, &tool);
-    stack.log.pay(&tool, BOB);
-    stack.commit().await?;
-    let lists = ["/v1/tools", "/v1/payments", "/v1/earnings", "/v1/earnings/tools"];
-    let before = futures::future::try_join_all(lists.map(|path| stack.all(path))).await?;
-
-    let Stack { mut log, writer, indexer, .. } = stack;
-    indexer.run_until(async {}).await?;
-    drop(writer);
-    database.undo_later_migrations().await?;
-    assert_eq!(replay_differences(&database.url).await?, [""; 0], "an audit needs no migration");
-
-    let mut stack = Stack::start(database).await?;
-    assert_eq!(futures::future::try_join_all(lists.map(|path| stack.all(path))).await?, before);
-    log.open_channel(1, tool.tool_id, BOB, 500);
-    stack.writer.apply(&log.batch()).await?;
-    assert_eq!(stack.each("/v1/channels", "deposit").await?, ["500"]);
-    assert_eq!(replay_differences(&database.url).await?, [""; 0]);
     Ok(())
 }

@@ -55,17 +55,28 @@ impl Database {
         })
     }
 
-    /// Leaves exactly the first schema, since each later migration only adds.
-    pub(crate) async fn undo_later_migrations(&self) -> Result<()> {
-        let undo = "DROP TABLE channels; DROP TABLE chequebooks; DROP TABLE cheque_totals;
-            DROP TABLE forfeits; DROP TABLE sales; DROP TABLE tool_earnings; DROP TABLE payer_days;
-            DROP TABLE returning_payers;
+    /// Leaves the schema that `release` had, from 1 to 3.
+    pub(crate) async fn go_back_to(&self, release: u32) -> Result<()> {
+        let undo = [
+            "DROP TABLE channels; DELETE FROM _sqlx_migrations WHERE version > 1",
+            "DROP TABLE chequebooks; DROP TABLE cheque_totals; DROP TABLE forfeits; DROP TABLE sales;
+            DROP TABLE tool_earnings; DROP TABLE payer_days; DROP TABLE returning_payers;
             ALTER TABLE deployment DROP COLUMN close_delay_blocks;
             ALTER TABLE deployment DROP COLUMN asset;
             ALTER TABLE deployment DROP COLUMN asset_symbol;
             ALTER TABLE deployment DROP COLUMN asset_decimals;
-            DELETE FROM _sqlx_migrations WHERE version > 1";
-        self.execute(undo).await.map(drop)
+            DELETE FROM _sqlx_migrations WHERE version > 2",
+            // Nothing reads the two tables that the fifth migration drops.
+            "DROP TABLE shortfalls; DROP TABLE tool_days; DROP TABLE purchases;
+            DROP TABLE reputations; DROP INDEX payments_by_time;
+            ALTER TABLE deployment DROP COLUMN contract_version;
+            CREATE TABLE payer_days (tool BIGINT); CREATE TABLE returning_payers (tool BIGINT);
+            DELETE FROM _sqlx_migrations WHERE version > 4",
+        ];
+        for sql in undo[release as usize - 1..].iter().rev() {
+            self.execute(sql).await?;
+        }
+        Ok(())
     }
 
     /// Takes the lock from its holder, without telling it.

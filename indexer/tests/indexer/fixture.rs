@@ -26,6 +26,7 @@ pub(crate) const SESSION_KEY: SessionKey = SessionKey([0x5e; 32]);
 pub(crate) const TTL: u32 = 1_000_000;
 /// 2030-01-01T00:00:00Z.
 pub(crate) const START: u64 = 1_893_456_000;
+pub(crate) const DAY: u64 = 24 * 60 * 60;
 
 pub(crate) fn deployment_at(genesis: Hash, contract: Address) -> Deployment {
     let config = toolbooth_protocol::Config { genesis, liveness_ttl: TTL, close_delay: 600 };
@@ -118,6 +119,18 @@ impl Log {
         self.emit(Event::Paid(payment(record, payer, 1))).sequence
     }
 
+    pub(crate) fn rate(&mut self, tool: ToolId, rater: Address, stars: u8) {
+        self.emit(Event::Rated { tool, rater, stars });
+    }
+
+    /// The tool's second revision.
+    pub(crate) fn hand_over(&mut self, record: &mut ToolDefinition, owner: Address) {
+        record.creator_wallet = Some(owner);
+        let (tool, revision, wallet) = (record.tool_id, Revision(2), Some(owner));
+        self.emit(Event::OwnershipTransferred { tool, revision, owner, wallet });
+    }
+
+    /// It has a balance of 400, and a bond of 100.
     pub(crate) fn open_chequebook(&mut self, id: u64, payer: Address) {
         let (chequebook, session_key) = (ChequebookId(id), SESSION_KEY);
         let deposit = Deposit::of(Amount(500), Amount::ATTO);
@@ -149,7 +162,7 @@ impl Log {
     }
 }
 
-fn payment(record: &ToolDefinition, payer: Address, calls: u32) -> Payment {
+pub(crate) fn payment(record: &ToolDefinition, payer: Address, calls: u32) -> Payment {
     let amount = Amount(record.price_per_call.0 * u128::from(calls));
     Payment {
         tool: record.tool_id,
@@ -198,6 +211,12 @@ impl Stack {
 
     pub(crate) async fn tool(&self, id: ToolId) -> Result<Value> {
         self.get(&format!("/v1/tools/{id}")).await
+    }
+
+    /// Some keys of every item of a list.
+    pub(crate) async fn rows(&self, path: &str, keys: &[&str]) -> Result<Value> {
+        let row = |item: &Value| Value::from_iter(keys.iter().map(|key| item[key].clone()));
+        Ok(self.all(path).await?.iter().map(row).collect())
     }
 
     /// The detail of the problem that `path` must answer with.

@@ -73,6 +73,8 @@ async fn status_readiness_and_metrics_report_the_lag(database: &Database) -> Res
         "chain": GENESIS, "contract": CONTRACT, "treasury": TREASURY, "commission_bps": 500,
         "token_symbol": "MINI", "amount_decimals": 18, "native_decimals": 12, "liveness_ttl": TTL,
         "close_delay": 600, "close_delay_blocks": 100, "native_symbol": "MINI", "asset": null, "tools": 1, "pending_vectors": null, "ranking": "text",
+        "ranking_reason": "search by meaning is turned off", "contract_version": null,
+        "public_node": null, "is_dev": false,
     });
     assert_eq!(status, expected);
     assert_mentions(stack.problem("/readyz", 503).await?, "catching up");
@@ -134,6 +136,7 @@ async fn every_documented_route_answers_as_documented() -> Result<()> {
     stack.log.open_channel(1, tool.tool_id, BOB, 500);
     stack.log.claim(1, &tool, BOB, 2);
     stack.log.open_chequebook(1, BOB);
+    stack.log.rate(tool.tool_id, BOB, 4);
     stack.commit().await?;
 
     let document = stack.get("/openapi.json").await?;
@@ -146,11 +149,12 @@ async fn every_documented_route_answers_as_documented() -> Result<()> {
         };
         let id = if route.starts_with("/v1/ch") { "1" } else { &id };
         let path = route.replace("{id}", id).replace("{version}", "latest");
+        let path = path.replace("{address}", &BOB.to_string());
         let path = path.replace("{name}", &format!("toolbooth.{id}%2Ftool"));
         assert_fits(&stack.get(&path).await?, schema, &document);
         checked += 1;
     }
-    assert_eq!(checked, 19);
+    assert_eq!(checked, 21);
     Ok(())
 }
 
@@ -169,6 +173,7 @@ fn assert_fits(value: &Value, schema: &Value, document: &Value) {
     let kind = match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "number",
         Value::Number(_) => "integer",
         Value::String(_) => "string",
         Value::Array(_) => "array",

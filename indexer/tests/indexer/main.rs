@@ -23,14 +23,18 @@ mod api;
 mod database;
 mod fixture;
 
+mod accounts;
 mod audit;
 mod channels;
+mod chequebooks;
 mod feed;
 mod graphql;
 mod hostile;
 mod http;
 mod mcp;
+mod migrations;
 mod money;
+mod ratings;
 mod restart;
 mod sales;
 mod tools;

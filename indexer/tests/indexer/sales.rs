@@ -7,8 +7,6 @@ use toolbooth_protocol::{Address, Change, Event, Revision};
 
 use crate::{database::Database, fixture::*};
 
-const DAY: u64 = 24 * 60 * 60;
-
 on_both!(earnings_and_payments_follow_each_wallet, a_payer_returns_once_and_only_on_another_day);
 
 async fn earnings_and_payments_follow_each_wallet(database: &Database) -> Result<()> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use toolbooth_protocol::{
     Account, Address, Amount, Beat, Change, Event, Hash, Revision, SpawnSpec, Status,
-    ToolDefinition, ToolType, UpstreamAuth,
+    ToolDefinition, ToolId, ToolType, UpstreamAuth,
 };
 
 use crate::{database::Database, fixture::*};
@@ -31,6 +31,7 @@ async fn a_record_comes_back_as_it_was_registered(database: &Database) -> Result
         Some(UpstreamAuth::EnvVar { env_var_name: "KEY".into(), sealed_secret_ref: "key".into() });
     sent.allowed_to_subjects = Some(Vec::new());
     sent.gateway = Some("https://gateway.example".into());
+    sent.job_timeout_secs = Some(600);
     sent.operator = Some(BOB);
     // Hashes do not compress, so these take several parts.
     let noise = |n: u32| function(&format!("f{n}"), &Hash::keccak(n.to_be_bytes()).to_string());
@@ -48,6 +49,7 @@ async fn a_record_comes_back_as_it_was_registered(database: &Database) -> Result
 
     let mut expected = json!(sent);
     expected["invalid_reason"] = Value::Null;
+    expected["rating"] = json!({ "stars": null, "raters": 0, "volume": "0" });
     expected["stats"] = json!({
         "volume": "0", "payments": 0, "payers": 0, "function_count": 800, "updated_at": START,
         "silent_at": START + u64::from(TTL) + 1, "offered_to": null,
@@ -67,13 +69,15 @@ async fn each_filter_narrows_the_list(database: &Database) -> Result<()> {
     let mut maps = priced("maps", 1 << 100, ALICE);
     (maps.category, maps.tool_type) = ("Geo".into(), ToolType::Api);
     let mut news = priced("news", 255, ALICE);
-    news.capabilities = vec!["Feeds".into()];
+    news.capabilities = vec![" Feeds".into()];
     news.gateway = Some("https://gateway.example".into());
     let mut chess = record("chess");
+    chess.description = format!("Better than {} by {native}", maps.tool_id);
     chess.creator_did = Some("did:example:chess".into());
     stack.log.register(ALICE, &maps);
     stack.log.register(native.address(), &news);
     stack.log.register(ALICE, &chess);
+    stack.log.emit(Event::OwnershipOffered { tool: chess.tool_id, to: Some(BOB) });
     stack.commit().await?;
 
     let cases = [
@@ -83,6 +87,13 @@ async fn each_filter_narrows_the_list(database: &Database) -> Result<()> {
         ("category=nothing", &[]),
         ("tool_type=MCP", &["news", "chess"]),
         ("capability=feeds", &["news"]),
+        ("capability=+feeds", &["news"]),
+        (&format!("q=+{}", maps.tool_id), &["maps"]),
+        (&format!("q={}&category=general", maps.tool_id), &[]),
+        (&format!("q={}", ToolId::random()), &[]),
+        (&format!("q={native}"), &["news"]),
+        (&format!("q={ALICE}"), &["maps", "news", "chess"]),
+        (&format!("offered_to={BOB}"), &["chess"]),
         (&format!("owner={ALICE}"), &["maps", "chess"]),
         (&format!("owner={native}"), &["news"]),
         ("creator_did=did:example:chess", &["chess"]),
@@ -104,6 +115,7 @@ async fn each_filter_narrows_the_list(database: &Database) -> Result<()> {
     assert_eq!((&facets["total"], &facets["categories"]), (&json!(3), &counts));
     let facets = stack.get("/v1/facets?max_price=255").await?;
     assert_eq!(facets["tool_types"], json!([{ "value": "mcp", "count": 2 }]));
+    assert_eq!(stack.get(&format!("/v1/facets?q={}", maps.tool_id)).await?["total"], 1);
     Ok(())
 }
 
@@ -125,6 +137,10 @@ async fn search_ranks_and_names_the_function(database: &Database) -> Result<()> 
         (&found[0]["name"], &found[0]["matched_function"]),
         (&json!("sky"), &json!("outlook"))
     );
+    let matched =
+        json!([[[{ "name": "tides", "price": "0" }, { "name": "outlook", "price": "0" }]]]);
+    assert_eq!(stack.rows("/v1/tools?q=sea+tides+weather", &["matched_functions"]).await?, matched);
+    assert_eq!(stack.rows("/v1/tools?q=one", &["matched_functions"]).await?, json!([[[]]]));
     assert_eq!(stack.names("q=translate").await?, ["one", "two"]);
 
     stack.log.emit(Event::Heartbeat(Beat { tool: boastful.tool_id, free_calls: u32::MAX }));
@@ -134,6 +150,8 @@ async fn search_ranks_and_names_the_function(database: &Database) -> Result<()> 
     stack.log.relist(sky.tool_id, 2, listing);
     stack.commit().await?;
     assert_eq!(stack.names("q=translate").await?, ["two", "one"]);
+    assert_eq!(stack.names("sort=calls").await?, ["one", "two", "sky"]);
+    assert_eq!(stack.names("sort=payers").await?, ["two", "sky", "one"]);
     assert_eq!(stack.names("q=forecast").await?, [""; 0]);
     Ok(())
 }
