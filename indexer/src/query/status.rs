@@ -30,7 +30,7 @@ pub(crate) struct Status {
     /// The chain's genesis hash.
     pub(crate) chain: String,
     pub(crate) contract: String,
-    /// Null until a writer of this release has reached a node.
+    /// Null until a writer of this release has started with a node in reach.
     pub(crate) contract_version: Option<u32>,
     /// A node that a page may connect to, if whoever runs this indexer has named one.
     pub(crate) public_node: Option<String>,
