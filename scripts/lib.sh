@@ -41,7 +41,7 @@ install_commit() {
 }
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
-TYPESCRIPT_PROJECTS=(examples/dapp examples/x402 benches/subsquid tests/interop tests/explorer packages/npm)
+TYPESCRIPT_PROJECTS=(examples/dapp examples/x402 benches/subsquid tests/interop tests/explorer indexer/wallet packages/npm)
 # In the name of each test that repeats another on a chain that reorganises.
 # shellcheck disable=SC2034 # likewise
 REORGANISING_TESTS=while_blocks_are_replaced

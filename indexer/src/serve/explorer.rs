@@ -19,6 +19,7 @@ mod show;
 mod site;
 mod text;
 mod tool;
+mod wallet;
 
 use askama::Template;
 use axum::{
@@ -31,10 +32,11 @@ use axum::{
 use super::{App, problem};
 use crate::query::QueryError;
 
-/// Nothing inline, nothing from another host, and no way for a script to turn text into markup.
+/// Nothing inline, no file from another host, and no way for a script to turn text into markup. The
+/// wallet connects to the node, and to whatever gateway a tool has.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
+    connect-src 'self' http: https: ws: wss:; form-action 'self'; base-uri 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 const HEADERS: [(HeaderName, &str); 4] = [
     (header::CONTENT_SECURITY_POLICY, POLICY),
@@ -56,6 +58,7 @@ pub(super) fn routes() -> Router<App> {
         .route("/creators/{address}", get(account::page))
         .route("/tools/{id}", get(tool::page))
         .merge(assets::routes())
+        .merge(wallet::routes())
 }
 
 /// The page for an address that has none.

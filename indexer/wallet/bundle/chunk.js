@@ -1,0 +1,6 @@
+/* The licences of the libraries in this program are in licenses.txt, beside this file. */
+var u=Object.defineProperty;var f=(n,t)=>{for(var e in t)u(n,e,{get:t[e],enumerable:!0})};var i=class extends Error{};function x(n){return n instanceof i?n.message:(console.error(n),`Something unexpected went wrong: ${p(n)}.`)}function p(n){let{message:t}=n??{};return String(typeof t=="str\
+ing"?t:n).slice(0,300).replace(/\.$/,"")}var b=n=>new Promise(t=>setTimeout(t,n));var c=10n**18n;function a(n,{symbol:t}){let e=(n%c).toString().padStart(18,"0").replace(/0+$/,"");return`${(n/c).toString()}${e&&"."}${e} ${t}`}function w(n){let t=10n**BigInt(Math.max(n.toString().length-
+2,0));return m(n,t)*t}var m=(n,t)=>(n+t-1n)/t,h=(n,t)=>n>t?n:t,S=n=>n.reduce((t,e)=>t+e,0n);function T(n,t,e){let[,r="",s=""]=/^(\d*)(?:\.(\d*))?$/.exec(n.trim())??[];if(r+s==="")throw new i(`The ${t}\
+ must be a number such as 0.25, with no commas.`);let g=s.replace(/0+$/,""),o=BigInt(r+g.padEnd(18,"0"));if(g.length>18||o%e.unit!==0n)throw new i(`The ${t} must be a multiple of ${a(e.unit,e)}.`);if(o>=
+1n<<128n)throw new i(`The ${t} is too large.`);return o}export{f as a,i as b,x as c,p as d,b as e,c as f,a as g,w as h,m as i,h as j,S as k,T as l};
