@@ -3,6 +3,7 @@
 mod access;
 mod accounts;
 mod add;
+mod ledger;
 mod money;
 mod preview;
 mod serve;
@@ -13,6 +14,7 @@ use anyhow::Result;
 use toolbooth_gateway::{Folder, Period};
 use toolbooth_protocol::ToolId;
 
+use self::ledger::SharedLedger;
 pub(crate) use self::money::{Claim, ClaimCheques, Handover};
 use crate::{
     failure::failure,
@@ -28,6 +30,8 @@ pub(crate) struct Gateway {
     /// The key that seals secrets; keep it apart from backups [default: in the gateway's folder]
     #[arg(long, global = true, env = "TOOLBOOTH_SEAL_KEY", value_name = "FILE")]
     seal_key: Option<PathBuf>,
+    #[command(flatten)]
+    ledger: SharedLedger,
 }
 
 #[derive(clap::Subcommand)]
@@ -59,6 +63,13 @@ enum Action {
     /// Make, list and revoke the API keys that callers present
     #[command(subcommand)]
     Key(access::Key),
+    /// Move this folder's ledgers, approvals, secrets and API keys into PostgreSQL
+    MoveLedger {
+        /// A database that holds no gateway yet [default: --database]
+        url: Option<String>,
+    },
+    /// Replace the operator's key, once it is lost or stolen
+    NewOperator,
 }
 
 impl Gateway {
@@ -71,7 +82,20 @@ impl Gateway {
         if let Some(path) = self.seal_key {
             folder = folder.with_seal_key(path);
         }
+        if !matches!(self.action, Action::MoveLedger { .. }) {
+            folder = self.ledger.apply(folder).await?;
+        }
         match self.action {
+            Action::MoveLedger { url } => self.ledger.move_into(session, &folder, url).await,
+            Action::NewOperator => {
+                let operator = folder.replace_operator()?.account();
+                let value = serde_json::json!({ "operator": operator.address() });
+                session.out.one(&value, &[("Operator", operator.to_string())]);
+                session.out.say(
+                    "Copy operator.key to every process, restart each, and run `toolbooth gateway add TOOL` for each tool.",
+                );
+                Ok(())
+            }
             Action::Add(command) => command.run(session, folder).await,
             Action::Remove { tool } => {
                 let id = approved(&folder, &tool)?;

@@ -24,7 +24,7 @@ use crate::{
     catalogue::Catalogue,
     clock::unix_now,
     error::{Error, Result},
-    folder::SettingsFile,
+    folder::SettingsStore,
     ledger::{DebtId, DepositId, OnChain},
 };
 
@@ -40,7 +40,7 @@ pub(crate) struct Head {
 
 pub(crate) struct ChainView {
     registry: Registry,
-    settings: SettingsFile,
+    settings: SettingsStore,
     head: watch::Sender<Head>,
     /// Whether it must know the channels that have bought nothing, too.
     all_channels: bool,
@@ -57,7 +57,7 @@ pub(crate) struct ChainView {
 
 impl ChainView {
     /// It knows nothing until it has [caught up](Self::catch_up).
-    pub(crate) fn new(registry: Registry, settings: SettingsFile, all_channels: bool) -> Self {
+    pub(crate) fn new(registry: Registry, settings: SettingsStore, all_channels: bool) -> Self {
         let genesis = BlockRef { number: 0, hash: registry.chain().genesis() };
         let chequebooks = Chequebooks::new(genesis).into();
         let head = watch::Sender::new(Head { block: 0, time: 0, seen: Instant::now() });
@@ -112,8 +112,9 @@ impl ChainView {
             DepositId::Channel(id) => self.channels.lock().get(&id).copied(),
             DepositId::Chequebook(id) => {
                 let all = self.chequebooks.lock();
-                all.get(id, tool)
-                    .map(|(it, paid)| read::of_chequebook(it, tool, paid, all.at.number))
+                all.get(id, tool).map(|(it, total)| {
+                    read::of_chequebook(&self.registry, it, (tool, total), all.at.number)
+                })
             }
         }
     }
@@ -136,8 +137,8 @@ impl ChainView {
             (None, (DepositId::Chequebook(chequebook), tool)) => {
                 let _reading = self.reading.lock().await;
                 let view = self.registry.at(self.chequebooks.lock().at);
-                if let (Some(found), paid) = read::chequebook(&view, chequebook, tool).await? {
-                    self.chequebooks.lock().insert(found, tool, paid);
+                if let (Some(found), total) = read::chequebook(&view, chequebook, tool).await? {
+                    self.chequebooks.lock().insert(found, tool, total);
                 }
                 Ok(self.known(id))
             }

@@ -1,7 +1,8 @@
 //! Turning debts into money: the claimer sends what the rule says, and notes what became final.
 //!
 //! A claim names totals, so sending one twice moves nothing. It therefore needs no journal: after
-//! a crash, the chain says what is still owed.
+//! a crash, the chain says what is still owed. On a shared ledger one process claims, and records
+//! each claim first, so that the next does not pay its fee again.
 
 mod batch;
 mod manual;
@@ -9,7 +10,7 @@ pub(crate) mod rule;
 pub(crate) mod totals;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -24,8 +25,9 @@ use self::{
 };
 use crate::{
     chain::read,
+    database::{from_json, to_json},
     error::{Error, Result},
-    ledger::{Debt, DebtId},
+    ledger::{Debt, DebtId, DepositId, PATIENCE},
     operator::Funds,
     state::GatewayState,
 };
@@ -34,8 +36,6 @@ use crate::{
 const ROUND: Duration = Duration::from_secs(1);
 /// The wait after a round that failed, and between readings of funds that suffice.
 const RETRY: Duration = Duration::from_secs(5);
-/// How long a claim that is not final is believed in.
-const PATIENCE: Duration = Duration::from_secs(60);
 /// How long a debt is left alone. That doubles with each failure, as a try may cost a fee.
 const REST: Duration = Duration::from_secs(15);
 const LONGEST_REST: Duration = Duration::from_secs(15 * 60);
@@ -51,13 +51,15 @@ pub(crate) struct Claimer<'a> {
     sending: JoinSet<Result<Refused>>,
     /// Totals that the best block has and no final one: from before a restart, or from a command.
     unfinalized: HashMap<DebtId, (Amount, Instant)>,
+    /// What an earlier claimer or a command has recorded as sent, and whether it was the last claim.
+    sent_by_others: Vec<(DebtId, (Amount, bool))>,
     setbacks: HashMap<DebtId, Setback>,
     funds_read: Option<Instant>,
 }
 
 /// Why a debt could not be claimed. It is forgotten once the debt has been.
 struct Setback {
-    claimed: Amount,
+    asked: Amount,
     /// Of claims that had no other debt in them.
     failures: u32,
     rests_until: Instant,
@@ -66,8 +68,9 @@ struct Setback {
 
 impl<'a> Claimer<'a> {
     pub(crate) fn new(state: &'a GatewayState, ended: &'a Notify) -> Self {
-        let (in_flight, sending, unfinalized, setbacks, funds_read) = Default::default();
-        Self { state, ended, in_flight, sending, unfinalized, setbacks, funds_read }
+        let (in_flight, sending, unfinalized, sent_by_others, setbacks, funds_read) =
+            Default::default();
+        Self { state, ended, in_flight, sending, unfinalized, sent_by_others, setbacks, funds_read }
     }
 
     pub(crate) async fn run(mut self) {
@@ -75,12 +78,7 @@ impl<'a> Claimer<'a> {
             let outcome = self.round().await;
             // A lost connection may be back at once, and the view's age covers one that is not.
             let lasting = outcome.as_ref().is_err_and(|error| !error.is_transient());
-            let failing =
-                self.setbacks.iter().filter(|(_, it)| it.failures > 0).map(|(id, _)| id.0);
-            {
-                let mut condition = self.state.operator.condition.lock();
-                (condition.round_failed, condition.failing) = (lasting, failing.collect());
-            }
+            self.share_condition(lasting);
             if let Err(error) = outcome {
                 tracing::error!("cannot claim: {error}");
                 tokio::time::sleep(RETRY).await;
@@ -89,22 +87,42 @@ impl<'a> Claimer<'a> {
         }
     }
 
+    /// Every process refuses what the claimer cannot claim.
+    fn share_condition(&self, round_failed: bool) {
+        let GatewayState { config, operator, chain, ledger, .. } = self.state;
+        let failing = self.setbacks.iter().filter(|(_, it)| it.failures > 0).map(|(id, _)| id.0);
+        let mut known: (bool, HashSet<DepositId>) = (round_failed, failing.collect());
+        match ledger.term() {
+            Some(_) => ledger.tell_claims(to_json(&known).unwrap_or_default()),
+            None => {
+                known = from_json(&ledger.told_claims()).unwrap_or_default();
+                known.0 |= round_failed;
+            }
+        }
+        ledger.set_can_claim(chain.age() <= config.max_chain_age);
+        let mut condition = operator.condition.lock();
+        (condition.round_failed, condition.failing) = known;
+    }
+
     async fn round(&mut self) -> Result {
         let GatewayState { registry, config, settings, operator, chain, ledger, .. } = self.state;
         self.collect();
-        let debts = self.observe().await?;
+        let term = ledger.term();
+        let debts = if term.is_some() { self.observe().await? } else { Vec::new() };
         self.setbacks
-            .retain(|id, it| ledger.debts().get(*id).is_some_and(|now| now.claimed == it.claimed));
+            .retain(|id, it| ledger.debts().get(*id).is_some_and(|now| now.asked() == it.asked));
         if debts.is_empty() && settings.read()?.tools.is_empty() {
             operator.condition.lock().funds = None;
             return Ok(());
         }
         let funds = self.funds(RETRY).await?;
+        let Some(term) = term else { return Ok(()) };
         if registry.has_chequebooks() && !funds.are_low() {
             let credit = Credit { config, costs: funds.costs, now: chain.now() };
-            ledger.set_smallest_claim(funds.costs.smallest_claim(config)).await;
-            ledger.write_off(&rule::write_offs(&debts, credit), credit.now).await;
+            ledger.set_smallest_claim(funds.costs.smallest_claim(config)).await?;
+            ledger.write_off(&rule::write_offs(&debts, credit), credit.now).await?;
         }
+        self.sent_by_others = ledger.sent_by_others(term).await?;
         if self.plan(&debts, funds).next_batch().is_none() {
             return Ok(());
         }
@@ -127,10 +145,13 @@ impl<'a> Claimer<'a> {
             };
             match round.decide(due, quote.as_ref().ok().copied()) {
                 Decision::Send { cost, is_small_bounce } => {
-                    if is_small_bounce {
-                        ledger.note_small_bounce(cost, chain.now()).await;
+                    if !ledger.record_send(term, &debts).await? {
+                        break;
                     }
-                    self.send(batch, debts, cost);
+                    if is_small_bounce {
+                        ledger.note_small_bounce(cost, chain.now()).await?;
+                    }
+                    self.send(term, batch, debts, cost);
                 }
                 Decision::Split => {}
                 Decision::Wait => debts.iter().for_each(|it| self.rest(it, quote.as_ref().err())),
@@ -152,7 +173,7 @@ impl<'a> Claimer<'a> {
                 found => found,
             });
         }
-        for debt in ledger.observe(&seen, chain.now()).await.iter().filter(|it| it.has_ended()) {
+        for debt in ledger.observe(&seen, chain.now()).await?.iter().filter(|it| it.has_ended()) {
             if !debt.unclaimed().is_zero() {
                 let (lost, Debt { deposit, tool, .. }) = (registry.money(debt.unclaimed()), debt);
                 tracing::info!("{deposit} has ended with {lost} unclaimed for tool {tool}");
@@ -196,7 +217,7 @@ impl<'a> Claimer<'a> {
             let served = catalogue.loaded(debt.tool);
             Claimable {
                 debt: *debt,
-                unsent: debt.charged.amount.0.saturating_sub(total.max(debt.claimed).0),
+                unsent: debt.charged.amount.0.saturating_sub(total.max(debt.asked()).0),
                 is_offered: served.is_some_and(|served| served.state().offered_to.is_some()),
                 batch_limit: match self.setbacks.get(&debt.id()) {
                     _ if is_closing => 0,
@@ -215,23 +236,26 @@ impl<'a> Claimer<'a> {
     fn sent(&self) -> HashMap<DebtId, (Amount, bool)> {
         let mut sent =
             HashMap::from_iter(self.unfinalized.iter().map(|(id, it)| (*id, (it.0, false))));
-        for debt in self.in_flight.values().flat_map(|(debts, _)| debts) {
-            let known: &mut (Amount, bool) = sent.entry(debt.id()).or_default();
-            *known = (debt.charged.amount, debt.stopped).max(*known);
+        let own = self.in_flight.values().flat_map(|(debts, _)| debts);
+        let own = own.map(|debt| (debt.id(), (debt.charged.amount, debt.stopped)));
+        for (id, claim) in own.chain(self.sent_by_others.iter().copied()) {
+            let known: &mut (Amount, bool) = sent.entry(id).or_default();
+            *known = claim.max(*known);
         }
         sent
     }
 
     /// Whether the best block agrees with what is known of `debts`. If not, the next round knows more.
     async fn can_claim(&mut self, debts: &[Debt]) -> Result<bool> {
-        let (best, sent) = (&self.state.registry.best().await?, self.sent());
+        let registry = &self.state.registry;
+        let (best, sent) = (&registry.best().await?, self.sent());
         let read = |debt: Debt| async move {
             let tool = async { Ok::<_, Error>(best.tool(debt.tool).await?) };
-            tokio::try_join!(read::deposit(best, debt.id()), tool)
+            tokio::try_join!(read::deposit(registry, best, debt.id()), tool)
         };
         let (found, mut agrees) = (try_join_all(debts.iter().copied().map(read)).await?, true);
         for (debt, (seen, tool)) in debts.iter().zip(found) {
-            let known = sent.get(&debt.id()).map_or(debt.claimed, |it| it.0.max(debt.claimed));
+            let known = sent.get(&debt.id()).map_or(debt.asked(), |it| it.0.max(debt.asked()));
             match seen.filter(|seen| seen.status != ChannelStatus::Closed) {
                 None => self.rest(debt, None),
                 Some(_) if !tool.is_some_and(|tool| self.state.operator.operates(&tool.state)) => {
@@ -243,8 +267,8 @@ impl<'a> Claimer<'a> {
                     );
                     self.rest(debt, None);
                 }
-                Some(seen) if seen.paid.amount > known => {
-                    self.unfinalized.insert(debt.id(), (seen.paid.amount, Instant::now()));
+                Some(seen) if seen.asked() > known => {
+                    self.unfinalized.insert(debt.id(), (seen.asked(), Instant::now()));
                 }
                 Some(_) => continue,
             }
@@ -253,13 +277,18 @@ impl<'a> Claimer<'a> {
         Ok(agrees)
     }
 
-    fn send(&mut self, batch: Batch, debts: Vec<Debt>, cost: Amount) {
+    fn send(&mut self, term: i64, batch: Batch, debts: Vec<Debt>, cost: Amount) {
         let GatewayState { registry, operator, ledger, .. } = self.state;
         let (registry, signer, ledger) =
             (registry.clone(), operator.signer.clone(), ledger.clone());
+        let sent = debts.clone();
         let task = self.sending.spawn(async move {
             let (fees, outcome) = batch.send(&registry, &signer).await;
             ledger.note_fees(&fees).await;
+            // One whose outcome is not known is believed in for a while, as is one that stays.
+            if !outcome.as_ref().is_err_and(Error::is_transient) {
+                ledger.forget_send(term, &sent).await.ok();
+            }
             outcome
         });
         self.in_flight.insert(task.id(), (debts, cost));
@@ -301,8 +330,8 @@ impl<'a> Claimer<'a> {
     }
 
     fn setback(&mut self, debt: &Debt) -> &mut Setback {
-        let (claimed, rests_until) = (debt.claimed, Instant::now());
-        let new = Setback { claimed, failures: 0, rests_until, batch_limit: usize::MAX };
+        let (asked, rests_until) = (debt.asked(), Instant::now());
+        let new = Setback { asked, failures: 0, rests_until, batch_limit: usize::MAX };
         self.setbacks.entry(debt.id()).or_insert(new)
     }
 
@@ -310,7 +339,8 @@ impl<'a> Claimer<'a> {
     fn rest(&mut self, debt: &Debt, error: Option<&Error>) {
         let setback = self.setback(debt);
         match error {
-            None | Some(Error::Chain(client::Error::InsufficientFunds { .. })) => {}
+            None => {}
+            Some(Error::Chain(error)) if error.is_unaffordable() => {}
             Some(error) => {
                 tracing::error!("cannot claim on {} for tool {}: {error}", debt.deposit, debt.tool);
                 setback.failures += u32::from(!error.is_transient());

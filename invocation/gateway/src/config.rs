@@ -40,6 +40,8 @@ pub struct Config {
     /// Processes that one tool may have for paying callers. Other callers get a quarter as many. The
     /// default is 16.
     pub max_processes: NonZeroUsize,
+    /// Jobs of one payer that are running, or were cancelled lately. The default is 64.
+    pub jobs_per_payer: NonZeroU32,
     /// Requests a second from one address, with bursts of as many. The default is 2,000.
     pub rate_limit: NonZeroU32,
     /// Whether a proxy adds the client's address to `X-Forwarded-For`, for the rate limit.
@@ -55,8 +57,8 @@ pub struct Config {
     /// default is enough to bring 100 times the claim's cost.
     pub claim_at: Option<Amount>,
     /// The least that a chequebook must owe a tool to be claimed. The default is what one more cheque
-    /// adds to a claim's cost. In an asset it is also what a claim's fee counts as, where by default
-    /// one of the chain's token counts as one of the asset.
+    /// adds to a claim's cost. In an asset that has no pool it must be given, and is also what a
+    /// claim's fee counts as.
     pub smallest_claim: Option<Amount>,
     /// Whether it takes cheques, where the registry has them. The default is that it does.
     pub cheques: bool,
@@ -90,6 +92,7 @@ impl Config {
             stored_answer_bytes: 10 << 30,
             concurrency: const { NonZeroU32::new(1024).unwrap() },
             max_processes: const { NonZeroUsize::new(16).unwrap() },
+            jobs_per_payer: const { NonZeroU32::new(64).unwrap() },
             rate_limit: const { NonZeroU32::new(2000).unwrap() },
             behind_proxy: false,
             call_timeout: Duration::from_secs(60),

@@ -7,14 +7,15 @@ mod records;
 mod seal;
 mod secrets;
 mod settings;
+mod shared;
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{fs, net::SocketAddr, path::PathBuf};
 
-use secrecy::SecretString;
+use secrecy::{SecretString, zeroize::Zeroizing};
 use toolbooth_client::{Cursor, Registry, Signer};
-use toolbooth_files::create_private_dir;
-use toolbooth_protocol::{Hash, ToolDefinition, ToolError, ToolId};
-use toolbooth_transport::keep_from_tools;
+use toolbooth_files::{create_private_dir, replace};
+use toolbooth_protocol::{Hash, ReceiptKey, ToolDefinition, ToolError, ToolId};
+use toolbooth_transport::{keep_from_tools, x402::ReceiptSigner};
 
 pub use self::{
     approval::SealedSecret,
@@ -26,20 +27,25 @@ pub(crate) use self::{
     approvals::Approvals,
     records::Records,
     secrets::Key,
-    settings::{Settings, SettingsFile},
+    settings::{Marker, Settings, SettingsStore},
 };
 use crate::{
+    database::{Database, Location, Postgres, blocking},
     error::{Error, Result},
-    ledger::{Database, LedgerLock, home},
+    ledger::{LedgerLock, SHARED_HOME, home},
 };
+
+/// The file that names the database with which the folder was last used.
+const DATABASE_NOTE: &str = "database";
 
 /// A gateway's operator key, approved tools, sealed secrets, API keys and ledgers.
 ///
-/// Any number of processes may change it. A running gateway obeys a change from its next request.
+/// Any number of processes may change it. A running gateway obeys a change from its next request,
+/// or within a second if all but the keys is [in a database](Self::with_database).
 #[derive(Clone, Debug)]
 pub struct Folder {
     pub(crate) path: PathBuf,
-    pub(crate) settings: SettingsFile,
+    pub(crate) settings: SettingsStore,
     pub(crate) approvals: Approvals,
     pub(crate) records: Records,
 }
@@ -52,9 +58,42 @@ impl Folder {
         for kept in [path.clone(), path.join("operator.key"), path.join("seal.key")] {
             keep_from_tools(kept);
         }
-        let settings = SettingsFile { path: path.join("settings.json"), cache: Default::default() };
+        let settings = SettingsStore::new(path.join("settings.json"));
         let approvals = Approvals { settings: settings.clone(), seal_key: path.join("seal.key") };
-        Ok(Self { records: Records(path.join("functions")), settings, approvals, path })
+        let records = Records { folder: path.join("functions"), server: None };
+        Ok(Self { records, settings, approvals, path })
+    }
+
+    /// Keeps all but the operator's key and the seal key in the PostgreSQL database at `url`, from
+    /// which any number of gateways can serve at once. Each needs a copy of those two files.
+    pub async fn with_database(self, url: &str) -> Result<Self> {
+        let server = Postgres::parse(url)?;
+        let (settings, is_in_use) = self.settings.in_database(server.clone()).await?;
+        match self.settings.read() {
+            _ if is_in_use => {}
+            Ok(own) if own.tools.is_empty() && own.keys.is_empty() => {}
+            Err(Error::LedgerElsewhere(place)) => {
+                return Err(Error::InvalidSetting(format!(
+                    "this folder was moved to {place}, and {server} does not have it: give that \
+                     database, or finish the move with `toolbooth gateway move-ledger`"
+                )));
+            }
+            Err(error) => return Err(error),
+            Ok(_) => {
+                return Err(Error::InvalidSetting(format!(
+                    "{} has tools or API keys of its own, and {server} is empty: carry them over \
+                     with `toolbooth gateway move-ledger URL`",
+                    self.path.display()
+                )));
+            }
+        }
+        let (note, name) = (self.path.join(DATABASE_NOTE), server.to_string());
+        if fs::read_to_string(&note).ok().as_ref() != Some(&name) {
+            replace(&note, name.as_bytes()).map_err(Error::file(&note))?;
+        }
+        let approvals = Approvals { settings: settings.clone(), ..self.approvals };
+        let records = Records { server: Some(server), ..self.records };
+        Ok(Self { settings, approvals, records, path: self.path })
     }
 
     /// Keeps the key that seals secrets at `path`, so that a copy of the folder does not hold it.
@@ -67,8 +106,64 @@ impl Folder {
     /// The hot key that sends heartbeats and claims. It is made on first use.
     pub fn operator(&self) -> Result<Signer> {
         let path = self.path.join("operator.key");
-        let _editing = self.settings.lock()?;
-        Ok(if path.exists() { Signer::from_file(&path)? } else { Signer::create_file(&path)? })
+        let refuse = |reason: String| Err(Error::KeyNotShared { path: path.clone(), reason });
+        let is_shared = self.settings.server().is_some();
+        let mut shared = if is_shared { self.settings.read()?.operator } else { None };
+        let signer = {
+            let _editing = self.settings.lock()?;
+            match (path.exists(), shared) {
+                (true, _) => Signer::from_file(&path)?,
+                (false, None) => Signer::create_file(&path)?,
+                (false, Some(_)) => return refuse("is missing".into()),
+            }
+        };
+        let own = signer.address();
+        if is_shared && shared.is_none() {
+            shared = Some(self.settings.edit(|it| Ok(*it.operator.get_or_insert(own)))?);
+        }
+        match shared.filter(|shared| *shared != own) {
+            Some(shared) => refuse(format!("is not the key of this database's operator, {shared}")),
+            None => Ok(signer),
+        }
+    }
+
+    /// Replaces the operator's key with a new one, and keeps the old file as `operator.key.old`.
+    /// Tools name the new key from their next [`add`](crate::Seller::add).
+    pub fn replace_operator(&self) -> Result<Signer> {
+        let path = self.path.join("operator.key");
+        self.settings.read()?;
+        let signer = {
+            let (_editing, mut old) = (self.settings.lock()?, path.clone());
+            while old.exists() {
+                old.add_extension("old");
+            }
+            if path.exists() {
+                fs::rename(&path, old).map_err(Error::file(&path))?;
+            }
+            Signer::create_file(&path)?
+        };
+        if self.settings.server().is_some() {
+            self.settings.edit(|it| Ok(it.operator.replace(signer.address())))?;
+        }
+        Ok(signer)
+    }
+
+    /// Signs receipts. It follows from the operator's key, so every process has the same one.
+    pub fn receipt_signer(&self) -> Result<ReceiptSigner> {
+        self.operator()?;
+        let path = self.path.join("operator.key");
+        let text = Zeroizing::new(fs::read_to_string(&path).map_err(Error::file(&path))?);
+        // A copy of the file may have been saved with other spaces or line ends.
+        let words = text.trim_start_matches('\u{feff}').split_whitespace();
+        let seed = Zeroizing::new(
+            Vec::from_iter(["toolbooth receipt key"].into_iter().chain(words)).join(" "),
+        );
+        Ok(ReceiptSigner::new(&Hash::keccak(seed.as_bytes()).0))
+    }
+
+    /// That signer's key, unless it has yet to be made.
+    pub(crate) fn existing_receipt_key(&self) -> Result<Option<ReceiptKey>> {
+        self.existing_operator()?.map(|_| Ok(self.receipt_signer()?.key())).transpose()
     }
 
     pub(crate) fn existing_operator(&self) -> Result<Option<Signer>> {
@@ -77,7 +172,41 @@ impl Folder {
 
     /// Where a gateway that serves `registry` from this folder listens, if one is running.
     pub fn serving_at(&self, registry: &Registry) -> Result<Option<SocketAddr>> {
-        LedgerLock::announced(&self.ledger_path(registry))
+        let location = self.ledger(registry);
+        if !location.is_shared() {
+            return LedgerLock::announced(&self.ledger_path(registry));
+        }
+        blocking(async || {
+            let mut ledger = Database::open(&location).await?;
+            let address = ledger.processes().await?.iter().find_map(|process| process.address);
+            ledger.close().await.map(|()| address)
+        })
+    }
+
+    pub(crate) fn ledger(&self, registry: &Registry) -> Location {
+        match self.settings.server() {
+            Some(server) => server.ledger(&deployment(registry)),
+            None => Location::File(self.ledger_path(registry)),
+        }
+    }
+
+    /// Refuses to take the lack of a ledger for one that is owed nothing, if it may be elsewhere.
+    pub(crate) fn check_has_ledger(&self, registry: &Registry) -> Result {
+        self.settings.read()?;
+        match (self.ledger(registry), fs::read_to_string(self.path.join(DATABASE_NOTE))) {
+            (Location::File(path), Ok(place)) if !path.exists() => {
+                Err(Error::LedgerElsewhere(place))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What names this ledger, and no copy of it.
+    pub(crate) fn home(&self, registry: &Registry) -> Result<String> {
+        match self.ledger(registry) {
+            Location::File(path) => home(&path),
+            Location::Schema(..) => Ok(SHARED_HOME.into()),
+        }
     }
 
     /// Each deployment has a ledger of its own, since payments are numbered within one.
@@ -128,12 +257,11 @@ impl Folder {
 
     /// Counts the tool's direct payments from the last finalized block on, unless it does already.
     pub(crate) async fn enrol(&self, registry: &Registry, tool: ToolId) -> Result {
-        let (view, path) = (registry.finalized().await?, self.ledger_path(registry));
+        let (view, is_new) = (registry.finalized().await?, self.settings.read()?.tools.is_empty());
         let cursor =
             Cursor { block: view.block().number, sequence: view.info().await?.log.sequence };
-        let mut ledger = Database::open(&path).await?;
-        let is_new = self.settings.read()?.tools.is_empty();
-        ledger.progress(cursor, &if is_new { home(&path)? } else { String::new() }).await?;
+        let mut ledger = Database::open(&self.ledger(registry)).await?;
+        ledger.progress(cursor, &if is_new { self.home(registry)? } else { String::new() }).await?;
         ledger.enrol(tool, cursor.sequence).await?;
         ledger.close().await
     }

@@ -7,21 +7,23 @@ use std::{fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 use tokio::{net::TcpListener, sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 use toolbooth_client::{Cursor, Registry};
+use toolbooth_protocol::Amount;
 
-use self::follower::Follower;
 use crate::{
     catalogue::Catalogue,
     chain::ChainView,
     claims::{Claimer, totals},
     clock::unix_now,
     config::{Config, MIN_CLOSE_DELAY_SECS},
+    database::to_json,
     error::{Error, Result},
     folder::Folder,
     handler::CallHandler,
+    health::Health,
     heartbeat,
-    ledger::{Ledger, LedgerLock, home},
+    ledger::{Ledger, LedgerLock},
     log::CallLog,
-    operator::{Operator, why_no_vouchers},
+    operator::{self, Operator, why_no_vouchers},
     serve,
     state::GatewayState,
     telemetry::Telemetry,
@@ -30,6 +32,8 @@ use crate::{
 /// The file beside a ledger that has a line for each time in a row that it made way for a copy.
 const STOPS: &str = "stopped";
 const CHECK_DISK_EVERY: Duration = Duration::from_secs(5);
+/// How often a process on a shared ledger notes its health there, and retries reading the settings.
+const SHARE_EVERY: Duration = Duration::from_secs(1);
 const FOLD_SAMPLES_EVERY: Duration = Duration::from_secs(1);
 /// How often old answers are dropped, and a chain that cannot verify vouchers is asked again.
 const TIDY_EVERY: Duration = Duration::from_secs(10 * 60);
@@ -44,8 +48,8 @@ pub struct Gateway {
     server: JoinSet<()>,
     /// They end only by panicking, or once a gateway on a copy of the folder has started.
     workers: JoinSet<()>,
-    ledger: PathBuf,
-    _lock: LedgerLock,
+    /// The ledger's file and its lock, unless it is shared.
+    file: Option<(PathBuf, LedgerLock)>,
 }
 
 impl Gateway {
@@ -57,46 +61,45 @@ impl Gateway {
         if registry.has_channels() && close_delay < MIN_CLOSE_DELAY_SECS {
             return Err(Error::CloseDelayTooShort(close_delay));
         }
-        let path = folder.ledger_path(&registry);
-        let mut lock =
-            LedgerLock::take(&path)?.ok_or(Error::AlreadyRunning(folder.path.clone()))?;
-        // A supervisor that restarts both of two copies would have them take turns.
-        let stops = path.with_extension(STOPS);
-        if fs::read(&stops).is_ok_and(|lines| lines.len() > 1) {
-            return Err(Error::StoppedTwice(stops));
+        let location = folder.ledger(&registry);
+        // A folder that has tools and no ledger may be a copy too.
+        let is_new = folder.settings.read()?.tools.is_empty();
+        let mut file = (!location.is_shared()).then(|| lock(&folder, &registry)).transpose()?;
+        let (operator, receipts) = (Operator::new(folder.operator()?), folder.receipt_signer()?);
+        folder.approvals.check_seal_key(&*folder.settings.read()?)?;
+        let no_vouchers = why_no_vouchers(&registry).await?;
+        match no_vouchers {
+            Some(reason) => tracing::warn!("{reason}"),
+            // Only the lack of a price matters here, and no fee does.
+            None => _ = operator::costs(&registry, Amount::ZERO, config.smallest_claim).await?,
         }
+        operator.condition.lock().no_vouchers = no_vouchers;
         let cannot_listen = |reason| Error::Listen { address: config.listen, reason };
         let listener = TcpListener::bind(config.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
 
         let mut workers = JoinSet::new();
-        let (ledger, committing) = Ledger::open(&path, config.stored_answer_bytes).await?;
+        let (ledger, committing) = Ledger::open(&location, config.stored_answer_bytes).await?;
         workers.spawn(committing);
         if let Some(amount) = config.smallest_claim {
-            ledger.set_smallest_claim(amount).await;
+            ledger.set_smallest_claim(amount).await?;
         }
-        let (view, home) = (registry.finalized().await?, home(&path)?);
+        let (view, home) = (registry.finalized().await?, folder.home(&registry)?);
         let start =
             Cursor { block: view.block().number, sequence: view.info().await?.log.sequence };
-        // A folder that has tools and no ledger may be a copy too.
-        let is_new = folder.settings.read()?.tools.is_empty();
         let progress = ledger.progress(start, if is_new { &home } else { "" }).await?;
-        let (settings, operator) = (folder.settings.clone(), Operator::new(folder.operator()?));
-        let (log, telemetry) =
-            (CallLog::open(folder.log_path(&registry), config.log_days), Telemetry::new());
+        let (settings, telemetry) = (folder.settings.clone(), Telemetry::new());
+        let log = CallLog::open(folder.log_path(&registry), location, config.log_days);
         let catalogue = Catalogue::new(registry.clone(), folder, ledger.clone(), config.clone());
         let chain = ChainView::new(registry.clone(), settings.clone(), config.always_close);
         let cursor = chain.catch_up(&catalogue).await?;
-
-        let no_vouchers = why_no_vouchers(&registry).await?;
-        no_vouchers.inspect(|reason| tracing::warn!("{reason}"));
-        operator.condition.lock().no_vouchers = no_vouchers;
 
         let state = GatewayState {
             registry,
             config,
             settings,
             operator,
+            receipts,
             catalogue,
             chain,
             ledger,
@@ -106,7 +109,11 @@ impl Gateway {
         let state = Arc::new(state);
         let handler = Arc::new(CallHandler::new(state.clone()));
         let shared = state.clone();
-        workers.spawn(async move { Follower::new(&shared, home, progress).run().await });
+        workers.spawn(async move { follower::run(&shared, home, progress).await });
+        if state.ledger.is_shared() {
+            state.ledger.announce(address, String::new());
+            state.ledger.renew_now().await?;
+        }
         workers.spawn(async move {
             let ended = Notify::new();
             tokio::join!(
@@ -117,12 +124,15 @@ impl Gateway {
                 keep_checking_disk(&state.ledger),
                 keep_folding_samples(&state.telemetry),
                 keep_tidying(&state),
+                keep_sharing(&state, address),
             );
         });
         let (mut server, stopping) = (JoinSet::new(), CancellationToken::new());
         server.spawn(serve::serve(listener, handler.clone(), stopping.clone()));
-        lock.announce(address).map_err(Error::file(&path))?;
-        Ok(Self { address, handler, stopping, server, workers, ledger: path, _lock: lock })
+        if let Some((path, lock)) = &mut file {
+            lock.announce(address).map_err(Error::file(path))?;
+        }
+        Ok(Self { address, handler, stopping, server, workers, file })
     }
 
     /// Where it listens.
@@ -137,19 +147,63 @@ impl Gateway {
             () = stop => false,
             Some(ended) = self.workers.join_next() => ended.map(|()| true).map_err(Error::ledger)?,
         };
+        let state = self.handler.state.clone();
+        state.ledger.begin_stopping();
         self.stopping.cancel();
         self.handler.drain().await;
         let _ = tokio::time::timeout(LINGER, self.server.join_next()).await;
         self.workers.shutdown().await;
-        self.handler.state.log.close();
+        state.log.close();
+        if let Err(error) = state.ledger.leave().await {
+            tracing::warn!("this process's lease is left to lapse: {error}");
+        }
 
-        let stops = self.ledger.with_extension(STOPS);
+        let Some((ledger, _)) = &self.file else { return Ok(()) };
+        let stops = ledger.with_extension(STOPS);
         if !is_replaced {
             fs::remove_file(stops).ok();
             return Ok(());
         }
         fs::write(&stops, "\n".repeat(1 + usize::from(stops.exists()))).ok();
-        Err(Error::ServedElsewhere(self.ledger.parent().unwrap_or(&self.ledger).into()))
+        Err(Error::ServedElsewhere(ledger.parent().unwrap_or(ledger).into()))
+    }
+}
+
+/// Takes the right to serve from the folder's own ledger.
+fn lock(folder: &Folder, registry: &Registry) -> Result<(PathBuf, LedgerLock)> {
+    let path = folder.ledger_path(registry);
+    let lock = LedgerLock::take(&path)?.ok_or(Error::AlreadyRunning(folder.path.clone()))?;
+    // A move holds this lock too, and may have ended just now.
+    folder.settings.read()?;
+    // A supervisor that restarts both of two copies would have them take turns.
+    let stops = path.with_extension(STOPS);
+    match fs::read(&stops).is_ok_and(|lines| lines.len() > 1) {
+        true => Err(Error::StoppedTwice(stops)),
+        false => Ok((path, lock)),
+    }
+}
+
+/// On a shared ledger, takes in the settings' changes and tells commands of this process's health.
+async fn keep_sharing(state: &GatewayState, address: SocketAddr) {
+    let read = async {
+        let mut version = state.ledger.settings_version().subscribe();
+        loop {
+            if let Err(error) = state.refresh_settings().await {
+                tracing::error!("cannot read the settings: {error}");
+            }
+            let _ = tokio::time::timeout(SHARE_EVERY, version.changed()).await;
+        }
+    };
+    let tell = async {
+        loop {
+            state
+                .ledger
+                .announce(address, to_json(&Health::check(state).await).unwrap_or_default());
+            tokio::time::sleep(SHARE_EVERY).await;
+        }
+    };
+    if state.ledger.is_shared() {
+        tokio::join!(read, tell);
     }
 }
 

@@ -13,7 +13,7 @@ use toolbooth_protocol::{Beat, Status, ToolState, limits};
 use crate::{
     catalogue::ServedTool,
     error::Result,
-    ledger::{Ledger, shares},
+    ledger::{Ledger, fees},
     state::GatewayState,
 };
 
@@ -37,12 +37,14 @@ pub(crate) async fn run(state: &GatewayState) {
 async fn round(state: &GatewayState, sending: &mut JoinSet<()>) -> Result {
     let all = state.catalogue.reload_all().await?;
     state.catalogue.remove_unused_homes().await?;
-    let checks: Vec<_> = all.into_iter().map(check).collect();
+    let checks: Vec<_> = all.iter().cloned().map(check).collect();
     let answering: Vec<_> = stream::iter(checks).buffer_unordered(CHECKS).collect().await;
     sending.try_join_next();
     if !sending.is_empty() {
         return Ok(());
     }
+
+    let Some(term) = state.ledger.term() else { return leave_free_calls(state, &all).await };
 
     let mut due = Vec::new();
     for served in answering {
@@ -51,6 +53,8 @@ async fn round(state: &GatewayState, sending: &mut JoinSet<()>) -> Result {
             && let Some(tool) = state.registry.best().await?.tool(served.state().id).await?
             && is_due(state, &tool.state)
         {
+            let left = state.ledger.take_free_calls(served.state().id).await?;
+            served.free_calls.fetch_add(left, Ordering::Relaxed);
             due.push(served);
         }
     }
@@ -59,9 +63,24 @@ async fn round(state: &GatewayState, sending: &mut JoinSet<()>) -> Result {
         free_calls: served.free_calls.load(Ordering::Relaxed),
     };
     let beats: Vec<_> = due.iter().map(beat).collect();
-    if !beats.is_empty() && can_afford(state, &beats).await? {
+    if !beats.is_empty()
+        && can_afford(state, &beats).await?
+        && state.ledger.record_send(term, &[]).await?
+    {
         let (registry, operator) = (state.registry.clone(), state.operator.signer.clone());
         sending.spawn(send(registry, operator, state.ledger.clone(), due, beats));
+    }
+    Ok(())
+}
+
+/// Only the claimer sends heartbeats, so it reports the free calls of the other processes too.
+async fn leave_free_calls(state: &GatewayState, all: &[Arc<ServedTool>]) -> Result {
+    for served in all {
+        let calls = served.free_calls.load(Ordering::Relaxed);
+        if calls > 0 {
+            state.ledger.leave_free_calls(served.state().id, calls).await?;
+            served.free_calls.fetch_sub(calls, Ordering::Relaxed);
+        }
     }
     Ok(())
 }
@@ -107,7 +126,8 @@ async fn send(
         Ok(receipts) => receipts,
         Err(error) => return tracing::error!("cannot send heartbeats: {error}"),
     };
-    ledger.note_fees(&shares(&receipts, &Vec::from_iter(beats.iter().map(|beat| beat.tool)))).await;
+    let tools = Vec::from_iter(beats.iter().map(|beat| beat.tool));
+    ledger.note_fees(&fees(&registry, &receipts, &tools).await).await;
     for (served, beat) in all.iter().zip(beats) {
         served.free_calls.fetch_sub(beat.free_calls, Ordering::Relaxed);
     }

@@ -4,12 +4,16 @@ use std::collections::HashSet;
 
 use parking_lot::Mutex;
 use toolbooth_client::{self as client, Action, Registry, Signer};
-use toolbooth_protocol::{Amount, ToolState};
+use toolbooth_protocol::{Amount, ToolState, limits};
 
-use crate::{claims::rule::costs::Costs, error::Result, ledger::DepositId};
+use crate::{
+    claims::rule::costs::{Costs, scale},
+    error::{Error, Result},
+    ledger::DepositId,
+};
 
-/// The bytes of a tool's total in a chequebook, with its key.
-const TOTAL_BYTES: u32 = 68;
+/// The fewest tokens whose price is asked of the pool, which rounds small amounts.
+const QUOTED: Amount = Amount(Amount::TOKEN.0 / 100);
 
 pub(crate) struct Operator {
     pub(crate) signer: Signer,
@@ -39,6 +43,7 @@ impl Condition {
 /// The operator's balance, against the chain's fees and what is owed.
 #[derive(Clone, Copy)]
 pub(crate) struct Funds {
+    /// In the chain's token, with what the registry's asset would buy of that.
     pub(crate) balance: Amount,
     pub(crate) costs: Costs,
     /// See [`Costs::reserve`]. It includes what the claims in flight may cost.
@@ -73,10 +78,10 @@ impl Funds {
         claim_in_asset: Option<Amount>,
         reserve: impl FnOnce(Costs) -> Amount,
     ) -> Result<Self> {
-        let balance = registry.chain().balance(operator.account()).await?.spendable;
+        let balance = registry.fee_funds(operator.account()).await?;
         // All that is known of a fee that it cannot pay is that it is above the balance.
         let base_fee = match base_fee(registry, operator).await {
-            Err(client::Error::InsufficientFunds { .. }) => Amount(balance.0.saturating_add(1)),
+            Err(error) if error.is_unaffordable() => Amount(balance.0.saturating_add(1)),
             _ if balance.is_zero() => Amount(1),
             fee => fee?,
         };
@@ -108,14 +113,23 @@ pub(crate) async fn base_fee(
     Ok(registry.cost(signer, Action::Heartbeat(&[])).await?.fee)
 }
 
-/// What claims cost on `registry`. The seller may have said what one is worth in its asset.
+/// What claims cost on `registry`. In an asset that is the pool's price, and with no pool what the
+/// seller has `said` that one claim costs.
 pub(crate) async fn costs(
     registry: &Registry,
     base_fee: Amount,
-    in_asset: Option<Amount>,
+    said: Option<Amount>,
 ) -> Result<Costs> {
-    let storage_deposit = registry.chain().storage_deposit(TOTAL_BYTES).await?;
-    Ok(Costs { base_fee, storage_deposit, in_asset: registry.asset().and(in_asset) })
+    let storage_deposit = registry.chain().storage_deposit(limits::CHEQUE_TOTAL_BYTES).await?;
+    let costs = Costs { base_fee, storage_deposit, in_asset: None };
+    let Some(asset) = registry.asset() else { return Ok(costs) };
+    let tokens = QUOTED.max(Amount(costs.lone_fee()));
+    let quote = registry.in_currency(tokens).await?;
+    let fee = quote.map(|price| Amount(scale(price.0, costs.lone_fee(), tokens.0))).or(said);
+    Ok(Costs {
+        in_asset: Some(fee.ok_or_else(|| Error::NoClaimCost(asset.symbol.clone()))?),
+        ..costs
+    })
 }
 
 /// Why no voucher could ever be claimed on `registry`, if none could.

@@ -1,6 +1,6 @@
 //! What the operator can see from outside the running gateway. It only reads.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::SocketAddr};
 
 use serde::Serialize;
 use toolbooth_client::{Registry, Signer};
@@ -10,10 +10,11 @@ use toolbooth_protocol::{
 
 use crate::{
     chain::read::up_to_date,
+    database::{Database, Location, from_json},
     error::{Error, Result},
     folder::Folder,
-    health::{DISK_FULL, Health},
-    ledger::{Database, Debt, DepositId, Sales, check_room},
+    health::Health,
+    ledger::{DISK_FULL, Debt, DepositId, Sales, check_room},
     operator::{self, Funds, Operator, why_no_vouchers},
 };
 
@@ -31,6 +32,20 @@ pub struct Report {
     pub channels: Vec<ChannelReport>,
     /// What each chequebook that it knows has bought of each tool.
     pub cheques: Vec<ChequeReport>,
+    /// The processes that serve from the ledger.
+    pub processes: Vec<ProcessReport>,
+}
+
+/// One running process of a gateway.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ProcessReport {
+    /// Where it listens, on its own machine.
+    pub address: SocketAddr,
+    /// Whether it is the one that claims and sends heartbeats.
+    pub claims: bool,
+    /// What is wrong with it, if anything is.
+    pub problem: Option<String>,
 }
 
 /// What one tool has sold.
@@ -45,7 +60,7 @@ pub struct ToolReport {
     pub problem: Option<String>,
     /// Paid calls served.
     pub calls: u64,
-    /// What those calls cost: the sum of the four amounts below.
+    /// What those calls cost: the sum of `direct`, `claimed`, `unclaimed` and `lost`.
     pub served: Amount,
     /// Paid on chain before the call.
     pub direct: Amount,
@@ -53,7 +68,9 @@ pub struct ToolReport {
     pub claimed: Amount,
     /// Owed by those that are not closed.
     pub unclaimed: Amount,
-    /// Owed by those that closed, or bounced, without a claim, or written off.
+    /// The part of `unclaimed` that bounced. Its payers' bonds are held until they pay it.
+    pub shortfall: Amount,
+    /// Owed by those that ended without paying, or written off.
     pub lost: Amount,
 }
 
@@ -87,8 +104,10 @@ pub struct ChequeReport {
     pub tool_id: ToolId,
     /// The chequebook's payer.
     pub payer: Address,
-    /// Whether it has been reclaimed or has bounced, so that nothing more can be claimed.
+    /// Whether nothing more can come from it: it was reclaimed, or bounced before version 4.
     pub closed: bool,
+    /// What has bounced, and is still owed.
+    pub shortfall: Amount,
     /// Calls charged.
     pub calls: u64,
     /// What those calls cost.
@@ -101,9 +120,10 @@ impl Folder {
     /// What has been served, claimed and left unclaimed, and what is wrong. What it says of
     /// upstreams comes from the running gateway.
     pub async fn report(&self, registry: &Registry) -> Result<Report> {
-        let (mut tools, path) = (BTreeMap::new(), self.ledger_path(registry));
-        let mut ledger = Database::read(&path).await?;
+        let (mut tools, location) = (BTreeMap::new(), self.ledger(registry));
+        let mut ledger = Database::read(&location).await?;
         let (debts, direct) = (ledger.debts(0).await?, ledger.direct_sales().await?);
+        let claim_cost = Some(ledger.smallest_claim().await?);
         ledger.close().await?;
         for Sales { tool, price, calls, .. } in direct {
             let amount = Amount(price.0.saturating_mul(calls.into()));
@@ -117,13 +137,12 @@ impl Folder {
             ToolReport::among(&mut tools, debt.tool).add_debt(debt)?;
         }
 
-        let health = match self.serving_at(registry)? {
-            Some(address) => Health::fetch(address).await.map_err(|error| error.to_string()),
-            None => Err("the gateway is not running: run `toolbooth gateway serve`".into()),
-        };
+        let running = self.processes(registry).await?;
         let (operator, now) = (Operator::new(self.operator()?), view.info().await?.now);
         let funds =
-            Funds::read(registry, &operator.signer, None, |it| it.reserve(debts.iter())).await.ok();
+            Funds::read(registry, &operator.signer, claim_cost, |it| it.reserve(debts.iter()))
+                .await
+                .ok();
         let mut needs_funds = funds.is_some_and(|funds| !funds.reserve.is_zero());
         let low_funds = funds.and_then(Funds::problem);
         for (id, approval) in &self.settings.read()?.tools {
@@ -139,13 +158,20 @@ impl Folder {
                 Ok(record) => approval.objection(&record).or_else(|| inactive(&record)),
                 Err(error) => Some(error.to_string()),
             }
-            .or_else(|| health.as_ref().ok()?.tool(*id)?.problem.clone())
+            .or_else(|| running.iter().find_map(|(_, it)| it.as_ref()?.tool(*id)?.problem.clone()))
             .or_else(|| low_funds.clone().filter(|_| is_operator));
         }
 
         // A running gateway names these too, but only from its next check.
-        let disk = check_room(&path).await.err().map(|_| DISK_FULL.into());
-        let own = health.map_or_else(Some, |health| health.problem);
+        let disk = match &location {
+            Location::File(path) => check_room(path).await.err().map(|_| DISK_FULL.into()),
+            Location::Schema(..) => None,
+        };
+        let processes = Vec::from_iter(running.into_iter().map(|(process, _)| process));
+        let own = match processes.is_empty() {
+            true => Some("the gateway is not running: run `toolbooth gateway serve`".into()),
+            false => processes.iter().find_map(|process| process.problem.clone()),
+        };
         let mut problems = Vec::from_iter(own.clone());
         let unnamed = |problem: &String| own.as_ref().is_none_or(|own| !own.contains(problem));
         problems.extend(disk.into_iter().chain(low_funds.filter(|_| needs_funds)).filter(unnamed));
@@ -155,7 +181,44 @@ impl Folder {
             tools: tools.into_values().collect(),
             channels: debts.iter().filter_map(ChannelReport::of).collect(),
             cheques: debts.iter().filter_map(ChequeReport::of).collect(),
+            processes,
         })
+    }
+
+    /// Each process that serves `registry` from this ledger, and its health if that is known.
+    pub(crate) async fn processes(
+        &self,
+        registry: &Registry,
+    ) -> Result<Vec<(ProcessReport, Option<Health>)>> {
+        let location = self.ledger(registry);
+        if !location.is_shared() {
+            let Some(address) = self.serving_at(registry)? else { return Ok(Vec::new()) };
+            let (problem, health) = match Health::fetch(address).await {
+                Ok(health) => (health.problem.clone(), Some(health)),
+                Err(error) => (Some(error.to_string()), None),
+            };
+            return Ok(vec![(ProcessReport { address, claims: true, problem }, health)]);
+        }
+        let mut ledger = Database::open(&location).await?;
+        let all = ledger.processes().await?.into_iter().filter_map(|process| {
+            let health = from_json::<Health>(&process.health).ok();
+            let problem = health.as_ref().and_then(|health| health.problem.clone());
+            let (address, claims) = (process.address?, process.is_claimer);
+            Some((ProcessReport { address, claims, problem }, health))
+        });
+        ledger.close().await.map(|()| all.collect())
+    }
+
+    /// Whether a call of `tool` that a voucher or a cheque pays for is under way.
+    pub(crate) async fn is_in_use(&self, registry: &Registry, tool: ToolId) -> Result<bool> {
+        let location = self.ledger(registry);
+        if location.is_shared() {
+            let mut ledger = Database::open(&location).await?;
+            let is_in_use = ledger.is_in_use(tool).await?;
+            return ledger.close().await.map(|()| is_in_use);
+        }
+        let Some(address) = self.serving_at(registry)? else { return Ok(false) };
+        Ok(Health::fetch(address).await?.tool(tool).is_some_and(|it| it.vouchers_in_use))
     }
 
     /// What a seller keeps of a call at `price`, and from how many calls a buyer is worth a claim.
@@ -165,24 +228,33 @@ impl Folder {
         signer: &Signer,
         price: Amount,
     ) -> Result<String> {
-        let costs = operator::costs(registry, operator::base_fee(registry, signer).await?, None);
-        let [last, routine] = costs.await?.thresholds().map(|debt| debt.div_ceil(price.0.max(1)));
+        let kept = registry.money(price.split_in(registry.unit()).creator);
+        let kept = format!("You keep {kept} of each call, less fees of at most 5%.");
+        let base_fee = operator::base_fee(registry, signer).await?;
+        let costs = match operator::costs(registry, base_fee, None).await {
+            Err(error @ Error::NoClaimCost(_)) => {
+                return Ok(format!("{kept} For `gateway serve`, {error}."));
+            }
+            costs => costs?,
+        };
+        let [last, routine] = costs.thresholds().map(|debt| debt.div_ceil(price.0.max(1)));
         Ok(format!(
-            "You keep {} of each call, less fees of at most 5%. A buyer is worth a claim from call \
-             {routine} on, or from call {last} when it leaves. One who leaves sooner may pay nothing.",
-            registry.money(price.split_in(registry.unit()).creator)
+            "{kept} A buyer is worth a claim from call {routine} on, or from call {last} when it \
+             leaves. One who leaves sooner may pay nothing."
         ))
     }
 
     /// What the operator must keep for the claims of all that is owed, at this `base_fee`.
     pub(crate) async fn reserve(&self, registry: &Registry, base_fee: Amount) -> Result<Amount> {
-        let debts = self.debts(registry, u32::MAX).await?;
-        Ok(operator::costs(registry, base_fee, None).await?.reserve(debts.iter()))
+        let mut ledger = Database::read(&self.ledger(registry)).await?;
+        let (debts, claim_cost) = (ledger.debts(u32::MAX).await?, ledger.smallest_claim().await?);
+        ledger.close().await?;
+        Ok(operator::costs(registry, base_fee, Some(claim_cost)).await?.reserve(debts.iter()))
     }
 
     /// See [`Database::debts`].
     pub(crate) async fn debts(&self, registry: &Registry, ended_since: u32) -> Result<Vec<Debt>> {
-        let mut ledger = Database::read(&self.ledger_path(registry)).await?;
+        let mut ledger = Database::read(&self.ledger(registry)).await?;
         let debts = ledger.debts(ended_since).await?;
         ledger.close().await.map(|()| debts)
     }
@@ -190,10 +262,20 @@ impl Folder {
 
 impl ToolReport {
     fn among(tools: &mut BTreeMap<ToolId, Self>, tool_id: ToolId) -> &mut Self {
-        let [served, direct, claimed, unclaimed, lost] = [Amount::ZERO; 5];
+        let [served, direct, claimed, unclaimed, shortfall, lost] = [Amount::ZERO; 6];
         let (name, problem) = (None, Some("it is not approved".into()));
-        let new =
-            Self { tool_id, name, problem, calls: 0, served, direct, claimed, unclaimed, lost };
+        let new = Self {
+            tool_id,
+            name,
+            problem,
+            calls: 0,
+            served,
+            direct,
+            claimed,
+            unclaimed,
+            shortfall,
+            lost,
+        };
         tools.entry(tool_id).or_insert(new)
     }
 
@@ -206,6 +288,7 @@ impl ToolReport {
         add(&mut self.claimed, debt.claimed.min(debt.charged.amount))?;
         let lost = if debt.has_ended() { debt.unclaimed() } else { debt.lost() };
         add(&mut self.lost, lost)?;
+        add(&mut self.shortfall, debt.shortfall)?;
         add(&mut self.unclaimed, Amount(debt.unclaimed().0 - lost.0))?;
         self.count(debt.charged.calls, debt.charged.amount)
     }
@@ -223,9 +306,9 @@ impl ChannelReport {
 impl ChequeReport {
     pub(crate) fn of(debt: &Debt) -> Option<Self> {
         let DepositId::Chequebook(chequebook_id) = debt.deposit else { return None };
-        let Debt { tool: tool_id, payer, charged, claimed, .. } = *debt;
+        let Debt { tool: tool_id, payer, charged, claimed, shortfall, .. } = *debt;
         let (closed, calls, charged) = (debt.has_ended(), charged.calls, charged.amount);
-        Some(Self { chequebook_id, tool_id, payer, closed, calls, charged, claimed })
+        Some(Self { chequebook_id, tool_id, payer, closed, shortfall, calls, charged, claimed })
     }
 }
 

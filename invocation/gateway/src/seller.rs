@@ -88,7 +88,11 @@ impl Seller {
             Some(current) if !planner.owns(&current) => (current.record, Ok(())),
             current => self.publish(current.as_ref(), plan.record, &planner).await?,
         };
-        let choices = SellerChoices { provenance: plan.provenance, metered: options.metered };
+        let choices = SellerChoices {
+            provenance: plan.provenance,
+            metered: options.metered,
+            job_timeout_secs: None,
+        };
         let isolation = plan.private.isolation.clone().unwrap_or_default();
         folder.approve_with(registry, &record, plan.private, choices).await?;
         funded.map_err(Error::OperatorNotFunded)?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use toolbooth_client::Registry;
 use toolbooth_protocol::Amount;
+use toolbooth_transport::x402::ReceiptSigner;
 
 use crate::{
     catalogue::Catalogue,
@@ -11,7 +12,7 @@ use crate::{
     claims::rule::{costs::Costs, credit::Credit},
     config::Config,
     error::Result,
-    folder::SettingsFile,
+    folder::SettingsStore,
     ledger::Ledger,
     log::CallLog,
     operator::{Funds, Operator},
@@ -21,8 +22,9 @@ use crate::{
 pub(crate) struct GatewayState {
     pub(crate) registry: Registry,
     pub(crate) config: Config,
-    pub(crate) settings: SettingsFile,
+    pub(crate) settings: SettingsStore,
     pub(crate) operator: Operator,
+    pub(crate) receipts: ReceiptSigner,
     pub(crate) catalogue: Catalogue,
     pub(crate) chain: ChainView,
     pub(crate) ledger: Arc<Ledger>,
@@ -36,8 +38,16 @@ impl GatewayState {
             let in_flight = self.operator.condition.lock().in_flight;
             Amount(costs.reserve(self.ledger.debts().iter()).0.saturating_add(in_flight.0))
         };
-        Funds::read(&self.registry, &self.operator.signer, self.config.smallest_claim, reserve)
-            .await
+        // A pool that is emptied must not stop the claims.
+        let last = self.operator.condition.lock().funds.and_then(|funds| funds.costs.in_asset);
+        let claim_cost = self.config.smallest_claim.or(last);
+        Funds::read(&self.registry, &self.operator.signer, claim_cost, reserve).await
+    }
+
+    /// Reads shared settings again, if the ledger's last turn saw that they have changed.
+    pub(crate) async fn refresh_settings(&self) -> Result {
+        let version = *self.ledger.settings_version().borrow();
+        self.settings.catch_up(version).await
     }
 
     /// What the operator may spend on anything but claims.

@@ -9,9 +9,10 @@ use toolbooth_protocol::{Amount, ToolError, ToolId};
 use crate::{
     chain::read::up_to_date,
     clock::{date, day_of, today},
+    database::Database,
     error::{Error, Result},
     folder::Folder,
-    ledger::{Claimed, Database, Debt, History, Sales, Usage},
+    ledger::{Claimed, Debt, Fee, History, Sales, Usage},
     log::Filter,
 };
 
@@ -50,6 +51,9 @@ pub struct Statement {
     /// The part of what a tool is owed that is in debts below the smallest claim, where there is
     /// one. Each waits for more calls, and is lost if its chequebook closes first.
     pub small_debts: BTreeMap<ToolId, Amount>,
+    /// The part of what a tool is owed that has bounced, where there is one. Each payer's bond is
+    /// held until it pays.
+    pub shortfalls: BTreeMap<ToolId, Amount>,
 }
 
 /// One tool's money in one period. Amounts include the commission, and all but the fees are in the
@@ -76,8 +80,9 @@ pub struct StatementLine {
     pub commission: Amount,
     /// What its claims, closes and heartbeats cost, in the chain's token.
     pub fees: Amount,
-    /// What reached the tool's wallet, less the fees if those are in the same currency. It is
-    /// negative, with a `-`, if they were more.
+    /// What those were worth in the registry's currency when they were paid, where a pool said.
+    pub fees_in_currency: Amount,
+    /// What reached the tool's wallet, less that. It is negative, with a `-`, if the fees were more.
     #[serde(serialize_with = "as_text")]
     pub net: i128,
     /// What deposits owed when they closed without a claim, or when that was written off.
@@ -109,24 +114,30 @@ impl Folder {
         filter: &Filter,
         period: Period,
     ) -> Result<Statement> {
-        let mut ledger = Database::read(&self.ledger_path(registry)).await?;
+        let mut ledger = Database::read(&self.ledger(registry)).await?;
         let (mut history, smallest) = (ledger.history().await?, ledger.smallest_claim().await?);
         ledger.close().await?;
         let (view, mut small_debts) = (registry.finalized().await?, BTreeMap::new());
+        let mut shortfalls = BTreeMap::new();
         let open = history.debts.iter().filter(|debt| !debt.has_ended()).copied().collect();
         for now in up_to_date(registry, &view, open).await? {
             let (debt, is_closed) = ((now.deposit.source(), now.tool), now.has_ended());
             history.claims.push(Claimed { debt, total: now.claimed, is_closed, day: today() });
-            let owed = Amount(now.unclaimed().0 - now.lost().0);
-            let is_small = !now.deposit.is_channel() && now.unclaimed() < smallest;
-            if is_small
-                && !owed.is_zero()
-                && !is_closed
-                && filter.tool.is_none_or(|it| it == now.tool)
-            {
-                let sum: &mut Amount = small_debts.entry(now.tool).or_default();
-                *sum = sum.checked_add(owed).map_err(Error::ledger)?;
+            let is_small = !now.deposit.is_channel() && now.claimable() < smallest && !is_closed;
+            let small = Amount(if is_small { now.claimable().0 - now.lost().0 } else { 0 });
+            for (sums, owed) in [(&mut small_debts, small), (&mut shortfalls, now.shortfall)] {
+                if !owed.is_zero() && filter.tool.is_none_or(|it| it == now.tool) {
+                    let sum: &mut Amount = sums.entry(now.tool).or_default();
+                    *sum = sum.checked_add(owed).map_err(Error::ledger)?;
+                }
             }
+            // A shortfall may have been recorded or paid since the ledger saw it.
+            if let Ok(place) = history.debts.binary_search_by_key(&now.id(), Debt::id) {
+                history.debts[place].shortfall = now.shortfall;
+            }
+        }
+        if registry.asset().is_none() {
+            history.fees.iter_mut().for_each(|(_, fee)| fee.worth = Some(fee.tokens));
         }
 
         let mut days = Days::of(history, registry.unit()).map_err(Error::ledger)?;
@@ -142,14 +153,23 @@ impl Folder {
             total.owed = total.owed.checked_add(line.owed).map_err(Error::ledger)?;
         }
         for line in periods.iter_mut().chain(&mut totals).chain([&mut total]) {
-            let fees = if registry.asset().is_some() { Amount::ZERO } else { line.fees };
+            let fees = line.fees_in_currency;
             let (income, costs) = (line.direct.0 + line.claimed.0, line.commission.0 + fees.0);
             line.net =
                 income.checked_signed_diff(costs).ok_or(Error::ledger(ToolError::Overflow))?;
         }
         let fee_currency = registry.chain().token().symbol.clone();
         let currency = registry.asset().map_or(&fee_currency, |asset| &asset.symbol).clone();
-        Ok(Statement { periods, totals, total, currency, fee_currency, unmatched, small_debts })
+        Ok(Statement {
+            periods,
+            totals,
+            total,
+            currency,
+            fee_currency,
+            unmatched,
+            small_debts,
+            shortfalls,
+        })
     }
 }
 
@@ -169,6 +189,7 @@ impl Days {
             tool,
             charged: Usage { amount: charged, calls: served },
             written_off,
+            shortfall,
             ..
         } in debts
         {
@@ -178,7 +199,7 @@ impl Days {
                 ..StatementLine::new(tool)
             })?;
             let claims = claims_of.remove(&(deposit.source(), tool)).unwrap_or_default();
-            days.add_claims(tool, (charged, written_off), claims, unit)?;
+            days.add_claims(tool, (charged, shortfall, written_off), claims, unit)?;
         }
         for sold in &sales {
             let line = StatementLine::of(sold, unit)?;
@@ -188,8 +209,13 @@ impl Days {
         for ((tool, _), line) in undated.0 {
             days.line(tool, EARLIER).add(&line)?;
         }
-        for (day, (tool, fees)) in fees {
-            days.line(tool, day).add(&StatementLine { fees, ..StatementLine::new(tool) })?;
+        for (day, Fee { tool, tokens: fees, worth }) in fees {
+            let fees_in_currency = worth.unwrap_or_default();
+            days.line(tool, day).add(&StatementLine {
+                fees,
+                fees_in_currency,
+                ..StatementLine::new(tool)
+            })?;
         }
         days.0.retain(|(tool, _), line| *line != StatementLine::new(*tool));
         Ok(days)
@@ -203,7 +229,7 @@ impl Days {
     fn add_claims(
         &mut self,
         tool: ToolId,
-        (charged, written_off): (Amount, Option<(Amount, u32)>),
+        (charged, shortfall, written_off): (Amount, Amount, Option<(Amount, u32)>),
         mut claims: Vec<Claimed>,
         unit: Amount,
     ) -> Result<(), ToolError> {
@@ -222,7 +248,8 @@ impl Days {
             })?;
             before = total;
         }
-        // What was written off and then claimed after all was never lost.
+        // What was written off and then claimed after all was never lost, and a shortfall stays owed.
+        before = before.checked_add(shortfall)?;
         let closed = claims.iter().filter(|claim| claim.is_closed).map(|claim| claim.day).min();
         for (total, day) in written_off.into_iter().chain(closed.map(|day| (charged, day))) {
             let lost = Amount(total.0.saturating_sub(before.0));
@@ -293,6 +320,7 @@ impl StatementLine {
             claimed,
             commission,
             fees,
+            fees_in_currency: Amount::ZERO,
             net: 0,
             lost,
             owed,
@@ -324,6 +352,7 @@ impl StatementLine {
             (&mut self.claimed, other.claimed),
             (&mut self.commission, other.commission),
             (&mut self.fees, other.fees),
+            (&mut self.fees_in_currency, other.fees_in_currency),
             (&mut self.lost, other.lost),
         ];
         sums.into_iter().try_for_each(|(sum, more)| sum.checked_add(more).map(|new| *sum = new))

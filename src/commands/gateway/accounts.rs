@@ -12,7 +12,7 @@ use crate::{currency, output, selection::Selection, session::Session};
 
 const LOG_COLUMNS: [&str; 8] =
     ["time", "tool", "tool_id", "function", "payer", "outcome", "charge", "duration_ms"];
-const STATEMENT_COLUMNS: [&str; 14] = [
+const STATEMENT_COLUMNS: [&str; 15] = [
     "period",
     "tool",
     "tool_id",
@@ -27,6 +27,7 @@ const STATEMENT_COLUMNS: [&str; 14] = [
     "net",
     "currency",
     "fee_currency",
+    "fees_in_currency",
 ];
 
 fn filter(selection: &Selection, session: &Session, folder: &Folder) -> Result<Filter> {
@@ -96,7 +97,9 @@ pub(super) async fn statement(
         output::csv_line(STATEMENT_COLUMNS);
         for line in &statement.periods {
             let cells = row(line, Amount::tokens, Amount::tokens);
-            let mut cells = cells.iter().chain([&statement.currency, &statement.fee_currency]);
+            let worth = line.fees_in_currency.tokens();
+            let mut cells =
+                cells.iter().chain([&statement.currency, &statement.fee_currency, &worth]);
             output::csv_line(STATEMENT_COLUMNS.map(|_| cells.next().expect("each has a cell")));
         }
         return Ok(());
@@ -124,8 +127,15 @@ pub(super) async fn statement(
         let tool = if name.is_empty() { id } else { name };
         [period, tool, served, charged, direct, claimed, commission, fees, net, lost, owed]
     });
-    if statement.currency != statement.fee_currency && !statement.totals.is_empty() {
-        session.out.say("The fees are in another currency, so they are not taken off the net.");
+    if statement.total.fees != statement.total.fees_in_currency {
+        let worth = currency::money(statement.total.fees_in_currency);
+        session.out.say(format!("The net counts the fees as {worth}, by the pool's prices then."));
+    }
+    for (tool, amount) in &statement.shortfalls {
+        let amount = currency::money(*amount);
+        session.out.say(format!(
+            "Of what {tool} is owed, {amount} has bounced. Each payer's bond is held until it pays."
+        ));
     }
     for (tool, amount) in &statement.unmatched {
         let amount = currency::money(*amount);

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde_json::json;
 use toolbooth_client::{Error, Registry, Signer};
-use toolbooth_gateway::{Folder, Seller, ToolReport};
+use toolbooth_gateway::{Folder, ProcessReport, Seller, ToolReport};
 use toolbooth_protocol::{Amount, ChannelId, ChannelStatus, Tool};
 
+use super::ledger::SharedLedger;
 use crate::{
     currency, output,
     session::{Session, gateway_dir},
@@ -14,8 +15,13 @@ use crate::{
 pub(super) async fn status(session: &Session, folder: &Folder) -> Result<()> {
     let (registry, operator) = (session.registry().await?, folder.operator()?.account());
     let report = folder.report(&registry).await?;
-    let funds = registry.chain().balance(operator).await?.spendable;
-    let url = folder.serving_at(&registry)?.map(|address| format!("http://{address}"));
+    let funds = registry.fee_funds(operator).await?;
+    let url = |process: &ProcessReport| format!("http://{}", process.address);
+    let described = |process: &ProcessReport| {
+        let role = if process.claims && report.processes.len() > 1 { " (claims)" } else { "" };
+        url(process) + role
+    };
+    let running = Vec::from_iter(report.processes.iter().map(described)).join(", ");
     let total = |part: fn(&ToolReport) -> Amount| {
         report.tools.iter().map(part).try_fold(Amount::ZERO, Amount::checked_add)
     };
@@ -28,11 +34,11 @@ pub(super) async fn status(session: &Session, folder: &Folder) -> Result<()> {
     ];
 
     let mut value = json!(report);
-    value["gateway"] = json!(url);
+    value["gateway"] = json!(report.processes.first().map(url));
     value["operator"] = json!(operator.address());
     value["operator_balance"] = json!(funds);
     let mut fields = vec![
-        ("Gateway", url.unwrap_or("not running".into())),
+        ("Gateway", if running.is_empty() { "not running".into() } else { running }),
         ("Operator", format!("{operator}, with {} tokens for fees", funds.tokens())),
         ("Problem", output::optional(report.problem.as_ref())),
         ("Warning", output::optional(report.warning.as_ref())),
@@ -47,6 +53,15 @@ pub(super) async fn status(session: &Session, folder: &Folder) -> Result<()> {
         .push(("Served", format!("{}, of which {direct} paid directly", currency::money(served))));
     fields
         .push(("From deposits", format!("{claimed} claimed, {unclaimed} unclaimed, {lost} lost")));
+    let shortfall = total(|tool| tool.shortfall)?;
+    value["shortfall"] = json!(shortfall);
+    if !shortfall.is_zero() {
+        let owed = currency::money(shortfall);
+        fields.push((
+            "Shortfalls",
+            format!("{owed} of what is unclaimed has bounced, and is still owed"),
+        ));
+    }
     session.out.one(&value, &fields);
 
     if !session.out.json {
@@ -79,11 +94,13 @@ pub(crate) struct ClaimCheques {
     /// Sign as the tools' owner, with --signer, and not with the gateway's operator key
     #[arg(long)]
     as_owner: bool,
+    #[command(flatten)]
+    ledger: SharedLedger,
 }
 
 impl ClaimCheques {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
-        let (folder, signer) = self.open(session)?;
+        let (folder, signer) = self.open(session).await?;
         let claimed = folder.claim_cheques(&session.registry().await?, &signer).await?;
         session.out.list(
             &claimed,
@@ -100,13 +117,20 @@ impl ClaimCheques {
             },
         );
         if claimed.is_empty() {
-            session.out.say("No chequebook owes anything.");
+            session.out.say("No chequebook owes anything that is still to be claimed.");
+        }
+        for it in claimed.iter().filter(|it| !it.shortfall.is_zero()) {
+            let (id, owed) = (it.chequebook_id, currency::money(it.shortfall));
+            session.out.say(format!(
+                "Chequebook {id} has bounced, and still owes {owed}. Its bond is held until it pays."
+            ));
         }
         Ok(())
     }
 
-    fn open(&self, session: &Session) -> Result<(Folder, Signer)> {
+    async fn open(&self, session: &Session) -> Result<(Folder, Signer)> {
         let folder = Folder::open(gateway_dir(&session.settings.data_dir))?;
+        let folder = self.ledger.apply(folder).await?;
         let signer = if self.as_owner { session.signer()? } else { folder.operator()? };
         Ok((folder, signer))
     }
@@ -115,7 +139,7 @@ impl ClaimCheques {
 impl Claim {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let ((folder, signer), registry) =
-            (self.claimant.open(session)?, session.registry().await?);
+            (self.claimant.open(session).await?, session.registry().await?);
         let cheques = async {
             match self.channels.is_empty() {
                 true => folder.claim_cheques(&registry, &signer).await,
@@ -161,6 +185,7 @@ impl Handover {
             return Ok(change.await?);
         }
         let folder = Folder::open(gateway_dir(&session.settings.data_dir))?;
+        let folder = SharedLedger::from_environment().apply(folder).await?;
         let seller = Seller::new(registry.clone(), signer.clone(), folder);
         let (outcome, claimed) = seller.hand_over(tool, change).await?;
         if !claimed.is_empty() {

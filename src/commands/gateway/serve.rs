@@ -40,6 +40,9 @@ pub(super) struct Serve {
     /// Processes that one tool may have for paying callers; others get a quarter as many [default: 16]
     #[arg(long, value_name = "N")]
     max_processes: Option<NonZeroUsize>,
+    /// Jobs of one payer that are running, or were cancelled lately [default: 64]
+    #[arg(long, value_name = "N")]
+    max_jobs_per_payer: Option<NonZeroU32>,
     /// Requests a second from one address [default: 2000]
     #[arg(long, value_name = "N")]
     rate_limit: Option<NonZeroU32>,
@@ -55,7 +58,7 @@ pub(super) struct Serve {
     /// Claim from a channel or a chequebook once it owes this much [default: 100 times a claim's cost]
     #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     claim_at: Option<Amount>,
-    /// Never claim a chequebook's debt to a tool that is below this; in an asset, also what a claim's fee counts as [default: what one more cheque adds to a fee]
+    /// Never claim a chequebook's debt to a tool that is below this; in an asset with no pool, it must be given, and is what a claim's fee counts as [default: what one more cheque adds to a fee]
     #[arg(long, value_name = "X", value_parser = typed_amount::money)]
     smallest_claim: Option<Amount>,
     /// Take no cheques
@@ -105,6 +108,7 @@ impl Serve {
         config.reply_bytes = self.max_reply.unwrap_or(config.reply_bytes);
         config.concurrency = self.max_calls.unwrap_or(config.concurrency);
         config.max_processes = self.max_processes.unwrap_or(config.max_processes);
+        config.jobs_per_payer = self.max_jobs_per_payer.unwrap_or(config.jobs_per_payer);
         config.rate_limit = self.rate_limit.unwrap_or(config.rate_limit);
         config.call_timeout = self.call_timeout.unwrap_or(config.call_timeout);
         config.max_chain_age = self.max_chain_age.unwrap_or(config.max_chain_age);

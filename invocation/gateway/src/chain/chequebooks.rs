@@ -1,15 +1,16 @@
 //! The chequebooks that the gateway knows, at the last block that was taken in.
 //!
 //! Any of them may pay any tool at any time, and a first cheque should wait for no read. So this
-//! view follows their events, which say all that changes.
+//! view follows their events, which say all that changes. One that has bounced is read again instead.
 
 use std::collections::HashMap;
 
 use toolbooth_client::{Batch, BlockRef};
 use toolbooth_protocol::{
-    ChannelStatus, ChequeSettlement, Chequebook, ChequebookId, Event, ToolError, ToolId,
+    Amount, ChannelStatus, ChequeSettlement, Chequebook, ChequebookId, Event, ToolError, ToolId,
 };
 
+use super::read::Total;
 use crate::ledger::Usage;
 
 pub(super) struct Chequebooks {
@@ -19,18 +20,19 @@ pub(super) struct Chequebooks {
 
 struct Known {
     chequebook: Chequebook,
-    totals: HashMap<ToolId, Usage>,
+    totals: HashMap<ToolId, Total>,
     /// Whether every claim on it has been seen. If not, a total that is missing must be read.
     has_all_totals: bool,
 }
 
 impl Known {
     fn new(chequebook: Chequebook) -> Self {
-        Self { chequebook, totals: HashMap::new(), has_all_totals: chequebook.claimed.is_zero() }
+        let has_all_totals = chequebook.claimed.is_zero() && !chequebook.bounced;
+        Self { chequebook, totals: HashMap::new(), has_all_totals }
     }
 
-    fn total(&self, tool: ToolId) -> Option<Usage> {
-        self.totals.get(&tool).copied().or(self.has_all_totals.then(Usage::default))
+    fn total(&self, tool: ToolId) -> Option<Total> {
+        self.totals.get(&tool).copied().or(self.has_all_totals.then(Total::default))
     }
 }
 
@@ -40,15 +42,15 @@ impl Chequebooks {
     }
 
     /// A chequebook and what it has paid `tool`, if that takes no read.
-    pub(super) fn get(&self, id: ChequebookId, tool: ToolId) -> Option<(Chequebook, Usage)> {
+    pub(super) fn get(&self, id: ChequebookId, tool: ToolId) -> Option<(Chequebook, Total)> {
         let known = self.known.get(&id)?;
         Some((known.chequebook, known.total(tool)?))
     }
 
     /// Keeps what was read at this view's block.
-    pub(super) fn insert(&mut self, chequebook: Chequebook, tool: ToolId, paid: Usage) {
+    pub(super) fn insert(&mut self, chequebook: Chequebook, tool: ToolId, total: Total) {
         let known = self.known.entry(chequebook.id).or_insert_with(|| Known::new(chequebook));
-        known.totals.insert(tool, paid);
+        known.totals.insert(tool, total);
     }
 
     /// Returns whether a chequebook has changed.
@@ -62,13 +64,14 @@ impl Chequebooks {
             };
             known.chequebook.apply(&logged.entry, logged.block)?;
             if let Event::ChequeClaimed(ChequeSettlement { calls, payment, .. }) = event
-                && let Some(total) = known.total(payment.tool)
+                && let Some((total, _)) = known.total(payment.tool)
             {
                 let amount = total.amount.checked_add(payment.amount)?;
                 let calls = total.calls.saturating_add((*calls).into());
-                known.totals.insert(payment.tool, Usage { amount, calls });
+                known.totals.insert(payment.tool, (Usage { amount, calls }, Amount::ZERO));
             }
-            if let Chequebook { id, status: ChannelStatus::Closed, .. } = known.chequebook {
+            let Chequebook { id, status, bounced, .. } = known.chequebook;
+            if bounced || status == ChannelStatus::Closed {
                 self.known.remove(&id);
             }
             has_changed = true;

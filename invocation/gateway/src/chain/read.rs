@@ -18,36 +18,54 @@ pub(crate) fn of_channel(channel: &Channel, block: u32) -> OnChain {
     let Channel { id, tool, payer, session_key, status, claimed: amount, calls, .. } = *channel;
     let (id, paid) = ((DepositId::Channel(id), tool), Usage { amount, calls });
     let (balance, bond) = (channel.balance(), Amount::ZERO);
-    OnChain { id, payer, session_key, status, balance, bond, paid, block }
+    let (has_bounced, shortfall) = (false, Amount::ZERO);
+    OnChain { id, payer, session_key, status, balance, bond, paid, has_bounced, shortfall, block }
 }
 
-pub(super) fn of_chequebook(book: Chequebook, tool: ToolId, paid: Usage, block: u32) -> OnChain {
-    let Chequebook { id, payer, session_key, balance, bond, .. } = book;
-    let status = if book.bounced { ChannelStatus::Closed } else { book.status };
+/// What a chequebook has paid one tool, and its shortfall there.
+pub(super) type Total = (Usage, Amount);
+
+pub(super) fn of_chequebook(
+    registry: &Registry,
+    book: Chequebook,
+    (tool, (paid, shortfall)): (ToolId, Total),
+    block: u32,
+) -> OnChain {
+    let Chequebook { id, payer, session_key, balance, bond, bounced: has_bounced, .. } = book;
+    let has_ended = has_bounced && !registry.has_shortfalls();
+    let status = if has_ended { ChannelStatus::Closed } else { book.status };
     let id = (DepositId::Chequebook(id), tool);
-    OnChain { id, payer, session_key, status, balance, bond, paid, block }
+    OnChain { id, payer, session_key, status, balance, bond, paid, has_bounced, shortfall, block }
 }
 
-/// A chequebook, unless it is gone, and what it has paid `tool`, which outlasts it.
+/// A chequebook, unless it is gone, and its total for `tool`, which outlasts it.
 pub(super) async fn chequebook(
     view: &View,
     id: ChequebookId,
     tool: ToolId,
-) -> Result<(Option<Chequebook>, Usage)> {
+) -> Result<(Option<Chequebook>, Total)> {
     let key = [(id, tool)];
     let (chequebook, totals) = tokio::try_join!(view.chequebook(id), view.cheque_totals(&key))?;
     let total = totals.first().copied().unwrap_or_default();
-    Ok((chequebook, Usage { amount: total.claimed, calls: total.calls }))
+    let shortfall = match chequebook {
+        Some(Chequebook { bounced: true, .. }) => view.shortfall(id, tool).await?,
+        _ => Amount::ZERO,
+    };
+    Ok((chequebook, (Usage { amount: total.claimed, calls: total.calls }, shortfall)))
 }
 
 /// The deposit as `view` has it, if it has a record there.
-pub(crate) async fn deposit(view: &View, (deposit, tool): DebtId) -> Result<Option<OnChain>> {
+pub(crate) async fn deposit(
+    registry: &Registry,
+    view: &View,
+    (deposit, tool): DebtId,
+) -> Result<Option<OnChain>> {
     let block = view.block().number;
     Ok(match deposit {
         DepositId::Channel(id) => view.channel(id).await?.map(|it| of_channel(&it, block)),
         DepositId::Chequebook(id) => {
-            let (found, paid) = chequebook(view, id, tool).await?;
-            found.map(|it| of_chequebook(it, tool, paid, block))
+            let (found, total) = chequebook(view, id, tool).await?;
+            found.map(|it| of_chequebook(registry, it, (tool, total), block))
         }
     })
 }
@@ -57,13 +75,13 @@ pub(crate) async fn deposit(view: &View, (deposit, tool): DebtId) -> Result<Opti
 /// For a channel, this looks for the last block that has the record. Where the node has pruned
 /// that, what was claimed stays as the ledger last saw it.
 pub(crate) async fn debt(registry: &Registry, view: &View, debt: &Debt) -> Result<Option<OnChain>> {
-    let (found, block) = (deposit(view, debt.id()).await?, view.block().number);
+    let (found, block) = (deposit(registry, view, debt.id()).await?, view.block().number);
     if found.is_some() || block <= debt.seen_at {
         return Ok(found);
     }
     let mut paid = Usage { amount: debt.claimed, calls: 0 };
     if let DepositId::Chequebook(id) = debt.deposit {
-        paid = chequebook(view, id, debt.tool).await?.1;
+        (_, (paid, _)) = chequebook(view, id, debt.tool).await?;
     }
     let (mut there, mut gone) = (debt.seen_at, block);
     while let DepositId::Channel(id) = debt.deposit
@@ -80,7 +98,19 @@ pub(crate) async fn debt(registry: &Registry, view: &View, debt: &Debt) -> Resul
     }
     let (id, payer, session_key) = (debt.id(), debt.payer, SessionKey([0; 32]));
     let (status, balance, bond) = (ChannelStatus::Closed, Amount::ZERO, Amount::ZERO);
-    Ok(Some(OnChain { id, payer, session_key, status, balance, bond, paid, block }))
+    let (has_bounced, shortfall) = (debt.has_bounced, Amount::ZERO);
+    Ok(Some(OnChain {
+        id,
+        payer,
+        session_key,
+        status,
+        balance,
+        bond,
+        paid,
+        has_bounced,
+        shortfall,
+        block,
+    }))
 }
 
 /// Brings copies of some debts up to `view`.

@@ -6,7 +6,7 @@ use toolbooth_protocol::{Amount, ChannelId, ChequeClaim, Claim, ToolError, ToolI
 
 use crate::{
     error::Result,
-    ledger::{Debt, DepositId, Fee, Signed, Usage, shares},
+    ledger::{Debt, DepositId, Fee, Signed, Usage, fees},
 };
 
 /// Deposits for which the contract refused a message, each with its reason.
@@ -97,7 +97,8 @@ impl Batch {
             refused.retain(|(_, reason)| !has_ended(reason));
             Ok(refused)
         };
-        (shares(&receipts, &self.tools), refused())
+        let refused = refused();
+        (fees(registry, &receipts, &self.tools).await, refused)
     }
 }
 

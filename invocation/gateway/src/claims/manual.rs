@@ -1,17 +1,22 @@
 //! The claims that a seller asks for, from outside the running gateway, whatever they cost.
 
+use std::time::Duration;
+
 use toolbooth_client::{Registry, Signer};
 use toolbooth_protocol::{ChannelId, ChannelStatus, ToolId};
 
 use super::batch::Batch;
 use crate::{
     chain::read::{of_channel, up_to_date},
+    database::Database,
     error::{Error, Result},
     folder::Folder,
-    health::Health,
-    ledger::{Database, Debt, DepositId, LedgerLock},
+    ledger::{COMMAND, Debt, DepositId, LedgerLock},
     report::{ChannelReport, ChequeReport},
 };
+
+/// How often a claim that a gateway has under way is looked at.
+const POLL: Duration = Duration::from_millis(500);
 
 impl Folder {
     /// Claims now all that `channels` owe, or every channel if none is named, whatever that costs.
@@ -70,10 +75,7 @@ impl Folder {
             .filter(|it| it.status != ChannelStatus::Open && settings.tools.contains_key(&it.tool));
         let channel = channel.ok_or(Error::UnknownChannel(id))?;
         let mut debt = Debt::new(&of_channel(&channel, view.block().number));
-        if let Some(address) = self.serving_at(registry)? {
-            let health = Health::fetch(address).await?;
-            debt.stopped = health.tool(debt.tool).is_some_and(|it| !it.vouchers_in_use);
-        }
+        debt.stopped = !self.is_in_use(registry, debt.tool).await?;
         Ok(debt)
     }
 
@@ -84,8 +86,16 @@ impl Folder {
         named: &[Debt],
         wanted: impl Fn(&Debt) -> bool,
     ) -> Result<Vec<Debt>> {
-        let path = self.ledger_path(registry);
-        let lock = LedgerLock::take(&path)?;
+        self.check_has_ledger(registry)?;
+        let location = self.ledger(registry);
+        let (lock, is_alone) = match location.is_shared() {
+            true => (None, self.processes(registry).await?.is_empty()),
+            false => {
+                let lock = LedgerLock::take(&self.ledger_path(registry))?;
+                let is_alone = lock.is_some();
+                (lock, is_alone)
+            }
+        };
         let mut debts = self.debts(registry, u32::MAX).await?;
         let is_named = |debt: &Debt| named.iter().any(|it| it.id() == debt.id());
         debts.retain(|debt| is_named(debt) || wanted(debt));
@@ -94,21 +104,40 @@ impl Folder {
                 debts.push(*debt);
             }
         }
-        let mut debts = up_to_date(registry, &registry.finalized().await?, debts).await?;
-        debts.retain_mut(|debt| {
+        let is_due = |debt: &mut Debt| {
             let is_closing = matches!(debt.status, ChannelStatus::Closing { .. });
-            debt.stopped = is_closing && (debt.stopped || lock.is_some());
+            debt.stopped = is_closing && (debt.stopped || is_alone);
             let owes = !debt.has_ended() && debt.claim().is_some();
             owes || debt.stopped && is_named(debt)
-        });
+        };
+        let mut debts = up_to_date(registry, &registry.finalized().await?, debts).await?;
+        debts.retain_mut(is_due);
         // A gateway may start during the wait: it takes no voucher on a channel that is closing.
         drop(lock);
         if debts.is_empty() {
             return Ok(debts);
         }
+        let mut ledger = Database::open(&location).await?;
+        while !ledger.record_send(COMMAND, &debts).await? {
+            tokio::time::sleep(POLL).await;
+            debts = up_to_date(registry, &registry.finalized().await?, debts).await?;
+            debts.retain_mut(is_due);
+        }
+        if location.is_shared() {
+            // A claim that another has seen become final is no longer recorded.
+            let recorded = debts.clone();
+            debts = up_to_date(registry, &registry.finalized().await?, debts).await?;
+            debts.retain_mut(is_due);
+            let is_dropped = |old: &Debt| debts.iter().all(|it| it.id() != old.id());
+            ledger
+                .forget_send(COMMAND, &Vec::from_iter(recorded.into_iter().filter(is_dropped)))
+                .await?;
+        }
 
         let (fees, refused) = Batch::of(&debts).send(registry, signer).await;
-        let mut ledger = Database::open(&path).await?;
+        if !refused.as_ref().is_err_and(Error::is_transient) {
+            ledger.forget_send(COMMAND, &debts).await.ok();
+        }
         // The money has moved, so a full disk must not make a claim look like a failure.
         let unnoted =
             |error| tracing::warn!("the statement will not have this claim in full: {error}");
@@ -117,9 +146,7 @@ impl Folder {
             return Err(Error::refused(reason));
         }
         let debts = up_to_date(registry, &registry.finalized().await?, debts).await?;
-        for debt in &debts {
-            ledger.note_claim(debt).await.unwrap_or_else(unnoted);
-        }
+        ledger.note_claims(&debts).await.unwrap_or_else(unnoted);
         ledger.close().await.map(|()| debts)
     }
 }

@@ -45,7 +45,7 @@ pub(super) struct Claimable {
 /// Why a debt is due, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Reason {
-    /// The balance does not cover it. Only a claim in full forfeits the bond.
+    /// The balance does not cover it. Only a claim in full holds or forfeits the bond.
     Bounce,
     /// The payer who asked in the earliest block can reclaim first.
     Closing(u32),
@@ -107,6 +107,10 @@ impl Round {
             || debts.cheques.new >= credit.total(debts, Amount::ZERO) / 4
                 && credit.config.cheque_cap.is_none();
         for deposit in all.chunk_by(|a, b| a.debt.deposit == b.debt.deposit) {
+            if deposit.iter().any(|it| it.debt.has_bounced) {
+                batches.push(shortfalls(deposit, costs));
+                continue;
+            }
             match bounce(deposit, costs) {
                 Some(batch) => batches.push(batch),
                 None => due.extend(claims(deposit, is_near_cap, credit)),
@@ -196,13 +200,14 @@ impl Round {
     }
 }
 
-/// The chequebooks' debts that have waited a week without becoming worth a claim.
+/// The chequebooks' debts that have waited a week without becoming worth a claim, or without their
+/// shortfall being paid.
 pub(super) fn write_offs(debts: &[Debt], Credit { costs, now, .. }: Credit) -> Vec<DebtId> {
     let is_hopeless = |debt: &&Debt| {
         !debt.deposit.is_channel()
-            && debt.unclaimed() > debt.lost()
+            && debt.unclaimed() > debt.given_up()
             && now.saturating_sub(debt.owed_since) >= WEEK_SECS
-            && !costs.is_covered(debt, debt.unclaimed().0, WORTH)
+            && !costs.is_covered(debt, debt.claimable().0, WORTH)
     };
     debts.iter().filter(is_hopeless).map(Debt::id).collect()
 }
@@ -220,16 +225,40 @@ fn bounce(all: &[Claimable], costs: Costs) -> Option<Vec<Due>> {
     let (mut asked, mut batch) = (owed.saturating_sub(sum(all, |it| it.unsent)), Vec::new());
     let mut largest = largest.into_iter().take(Registry::CHEQUES_PER_TRANSACTION);
     while asked <= balance.0 {
-        let &Claimable { debt, unsent, batch_limit, .. } = largest.next()?;
-        let (reason, brings, allows) = (Reason::Bounce, share(unsent), u128::MAX);
-        batch.push(Due { debt, reason, brings, allows, batch_limit });
-        asked = asked.saturating_add(unsent);
+        let next = largest.next()?;
+        batch.push(bouncing(next));
+        asked = asked.saturating_add(next.unsent);
     }
-    if share(sum(all, |it| it.unsent)) <= costs.in_money(costs.of(batch.iter().map(|it| &it.debt)))
-    {
+    Some(judge_bounce(batch, share(sum(all, |it| it.unsent)), costs))
+}
+
+/// The debts to record on a chequebook that has bounced: the largest, and with it each that is more
+/// than what it adds to the cost.
+fn shortfalls(all: &[Claimable], costs: Costs) -> Vec<Due> {
+    let is_ready = |it: &&Claimable| {
+        let Debt { status, .. } = it.debt;
+        it.batch_limit > 0 && it.unsent > 0 && it.debt.is_idle() && status != ChannelStatus::Closed
+    };
+    let mut due = Vec::from_iter(all.iter().filter(is_ready));
+    due.sort_by_key(|it| Reverse(it.unsent));
+    let pays = |it: &&&Claimable| share(it.unsent) > costs.in_money(costs.added_by(&it.debt));
+    let count = 1 + due.iter().skip(1).take_while(pays).count();
+    let limit = due.iter().take(count).map(|it| it.batch_limit).min().unwrap_or(0);
+    due.truncate(count.min(limit).min(Registry::CHEQUES_PER_TRANSACTION));
+    let owed = share(sum(&due, |it| it.unsent));
+    judge_bounce(due.into_iter().map(bouncing).collect(), owed, costs)
+}
+
+fn bouncing(&Claimable { debt, unsent, batch_limit, .. }: &Claimable) -> Due {
+    Due { debt, reason: Reason::Bounce, brings: share(unsent), allows: u128::MAX, batch_limit }
+}
+
+/// A bounce is small if the seller's share of what is `owed` would not have paid for it.
+fn judge_bounce(mut batch: Vec<Due>, owed: u128, costs: Costs) -> Vec<Due> {
+    if owed <= costs.in_money(costs.of(batch.iter().map(|it| &it.debt))) {
         batch.iter_mut().for_each(|it| it.reason = Reason::SmallBounce);
     }
-    Some(batch)
+    batch
 }
 
 fn is_bounce(batch: &[Due]) -> bool {

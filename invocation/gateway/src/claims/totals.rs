@@ -6,7 +6,7 @@ use tokio::sync::Notify;
 use toolbooth_client::Action;
 use toolbooth_protocol::limits;
 
-use crate::{error::Result, ledger::shares, state::GatewayState};
+use crate::{error::Result, ledger::fees, state::GatewayState};
 
 /// Totals that are deleted together, at least. With fewer, the fee eats much of their deposits.
 const DELETIONS: usize = 16;
@@ -24,6 +24,7 @@ pub(crate) async fn keep_deleting(state: &GatewayState, ended: &Notify) {
 
 async fn delete(state: &GatewayState) -> Result {
     let GatewayState { registry, operator, catalogue, ledger, .. } = state;
+    let Some(term) = ledger.term() else { return Ok(()) };
     let (mut stored, mut totals) = (ledger.stored_totals().await?, Vec::new());
     stored.retain(|(_, tool)| {
         catalogue.loaded(*tool).is_some_and(|it| operator.operates(it.state()))
@@ -41,11 +42,13 @@ async fn delete(state: &GatewayState) -> Result {
         let deposit = state.read_funds().await?.costs.storage_deposit;
         if deposit.0.saturating_mul(totals.len() as u128) <= fee.0
             || fee > state.spare_funds().await?
+            || !ledger.record_send(term, &[]).await?
         {
             break;
         }
         let receipts = registry.delete_cheque_totals(&operator.signer, totals).await?;
-        ledger.note_fees(&shares(&receipts, &Vec::from_iter(totals.iter().map(|it| it.1)))).await;
+        let tools = Vec::from_iter(totals.iter().map(|it| it.1));
+        ledger.note_fees(&fees(registry, &receipts, &tools).await).await;
         ledger.note_deleted_totals(totals).await?;
     }
     Ok(())

@@ -49,6 +49,9 @@ pub(crate) struct Approval {
     /// Rises each time that the tool is read from its source, so that its processes start anew.
     #[serde(default)]
     pub(crate) generation: u64,
+    /// The longest that a call may take, if calls run as jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) job_timeout_secs: Option<u32>,
 }
 
 /// What a tool's source offered when it was last read. The record says which functions were chosen.
@@ -70,6 +73,8 @@ pub(crate) struct Selection {
 pub(crate) struct SellerChoices {
     pub(crate) provenance: Option<Provenance>,
     pub(crate) metered: Option<bool>,
+    /// 0 runs no more calls as jobs.
+    pub(crate) job_timeout_secs: Option<u32>,
 }
 
 /// Where a tool's functions came from, for a later refresh.
@@ -139,6 +144,16 @@ pub(crate) fn is_sealed(record: &ToolDefinition) -> bool {
 }
 
 impl Approval {
+    /// The owner that it was approved with.
+    pub(crate) fn owner(&self) -> Option<Address> {
+        self.pinned.owner
+    }
+
+    pub(super) fn has_sealed(&self) -> bool {
+        let all = [&self.endpoint, &self.secret, &self.document, &self.access, &self.fixed];
+        all.iter().any(|it| it.is_some())
+    }
+
     /// Why `record` may not be served, if it differs from what was approved or lacks its secret.
     pub(crate) fn objection(&self, record: &ToolDefinition) -> Option<String> {
         let (then, now) = (&self.pinned, Pinned::of(record));

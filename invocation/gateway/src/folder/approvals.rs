@@ -10,7 +10,7 @@ use super::{
     approval::{Approval, Pinned, Provenance, SealedSecret, Selection, SellerChoices, is_sealed},
     seal::{SealKey, Sealed},
     secrets::{Key, UpstreamSecrets},
-    settings::{Settings, SettingsFile},
+    settings::{Settings, SettingsStore},
 };
 use crate::error::{Error, Result};
 
@@ -19,7 +19,7 @@ type Access = (Vec<Key>, BTreeMap<String, String>);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Approvals {
-    pub(crate) settings: SettingsFile,
+    pub(crate) settings: SettingsStore,
     pub(super) seal_key: PathBuf,
 }
 
@@ -29,7 +29,7 @@ impl Approvals {
         &self,
         record: &ToolDefinition,
         private: UpstreamSecrets,
-        SellerChoices { provenance, metered }: SellerChoices,
+        SellerChoices { provenance, metered, job_timeout_secs }: SellerChoices,
         operator: Option<Address>,
     ) -> Result {
         let tool = record.tool_id;
@@ -60,6 +60,9 @@ impl Approvals {
                 fixed: None,
                 isolation: Default::default(),
                 generation,
+                job_timeout_secs: job_timeout_secs
+                    .or(old.and_then(|old| old.job_timeout_secs))
+                    .filter(|secs| *secs > 0),
                 metered: metered.unwrap_or(old.is_some_and(|old| old.metered)),
             };
             self.seal_into(&mut new, settings, tool, private)?;
@@ -233,14 +236,29 @@ impl Approvals {
         })
     }
 
+    /// With shared settings, refuses a seal key that the other processes cannot have.
+    pub(crate) fn check_seal_key(&self, settings: &Settings) -> Result {
+        let sealed = || settings.tools.iter().filter(|(_, approval)| approval.has_sealed());
+        let opens = |(tool, approval): (&ToolId, &Approval)| {
+            let purpose = format!("document {tool}");
+            self.unseal(*tool, approval)
+                .and(self.open_sealed(*tool, &approval.document, &purpose))
+                .is_ok()
+        };
+        if self.settings.server().is_none() || sealed().next().is_none() || sealed().any(opens) {
+            return Ok(());
+        }
+        let reason = match self.seal_key.exists() {
+            true => "is not the key that sealed this database's secrets",
+            false => "is missing",
+        };
+        Err(Error::KeyNotShared { path: self.seal_key.clone(), reason: reason.into() })
+    }
+
     /// A key is made only while nothing is sealed, so that a missing one is never papered over.
     fn sealing_key(&self, settings: &Settings) -> Result<SealKey> {
-        let sealed = |it: &Approval| {
-            [&it.endpoint, &it.secret, &it.document, &it.access, &it.fixed]
-                .iter()
-                .any(|it| it.is_some())
-        };
-        match self.seal_key.exists() || settings.tools.values().any(sealed) {
+        self.check_seal_key(settings)?;
+        match self.seal_key.exists() || settings.tools.values().any(Approval::has_sealed) {
             true => SealKey::read(&self.seal_key),
             false => SealKey::create(&self.seal_key),
         }

@@ -3,6 +3,7 @@
 //!
 //! Copies may share nothing but the chain and the operator's key. So a gateway that may be a copy,
 //! or may have one, posts a signed notice of when it started, and any that started earlier stops.
+//! The processes on a shared ledger count as one gateway, whose claimer reads and posts for all.
 
 use std::{
     pin::pin,
@@ -20,11 +21,49 @@ use crate::{
     state::GatewayState,
 };
 
+/// How often a process looks whether it is the claimer.
+const POLL: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(2);
 /// Blocks after which the progress is saved, though nothing has happened.
 const SAVE_EVERY: u32 = 32;
 
-pub(super) struct Follower<'a> {
+/// Ends only once a gateway on a copy has started after this one. A shared ledger never makes way:
+/// it posts a later notice, and less often each time, as the copy may do the same.
+pub(super) async fn run(state: &GatewayState, home: String, first: Progress) {
+    let (ledger, mut pause) = (&state.ledger, RETRY);
+    loop {
+        let term = ledger.term();
+        // The claimer before this one has gone on since this process started.
+        let progress = match term {
+            Some(_) if ledger.is_shared() => ledger.progress(first.cursor, "").await.ok(),
+            Some(_) => Some(first.clone()),
+            None => None,
+        };
+        let Some(progress) = progress else {
+            sleep(POLL).await;
+            continue;
+        };
+        let term_ends = async {
+            while ledger.term() == term {
+                sleep(POLL).await;
+            }
+        };
+        tokio::select! {
+            () = Follower::new(state, home.clone(), progress).run() => {}
+            () = term_ends => continue,
+        }
+        if !ledger.is_shared() {
+            return;
+        }
+        tracing::error!(
+            "another gateway with this operator's key serves from a ledger of its own: stop it"
+        );
+        sleep(pause).await;
+        pause = (pause * 4).min(Duration::from_secs(60 * 60));
+    }
+}
+
+struct Follower<'a> {
     state: &'a GatewayState,
     /// The finalized block and then the time at which this gateway started.
     start: u128,
@@ -35,14 +74,13 @@ pub(super) struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub(super) fn new(state: &'a GatewayState, home: String, progress: Progress) -> Self {
+    fn new(state: &'a GatewayState, home: String, progress: Progress) -> Self {
         let nanos = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let start = (u128::from(state.chain.block()) << 64) | u128::from(nanos);
         Self { state, start, home, progress, is_posted: false }
     }
 
-    /// Ends only once a gateway on a copy has started after this one.
-    pub(super) async fn run(mut self) {
+    async fn run(mut self) {
         let (state, start, must_post) = (self.state, self.start, Notify::new());
         let post = async {
             must_post.notified().await;

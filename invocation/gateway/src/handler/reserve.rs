@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use toolbooth_client as client;
-use toolbooth_protocol::{Amount, ChannelStatus, Hash, Revision, ToolState};
+use toolbooth_protocol::{Amount, Hash, Revision, ToolState};
 use toolbooth_transport::{
     Code, Problem,
     x402::{Proof, Settlement},
@@ -13,14 +13,15 @@ use toolbooth_transport::{
 use super::signatures::Verifier;
 use crate::{
     chain::read,
+    claims::rule::credit::Credit,
     config::PAYMENT_LIFE_SECS,
     error::Error,
-    ledger::{DebtId, Debts, DepositId, DirectPayment, OnChain, Reservation, Signed},
+    ledger::{DebtId, Debts, DepositId, DirectPayment, OnChain, PaymentId, Reservation, Signed},
     state::GatewayState,
 };
 
 /// A reservation, and what to tell the payer if it becomes a charge.
-type Reserved<'a> = Result<(Reservation<'a>, Settlement), Problem>;
+type Reserved = Result<(Reservation, Settlement), Problem>;
 
 pub(super) struct Reserver {
     pub(super) state: Arc<GatewayState>,
@@ -30,21 +31,18 @@ pub(super) struct Reserver {
 
 impl Reserver {
     /// Sets aside a whole direct payment, or `price` on a channel or a chequebook.
-    pub(super) async fn reserve(
-        &self,
-        tool: &ToolState,
-        price: Amount,
-        proof: &Proof,
-    ) -> Reserved<'_> {
+    pub(super) async fn reserve(&self, tool: &ToolState, price: Amount, proof: &Proof) -> Reserved {
+        let id = PaymentId::of(proof).ok_or_else(|| invalid("no payment has that number"))?;
         let (reservation, settlement) = match proof {
             Proof::Direct { block, sequence, secret } => {
-                self.reserve_direct(self.payment(tool, *block, *sequence, secret.memo()).await?)
+                let payment = self.payment(tool, *block, *sequence, secret.memo()).await?;
+                self.reserve_direct(id, payment).await
             }
             Proof::Channel { voucher, .. } => {
-                self.reserve_signed(tool, price, Signed::Voucher(*voucher)).await
+                self.reserve_signed(tool, price, id, Signed::Voucher(*voucher)).await
             }
             Proof::Cheque { cheque, .. } => {
-                self.reserve_signed(tool, price, Signed::Cheque(*cheque)).await
+                self.reserve_signed(tool, price, id, Signed::Cheque(*cheque)).await
             }
             _ => Err(invalid("this gateway does not take that kind of payment")),
         }?;
@@ -52,14 +50,14 @@ impl Reserver {
         Ok((reservation, settlement))
     }
 
-    fn reserve_direct(&self, payment: DirectPayment) -> Reserved<'_> {
+    async fn reserve_direct(&self, id: PaymentId, payment: DirectPayment) -> Reserved {
         if self.state.chain.now().saturating_sub(payment.paid_at) > PAYMENT_LIFE_SECS {
             return Err(expired("a direct payment is good for 30 days"));
         }
         let DirectPayment { tool, payer, amount, transaction, .. } = payment;
         let settlement =
             Settlement::charged(self.state.registry.chain().genesis(), payer, amount, transaction);
-        Ok((self.state.ledger.reserve_direct(tool, amount, payer), settlement))
+        Ok((self.state.ledger.reserve_direct(id, (tool, amount), payer).await?, settlement))
     }
 
     /// The payment in the event `sequence`, if it is for `tool` and has this `memo`.
@@ -170,8 +168,9 @@ impl Reserver {
         &self,
         tool: &ToolState,
         price: Amount,
+        payment: PaymentId,
         signed: Signed,
-    ) -> Reserved<'_> {
+    ) -> Reserved {
         let GatewayState { registry, operator, chain, ledger, .. } = &*self.state;
         let (genesis, contract) = (registry.config().genesis, registry.address());
         let (deposit, revision, message, signature) = match signed {
@@ -210,7 +209,7 @@ impl Reserver {
             )));
         }
         let seen = chain.known(id).filter(|newer| newer.block > seen.block).unwrap_or(seen);
-        if seen.status != ChannelStatus::Open {
+        if !seen.is_usable() {
             return Err(deposit.closed());
         }
         if !covers(&seen) {
@@ -229,10 +228,18 @@ impl Reserver {
             ));
         }
 
-        let credit = if deposit.is_channel() { None } else { Some(self.state.credit().await?) };
-        let allow = |debts: &Debts| credit.map_or(Ok(()), |it| it.check(debts, Some(&seen), price));
-        let reservation = ledger.reserve(&seen, (signed, price), chain.now(), allow)?;
+        let costs =
+            if deposit.is_channel() { None } else { Some(self.state.credit().await?.costs) };
+        let (state, now) = (self.state.clone(), chain.now());
+        let allow = move |debts: &Debts| {
+            let credit = costs.map(|costs| Credit { config: &state.config, costs, now });
+            credit.map_or(Ok(()), |it| it.check(debts, Some(&seen), price))
+        };
+        let reservation = ledger.reserve(payment, seen, (signed, price), now, allow).await?;
         // A handover that began meanwhile may have counted the calls under way without this one.
+        if ledger.is_shared() {
+            self.state.refresh_settings().await?;
+        }
         check_takes()?;
         Ok((reservation, Settlement::charged(registry.chain().genesis(), seen.payer, price, None)))
     }
@@ -240,7 +247,8 @@ impl Reserver {
     /// A top-up may be final on the payer's node already, and must not be asked for twice.
     async fn beyond_deposit(&self, id: DebtId, ceiling: Amount) -> Result<Problem, Error> {
         let (_lookup, channel) = (self.lookups.acquire().await, id.0);
-        Ok(match read::deposit(&self.state.registry.best().await?, id).await? {
+        let registry = &self.state.registry;
+        Ok(match read::deposit(registry, &registry.best().await?, id).await? {
             Some(seen) if !seen.is_exhausted_by(ceiling) => {
                 unknown(format!("such top-up of {channel}"))
             }

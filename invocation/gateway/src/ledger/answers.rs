@@ -34,6 +34,10 @@ impl Answers {
         answers
     }
 
+    pub(super) fn recount(&mut self, stored: Vec<(Address, Held)>) {
+        *self = Self::new(self.cap, stored);
+    }
+
     pub(super) fn add(&mut self, payer: Address, more: Held) {
         let held = self.by_payer.entry(payer).or_default();
         *held = Held { bytes: held.bytes + more.bytes, count: held.count + more.count };

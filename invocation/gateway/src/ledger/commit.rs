@@ -1,90 +1,79 @@
-//! The transaction that charges calls. Every call in it waits for each trip to SQLite's thread, so
-//! it all goes in one.
+//! The transaction that charges calls in SQLite. Every call in it waits for each trip to SQLite's
+//! thread, so it all goes in one.
 
 use std::collections::BTreeMap;
 
-use sqlx::{Arguments, AssertSqlSafe, error::BoxDynError, sqlite::SqliteArguments};
-use tokio::sync::oneshot;
-use toolbooth_protocol::{Address, Amount, Hash, ToolId};
+use sqlx::{Arguments, error::BoxDynError, sqlite::SqliteArguments};
+use tokio::sync::mpsc;
+use toolbooth_protocol::{Amount, ToolId};
 
 use super::{
-    answers::Held,
-    database::Database,
-    debt::{Debt, DepositId},
-    payment::PaymentId,
+    debt::Debt,
+    hold::{Charge, GROUP, Request, sales},
+    live::Ledger,
 };
 use crate::{
     clock::{day_of, unix_now},
+    database::Database,
     error::{Error, Result},
 };
 
 /// A script with more rows than this seldom comes again, so it is not kept prepared.
 const CACHED_ROWS: usize = 8;
 
-/// What is set aside for a call, and what pays for it.
-#[derive(Clone, Copy)]
-pub(super) struct Sale {
-    pub(super) tool: ToolId,
-    pub(super) price: Amount,
-    /// `None` for a direct payment.
-    pub(super) deposit: Option<DepositId>,
-    pub(super) payer: Address,
-    /// The room that is kept for its answer.
-    pub(super) room: Held,
-}
-
-/// The number of calls for each tool, charge, and whether they were paid directly.
-type Counts = BTreeMap<(ToolId, Amount, bool), u32>;
-
-/// A successful call that waits to be written.
-pub(super) struct Charge {
-    pub(super) payment: PaymentId,
-    pub(super) request: Hash,
-    pub(super) answer: String,
-    pub(super) sale: Sale,
-    /// The sale's price, or less.
-    pub(super) amount: Amount,
-    /// Dropped if the write fails.
-    pub(super) committed: oneshot::Sender<()>,
-}
-
-impl Database {
-    /// Saves `calls`, of which there is at least one, and their `debts`: all or none.
-    pub(super) async fn commit(&mut self, debts: &[Debt], calls: &[Charge]) -> Result {
-        let rows = |row: &str, count: usize| vec![row; count].join(", ");
-        let mut script = String::from("BEGIN IMMEDIATE; ");
-        if !debts.is_empty() {
-            script += &format!(
-                "INSERT INTO debts VALUES {} ON CONFLICT DO UPDATE SET debt = excluded.debt; ",
-                rows("(?, ?, 0, FALSE, ?)", debts.len())
-            );
+impl Ledger {
+    /// Writes all waiting charges in one transaction, so that parallel calls share a disk sync.
+    pub(super) async fn keep_committing(&self, mut waiting: mpsc::UnboundedReceiver<Request>) {
+        let mut requests = Vec::new();
+        while waiting.recv_many(&mut requests, GROUP).await > 0 {
+            // Calls that are about to end join in, which costs an idle gateway nothing.
+            tokio::task::yield_now().await;
+            let later = std::iter::from_fn(|| waiting.try_recv().ok());
+            let group = requests.drain(..).chain(later).take(GROUP).filter_map(|it| match it {
+                Request::Charge(charge) => Some(charge),
+                _ => None,
+            });
+            let group = Vec::from_iter(group);
+            // Before the write, since one that fails can still reach the disk.
+            group.iter().for_each(|charge| self.spent.add(&charge.hold.payment.memo.0));
+            let (mut db, charges) = (self.writer.lock().await, Vec::from_iter(&group));
+            let committed = commit(&mut db, &self.with_charges(&charges, &[]), &charges).await;
+            let is_saved = committed.is_ok();
+            self.note_failure(committed);
+            for charge in group {
+                self.end_call(&charge.hold, is_saved.then_some(charge.amount));
+                self.settle(charge, is_saved);
+            }
         }
-        let mut counts = Counts::new();
-        for Charge { sale, amount, .. } in calls {
-            *counts.entry((sale.tool, *amount, sale.deposit.is_none())).or_default() += 1;
-        }
-        script += &format!(
-            "INSERT INTO sales VALUES {} ON CONFLICT DO UPDATE SET calls = calls + excluded.calls; ",
-            rows("(?, ?, ?, ?, ?)", counts.len())
-        );
-        script += &format!(
-            "INSERT INTO calls (source, memo, request, charged_at, answer) VALUES {}; COMMIT",
-            rows("(?, ?, ?, ?, ?)", calls.len())
-        );
-        let values = values(debts, &counts, calls).map_err(Error::ledger)?;
-        let script = sqlx::query_with(AssertSqlSafe(script), values);
-        let script = script.persistent(debts.len() + calls.len() <= CACHED_ROWS);
-        let Err(error) = script.execute(&mut self.0).await else { return Ok(()) };
-        // After some errors SQLite has rolled back by itself, and then this fails.
-        let _ = sqlx::query("ROLLBACK").execute(&mut self.0).await;
-        Err(Error::ledger(error))
     }
+}
+
+/// Saves `calls`, of which there is at least one, and their `debts`: all or none.
+async fn commit(db: &mut Database, debts: &[Debt], calls: &[&Charge]) -> Result {
+    let rows = |row: &str, count: usize| vec![row; count].join(", ");
+    let (mut script, counts) = (String::from("BEGIN IMMEDIATE; "), sales(calls));
+    if !debts.is_empty() {
+        script += &format!(
+            "INSERT INTO debts VALUES {} ON CONFLICT DO UPDATE SET debt = excluded.debt; ",
+            rows("(?, ?, 0, FALSE, ?)", debts.len())
+        );
+    }
+    script += &format!(
+        "INSERT INTO sales VALUES {} ON CONFLICT DO UPDATE SET calls = calls + excluded.calls; ",
+        rows("(?, ?, ?, ?, ?)", counts.len())
+    );
+    script += &format!(
+        "INSERT INTO calls (source, memo, request, charged_at, answer) VALUES {}; COMMIT",
+        rows("(?, ?, ?, ?, ?)", calls.len())
+    );
+    let values = values(debts, &counts, calls).map_err(Error::ledger)?;
+    db.on_sqlite(script, values, debts.len() + calls.len() <= CACHED_ROWS).await.map(drop)
 }
 
 fn values(
     debts: &[Debt],
-    counts: &Counts,
-    calls: &[Charge],
+    counts: &BTreeMap<(ToolId, Amount, bool), u32>,
+    calls: &[&Charge],
 ) -> Result<SqliteArguments, BoxDynError> {
     let (mut values, now) = (SqliteArguments::default(), unix_now());
     for debt in debts {
@@ -99,9 +88,9 @@ fn values(
         values.add(is_direct)?;
         values.add(calls)?;
     }
-    for Charge { payment, request, answer, .. } in calls {
-        values.add(payment.source)?;
-        values.add(&payment.memo.0[..])?;
+    for Charge { hold, request, answer, .. } in calls {
+        values.add(hold.payment.source)?;
+        values.add(&hold.payment.memo.0[..])?;
         values.add(&request.0[..])?;
         values.add(i64::try_from(now)?)?;
         values.add(answer.as_str())?;

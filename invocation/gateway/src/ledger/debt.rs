@@ -35,6 +35,15 @@ impl DepositId {
         }
     }
 
+    /// The deposit with this stored form. None has a direct payment's.
+    pub(super) fn of_source(source: i64) -> Option<Self> {
+        match source {
+            ..=0 => None,
+            1..CHEQUE_SOURCES => Some(Self::Channel(ChannelId(source as u64))),
+            _ => Some(Self::Chequebook(ChequebookId((source - CHEQUE_SOURCES) as u64))),
+        }
+    }
+
     /// The refusal once it is not open.
     pub(crate) fn closed(self) -> Problem {
         let (code, state) = match self {
@@ -104,15 +113,28 @@ pub(crate) struct OnChain {
     pub(crate) id: DebtId,
     pub(crate) payer: Address,
     pub(crate) session_key: SessionKey,
-    /// A chequebook that has bounced counts as closed.
+    /// Before version 4, a chequebook that has bounced counts as closed.
     pub(crate) status: ChannelStatus,
     pub(crate) balance: Amount,
     pub(crate) bond: Amount,
     pub(crate) paid: Usage,
+    pub(crate) has_bounced: bool,
+    /// What the chain has recorded as owed to the tool, beyond what it has paid.
+    pub(crate) shortfall: Amount,
     pub(crate) block: u32,
 }
 
 impl OnChain {
+    /// See [`Debt::asked`].
+    pub(crate) fn asked(&self) -> Amount {
+        Amount(self.paid.amount.0.saturating_add(self.shortfall.0))
+    }
+
+    /// Whether it can pay for a new call.
+    pub(crate) fn is_usable(&self) -> bool {
+        self.status == ChannelStatus::Open && !self.has_bounced
+    }
+
     /// Whether the deposit is a channel, and too small to pay `total` in all.
     pub(crate) fn is_exhausted_by(&self, total: Amount) -> bool {
         self.id.0.is_channel() && total.0 > self.balance.0.saturating_add(self.paid.amount.0)
@@ -129,9 +151,12 @@ pub(crate) struct Debt {
     pub(crate) charged: Usage,
     /// What the chain has paid out.
     pub(crate) claimed: Amount,
+    /// What the chain has recorded as owed beyond that. The payer's bond is held until it is paid.
+    #[serde(default, skip_serializing_if = "is_nothing")]
+    pub(crate) shortfall: Amount,
     /// A block at which the deposit had a record, and had paid `claimed`.
     pub(crate) seen_at: u32,
-    /// The chain's time when it began, or was last claimed. Earlier releases stored none.
+    /// The chain's time when it began, or was last claimed or recorded. Earlier releases stored none.
     #[serde(default)]
     pub(crate) owed_since: u64,
     /// Whether its total is final: its deposit is not open, and its last call has ended.
@@ -147,16 +172,22 @@ pub(crate) struct Debt {
     pub(crate) balance: Amount,
     #[serde(skip)]
     pub(crate) bond: Amount,
-    /// The last `claimed` that the ledger's history has been told of.
     #[serde(skip)]
-    pub(super) noted: Amount,
-    /// Calls under way. None outlives the process.
+    pub(crate) has_bounced: bool,
+    /// The last `claimed` and `shortfall` that were saved with the ledger's history.
+    #[serde(skip)]
+    pub(super) noted: (Amount, Amount),
+    /// Calls under way, in any process.
     #[serde(skip)]
     reserved: Usage,
 }
 
 fn open() -> ChannelStatus {
     ChannelStatus::Open
+}
+
+fn is_nothing(amount: &Amount) -> bool {
+    amount.is_zero()
 }
 
 impl Debt {
@@ -168,6 +199,7 @@ impl Debt {
             payer,
             charged: paid,
             claimed: paid.amount,
+            shortfall: seen.shortfall,
             seen_at: block,
             owed_since: 0,
             stopped: false,
@@ -176,7 +208,8 @@ impl Debt {
             status,
             balance,
             bond,
-            noted: paid.amount,
+            has_bounced: seen.has_bounced,
+            noted: (paid.amount, seen.shortfall),
             reserved: Usage::default(),
         }
     }
@@ -187,10 +220,15 @@ impl Debt {
 
     /// Takes in the chain's state at its time `now`. Only a restored ledger is behind its totals.
     pub(crate) fn observe(&mut self, seen: &OnChain, now: u64) {
-        if seen.paid.amount > self.claimed {
-            (self.claimed, self.owed_since) = (seen.paid.amount, now);
+        // Both only rise, so a view that is behind changes nothing.
+        let claimed = self.claimed.max(seen.paid.amount);
+        let asked = self.asked().max(seen.asked());
+        if (claimed, asked) != (self.claimed, self.asked()) {
+            (self.claimed, self.shortfall, self.owed_since) =
+                (claimed, Amount(asked.0 - claimed.0), now);
         }
-        self.charged.amount = self.charged.amount.max(seen.paid.amount);
+        self.has_bounced |= seen.has_bounced;
+        self.charged.amount = self.charged.amount.max(asked);
         self.charged.calls = self.charged.calls.max(seen.paid.calls);
         self.seen_at = self.seen_at.max(seen.block);
         (self.balance, self.bond) = (seen.balance, seen.bond);
@@ -208,7 +246,7 @@ impl Debt {
         now: u64,
     ) -> Result<Self, Problem> {
         self.observe(seen, now);
-        if self.stopped || self.status != ChannelStatus::Open {
+        if self.stopped || self.has_bounced || self.status != ChannelStatus::Open {
             return Err(self.deposit.closed());
         }
         // Vouchers arrive in any order, so the highest is kept for calls that are still to come.
@@ -226,8 +264,25 @@ impl Debt {
         let (reserved, _) = sums
             .filter(|_| needed <= best.ceilings().amount)
             .ok_or_else(|| best.too_low(needed))?;
-        let owed_since = if self.unclaimed() == self.lost() { now } else { self.owed_since };
+        let owed_since = if self.unclaimed() == self.given_up() { now } else { self.owed_since };
         Ok(Self { reserved, voucher: Some(best), owed_since, ..self })
+    }
+
+    /// Counts a call that was admitted before, or by another process.
+    pub(super) fn add_call(&mut self, price: Amount) {
+        self.reserved = self.reserved.with_call(price).expect("the reservation had room");
+    }
+
+    /// Takes from `known` what is seen of the deposit and is not stored.
+    pub(super) fn keep_deposit_of(&mut self, known: &Self) {
+        (self.status, self.balance, self.bond) = (known.status, known.balance, known.bond);
+        self.has_bounced = known.has_bounced;
+    }
+
+    /// Takes all that is stored from a `newer` copy.
+    pub(super) fn replace(&mut self, mut newer: Self) {
+        newer.keep_deposit_of(self);
+        *self = Self { reserved: self.reserved, noted: self.noted, ..newer };
     }
 
     /// Ends a call that was reserved at `price`, with its `charge` if it succeeded.
@@ -252,9 +307,24 @@ impl Debt {
         Amount(self.charged.amount.0.saturating_sub(self.claimed.0))
     }
 
-    /// The part of that which was written off.
-    pub(crate) fn lost(&self) -> Amount {
+    /// The total that final claims have asked for, whether or not it was there.
+    pub(crate) fn asked(&self) -> Amount {
+        Amount(self.claimed.0.saturating_add(self.shortfall.0))
+    }
+
+    /// What a claim would take or record.
+    pub(crate) fn claimable(&self) -> Amount {
+        Amount(self.charged.amount.0.saturating_sub(self.asked().0))
+    }
+
+    /// The part of what is unclaimed that no longer counts against a cap.
+    pub(crate) fn given_up(&self) -> Amount {
         Amount(self.written_off.map_or(0, |(total, _)| total.0.saturating_sub(self.claimed.0)))
+    }
+
+    /// The part of that which is lost. A shortfall stays owed.
+    pub(crate) fn lost(&self) -> Amount {
+        Amount(self.given_up().0.saturating_sub(self.shortfall.0))
     }
 
     /// What it would owe if every call under way were charged.
@@ -264,7 +334,7 @@ impl Debt {
 
     /// The voucher to claim with, and all that is charged, and no more, whatever that would allow.
     pub(crate) fn claim(&self) -> Option<(Signed, Usage)> {
-        let voucher = self.voucher.filter(|_| !self.unclaimed().is_zero())?;
+        let voucher = self.voucher.filter(|_| !self.claimable().is_zero())?;
         let (charged, Usage { amount, calls }) = (self.charged, voucher.ceilings());
         Some((
             voucher,

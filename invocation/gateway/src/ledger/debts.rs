@@ -78,6 +78,28 @@ impl Debts {
         allow(self).map(|()| self.put(after))
     }
 
+    /// Counts a call that was admitted before, or by another process.
+    pub(super) fn add_call(&mut self, id: DebtId, price: Amount) {
+        self.edit(id, |debt| debt.add_call(price));
+    }
+
+    /// Takes in a debt as another process has saved it.
+    pub(super) fn replace(&mut self, debt: Debt, has_ended: bool) {
+        if has_ended {
+            self.take(debt.id());
+            self.ended.insert(debt.deposit);
+        } else if self.edit(debt.id(), |known| known.replace(debt)).is_none() {
+            self.put(debt);
+        }
+    }
+
+    /// Takes from `known` what is seen of each deposit and is not stored.
+    pub(super) fn keep_deposits_of(&mut self, known: &Self) {
+        for known in known.iter() {
+            self.edit(known.id(), |debt| debt.keep_deposit_of(known));
+        }
+    }
+
     /// Ends a call that was reserved at `price`, with its `charge` if it succeeded.
     pub(crate) fn end_call(&mut self, id: DebtId, price: Amount, charge: Option<Amount>) {
         self.edit(id, |debt| debt.end_call(price, charge));
@@ -92,7 +114,7 @@ impl Debts {
         self.edit(seen.id, |debt| {
             let stops = !debt.stopped && debt.status != ChannelStatus::Open && debt.is_idle();
             debt.stopped |= stops;
-            stops || debt.noted < debt.claimed || debt.has_ended()
+            stops || debt.noted != (debt.claimed, debt.shortfall) || debt.has_ended()
         })
         .unwrap_or(false)
     }
@@ -107,23 +129,23 @@ impl Debts {
     }
 
     /// Counts all that a debt owes as lost. Its cheque and its total stay, or old ceilings would
-    /// buy again.
+    /// buy again. A shortfall has counted against the credit for its week, and only stops doing so.
     pub(crate) fn write_off(&mut self, id: DebtId, now: u64) {
         let lost = self.edit(id, |debt| {
-            let more = debt.unclaimed().0 - debt.lost().0;
+            let more = debt.claimable().0 - debt.lost().0;
             debt.written_off = Some((debt.charged.amount, today()));
             more
         });
         self.week.add(Flow::Lost, lost.unwrap_or(0), now);
     }
 
-    /// A copy of a debt, for the ledger's file. One that has ended is kept only there.
+    /// A copy of a debt, for the database. One that has ended is kept only there.
     pub(crate) fn for_saving(&mut self, id: DebtId, now: u64) -> Option<Debt> {
         let mut debt = self.take(id)?;
-        debt.noted = debt.claimed;
+        debt.noted = (debt.claimed, debt.shortfall);
         if debt.has_ended() {
             let lost =
-                if debt.deposit.is_channel() { 0 } else { debt.unclaimed().0 - debt.lost().0 };
+                if debt.deposit.is_channel() { 0 } else { debt.unclaimed().0 - debt.given_up().0 };
             self.week.add(Flow::Lost, lost, now);
             self.ended.insert(debt.deposit);
         } else {
@@ -156,7 +178,7 @@ impl Debts {
 
 impl ChequeSums {
     fn count(&mut self, debt: &Debt, smallest_claim: Amount, apply: fn(u128, u128) -> u128) {
-        let owed = if debt.deposit.is_channel() { 0 } else { debt.exposure() - debt.lost().0 };
+        let owed = if debt.deposit.is_channel() { 0 } else { debt.exposure() - debt.given_up().0 };
         self.new = apply(self.new, if debt.claimed.is_zero() { owed } else { 0 });
         self.all = apply(self.all, owed);
         self.small = apply(self.small, if debt.exposure() < smallest_claim.0 { owed } else { 0 });

@@ -1,17 +1,13 @@
 //! What happened on each day: sales, claims and fees.
 
-use futures::TryStreamExt;
-use sqlx::AssertSqlSafe;
-use toolbooth_client::Receipt;
+use toolbooth_client::{Receipt, Registry};
 use toolbooth_protocol::{Amount, ToolId};
 
-use super::{
-    database::{Database, parsed},
-    debt::Debt,
-};
+use super::debt::Debt;
 use crate::{
     clock::today,
-    error::{Error, Result},
+    database::{Database, integer, parsed, values},
+    error::Result,
 };
 
 /// Calls of one tool at one price.
@@ -33,7 +29,13 @@ pub(crate) struct Claimed {
 }
 
 /// One tool's share of some fees.
-pub(crate) type Fee = (ToolId, Amount);
+pub(crate) struct Fee {
+    pub(crate) tool: ToolId,
+    /// In the chain's token.
+    pub(crate) tokens: Amount,
+    /// In the registry's currency. Earlier releases did not note it.
+    pub(crate) worth: Option<Amount>,
+}
 
 /// The ledger at one moment.
 pub(crate) struct History {
@@ -45,30 +47,43 @@ pub(crate) struct History {
 }
 
 /// Shares what `receipts` cost evenly among `tools`. The first bears what does not divide.
-pub(crate) fn shares(receipts: &[Receipt], tools: &[ToolId]) -> Vec<Fee> {
-    let costs = receipts.iter().flat_map(|receipt| [receipt.fee.0, receipt.new_accounts.0]);
-    let (total, count) = (costs.fold(0, u128::saturating_add), tools.len() as u128);
-    let share = |(index, tool): (usize, &ToolId)| {
-        (*tool, Amount(total / count + if index == 0 { total % count } else { 0 }))
+pub(crate) async fn fees(registry: &Registry, receipts: &[Receipt], tools: &[ToolId]) -> Vec<Fee> {
+    let (mut tokens, mut worth) = (0u128, 0u128);
+    for receipt in receipts {
+        tokens = tokens.saturating_add(receipt.fee.0).saturating_add(receipt.new_accounts.0);
+        let (in_asset, in_tokens) = match receipt.in_asset {
+            Some(paid) => (paid.fee.0, receipt.new_accounts.0),
+            None => (0, receipt.fee.0.saturating_add(receipt.new_accounts.0)),
+        };
+        let quote = match in_tokens {
+            0 => None,
+            _ => registry.in_currency(Amount(in_tokens)).await.ok().flatten(),
+        };
+        worth = worth.saturating_add(in_asset).saturating_add(quote.unwrap_or_default().0);
+    }
+    let count = tools.len() as u128;
+    let share = |total: u128, unit: Amount, index: usize| {
+        let each = Amount(total / count).round_down(unit);
+        if index == 0 { Amount(total - each.0 * (count - 1)) } else { each }
     };
-    tools.iter().enumerate().map(share).filter(|(_, share)| !share.is_zero()).collect()
+    let unit = if registry.asset().is_some() { registry.unit() } else { Amount::ATTO };
+    let fee = |(index, tool): (usize, &ToolId)| Fee {
+        tool: *tool,
+        tokens: share(tokens, Amount::ATTO, index),
+        worth: Some(share(worth, unit, index)),
+    };
+    tools.iter().enumerate().map(fee).filter(|fee| !fee.tokens.is_zero()).collect()
 }
 
 impl Database {
     pub(crate) async fn note_fees(&mut self, fees: &[Fee]) -> Result {
-        if fees.is_empty() {
-            return Ok(());
-        }
-        let sql = format!("INSERT INTO fees VALUES {}", vec!["(?, ?, ?)"; fees.len()].join(", "));
-        let insert = fees.iter().fold(sqlx::query(AssertSqlSafe(sql)), |insert, (tool, amount)| {
-            insert.bind(today()).bind(tool.to_string()).bind(amount.to_string())
-        });
-        insert.persistent(false).execute(&mut self.0).await.map(drop).map_err(Error::ledger)
+        let row = |it: &Fee| values![today(), it.tool, it.tokens, it.worth.unwrap_or_default()];
+        self.insert("fees", fees.iter().map(row).collect(), "").await
     }
 
     /// Reads everything in one transaction, so that calls under way cannot set its parts apart.
     pub(crate) async fn history(&mut self) -> Result<History> {
-        sqlx::query("BEGIN").execute(&mut self.0).await.map_err(Error::ledger)?;
+        self.begin_reading().await?;
         let history = History {
             debts: self.debts(0).await?,
             sales: self.sales("SELECT day, tool, price, direct, calls FROM sales").await?,
@@ -76,46 +91,40 @@ impl Database {
             claims: self.claims().await?,
             fees: self.fees().await?,
         };
-        sqlx::query("COMMIT").execute(&mut self.0).await.map_err(Error::ledger)?;
-        Ok(history)
+        self.commit().await.map(|()| history)
     }
 
     /// Every direct payment that has bought a call, on day 0.
     pub(crate) async fn direct_sales(&mut self) -> Result<Vec<Sales>> {
-        let select = "SELECT 0, payment ->> 'tool', payment ->> 'amount', TRUE, count(*) \
+        let select = "SELECT CAST(0 AS BIGINT), payment::json ->> 'tool', \
+                      payment::json ->> 'amount', CAST(1 AS BIGINT), count(*) \
                       FROM payments JOIN calls ON source = -sequence GROUP BY 2, 3";
         self.sales(select).await
     }
 
-    async fn sales(&mut self, select: &'static str) -> Result<Vec<Sales>> {
-        let rows = sqlx::query_as(select).fetch(&mut self.0).map_err(Error::ledger);
-        let read =
-            async |(day, tool, price, is_direct, calls): (u32, String, String, bool, u64)| {
-                Ok(Sales { day, tool: parsed(&tool)?, price: parsed(&price)?, is_direct, calls })
-            };
-        rows.and_then(read).try_collect().await
+    async fn sales(&mut self, select: &str) -> Result<Vec<Sales>> {
+        let read = |(day, tool, price, direct, calls): (i64, String, String, i64, i64)| {
+            let (day, is_direct, calls) = (integer(day)?, direct != 0, integer(calls)?);
+            Ok(Sales { day, tool: parsed(&tool)?, price: parsed(&price)?, is_direct, calls })
+        };
+        self.rows(select, values![]).await?.into_iter().map(read).collect()
     }
 
     async fn claims(&mut self) -> Result<Vec<Claimed>> {
         let select = "SELECT source, tool, total, closed, day FROM debt_claims";
-        let rows = sqlx::query_as(select).fetch(&mut self.0);
-        let read =
-            async |(source, tool, total, is_closed, day): (i64, String, String, bool, u32)| {
-                Ok(Claimed {
-                    debt: (Some(source), parsed(&tool)?),
-                    total: parsed(&total)?,
-                    is_closed,
-                    day,
-                })
-            };
-        rows.map_err(Error::ledger).and_then(read).try_collect().await
+        let read = |(source, tool, total, closed, day): (i64, String, String, i64, i64)| {
+            let (debt, total) = ((Some(source), parsed(&tool)?), parsed(&total)?);
+            Ok(Claimed { debt, total, is_closed: closed != 0, day: integer(day)? })
+        };
+        self.rows(select, values![]).await?.into_iter().map(read).collect()
     }
 
     async fn fees(&mut self) -> Result<Vec<(u32, Fee)>> {
-        let rows = sqlx::query_as("SELECT day, tool, amount FROM fees").fetch(&mut self.0);
-        let read = async |(day, tool, amount): (u32, String, String)| {
-            Ok((day, (parsed(&tool)?, parsed(&amount)?)))
+        let select = "SELECT day, tool, amount, worth FROM fees";
+        let read = |(day, tool, tokens, worth): (i64, String, String, Option<String>)| {
+            let worth = worth.as_deref().map(parsed).transpose()?;
+            Ok((integer(day)?, Fee { tool: parsed(&tool)?, tokens: parsed(&tokens)?, worth }))
         };
-        rows.map_err(Error::ledger).and_then(read).try_collect().await
+        self.rows(select, values![]).await?.into_iter().map(read).collect()
     }
 }

@@ -13,6 +13,9 @@ use toolbooth_files::open_lock;
 
 use crate::error::{Error, Result};
 
+/// What stands for [`home`] in a shared ledger, whose processes are no copies of each other.
+pub(crate) const SHARED_HOME: &str = "shared";
+
 /// It is held until it is dropped.
 pub(crate) struct LedgerLock(File);
 

@@ -1,16 +1,16 @@
 //! A Bloom filter of the memos of spent payments. Nearly every payment is new, and this tells so
-//! with no trip to the ledger's file.
+//! with no trip to the database.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 /// 4 MiB. With a million memos it takes one new payment in 6,000 for an old one, and with ten
-/// million one in four. Those are looked up in the file.
+/// million one in four. Those are looked up in the database.
 const WORDS: usize = 1 << 19;
 const PROBES: usize = 4;
 
 pub(super) struct SpentMemos {
     bits: Box<[AtomicU64]>,
-    /// Whether it has every memo that the file had when it was opened.
+    /// Whether it has every memo that the ledger had when it was opened.
     is_complete: AtomicBool,
 }
 

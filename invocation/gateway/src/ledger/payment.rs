@@ -8,7 +8,7 @@ use toolbooth_transport::{Code, Problem, x402::Proof};
 use super::debt::DepositId;
 
 /// Identifies a payment for one call. Making one takes the payment's secret.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct PaymentId {
     /// Its deposit's, or minus a direct payment's sequence number.
     pub(super) source: i64,
@@ -29,6 +29,11 @@ impl PaymentId {
             _ => return None,
         };
         Some(Self { source, memo: secret.memo() })
+    }
+
+    /// `None` for a direct payment.
+    pub(super) fn deposit(&self) -> Option<DepositId> {
+        DepositId::of_source(self.source)
     }
 
     /// The same for every attempt to buy `request` with this payment, and for nothing else.

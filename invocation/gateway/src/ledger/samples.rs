@@ -21,6 +21,8 @@ pub(crate) fn on_chain(deposit: DepositId, balance: u128) -> OnChain {
         balance: Amount(balance),
         bond: Amount(balance),
         paid: Usage::default(),
+        has_bounced: false,
+        shortfall: Amount::ZERO,
         block: 1,
     }
 }

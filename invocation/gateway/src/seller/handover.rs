@@ -11,7 +11,6 @@ use toolbooth_protocol::{Amount, Tool, ToolId, ToolState};
 use crate::{
     error::{Error, Result},
     folder::Folder,
-    health::Health,
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -49,9 +48,7 @@ pub(super) async fn check_nothing_at_stake(registry: &Registry, tool: &ToolState
 
 pub(super) async fn until_calls_end(registry: &Registry, folder: &Folder, tool: ToolId) -> Result {
     let mut is_first = true;
-    while let Some(address) = folder.serving_at(registry)?
-        && Health::fetch(address).await?.tool(tool).is_some_and(|it| it.vouchers_in_use)
-    {
+    while folder.is_in_use(registry, tool).await? {
         if std::mem::take(&mut is_first) {
             tracing::info!("waiting for the calls under way to end");
         }

@@ -24,13 +24,14 @@ fn history() -> History {
         is_closed,
         day,
     };
+    let fee = |tokens| Fee { tool: TOOL, tokens: Amount(tokens), worth: None };
     History {
         // One call of each kind is older than the history.
         debts: vec![debt],
         all_direct: vec![sold(EARLIER, 39, true, 3)],
         sales: vec![sold(DAY, 10, false, 4), sold(DAY, 39, true, 2), sold(DAY + 1, 10, false, 2)],
         claims: vec![claim(60, true, DAY + 2), claim(30, false, DAY), claim(60, false, DAY + 1)],
-        fees: vec![(DAY, (TOOL, Amount(5))), (DAY + 1, (TOOL, Amount(6)))],
+        fees: vec![(DAY, fee(5)), (DAY + 1, fee(6))],
     }
 }
 

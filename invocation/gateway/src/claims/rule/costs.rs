@@ -19,14 +19,13 @@ pub(crate) struct Costs {
     pub(crate) base_fee: Amount,
     /// What a tool's first claim on a chequebook locks.
     pub(crate) storage_deposit: Amount,
-    /// What a lone claim's fee is worth in the registry's asset, if its seller has said. Otherwise
-    /// one of the chain's token counts as one of the asset.
+    /// What a lone claim's fee is worth in the registry's asset, if it has one.
     pub(crate) in_asset: Option<Amount>,
 }
 
 impl Costs {
     /// The fee of a transaction with one claim, in the chain's token.
-    pub(super) fn lone_fee(&self) -> u128 {
+    pub(crate) fn lone_fee(&self) -> u128 {
         self.base_fee.0.saturating_add(self.added_fee())
     }
 
@@ -35,7 +34,7 @@ impl Costs {
     }
 
     fn deposit_for(&self, debt: &Debt) -> u128 {
-        let is_first = !debt.deposit.is_channel() && debt.claimed.is_zero();
+        let is_first = !debt.deposit.is_channel() && debt.asked().is_zero();
         if is_first { self.storage_deposit.0 } else { 0 }
     }
 
@@ -51,7 +50,7 @@ impl Costs {
 
     /// Tokens that are spent on fees, in the registry's currency.
     pub(super) fn in_money(&self, tokens: u128) -> u128 {
-        self.in_asset.map_or(tokens, |fee| fee.0.saturating_mul(tokens) / self.lone_fee().max(1))
+        self.in_asset.map_or(tokens, |fee| scale(fee.0, tokens, self.lone_fee()))
     }
 
     /// Whether the seller's share of `owed` is more than `times` the cost of claiming `debt` alone.
@@ -69,7 +68,7 @@ impl Costs {
     }
 
     pub(crate) fn smallest_claim(&self, config: &Config) -> Amount {
-        config.smallest_claim.unwrap_or(Amount(self.added_fee()))
+        config.smallest_claim.unwrap_or(Amount(self.in_money(self.added_fee())))
     }
 
     /// The tokens that are kept for each of `debts` that is worth a claim. A chequebook's come
@@ -91,7 +90,7 @@ impl Costs {
 
     /// The sum of those. Only their claims may spend it.
     pub(crate) fn reserve<'a>(&self, debts: impl Iterator<Item = &'a Debt>) -> Amount {
-        let owed = debts.filter(|debt| !debt.has_ended()).map(|debt| (debt, debt.unclaimed().0));
+        let owed = debts.filter(|debt| !debt.has_ended()).map(|debt| (debt, debt.claimable().0));
         Amount(self.reserves(owed).map(|(.., tokens)| tokens).fold(0, u128::saturating_add))
     }
 
@@ -99,6 +98,12 @@ impl Costs {
     pub(crate) fn spare(&self) -> u128 {
         self.base_fee.0.saturating_mul(CLAIM_IN_BASE_FEES * SPARE_CLAIMS)
     }
+}
+
+/// `amount` × `times` ÷ `over`, a little less exactly where the product is too large.
+pub(crate) fn scale(amount: u128, times: u128, over: u128) -> u128 {
+    let (small, large, over) = (amount.min(times), amount.max(times), over.max(1));
+    small.checked_mul(large).map_or_else(|| (large / over).saturating_mul(small), |it| it / over)
 }
 
 /// The seller pays the whole fee, and gets a debt less the commission.

@@ -34,17 +34,21 @@ pub(super) enum Step {
     },
     /// The payer takes a chequebook's balance, through a tool of its own.
     Drain(usize),
+    /// The payer pays all of a chequebook's shortfalls.
+    PayShortfalls(usize),
     Close(usize),
     /// What is in flight becomes final.
     Finalize,
     Wait(u64),
 }
 
-/// A price from far below a fee to far above, in the token or in an asset that is worth more or less.
-pub(super) fn terms() -> impl Strategy<Value = (Option<u128>, u128)> {
+/// A price from far below a fee to far above, in the token or in an asset that is worth more or less,
+/// and whether the registry keeps shortfalls.
+pub(super) fn terms() -> impl Strategy<Value = (Option<u128>, u128, bool)> {
     let fee_in_asset = prop_oneof![Just(None), Just(Some(FEE / 7)), Just(Some(FEE * 1000))];
     let percent = prop_oneof![1..40u128, 40..400u128, 400..5000u128];
-    (fee_in_asset, percent).prop_map(|(fee, percent)| (fee, fee.unwrap_or(FEE) * percent / 100))
+    (fee_in_asset, percent, any::<bool>())
+        .prop_map(|(fee, percent, keeps)| (fee, fee.unwrap_or(FEE) * percent / 100, keeps))
 }
 
 pub(super) fn steps(are_honest: bool, some_fail: bool) -> impl Strategy<Value = Vec<Step>> {
@@ -55,6 +59,7 @@ pub(super) fn steps(are_honest: bool, some_fail: bool) -> impl Strategy<Value = 
         12 => (0..99usize, 0..tools, prop_oneof![1..3u64, 3..120u64]).prop_map(|(buyer, tool, calls)| Step::Buy { buyer, tool, calls }),
         3 => (0..99usize).prop_map(move |it| if are_honest { Step::Finalize } else { Step::Drain(it) }),
         2 => (0..99usize).prop_map(Step::Close),
+        1 => (0..99usize).prop_map(Step::PayShortfalls),
         2 => Just(Step::Finalize),
         1 => (0..3 * DAY_SECS).prop_map(Step::Wait),
     ];
@@ -64,6 +69,7 @@ pub(super) fn steps(are_honest: bool, some_fail: bool) -> impl Strategy<Value = 
 pub(super) struct Deposit {
     pub(super) seen: OnChain,
     paid: BTreeMap<ToolId, u128>,
+    shortfalls: BTreeMap<ToolId, u128>,
     pub(super) is_bad: bool,
 }
 
@@ -79,6 +85,7 @@ pub(super) struct Sent {
 
 pub(super) struct Market {
     config: Config,
+    has_shortfalls: bool,
     pub(super) costs: Costs,
     pub(super) price: Amount,
     pub(super) now: u64,
@@ -93,13 +100,17 @@ pub(super) struct Market {
 }
 
 impl Market {
-    pub(super) fn new((in_asset, price): (Option<u128>, u128), operator: u128) -> Self {
+    pub(super) fn new(
+        (in_asset, price, has_shortfalls): (Option<u128>, u128, bool),
+        operator: u128,
+    ) -> Self {
         let (base_fee, storage_deposit) = (Amount(966), Amount(400));
         let costs = Costs { base_fee, storage_deposit, in_asset: in_asset.map(Amount) };
         let (config, price) = (Config::new(DEFAULT_LISTEN), Amount(price));
         let (now, debts, deposits, sent, finalized, ended, collected) = Default::default();
         Self {
             config,
+            has_shortfalls,
             costs,
             price,
             now,
@@ -134,7 +145,12 @@ impl Market {
                 };
                 let bond = Amount(self.credit().least_bond(self.price).0 * size);
                 let seen = OnChain { bond, ..on_chain(id, 1000 * bond.0) };
-                self.deposits.push(Deposit { seen, paid: BTreeMap::new(), is_bad });
+                self.deposits.push(Deposit {
+                    seen,
+                    paid: BTreeMap::new(),
+                    shortfalls: BTreeMap::new(),
+                    is_bad,
+                });
             }
             Step::Buy { buyer, tool, calls } if count > 0 => {
                 (0..calls).try_for_each(|_| self.buy(buyer % count, tool)).ok();
@@ -142,6 +158,13 @@ impl Market {
             Step::Drain(buyer) if count > 0 => {
                 let seen = &mut self.deposits[buyer % count].seen;
                 seen.balance = if seen.id.0.is_channel() { seen.balance } else { Amount::ZERO };
+            }
+            Step::PayShortfalls(buyer) if count > 0 => {
+                let Deposit { paid, shortfalls, .. } = &mut self.deposits[buyer % count];
+                for (tool, amount) in std::mem::take(shortfalls) {
+                    *paid.entry(tool).or_default() += amount;
+                    self.collected += amount;
+                }
             }
             Step::Close(buyer) if count > 0 => {
                 let seen = &mut self.deposits[buyer % count].seen;
@@ -155,8 +178,9 @@ impl Market {
                     self.take(Step::Finalize);
                 }
                 self.now += secs;
-                for Deposit { seen, .. } in &mut self.deposits {
-                    if matches!(seen.status, ChannelStatus::Closing { since, .. } if since + DAY_SECS <= self.now)
+                for Deposit { seen, shortfalls, .. } in &mut self.deposits {
+                    if shortfalls.is_empty()
+                        && matches!(seen.status, ChannelStatus::Closing { since, .. } if since + DAY_SECS <= self.now)
                     {
                         seen.status = ChannelStatus::Closed;
                     }
@@ -192,9 +216,10 @@ impl Market {
     }
 
     fn seen(&self, id: DebtId) -> OnChain {
-        let Deposit { seen, paid, .. } = self.deposit(id.0);
+        let Deposit { seen, paid, shortfalls, .. } = self.deposit(id.0);
+        let shortfall = Amount(shortfalls.get(&id.1).copied().unwrap_or(0));
         let amount = Amount(paid.get(&id.1).copied().unwrap_or(0));
-        OnChain { id, paid: Usage { amount, calls: 0 }, ..*seen }
+        OnChain { id, paid: Usage { amount, calls: 0 }, shortfall, ..*seen }
     }
 
     fn in_flight(&self) -> u128 {
@@ -204,7 +229,7 @@ impl Market {
     fn unsent(&self, debt: &Debt) -> u128 {
         let sent = self.sent[self.finalized..].iter().flat_map(|it| &it.debts);
         let totals = sent.filter(|it| it.id() == debt.id()).map(|it| it.charged.amount);
-        debt.charged.amount.0 - totals.fold(debt.claimed, Amount::max).0
+        debt.charged.amount.0 - totals.fold(debt.asked(), Amount::max).0
     }
 
     /// What the claimer does, with a dry run that fails for any batch that has a bad claim.
@@ -254,7 +279,7 @@ impl Market {
             self.operator -= cost;
             for debt in debts {
                 let deposit = self.deposits.iter_mut().find(|it| it.seen.id.0 == debt.deposit);
-                let Deposit { seen, paid, .. } = deposit.unwrap();
+                let Deposit { seen, paid, shortfalls, .. } = deposit.unwrap();
                 if seen.status == ChannelStatus::Closed {
                     continue;
                 }
@@ -263,7 +288,11 @@ impl Market {
                 let taken = asked.min(seen.balance.0);
                 (*paid, seen.balance.0) = (*paid + taken, seen.balance.0 - taken);
                 self.collected += taken;
-                if taken < asked || debt.deposit.is_channel() && debt.stopped {
+                if taken < asked && self.has_shortfalls {
+                    seen.has_bounced = true;
+                    let shortfall = shortfalls.entry(debt.tool).or_default();
+                    *shortfall = (asked - taken).max(*shortfall);
+                } else if taken < asked || debt.deposit.is_channel() && debt.stopped {
                     seen.status = ChannelStatus::Closed;
                 }
             }

@@ -68,7 +68,7 @@ proptest! {
         let mut market = Market::new(terms, PLENTY);
         let credit = (2_500 * market.costs.in_money(FEE)).max(200 * market.price.0);
         steps.iter().for_each(|step| market.take(*step));
-        let (start, collected) = (market.ended.len(), market.collected);
+        let (start, collected, first) = (market.ended.len(), market.collected, market.deposits.len());
 
         // Then one cheat after another buys all that it can, and empties its chequebook.
         let mut bought = 1;
@@ -81,7 +81,9 @@ proptest! {
             market.take(Step::Finalize);
         }
         let lost: u128 = market.ended[start..].iter().map(|(_, debt)| debt.unclaimed().0).sum();
-        prop_assert!(lost <= credit + collected.max(market.collected) / 10);
+        let cheats = market.deposits[first..].iter().flat_map(|it| market.debts.of(it.seen.id.0));
+        let unpaid: u128 = cheats.map(|debt| debt.unclaimed().0).sum();
+        prop_assert!(lost + unpaid <= credit + collected.max(market.collected) / 10);
 
         // Only cheques are refused, and only for a week.
         let cheat = market.deposits.len() - 1;
@@ -105,9 +107,26 @@ proptest! {
 
         prop_assert_eq!((market.debts.cheques.all, charged(&market)), (0, before));
         for debt in market.debts.iter().filter(|debt| !debt.deposit.is_channel()) {
-            prop_assert_eq!(debt.lost(), debt.unclaimed());
-            prop_assert_eq!(debt.claim().is_some(), !debt.unclaimed().is_zero());
+            prop_assert_eq!(debt.lost().0 + debt.shortfall.0, debt.unclaimed().0);
+            prop_assert_eq!(debt.claim().is_some(), !debt.claimable().is_zero());
         }
+    }
+
+    #[test]
+    fn a_shortfall_is_recorded_stays_owed_and_is_collected_when_paid(terms in terms(), steps in steps(false, false)) {
+        let mut market = Market::new((terms.0, terms.1, true), PLENTY);
+        market.run_to_end(&steps);
+        market.take(Step::Wait(2 * WEEK_SECS));
+
+        let all = market.debts.iter().chain(market.ended.iter().map(|it| &it.1));
+        for debt in all.filter(|debt| debt.has_bounced) {
+            prop_assert!(!market.costs.is_covered(debt, debt.claimable().0, 1), "{:?}", debt);
+        }
+        let owed: u128 = market.debts.iter().map(|debt| debt.shortfall.0).sum();
+        let collected = market.collected;
+        (0..market.deposits.len()).for_each(|buyer| market.take(Step::PayShortfalls(buyer)));
+        prop_assert_eq!(market.collected, collected + owed);
+        prop_assert!(market.debts.iter().all(|debt| debt.shortfall.is_zero()));
     }
 
     #[test]
