@@ -12,13 +12,16 @@ mod deploy;
 mod dev;
 mod gateway;
 mod index;
+mod job;
 mod key;
 mod liveness;
 mod mcp;
 mod ownership;
 mod pay;
 mod policy;
+mod rate;
 mod read;
+mod receipt;
 mod record_file;
 mod register;
 mod search;
@@ -99,6 +102,14 @@ pub(crate) enum Command {
     Pay(pay::Pay),
     /// Call a tool, and pay for the call if it has a price
     Call(call::Call),
+    /// List, collect and cancel the calls that run as jobs
+    #[command(subcommand)]
+    Job(job::Job),
+    /// Check a seller's signed receipt
+    #[command(subcommand)]
+    Receipt(receipt::Receipt),
+    /// Give a tool that you have paid from 1 to 5 stars
+    Rate(rate::Rate),
     /// Open, show, top up and close a chequebook: one deposit that pays any tool
     #[command(subcommand)]
     Chequebook(chequebook::Chequebook),
@@ -160,6 +171,9 @@ impl Command {
             Self::Fund(command) => command.run(session).await,
             Self::Pay(command) => command.run(session).await,
             Self::Call(command) => command.run(session).await,
+            Self::Job(command) => command.run(session).await,
+            Self::Receipt(command) => command.run(session).await,
+            Self::Rate(command) => command.run(session).await,
             Self::Chequebook(command) => command.run(session).await,
             Self::Channel(command) => command.run(session).await,
             Self::Close(command) => command.run(session).await,

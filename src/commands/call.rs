@@ -1,12 +1,18 @@
 //! `call`.
 
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
 use anyhow::Result;
 use secrecy::SecretString;
 use serde_json::{Map, Value, json};
 use toolbooth_client::Signer;
-use toolbooth_protocol::{Amount, Function, ToolDefinition};
-use toolbooth_sdk::{Agent, Answer, CallOptions, Output, Receipt};
+use toolbooth_protocol::{Amount, Function, ToolDefinition, ToolId};
+use toolbooth_sdk::{Agent, Answer, CallOptions, Job, JobWatcher, Output, Receipt};
 
+use super::receipt;
 use crate::{
     currency, failure::failure, output, session::Session, tool_name::ToolName, typed_amount,
 };
@@ -32,67 +38,122 @@ pub(crate) struct Call {
     /// The largest reply to read [default: 16777216]
     #[arg(long, value_name = "BYTES")]
     max_reply: Option<usize>,
+    /// Save the seller's signed receipt, with the request and the answer
+    #[arg(long, value_name = "FILE", conflicts_with = "detach")]
+    receipt: Option<PathBuf>,
+    /// Start the call as a job, and print its id for `toolbooth job wait`
+    #[arg(long)]
+    detach: bool,
 }
 
 impl Call {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let arguments = arguments(&self.args)?;
-        let registry = session.registry().await?;
-        let tool = self.tool.exact(&registry.finalized().await?).await?.state;
-        let own_signer = session.signer_if_any()?;
-        let has_signer = own_signer.is_some();
-        // This key pays nothing. It is always the same, so that a tool knows its caller again.
-        let signer = own_signer.unwrap_or_else(|| Signer::from_seed(&[0; 32]));
-        let mut settings = session.agent_options();
-        settings.reply_bytes = self.max_reply.unwrap_or(settings.reply_bytes);
-        let agent = Agent::open(registry, signer, settings)?;
+        self.receipt.as_deref().map(receipt::check_writable).transpose()?;
+        let agent = agent(session, self.max_reply).await?;
+        let tool = self.tool.exact(&agent.registry().finalized().await?).await?.state.id;
         let function = match self.function {
             Some(function) => function,
-            None => only_function(&*agent.describe(tool.id).await?)?,
+            None => only_function(&*agent.describe(tool).await?)?,
         };
 
         let mut options = CallOptions::default();
         (options.max_price, options.api_key) = (self.max_price, self.api_key);
-        if !has_signer {
-            // Only a free function can be called without one.
-            if !agent.describe(tool.id).await?.price_of(&function).is_zero() {
+        if agent.address() == nobody().address() {
+            // Only a free function can be called without a signer.
+            if !agent.describe(tool).await?.price_of(&function).is_zero() {
                 session.signer()?;
             }
             options.max_price = Some(Amount::ZERO);
         }
-        let answer = agent.call_with(tool.id, &function, arguments.into(), &options).await?;
-        let notice = answer.kept_notice();
-        let Answer { output, receipt, kept, .. } = answer;
-        let paid = receipt.as_ref().map_or(Amount::ZERO, |receipt| receipt.amount);
-        if output.is_error() && receipt.is_none() {
-            let said = output::excerpt(&text(&output), SHOWN_CHARS);
-            return Err(match notice {
-                Some(notice) => failure!("ToolFailed", "the tool says: {said}\n{notice}"),
-                None => failure!("ToolFailed", "nothing was charged; the tool says: {said}"),
-            });
-        }
-
-        if session.out.json {
-            let value = json!({
-                "tool_id": tool.id,
-                "function": function,
-                "output": output,
-                "amount_paid": paid,
-                "receipt": receipt,
-                "kept": kept,
-            });
-            output::json_line(&value);
+        if self.detach {
+            let job = agent.start_job(tool, &function, arguments.into(), &options).await?;
+            show_job(session, &job);
+            session.out.say(format!("Collect it with `toolbooth job wait {}`.", job.id));
             return Ok(());
         }
-        session.out.say(text(&output));
-        let way = receipt.as_ref().map(way).unwrap_or_default();
-        session.out.say(notice.unwrap_or_else(|| format!("Paid {}{way}", currency::money(paid))));
-        Ok(())
+        options.on_job = Some(show_progress());
+        let answer = agent.call_with(tool, &function, arguments.clone().into(), &options).await?;
+        if let Some(path) = &self.receipt {
+            receipt::save(path, arguments, &answer);
+        }
+        show(session, tool, &function, answer)
     }
 }
 
+/// An agent that needs no signer for what is free.
+pub(super) async fn agent(session: &Session, max_reply: Option<usize>) -> Result<Agent> {
+    let (registry, mut settings) = (session.registry().await?, session.agent_options());
+    settings.reply_bytes = max_reply.unwrap_or(settings.reply_bytes);
+    Ok(Agent::open(registry, session.signer_if_any()?.unwrap_or_else(nobody), settings)?)
+}
+
+/// This key pays nothing. It is always the same, so that a tool knows its caller again.
+fn nobody() -> Signer {
+    Signer::from_seed(&[0; 32])
+}
+
+/// Prints a line whenever a job has something new to say.
+pub(super) fn show_progress() -> JobWatcher {
+    let shown = Mutex::new(None);
+    Arc::new(move |job: &Job| {
+        let line = job.to_string();
+        match shown.lock().expect("nothing panics under this lock").replace(line.clone()) {
+            None => output::note(format!(
+                "{line}. It goes on if you stop waiting: `toolbooth job wait {0}` collects it, and \
+                 `toolbooth job cancel {0}` stops it.",
+                job.id
+            )),
+            Some(before) if before != line => output::note(line),
+            Some(_) => {}
+        }
+    })
+}
+
+pub(super) fn show_job(session: &Session, job: &Job) {
+    let fields = [
+        ("Job", job.id.clone()),
+        ("Status", job.status.to_string()),
+        ("Price", output::price(job.price)),
+        ("Kept until", output::time(job.kept_until)),
+    ];
+    session.out.one(job, &fields);
+}
+
+pub(super) fn show(session: &Session, tool: ToolId, function: &str, answer: Answer) -> Result<()> {
+    let notice = answer.kept_notice();
+    let Answer { output, receipt, kept, .. } = answer;
+    let paid = receipt.as_ref().map_or(Amount::ZERO, |receipt| receipt.amount);
+    if output.is_error() && receipt.is_none() {
+        let said = output::excerpt(&text(&output), SHOWN_CHARS);
+        return Err(match notice {
+            Some(notice) => failure!("ToolFailed", "the tool says: {said}\n{notice}"),
+            None => failure!("ToolFailed", "nothing was charged; the tool says: {said}"),
+        });
+    }
+
+    if session.out.json {
+        output::json_line(&json!({
+            "tool_id": tool,
+            "function": function,
+            "output": output,
+            "amount_paid": paid,
+            "receipt": receipt,
+            "kept": kept,
+        }));
+    } else {
+        session.out.say(text(&output));
+        let way = receipt.as_ref().map(way).unwrap_or_default();
+        session.out.say(notice.unwrap_or_else(|| format!("Paid {}{way}", currency::money(paid))));
+    }
+    if let Some(problem) = receipt.and_then(|receipt| receipt.problem) {
+        output::note(format!("warning: this answer has no valid receipt: {problem}"));
+    }
+    Ok(())
+}
+
 fn way(receipt: &Receipt) -> String {
-    let (fee, new_accounts) = (currency::native(receipt.fee), receipt.new_accounts);
+    let (fee, new_accounts) = (currency::fee(receipt.fee, receipt.in_asset), receipt.new_accounts);
     if let Some(chequebook) = receipt.chequebook {
         return format!(" from chequebook {chequebook}");
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use toolbooth_client::Registry;
 use toolbooth_protocol::{Account, Amount, ChequebookId, Deposit, SessionKey};
-use toolbooth_sdk::{Agent, ChequebookReport, Stage};
+use toolbooth_sdk::{ChequebookReport, Stage};
 
 use crate::{currency, failure::failure, output, session::Session, typed_amount};
 
@@ -36,6 +36,9 @@ pub(crate) enum Chequebook {
     Close {
         /// Its number [default: your only one]
         id: Option<ChequebookId>,
+        /// After the close delay, also pay the bounced cheques that this wallet did not sign
+        #[arg(long)]
+        pay_shortfalls: bool,
     },
     /// As a seller, claim now what chequebooks owe your gateway
     Claim(super::gateway::ClaimCheques),
@@ -75,7 +78,7 @@ impl Chequebook {
                 if key.is_some() {
                     output::note(format!(
                         "The key's holder pays with `--chequebook {} --signer KEY`. They can take the \
-                         whole balance, and forfeit the bond.",
+                         whole balance, and lock the bond.",
                         report.chequebook_id
                     ));
                 }
@@ -83,12 +86,24 @@ impl Chequebook {
             }
             Self::TopUp { id, parts } => {
                 let agent = session.agent().await?;
-                let id = named_or_only(id, &agent, |it| it.status == Stage::Open && !it.bounced)?;
+                let mut open = agent.chequebooks_as_last_read()?;
+                open.retain(|it| it.status == Stage::Open && !it.bounced);
+                let id = named_or_only(id, &open)?;
                 agent.top_up_chequebook(id, parts.in_registry(agent.registry())?).await?
             }
-            Self::Close { id } => {
+            Self::Close { id, pay_shortfalls } => {
                 let agent = session.agent().await?;
-                agent.close_chequebook(named_or_only(id, &agent, |_| true)?).await?
+                let held = Some(agent.chequebooks_as_last_read()?).filter(|all| !all.is_empty());
+                let id = named_or_only(id, &held.unwrap_or(agent.closed_by_others()?.1))?;
+                let report = match pay_shortfalls {
+                    true => agent.close_chequebook_paying_shortfalls(id).await?,
+                    false => agent.close_chequebook(id).await?,
+                };
+                show(session, &report);
+                if report.reclaim_at.is_some() && report.shortfalls.is_empty() {
+                    super::close::mention_sweep(agent.registry());
+                }
+                return Ok(());
             }
         };
         show(session, &report);
@@ -111,17 +126,11 @@ fn warn_if_small(report: &ChequebookReport, least_bond: Amount) {
     ));
 }
 
-fn named_or_only(
-    id: Option<ChequebookId>,
-    agent: &Agent,
-    fits: impl Fn(&ChequebookReport) -> bool,
-) -> Result<ChequebookId> {
+fn named_or_only(id: Option<ChequebookId>, all: &[ChequebookReport]) -> Result<ChequebookId> {
     if let Some(id) = id {
         return Ok(id);
     }
-    let ids = Vec::from_iter(
-        agent.chequebooks_as_last_read()?.into_iter().filter(fits).map(|it| it.chequebook_id.0),
-    );
+    let ids = Vec::from_iter(all.iter().map(|it| it.chequebook_id.0));
     match ids[..] {
         [only] => Ok(ChequebookId(only)),
         [] => Err(failure!(
@@ -158,7 +167,7 @@ fn show(session: &Session, report: &ChequebookReport) {
     let (id, is_open) = (report.chequebook_id, report.status == Stage::Open);
     let unless_zero =
         |amount: Amount| output::optional((!amount.is_zero()).then(|| currency::amount(amount)));
-    let fields = [
+    let mut fields = vec![
         ("Chequebook", id.to_string()),
         (
             "Status",
@@ -173,7 +182,22 @@ fn show(session: &Session, report: &ChequebookReport) {
         ("Signs nothing", output::optional(report.problem.as_ref().filter(|_| is_open))),
         ("Refunded", output::optional(report.refund.map(currency::amount))),
     ];
+    fields.extend(report.shortfalls.iter().map(|it| {
+        let whose = if it.signed_here { "this wallet signed" } else { "this wallet did not sign" };
+        (
+            "Shortfall",
+            format!("{} to tool {}, which {whose}", currency::amount(it.amount), it.tool_id),
+        )
+    }));
     session.out.one(report, &fields);
+    if !report.shortfalls.is_empty() {
+        let unknown = report.shortfalls.iter().any(|it| !it.signed_here);
+        output::note(format!(
+            "The bond comes back once the shortfalls are paid. After the close delay, `toolbooth \
+             chequebook close {id}{}` pays them from your account.",
+            if unknown { " --pay-shortfalls" } else { "" }
+        ));
+    }
     if let Some((time, block)) = report.reclaim_at.zip(report.reclaim_block) {
         output::note(format!(
             "Sellers can claim until the close delay is over. From {} and block {block} on, run \

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::join_all;
 use serde::Serialize;
+use toolbooth_client::Registry;
 use toolbooth_protocol::Amount;
 use toolbooth_sdk::{Agent, ChannelReport, ChequebookReport, Stage};
 
@@ -42,12 +43,16 @@ impl Close {
                 (agent.channels_on_chain().await?, agent.chequebooks_on_chain().await?);
         }
 
+        let (gone_channels, gone_chequebooks) = agent.closed_by_others()?;
+        let mut lines = Vec::from_iter(gone_channels.into_iter().map(Line::of_channel));
+        lines.extend(gone_chequebooks.into_iter().map(Line::of_chequebook));
+
         // They share their waits for finality, and one that fails holds up no other.
         let (channels, chequebooks) = tokio::join!(
             join_all(channels.iter().map(|it| agent.close_channel(it.channel_id))),
             join_all(chequebooks.iter().map(|it| agent.close_chequebook(it.chequebook_id))),
         );
-        let (mut lines, mut failure) = (Vec::new(), None);
+        let mut failure = None;
         let channels = channels.into_iter().map(|it| it.map(Line::of_channel));
         for closed in channels.chain(chequebooks.into_iter().map(|it| it.map(Line::of_chequebook)))
         {
@@ -63,6 +68,7 @@ impl Close {
             session.out.say(format!(
                 "Sellers can claim until then. Run `toolbooth close` again from {last} on."
             ));
+            mention_sweep(agent.registry());
         } else if lines.is_empty() && failure.is_none() {
             session.out.say("No deposits.");
         }
@@ -70,10 +76,20 @@ impl Close {
     }
 }
 
+pub(super) fn mention_sweep(registry: &Registry) {
+    if registry.has_shortfalls() {
+        output::note(
+            "You may not need to: after the close delay anyone can send the rest back to you, as \
+             `toolbooth sweep` does, unless a cheque has bounced.",
+        );
+    }
+}
+
 impl Line {
     fn of_channel(report: ChannelReport) -> Self {
         let ChannelReport { channel_id, status, reclaim_at, reclaim_block, .. } = report;
-        let amount = report.deposit.checked_sub(report.claimed).unwrap_or_default();
+        let rest = report.deposit.checked_sub(report.claimed).unwrap_or_default();
+        let amount = report.refund.unwrap_or(rest);
         Self { kind: "channel", id: channel_id.0, status, amount, reclaim_at, reclaim_block }
     }
 

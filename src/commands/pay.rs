@@ -27,7 +27,7 @@ impl Pay {
             ("Paid", currency::amount(payment.amount)),
             ("To the creator", currency::amount(payment.creator_share)),
             ("To the treasury", currency::amount(payment.treasury_share)),
-            ("Chain fee", currency::native(receipt.fee)),
+            ("Chain fee", currency::fee(receipt.fee, receipt.in_asset)),
             ("To open new accounts", optional(new_accounts.map(Amount::tokens))),
             ("Transaction", format!("{} in block {}", receipt.transaction, receipt.block)),
         ];
@@ -48,6 +48,7 @@ pub(super) fn to_json(paid: &Paid) -> Value {
         "treasury_share": treasury_share,
         "creator_share": creator_share,
         "fee": paid.receipt.fee,
+        "in_asset": paid.receipt.in_asset,
         "new_accounts": paid.receipt.new_accounts,
         "memo": memo,
         "sequence": paid.sequence,

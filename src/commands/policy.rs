@@ -55,10 +55,10 @@ struct Set {
     /// The most that any one tool is paid in a UTC day, or `none`
     #[arg(long, value_name = "X")]
     per_tool: Option<Cap>,
-    /// The budget for a UTC day: prices, unspent deposits and, in the chain's token, fees. With `none`, agents spend nothing
+    /// The budget for a UTC day: prices, unspent deposits, and the fees that are paid in the same currency. With `none`, agents spend nothing
     #[arg(long, value_name = "X")]
     per_day: Option<Cap>,
-    /// In an asset, the most in chain fees in a UTC day, in the chain's token [default: 1]
+    /// In an asset, the most of the chain's token that fees may take in a UTC day [default: 1]
     #[arg(long, value_name = "X", value_parser = fee_cap)]
     fees_per_day: Option<Cap>,
     /// readonly, supervised or full
@@ -232,6 +232,7 @@ fn show(session: &Session, wallet: &Wallet, asset: Option<Address>) -> Result<()
         ("Forwarded", policy.security.forwarded_env.join(", ")),
         ("Sandbox", output::optional(policy.security.no_sandbox.then_some("off"))),
         ("Spent today", currency::amount(spending.spent_today)),
+        ("Of which fees", cap(Some(spending.fees_in_asset).filter(|it| !it.is_zero()), "")),
         (asset.map_or("Of which fees", |_| "Fees today"), currency::native(spending.fees)),
         ("In channels", currency::amount(spending.in_channels)),
         ("In chequebooks", cap(in_chequebooks, "")),

@@ -3,6 +3,7 @@
 //! [`Agent`] only joins the parts. A call reads its tool from the `cache` and passes `permit`. A free
 //! one then goes to its `endpoint` or `gateway`. A paid one goes to `purchase`, which takes each step
 //! that the `plan` gives: to a `payer` in the end, and before that into a `deposit` if that is cheaper.
+//! A call that its gateway accepts and does not answer yet is followed as a `job`.
 
 mod backoff;
 mod cache;
@@ -11,12 +12,15 @@ mod context;
 mod deposit;
 mod endpoint;
 mod gateway;
+mod job;
 pub(crate) mod options;
 mod payer;
 mod per_tool;
 mod permit;
 mod plan;
 mod purchase;
+pub(crate) mod rating;
+pub(crate) mod receipt;
 pub(crate) mod reports;
 pub(crate) mod request_id;
 
@@ -43,14 +47,21 @@ use self::{
     deposit::{
         closing,
         contract::{Found, Target},
-        funding, status,
+        funding,
+        shortfall::{self, Consent},
+        status,
     },
     endpoint::Endpoints,
     gateway::GatewayClient,
+    job::{
+        follow,
+        start::{self, Waiting},
+    },
     options::{CallOptions, Method, Options},
     payer::direct,
     permit::{could_call, permit_call, permit_payment},
     purchase::Purchases,
+    rating::Rated,
     reports::{Balance, ChannelReport, ChequebookReport, Quote},
 };
 use crate::{
@@ -59,6 +70,7 @@ use crate::{
     wallet::{
         Wallet,
         deposit::{DepositId, Kind, LocalDeposit},
+        job::LocalJob,
     },
 };
 
@@ -108,6 +120,11 @@ impl Agent {
         &self.cx.registry
     }
 
+    /// Its signer's address.
+    pub fn address(&self) -> Address {
+        self.cx.payer
+    }
+
     /// Its data folder's policy, approvals and receipts.
     pub fn wallet(&self) -> &Wallet {
         &self.cx.wallet
@@ -126,7 +143,7 @@ impl Agent {
     /// Calls `function` with `arguments`, an object or null, and pays if the policy allows.
     ///
     /// It commits at most one price. If it is cancelled or killed, the same call made again takes
-    /// up the same payment.
+    /// up the same payment. If the tool runs it as a [job](Self::start_job), this waits for its end.
     pub async fn call(&self, tool: ToolId, function: &str, arguments: Value) -> Result<Answer> {
         self.call_with(tool, function, arguments, &CallOptions::default()).await
     }
@@ -144,6 +161,34 @@ impl Agent {
             Value::Null => Map::new(),
             _ => return Err(Error::InvalidArguments),
         };
+        let (cx, since) = (&*self.cx, Instant::now());
+        let answer = self.send(tool, function, arguments, options).await?;
+        if let Some(job) = &answer.job {
+            let waiting = Waiting(cx, job.id.clone());
+            return match options.detach {
+                true => Ok(answer),
+                false => follow::wait(cx, &self.gateways, &waiting.1, options, since).await,
+            };
+        }
+        let is_left = options.is_abandoned() && self.runs_jobs(tool).await;
+        if !options.detach && !is_left {
+            return Ok(answer);
+        }
+        let mut job = LocalJob::new(cx.purpose(tool), function)?;
+        if is_left {
+            job.request = request_id::request_hash(function, arguments);
+        }
+        start::ended(cx, job, arguments, answer)
+    }
+
+    /// Takes a call as far as its answer, or its job.
+    async fn send(
+        &self,
+        tool: ToolId,
+        function: &str,
+        arguments: &Map<String, Value>,
+        options: &CallOptions,
+    ) -> Result<Answer> {
         let (cx, approved, mut since) = (&*self.cx, &Mutex::default(), Instant::now());
         let (mut cached, mut restarts) =
             (self.cache.recall(cx, tool, Some(function)).await?, 0..RESTARTS);
@@ -189,10 +234,13 @@ impl Agent {
             return self.endpoints.call(cx, call, &policy).await.map(Answer::free);
         };
         let request = &self.gateways.request(cx, call, gateway).await?;
+        if let Some(job) = start::join(cx, call, request)? {
+            return Ok(job);
+        }
         request.await_turn().await?;
         if call.price.is_zero() {
             permit_call(cx, call, false, nothing).await?;
-            return request.send_free().await.map(Answer::free);
+            return start::free(cx, call, request, request.send_free().await?);
         }
         self.start_tidying();
         self.purchases.buy(&self.cx, call, request).await
@@ -239,14 +287,15 @@ impl Agent {
     /// report says that it is still closing, call again: from `reclaim_at` on, that takes the rest
     /// without the gateway. No cap stops it.
     pub async fn close_channel(&self, id: ChannelId) -> Result<ChannelReport> {
-        self.report(&closing::close(&self.cx, DepositId::Channel(id)).await?.0, ChannelReport::of)
+        let local = closing::close(&self.cx, DepositId::Channel(id), Consent::Signed).await?;
+        self.report(&local, ChannelReport::of)
     }
 
     /// Opens a chequebook, or finishes an opening that was interrupted. It stays open until it is
     /// asked to close. The caps hold, but nobody is asked.
     ///
     /// With no `key`, this wallet pays from it. With one, whoever has that key does, by naming it in
-    /// [`Options::chequebook`]. They can take the whole balance, and forfeit the bond.
+    /// [`Options::chequebook`]. They can take the whole balance, and lock the bond.
     pub async fn open_chequebook(
         &self,
         deposit: Deposit,
@@ -261,8 +310,8 @@ impl Agent {
     /// chain's fees, and a tool needs twice its price more.
     pub async fn least_bond(&self) -> Result<Amount> {
         let least = Deposit { balance: self.registry().unit(), bond: Amount::ZERO };
-        let transaction = funding::estimate(&self.cx, &Target::NewChequebook(None), least).await?;
-        Ok(plan::size::usual_least_bond(transaction))
+        let cost = funding::cost(&self.cx, &Target::NewChequebook(None), least).await?;
+        Ok(plan::size::usual_least_bond(self.cx.worth_of_fee(cost).await?))
     }
 
     /// Adds to a chequebook's balance and bond, or finishes a top-up that was interrupted.
@@ -278,10 +327,44 @@ impl Agent {
     }
 
     /// Asks to close a chequebook, which stops its cheques. Call it again from the report's
-    /// `reclaim_at` on, and it takes back the balance and the bond. No cap stops it.
+    /// `reclaim_at` on, and it takes back the balance and the bond, unless someone else has sent
+    /// them back already. No cap stops it.
+    ///
+    /// That last step also pays the bounced cheques that this wallet has signed. If there are
+    /// others, it fails with [`Error::UnknownShortfalls`].
     pub async fn close_chequebook(&self, id: ChequebookId) -> Result<ChequebookReport> {
-        let (local, refund) = closing::close(&self.cx, DepositId::Chequebook(id)).await?;
-        Ok(ChequebookReport { refund, ..self.report(&local, ChequebookReport::of)? })
+        self.close_with(id, Consent::Signed).await
+    }
+
+    /// As [`close_chequebook`](Self::close_chequebook), and it pays those others too. If they come
+    /// to more than the bond, it pays no more than the last such error has listed.
+    pub async fn close_chequebook_paying_shortfalls(
+        &self,
+        id: ChequebookId,
+    ) -> Result<ChequebookReport> {
+        self.close_with(id, Consent::All).await
+    }
+
+    async fn close_with(&self, id: ChequebookId, consent: Consent) -> Result<ChequebookReport> {
+        self.chequebook_report(&closing::close(&self.cx, DepositId::Chequebook(id), consent).await?)
+            .await
+    }
+
+    async fn chequebook_report(&self, local: &LocalDeposit) -> Result<ChequebookReport> {
+        let mut report = self.report(local, ChequebookReport::of)?;
+        if report.bounced {
+            report.shortfalls = shortfall::list(&self.cx, local).await?;
+        }
+        Ok(report)
+    }
+
+    async fn chequebook_reports(&self, all: Vec<LocalDeposit>) -> Result<Vec<ChequebookReport>> {
+        let mut reports = Vec::new();
+        for local in all.iter().filter(|it| it.life.chain.is_some()) {
+            reports.push(self.chequebook_report(local).await?);
+        }
+        reports.sort_by_key(|report| report.chequebook_id);
+        Ok(reports)
     }
 
     fn report<T>(&self, local: &LocalDeposit, of: Reporter<T>) -> Result<T> {
@@ -307,7 +390,7 @@ impl Agent {
         self.purchases.check_chequebook(&self.cx).await?;
         funding::catch_up(&self.cx, &self.wallet().locks().deposit(Kind::Chequebook).await?)
             .await?;
-        self.chequebooks_as_last_read()
+        self.chequebook_reports(status::list(&self.cx, |it| it.kind == Kind::Chequebook)?).await
     }
 
     /// Its chequebooks, without finishing a deposit, which a command that is run again would then repeat.
@@ -317,19 +400,32 @@ impl Agent {
         Ok(self.reports(all, ChequebookReport::of))
     }
 
+    /// The deposits that the wallet has today found to be closed by someone else.
+    #[doc(hidden)]
+    pub fn closed_by_others(&self) -> Result<(Vec<ChannelReport>, Vec<ChequebookReport>)> {
+        let all = status::ended_elsewhere(&self.cx)?.into_iter();
+        let (chequebooks, channels) = all.partition(|it| it.kind == Kind::Chequebook);
+        Ok((
+            self.reports(channels, ChannelReport::of),
+            self.reports(chequebooks, ChequebookReport::of),
+        ))
+    }
+
     /// All of the signer's channels, those of a lost wallet too. It reads every channel on chain.
     pub async fn channels_on_chain(&self) -> Result<Vec<ChannelReport>> {
-        self.own_of(self.registry().finalized().await?.channels().await?, ChannelReport::of)
+        let own = self.own_of(self.registry().finalized().await?.channels().await?)?;
+        Ok(self.reports(own, ChannelReport::of))
     }
 
     /// The same for chequebooks.
     pub async fn chequebooks_on_chain(&self) -> Result<Vec<ChequebookReport>> {
-        self.own_of(self.registry().finalized().await?.chequebooks().await?, ChequebookReport::of)
+        let own = self.own_of(self.registry().finalized().await?.chequebooks().await?)?;
+        self.chequebook_reports(own).await
     }
 
-    fn own_of<T>(&self, all: Vec<impl Into<Found>>, of: Reporter<T>) -> Result<Vec<T>> {
+    fn own_of(&self, all: Vec<impl Into<Found>>) -> Result<Vec<LocalDeposit>> {
         let own = all.into_iter().map(Into::<Found>::into).filter(|it| it.payer == self.cx.payer);
-        Ok(self.reports(own.map(|it| status::record_of(&self.cx, it)).collect::<Result<_>>()?, of))
+        own.map(|it| status::record_of(&self.cx, it)).collect()
     }
 
     /// Reads its deposits and kept payments from the chain into the wallet. It finishes no deposit.
@@ -376,6 +472,24 @@ impl Agent {
         self.purchases.quote(&self.cx, &tool, price).await
     }
 
+    /// Rates a tool. Where the wallet knows of no payment that has reached it, `has_paid` is asked.
+    pub(crate) async fn rate<E: From<Error>>(
+        &self,
+        (tool, stars): (ToolId, u8),
+        options: &CallOptions,
+        has_paid: impl Future<Output = std::result::Result<Option<bool>, E>>,
+    ) -> std::result::Result<Rated, E> {
+        use rating::Paid::*;
+        rating::check(&self.cx, stars)?;
+        let cached = self.cache.read(&self.cx, tool).await?;
+        let counts = match rating::paid(&self.cx, tool).await? {
+            Yes => true,
+            Unclaimed if cached.record.is_paid() => matches!(has_paid.await, Ok(Some(true))),
+            _ => rating::require_payment(&cached, has_paid.await?).map(|()| true)?,
+        };
+        Ok(rating::send(&self.cx, &cached, (stars, counts), options).await?)
+    }
+
     /// What the signer has, and what the policy leaves of today.
     pub async fn balance(&self) -> Result<Balance> {
         let (address, asset) = (self.cx.payer, self.registry().asset().cloned());
@@ -410,10 +524,8 @@ impl fmt::Debug for Agent {
 fn may_be_stale(error: &Error) -> bool {
     match error {
         Error::Chain(ChainError::Refused(refusal)) => *refusal != ToolError::Overflow,
-        Error::Chain(
-            ChainError::InsufficientFunds { .. } | ChainError::InsufficientAsset { .. },
-        )
-        | Error::ApprovalNeeded { .. }
+        Error::Chain(error) => error.is_unaffordable(),
+        Error::ApprovalNeeded { .. }
         | Error::WrongRevision { .. }
         | Error::UnknownFunction { .. }
         | Error::NoGateway(_)

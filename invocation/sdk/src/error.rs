@@ -4,14 +4,16 @@ use std::{io, path::PathBuf};
 
 use toolbooth_client::Error as ChainError;
 use toolbooth_protocol::{Amount, ChannelId, ChequebookId, Hash, Revision, ToolError, ToolId};
-use toolbooth_transport::{Code, Error as UpstreamError};
+use toolbooth_transport::{Code, Error as UpstreamError, x402::ReceiptError};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-/// The name of the cap on fees in a registry that has an asset.
+/// The name of the cap on fees that are paid in the chain's token, in a registry that has an asset.
 pub(crate) const FEE_CAP: &str = "fees-per-day";
 /// What follows an amount of the chain's own token.
 const TOKENS: &str = "tokens";
+/// Shortfalls that a refusal lists.
+const LISTED_SHORTFALLS: usize = 20;
 
 /// A refusal or a failure. Its message gives the cause and, where there is one, the remedy.
 ///
@@ -132,6 +134,24 @@ pub enum Error {
     )]
     #[non_exhaustive]
     CannotPayByCheque { id: ChequebookId, reason: String },
+    #[error("{}", self.message_in(TOKENS))]
+    #[non_exhaustive]
+    UnknownShortfalls { id: ChequebookId, bond: Amount, owed: Vec<(ToolId, Amount)> },
+    #[error("this rating could not count, so it was not sent: {0}")]
+    RatingCannotCount(&'static str),
+    #[error(transparent)]
+    Receipt(#[from] ReceiptError),
+    #[error("the receipt cannot be checked: {0}")]
+    UnverifiableReceipt(String),
+    #[error(
+        "this signer has no job {0:?} in this data folder, or it has expired: see `toolbooth job list`"
+    )]
+    UnknownJob(String),
+    #[error(
+        "job {job} may still be running ({reason}): run `toolbooth job wait {job}`, or make the same call again; it will not be charged twice"
+    )]
+    #[non_exhaustive]
+    JobUnreachable { job: String, reason: String },
 }
 
 impl Error {
@@ -189,6 +209,26 @@ impl Error {
                  paid: if the price has just changed, try again",
                 price.tokens()
             ),
+            Self::UnknownShortfalls { id, bond, owed } => {
+                let total = owed.iter().fold(0, |sum: u128, (_, it)| sum.saturating_add(it.0));
+                let mut text = format!(
+                    "chequebook {id} owes {} {currency} for bounced cheques that this wallet did not \
+                     sign, and its bond of {} stays locked until they are paid:",
+                    Amount(total).tokens(),
+                    bond.tokens()
+                );
+                for (tool, amount) in owed.iter().take(LISTED_SHORTFALLS) {
+                    text += &format!("\n  {} to tool {tool}", amount.tokens());
+                }
+                if owed.len() > LISTED_SHORTFALLS {
+                    text += &format!("\n  and {} more", owed.len() - LISTED_SHORTFALLS);
+                }
+                text + &format!(
+                    "\nA wallet that was restored from a backup has forgotten its own cheques, but a \
+                     thief of the session key can make such debts too. To pay them, run `toolbooth \
+                     chequebook close {id} --pay-shortfalls`"
+                )
+            }
             other => other.to_string(),
         }
     }
@@ -199,6 +239,7 @@ impl Error {
             Self::Chain(error) => error.name(),
             Self::Upstream(error) => error.name(),
             Self::Gateway { code, .. } => code.name(),
+            Self::Receipt(error) => error.name(),
             other => other.into(),
         }
     }
@@ -225,7 +266,10 @@ impl Error {
     /// Whether the same call may succeed later, with nothing changed.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::GatewayUnreachable(_) | Self::Unanswered(_) | Self::Unconfirmed(_) => true,
+            Self::GatewayUnreachable(_)
+            | Self::Unanswered(_)
+            | Self::Unconfirmed(_)
+            | Self::JobUnreachable { .. } => true,
             Self::Gateway { code, .. } => {
                 code.is_transient() || matches!(code, Code::UpstreamFailed | Code::UpstreamTimeout)
             }
@@ -237,13 +281,17 @@ impl Error {
         }
     }
 
-    /// Whether there is no such tool or function.
+    /// Whether there is no such tool, function or job.
     pub fn is_not_found(&self) -> bool {
         matches!(
             self,
             Self::UnknownFunction { .. }
+                | Self::UnknownJob(_)
                 | Self::Chain(ChainError::Refused(ToolError::UnknownTool(_)))
-                | Self::Gateway { code: Code::UnknownTool | Code::UnknownFunction, .. }
+                | Self::Gateway {
+                    code: Code::UnknownTool | Code::UnknownFunction | Code::UnknownJob,
+                    ..
+                }
                 | Self::Upstream(UpstreamError::UnknownFunction)
         )
     }
@@ -253,6 +301,7 @@ impl Error {
         matches!(
             self,
             Self::InvalidArguments
+                | Self::Chain(ChainError::Refused(ToolError::InvalidStars))
                 | Self::Gateway { code: Code::InvalidArguments, .. }
                 | Self::Upstream(UpstreamError::InvalidArguments { .. })
         )

@@ -43,6 +43,25 @@ pub(crate) fn schema(schema: &Value, limit: usize) -> Value {
     schema.into()
 }
 
+/// Enough of a function's input schema to call it, if that takes at most `limit` bytes. It loses
+/// its prose first, and then the arguments that may be left out.
+pub(crate) fn brief_schema(schema: &Value, limit: usize) -> Option<Value> {
+    let mut whole = schema.as_object()?.clone();
+    whole.remove("$schema");
+    whole.insert("type".into(), "object".into());
+    let mut needed = whole.clone();
+    if let (Some(Value::Object(properties)), Some(required)) =
+        (needed.get_mut("properties"), schema["required"].as_array().filter(|it| !it.is_empty()))
+    {
+        properties.retain(|name, _| required.iter().any(|it| it == name));
+        needed.insert("$comment".into(), "describe has the optional arguments".into());
+    }
+    let (whole, needed) = (Value::Object(whole), Value::Object(needed));
+    let tries = [(&whole, 160), (&whole, 60), (&needed, 160), (&needed, 60)];
+    let mut shortened = tries.into_iter().map(|(schema, prose)| with_prose(schema, prose));
+    shortened.find(|schema| schema.to_string().len() <= limit)
+}
+
 /// Other strings are names and values that a call must repeat exactly, so they stay as they are.
 fn with_prose(schema: &Value, limit: usize) -> Value {
     let entry = |(key, value): (&String, &Value)| match (key.as_str(), value) {
@@ -66,4 +85,29 @@ fn is_hidden(c: char) -> bool {
         | '\u{feff}' | '\u{e0000}'..='\u{e01ef}'
     );
     unseen || (c.is_control() && !matches!(c, '\n' | '\t'))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_brief_schema_keeps_every_required_argument_or_is_left_out() {
+        let text = |chars: usize| json!({ "type": "string", "description": "a".repeat(chars) });
+        let schema = json!({
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "properties": { "city": text(500), "unit": { "enum": ["c".repeat(300)] } },
+            "required": ["city"],
+        });
+        let shape = |limit| {
+            let brief = brief_schema(&schema, limit)?;
+            assert_eq!((&brief["required"], brief.get("$schema")), (&schema["required"], None));
+            let prose = brief["properties"]["city"]["description"].as_str()?.chars().count();
+            Some((prose, brief["properties"].as_object()?.len()))
+        };
+        let expected = [Some((161, 2)), Some((61, 2)), Some((161, 1)), Some((61, 1)), None];
+        assert_eq!([700, 520, 400, 250, 100].map(shape), expected);
+    }
 }

@@ -16,8 +16,10 @@ mod wallet;
 pub use agent::{
     Agent,
     call::Answer,
-    options::{CallOptions, Method, Options},
-    reports::{Balance, ChannelReport, ChequebookReport, Quote},
+    options::{CallOptions, JobWatcher, Method, Options},
+    rating::Rated,
+    receipt::ReceiptFile,
+    reports::{Balance, ChannelReport, ChequebookReport, Quote, ShortfallReport},
 };
 pub use bridge::Bridge;
 pub use error::Error;
@@ -26,7 +28,7 @@ pub use foreign::excerpt;
 pub use http::Extensions;
 #[doc(hidden)]
 pub use market::Page;
-pub use market::{Found, Indexer, Market, MarketError, Payers, Query};
+pub use market::{Found, Indexer, Market, MarketError, Payers, Query, Rating, Sort};
 pub use policy::{
     approver::{Approver, Question},
     budget::Spending,
@@ -41,6 +43,12 @@ pub use tool::{
 };
 pub use toolbooth_client::Signer;
 pub use toolbooth_protocol::{Amount, ChequebookId, Deposit, ToolId};
-pub use toolbooth_transport::{Native, Output};
+pub use toolbooth_transport::{Native, Output, job::Progress};
 pub use toolset::{Capability, InstalledToolset, ToolsetError, ToolsetFile};
-pub use wallet::{Wallet, deposit::Stage, history::SpendingLine, receipt::Receipt};
+pub use wallet::{
+    Wallet,
+    deposit::Stage,
+    history::SpendingLine,
+    job::{Job, JobStatus},
+    receipt::Receipt,
+};

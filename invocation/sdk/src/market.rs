@@ -21,10 +21,11 @@ use toolbooth_protocol::{Amount, Revision, ToolDefinition, ToolId};
 pub use self::{
     error::MarketError,
     indexer::{Indexer, Page},
-    query::{Found, Payers, Query},
+    query::{Found, Payers, Query, Rating, Sort},
 };
 use crate::{
-    Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Quote, Receipt, ToolFailure,
+    Agent, Answer, Balance, CallOptions, Capability, InstalledToolset, Job, Quote, Rated, Receipt,
+    ToolFailure,
     policy::pin::{Grant, Pin, fingerprint, still_covered},
 };
 
@@ -94,6 +95,36 @@ impl Market {
         Ok(self.agent.call_with(tool, function, arguments, &options).await?)
     }
 
+    /// Gives `tool` from 1 to 5 `stars`, in a transaction. That is a write, and its fee counts
+    /// against the budget. In a toolset, this needs `sign-payment`.
+    ///
+    /// It is refused unless the signer has paid the tool, or owes it for a voucher or a cheque. The
+    /// indexer is asked only if the wallet knows of no such payment.
+    pub async fn rate(&self, tool: ToolId, stars: u8, options: &CallOptions) -> Result<Rated> {
+        self.require(Capability::SignPayment)?;
+        self.pinned(tool)?;
+        let has_paid = async {
+            let Some(indexer) = &self.indexer else { return Ok(None) };
+            indexer.has_paid(tool, self.agent.address()).await.map(Some)
+        };
+        self.agent.rate((tool, stars), options, has_paid).await
+    }
+
+    /// The agent, if job `id` is of a tool that the toolset allows.
+    pub(crate) fn agent_for_job(&self, id: &str) -> Result<&Agent> {
+        self.pinned(self.agent.job_as_last_known(id)?.tool_id).map(|_| &self.agent)
+    }
+
+    async fn jobs(&self) -> Result<Vec<Job>> {
+        let mut jobs = self.agent.jobs().await?;
+        jobs.retain(|job| self.pinned(job.tool_id).is_ok());
+        Ok(jobs)
+    }
+
+    pub(crate) async fn runs_jobs(&self, tool: ToolId) -> bool {
+        self.pinned(tool).is_ok() && self.agent.runs_jobs(tool).await
+    }
+
     /// What one call would cost: of `function`, or else at the full price. In a toolset, this
     /// needs `propose-transaction`.
     pub async fn quote(&self, tool: ToolId, function: Option<&str>) -> Result<Quote> {
@@ -128,7 +159,7 @@ impl Market {
     }
 
     /// What a model is told of `error`, with amounts in the registry's currency.
-    fn failure(&self, error: MarketError) -> ToolFailure {
+    pub(crate) fn failure(&self, error: MarketError) -> ToolFailure {
         match error {
             MarketError::Agent(error) => ToolFailure::in_currency(error, self.currency()),
             other => other.into(),

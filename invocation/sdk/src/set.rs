@@ -180,9 +180,8 @@ impl ToolSet {
         self.order.iter().map(|name| (name.as_str(), &self.by_provider_name[name]))
     }
 
-    pub(crate) fn for_provider(&self, provider_name: &str) -> Result<&dyn Tool, ToolFailure> {
-        let tool = self.by_provider_name.get(provider_name);
-        tool.map(Arc::as_ref).ok_or_else(|| not_found(provider_name))
+    pub(crate) fn for_provider(&self, provider_name: &str) -> Result<&Arc<dyn Tool>, ToolFailure> {
+        self.by_provider_name.get(provider_name).ok_or_else(|| not_found(provider_name))
     }
 
     async fn run(
@@ -196,7 +195,7 @@ impl ToolSet {
             "" | "null" => Map::new().into(),
             json => serde_json::from_str(json)?,
         };
-        tool.execute(with_own_names(tool, arguments), extensions).await
+        tool.execute(with_own_names(&**tool, arguments), extensions).await
     }
 
     fn insert(&mut self, tool: Arc<dyn Tool>) {

@@ -1,9 +1,10 @@
-//! What a data folder remembers: policy, spending, channels, chequebooks and payments.
+//! What a data folder remembers: policy, spending, channels, chequebooks, payments and jobs.
 
 pub(crate) mod account;
 pub(crate) mod deposit;
 pub(crate) mod direct;
 pub(crate) mod history;
+pub(crate) mod job;
 mod journal;
 pub(crate) mod locks;
 mod payment_file;
@@ -25,6 +26,7 @@ use toolbooth_protocol::{Address, Amount, Hash, ToolDefinition, ToolId};
 use self::{
     deposit::Change,
     direct::{DirectPayment, PaymentChange},
+    job::JobFiles,
     journal::Journal,
     locks::Locks,
     receipt::{Purpose, Receipt},
@@ -50,6 +52,9 @@ struct Files {
     locks: Locks,
     /// The folder of [payment files](payment_file).
     payments: PathBuf,
+    /// The folder that has every signed receipt. The journal has only the latest.
+    receipts: PathBuf,
+    jobs: JobFiles,
 }
 
 impl Wallet {
@@ -64,8 +69,11 @@ impl Wallet {
             journal,
             locks: Locks::open(&folder)?,
             payments: data_dir.join("payments"),
+            receipts: folder.join("receipts"),
+            jobs: JobFiles(folder.join("jobs")),
         }));
         wallet.import_payments()?;
+        wallet.remove_old_job_files()?;
         Ok(wallet)
     }
 
@@ -84,6 +92,23 @@ impl Wallet {
             let _ = fs::remove_file(path);
         }
         Ok(())
+    }
+
+    pub(crate) fn remove_old_job_files(&self) -> Result<()> {
+        self.read(|state| self.0.jobs.remove_left_over(|id| state.jobs.contains_key(id)))
+    }
+
+    pub(crate) fn job_files(&self) -> &JobFiles {
+        &self.0.jobs
+    }
+
+    /// Files a receipt, if its seller signed it. A failure must not lose the answer.
+    pub(crate) fn file_receipt(&self, receipt: &Receipt) {
+        if receipt.signed.is_some()
+            && let Err(error) = receipt.append_to(&self.0.receipts)
+        {
+            tracing::warn!("cannot keep a receipt in {}: {error}", self.0.receipts.display());
+        }
     }
 
     /// The stored policy.
@@ -267,7 +292,8 @@ impl Wallet {
     }
 
     /// Makes the repeat of each unanswered read a new call and, with `writes_too`, that of each
-    /// write which nobody waits for. Two writes that are under way together have no order.
+    /// write which nobody waits for. Two writes that are under way together have no order, and a job
+    /// counts as under way.
     pub(crate) fn outdate_calls(&self, purpose: Purpose, writes_too: bool) -> Result<()> {
         let is_meant = |reads, holder| reads || writes_too && self.locks().is_free(holder);
         let memos = self.read(|state| state.unanswered(purpose, is_meant))?;

@@ -2,15 +2,19 @@
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use toolbooth_client::Registry;
-use toolbooth_protocol::{Amount, Hash};
+use toolbooth_protocol::{Address, Amount, Hash};
 use toolbooth_transport::Output;
 
 use super::{cache::CachedTool, context::Context, options::CallOptions};
 use crate::{
     policy::{limits::Category, outlay::Outlay},
-    wallet::{receipt::Receipt, system::unix_now},
+    wallet::{
+        job::{Job, JobStatus, Sale},
+        receipt::Receipt,
+        system::unix_now,
+    },
 };
 
 /// One call, of a tool as it was last read.
@@ -53,7 +57,24 @@ impl Call<'_> {
             transaction: None,
             chequebook: None,
             asset: cx.registry.asset().cloned(),
+            in_asset: None,
+            signed: None,
+            problem: None,
         }
+    }
+
+    pub(crate) fn sale(self, payer: Address) -> Sale {
+        Sale { payer, revision: self.tool.state.revision, key: self.tool.record.receipt_key }
+    }
+
+    /// The longest that it may take, if its tool's calls are jobs.
+    pub(crate) fn job_timeout_secs(self, cx: &Context) -> Option<u64> {
+        self.tool.record.job_timeout_secs.map(|secs| cx.job_timeout_secs(secs))
+    }
+
+    /// The time from which its gateway keeps the answer for a day, at the latest.
+    pub(crate) fn answer_due(self, cx: &Context) -> u64 {
+        unix_now().saturating_add(self.job_timeout_secs(cx).unwrap_or(0))
     }
 
     /// What may still leave the account without another question, if there was one.
@@ -80,6 +101,9 @@ pub struct Answer {
     /// A direct payment that the call did not use up. It is not refunded, and pays for the tool's
     /// next call.
     pub kept: Option<Amount>,
+    /// The job that is still running after [`CallOptions::job_wait`]. The output then only says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
     #[serde(skip)]
     kept_notice: Option<String>,
 }
@@ -90,7 +114,21 @@ impl Answer {
     }
 
     pub(crate) fn with_receipt(output: Output, receipt: Option<Receipt>) -> Self {
-        Self { output, receipt, kept: None, kept_notice: None }
+        Self { output, receipt, kept: None, job: None, kept_notice: None }
+    }
+
+    /// In place of the result of `job`.
+    pub(crate) fn of_job(job: Job) -> Self {
+        let how = "To collect its answer, make the same call again, without \"again\". That waits \
+                   for this job, and does not pay twice.";
+        let notice = match job.status {
+            JobStatus::Running => format!("{job}. {how}"),
+            _ => format!("{job}."),
+        };
+        let mut output = Output::from_text(notice.as_str());
+        let structured = json!({ "job": job.id, "status": job.status, "notice": notice });
+        output.0.insert("structuredContent".into(), structured);
+        Self { job: Some(job), ..Self::free(output) }
     }
 
     pub(crate) fn keeping(self, amount: Amount, registry: &Registry) -> Self {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use toolbooth_client::{Action, Error as ChainError, Receipt, Registry, Signer};
+use toolbooth_client::{Action, Cost, Error as ChainError, Receipt, Registry, Signer};
 use toolbooth_protocol::{Address, Amount, Hash, ToolDefinition, ToolId};
 use toolbooth_transport::Reach;
 
@@ -65,14 +65,20 @@ impl Context {
         record.price_of(function).round_down(self.registry.unit())
     }
 
+    /// A seller's word for how long a job may take, within what any gateway allows.
+    pub(crate) fn job_timeout_secs(&self, claimed: u32) -> u64 {
+        u64::from(claimed).min(self.registry.config().close_delay.into())
+    }
+
     /// A cost to count against the caps.
     pub(crate) fn spend(&self, tool: Option<ToolId>, price: Amount, fee: Amount) -> Spend {
-        Spend { tool, price, fee, asset: self.asset() }
+        Spend { tool, price, fee, asset_fee: Amount::ZERO, asset: self.asset() }
     }
 
     /// What `outlay` counts for. A new account's deposit stays with the tool's payee.
     fn cost_of(&self, tool: Option<ToolId>, outlay: Outlay) -> Spend {
-        self.spend(tool, Amount(outlay.payment.0.saturating_add(outlay.new_accounts.0)), outlay.fee)
+        let price = Amount(outlay.payment.0.saturating_add(outlay.new_accounts.0));
+        Spend { asset_fee: outlay.asset_costs(), ..self.spend(tool, price, outlay.fee) }
     }
 
     /// Checks a transaction against the caps.
@@ -92,7 +98,19 @@ impl Context {
 
     /// What the chain would charge for a transaction now. It fails as the transaction would.
     pub(crate) async fn estimate(&self, action: Action<'_>) -> Result<Outlay> {
-        Ok(Outlay::of(self.registry.cost(&self.signer, action).await?, self.asset().is_some()))
+        Ok(self.outlay(self.registry.cost(&self.signer, action).await?))
+    }
+
+    pub(crate) fn outlay(&self, cost: Cost) -> Outlay {
+        Outlay::of(cost, self.asset().is_some())
+    }
+
+    /// What `cost`'s fee is worth in the registry's currency. With no pool to say, it is nothing.
+    pub(crate) async fn worth_of_fee(&self, cost: Cost) -> Result<Amount> {
+        match cost.in_asset {
+            Some(paid) => Ok(paid.fee),
+            None => Ok(self.registry.in_currency(cost.fee).await?.unwrap_or_default()),
+        }
     }
 
     /// Whether the caps leave room for this many transactions like `next`, and the chain would take that now.
@@ -102,13 +120,15 @@ impl Context {
         next: Action<'_>,
         transactions: u128,
     ) -> Result<bool> {
-        let fee = match self.estimate(next).await {
+        let one = match self.estimate(next).await {
             // The close delay is running, or a block has taken this step already.
             Err(Error::Chain(ChainError::Refused(_))) => return Ok(false),
-            outlay => Amount(outlay?.fee.0.saturating_mul(transactions)),
+            outlay => outlay?,
         };
-        self.wallet
-            .read(|state| self.budget(state).allow(self.spend(tool, Amount::ZERO, fee)).is_ok())
+        let [fee, asset_fee] =
+            [one.fee, one.asset_costs()].map(|it| Amount(it.0.saturating_mul(transactions)));
+        let cost = Spend { asset_fee, ..self.spend(tool, Amount::ZERO, fee) };
+        self.wallet.read(|state| self.budget(state).allow(cost).is_ok())
     }
 
     /// Counts the most that the fee can be before `send` starts, in case the wait is interrupted.
@@ -120,6 +140,15 @@ impl Context {
     ) -> Result<(T, Receipt)> {
         let (cost, key) = (self.cost_of(tool, self.estimate(action).await?), Hash(random()?));
         self.wallet.record([Entry::Held { key, cost }])?;
+        self.send_held(key, send).await
+    }
+
+    /// Sends a transaction whose cost is held under `key`, and books what it really took.
+    pub(crate) async fn send_held<T>(
+        &self,
+        key: Hash,
+        send: impl Future<Output = std::result::Result<(T, Receipt), ChainError>>,
+    ) -> Result<(T, Receipt)> {
         let sent = send.await;
         self.wallet.record(match &sent {
             Ok((_, receipt)) => Some(Entry::landed(key, Amount::ZERO, receipt)?),

@@ -3,4 +3,5 @@
 pub(crate) mod closing;
 pub(crate) mod contract;
 pub(crate) mod funding;
+pub(crate) mod shortfall;
 pub(crate) mod status;

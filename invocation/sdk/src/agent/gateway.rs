@@ -8,14 +8,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderValue, header};
-use reqwest::Client;
+use http::{HeaderValue, Method, header};
+use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use toolbooth_protocol::{Amount, Hash, Revision, SignedCheque, ToolDefinition, ToolId};
 use toolbooth_transport::{
     Code, Error as TransportError, Output, Reach,
+    job::{Job, JobId, PREFER_HEADER, RESPOND_ASYNC, job_url},
     x402::{self, Proof, Terms},
 };
 use url::Url;
@@ -32,7 +33,13 @@ use super::{
     plan::{Offer, size::ChequeTerms},
     request_id::RequestId,
 };
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    wallet::job::LocalJob,
+};
+
+/// How long a gateway may hold a call before it makes it a job, so that a quick one takes one request.
+const FIRST_WAIT_SECS: u64 = 1;
 
 #[derive(Default)]
 pub(crate) struct GatewayClient {
@@ -57,6 +64,24 @@ pub(crate) struct Presented {
     pub(crate) charge: Option<Amount>,
     /// What a refusal says is the highest cheque that the gateway has.
     pub(crate) highest_cheque: Option<SignedCheque>,
+    /// The seller's signed receipt, unchecked.
+    pub(crate) receipt: Option<Box<str>>,
+    /// The job, if the call is one and is still running.
+    pub(crate) job: Option<Job>,
+}
+
+/// What a gateway gave for a call that needed no payment.
+pub(crate) enum Served {
+    Answer(Output),
+    Job(Job),
+}
+
+/// What a gateway is asked about a job.
+#[derive(Clone, Copy)]
+pub(crate) enum Ask {
+    /// Its result, for which the gateway may wait this many seconds.
+    Result(u64),
+    Cancel,
 }
 
 pub(crate) struct Request<'a> {
@@ -71,6 +96,7 @@ pub(crate) struct Request<'a> {
     session: Option<String>,
     key: Option<&'a SecretString>,
     body: Vec<u8>,
+    wait_secs: u64,
     terms: Terms,
     last_offer: Arc<LastOffer>,
 }
@@ -80,7 +106,7 @@ pub(crate) enum Offered {
     /// It would serve the call, on the chain's terms.
     Pay(Offer),
     /// It has served it.
-    Free(Output),
+    Free(Served),
 }
 
 impl GatewayClient {
@@ -127,12 +153,50 @@ impl GatewayClient {
             session,
             key,
             body,
+            wait_secs: if call.options.is_impatient() { 0 } else { FIRST_WAIT_SECS },
             terms: Terms::new(genesis, contract, tool.id, tool.revision, tool.price)
                 .in_asset(cx.asset())
                 .in_unit(cx.registry.unit())
                 .for_function(call.price),
             last_offer: self.offers.get(tool.id),
         })
+    }
+
+    /// Asks once about a job, by the name that its gateway gave it. That never starts any work.
+    pub(crate) async fn ask_about(
+        &self,
+        cx: &Context,
+        (job, remote): (&LocalJob, JobId),
+        ask: Ask,
+    ) -> Result<Presented> {
+        let url = Url::parse(&job_url(&job.gateway, job.purpose.tool, remote));
+        let url = url.map_err(|_| Error::GatewayUnreachable("its URL is not valid".into()))?;
+        let reach = cx.reach(&cx.policy()?);
+        reach.check(&url)?;
+        let route = self.routes.find(&url, reach).await;
+        if route == Route::Exposed && job.payment.is_some() {
+            return Err(route::refusal(&url, reach));
+        }
+        // A balancer may route by it, and the job's own process knows the most.
+        let session = (route != Route::Exposed)
+            .then(|| cx.wallet.session(cx.payer, gateway_id(&job.gateway)).to_string());
+        let (method, wait) = match ask {
+            Ask::Result(wait) => (Method::GET, wait),
+            Ask::Cancel => (Method::DELETE, 0),
+        };
+        let request = (self.routes.client(route, reach)?.request(method, url))
+            .timeout(cx.options.timeout.saturating_add(Duration::from_secs(wait)))
+            .header(PREFER_HEADER, format!("wait={wait}"));
+        let reply = send(cx, request, None, session.as_deref(), None).await;
+        Ok(Presented::of(cx, reply.outcome.unwrap_or(PaymentOutcome::Unknown), reply))
+    }
+}
+
+impl Presented {
+    fn of(cx: &Context, outcome: PaymentOutcome, reply: Reply) -> Self {
+        let Reply { result, charge, cheque: highest_cheque, receipt, job, .. } = reply;
+        let charge = charge.and_then(|units| units.0.checked_mul(cx.registry.unit().0)).map(Amount);
+        Self { outcome, result, charge, highest_cheque, receipt, job }
     }
 }
 
@@ -142,9 +206,10 @@ impl Request<'_> {
     }
 
     /// Sends a free call. One that may have run is not repeated.
-    pub(crate) async fn send_free(&self) -> Result<Output> {
+    pub(crate) async fn send_free(&self) -> Result<Served> {
         self.outdate_earlier_calls(false)?;
-        self.send_unpaid().await.result
+        let Reply { job, result, .. } = self.send_unpaid().await;
+        job.map_or_else(|| result.map(Served::Answer), |job| Ok(Served::Job(job)))
     }
 
     /// Comes before a call is sent. If it may write, the tool's stored answers may be out of date.
@@ -174,7 +239,8 @@ impl Request<'_> {
             return Ok(Offered::Pay(offer));
         }
         let demand = match self.send_unpaid().await {
-            Reply { result: Ok(output), .. } => return Ok(Offered::Free(output)),
+            Reply { job: Some(job), .. } => return Ok(Offered::Free(Served::Job(job))),
+            Reply { result: Ok(output), .. } => return Ok(Offered::Free(Served::Answer(output))),
             Reply { result: Err(error), .. } if error.code() != Some(Code::PaymentRequired) => {
                 return Err(error);
             }
@@ -220,14 +286,16 @@ impl Request<'_> {
         let payment = x402::to_header(&self.terms.payment(proof));
         let mut backoff = Backoff::new(self.cx.options.patience);
         loop {
-            let reply = self.exchange(Some(&payment)).await;
+            let mut reply = self.exchange(Some(&payment)).await;
             let code = reply.result.as_ref().err().and_then(Error::code);
             outcome = match (outcome, code) {
                 // Of a payment that it cannot have charged, the gateway's word is not taken.
                 (PaymentOutcome::Unknown, Some(Code::PaymentSpent)) => PaymentOutcome::Charged,
                 _ => reply.outcome.unwrap_or(outcome),
             };
-            let (again, result) = match reply.result {
+            let again;
+            (again, reply.result) = match reply.result {
+                result if reply.job.is_some() => (false, result),
                 Err(Error::GatewayUnreachable(reason) | Error::Unanswered(reason))
                     if outcome == PaymentOutcome::Unknown =>
                 {
@@ -240,12 +308,7 @@ impl Request<'_> {
                 result => (code.is_some_and(Code::is_transient), result),
             };
             if !again || !backoff.wait_at_least(self.pause()).await {
-                return Presented {
-                    outcome,
-                    result,
-                    charge: reply.charge.and_then(|charge| self.terms.read_amount(charge)),
-                    highest_cheque: reply.cheque,
-                };
+                return Presented::of(self.cx, outcome, reply);
             }
         }
     }
@@ -270,40 +333,52 @@ impl Request<'_> {
     }
 
     async fn exchange(&self, payment: Option<&str>) -> Reply {
-        let mut request = self.client.post(self.url.clone()).timeout(self.cx.options.timeout);
-        request = request.header(header::CONTENT_TYPE, "application/json").body(self.body.clone());
-        let key = self.key.map(|key| format!("Bearer {}", key.expose_secret().trim()));
-        let secrets = [
-            ("authorization", key.as_deref()),
-            (x402::SESSION_HEADER, self.session.as_deref()),
-            (x402::PAYMENT_HEADER, payment),
-        ];
-        for (name, value) in secrets {
-            let Some(value) = value else { continue };
-            let Ok(mut value) = HeaderValue::from_str(value) else {
-                return Reply::unsent(Error::InvalidApiKey);
-            };
-            value.set_sensitive(true);
-            request = request.header(name, value);
+        let request = (self.client.post(self.url.clone()).timeout(self.cx.options.timeout))
+            .header(header::CONTENT_TYPE, "application/json")
+            .header(PREFER_HEADER, format!("{RESPOND_ASYNC}, wait={}", self.wait_secs))
+            .body(self.body.clone());
+        let reply = send(self.cx, request, self.key, self.session.as_deref(), payment).await;
+        let code = reply.result.as_ref().err().and_then(Error::code);
+        if let Some(pause) = reply.pause.filter(|_| code.is_some_and(Code::is_transient)) {
+            *self.last_offer.not_before.lock() = Some(Instant::now() + pause);
         }
-        match request.send().await.map_err(TransportError::from) {
-            Ok(response) => {
-                let pause = reply::retry_after(&response);
-                let reply = Reply::read(response, self.cx.options.reply_bytes, self.key).await;
-                let code = reply.result.as_ref().err().and_then(Error::code);
-                if let Some(pause) = pause.filter(|_| code.is_some_and(Code::is_transient)) {
-                    *self.last_offer.not_before.lock() = Some(Instant::now() + pause);
-                }
-                reply
-            }
-            Err(TransportError::Unreachable(reason)) => {
-                Reply::unsent(Error::GatewayUnreachable(reason))
-            }
-            Err(error @ (TransportError::PrivateAddress | TransportError::Invalid(_))) => {
-                Reply::unsent(error.into())
-            }
-            Err(_) => Reply::lost("the connection was lost, or timed out"),
+        reply
+    }
+}
+
+async fn send(
+    cx: &Context,
+    mut request: RequestBuilder,
+    key: Option<&SecretString>,
+    session: Option<&str>,
+    payment: Option<&str>,
+) -> Reply {
+    let bearer = key.map(|key| format!("Bearer {}", key.expose_secret().trim()));
+    let secrets = [
+        ("authorization", bearer.as_deref()),
+        (x402::SESSION_HEADER, session),
+        (x402::PAYMENT_HEADER, payment),
+    ];
+    for (name, value) in secrets {
+        let Some(value) = value else { continue };
+        let Ok(mut value) = HeaderValue::from_str(value) else {
+            return Reply::unsent(Error::InvalidApiKey);
+        };
+        value.set_sensitive(true);
+        request = request.header(name, value);
+    }
+    match request.send().await.map_err(TransportError::from) {
+        Ok(response) => {
+            let pause = reply::retry_after(&response);
+            Reply { pause, ..Reply::read(response, cx.options.reply_bytes, key).await }
         }
+        Err(TransportError::Unreachable(reason)) => {
+            Reply::unsent(Error::GatewayUnreachable(reason))
+        }
+        Err(error @ (TransportError::PrivateAddress | TransportError::Invalid(_))) => {
+            Reply::unsent(error.into())
+        }
+        Err(_) => Reply::lost("the connection was lost, or timed out"),
     }
 }
 

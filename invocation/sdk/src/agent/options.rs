@@ -3,6 +3,7 @@
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use secrecy::SecretString;
+use tokio_util::sync::CancellationToken;
 use toolbooth_protocol::{Address, Amount, ChequebookId, Revision, ToolDefinition};
 use url::Url;
 
@@ -11,8 +12,11 @@ use crate::{
         approver::Approver,
         limits::{Autonomy, Policy},
     },
-    wallet::system::DAY,
+    wallet::{job::Job, system::DAY},
 };
+
+/// What is told how a job stands.
+pub type JobWatcher = Arc<dyn Fn(&Job) + Send + Sync>;
 
 /// An agent's settings.
 #[derive(Clone)]
@@ -70,6 +74,17 @@ pub struct CallOptions {
     pub api_key: Option<SecretString>,
     /// Who is asked, in place of the agent's approver.
     pub approver: Option<Arc<dyn Approver>>,
+    /// How long to wait for a job, after which the [answer](crate::Answer::job) says that it is
+    /// still running. With none, the call waits for the job's end.
+    pub job_wait: Option<Duration>,
+    /// Is told of the call's job when that has started, and each time that its gateway is asked.
+    pub on_job: Option<JobWatcher>,
+    /// Whether to start a job even if the same call has one that nobody has collected.
+    pub new_job: bool,
+    /// Whether the answer is a job in any case, even one that has ended.
+    pub(crate) detach: bool,
+    /// Is cancelled once nobody will read the answer. A job's is then left for the same call's repeat.
+    pub(crate) abandoned: Option<CancellationToken>,
 }
 
 impl Options {
@@ -98,8 +113,8 @@ impl Options {
         self
     }
 
-    /// The same for registries that are priced in the ERC-20 at `asset`, where fees have a
-    /// [cap of their own](crate::Caps::fees_per_day).
+    /// The same for registries that are priced in the ERC-20 at `asset`. There, fees that the chain's
+    /// token pays have a [cap of their own](crate::Caps::fees_per_day).
     pub fn budget_in(mut self, asset: Address, per_day: Amount) -> Self {
         let policy = self.policy.get_or_insert_default();
         policy.assets.entry(asset).or_default().per_day = Some(per_day);
@@ -115,6 +130,17 @@ impl Options {
 
     pub(crate) fn key_for(&self, gateway: &str) -> Option<&SecretString> {
         self.api_keys.get(&normal(gateway))
+    }
+}
+
+impl CallOptions {
+    /// Whether the caller wants a job's name as soon as there is one.
+    pub(crate) fn is_impatient(&self) -> bool {
+        self.detach || self.job_wait == Some(Duration::ZERO)
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.abandoned.as_ref().is_some_and(CancellationToken::is_cancelled)
     }
 }
 

@@ -158,6 +158,7 @@ async fn ask(
         outlay: Outlay::default(),
         arguments: call.arguments.clone(),
         changes,
+        stars: None,
     };
     let approver = call.options.approver.as_ref().or(cx.options.approver.as_ref());
     let approver = approver.ok_or_else(|| question.unasked())?;

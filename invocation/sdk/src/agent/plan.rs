@@ -9,7 +9,7 @@ use toolbooth_protocol::{Amount, Deposit, ToolId};
 use self::size::{ChequeTerms, Held, Sizing};
 use crate::{
     policy::outlay::Outlay,
-    wallet::deposit::{Kind, Shortfall},
+    wallet::deposit::{Kind, Uncovered},
 };
 
 /// Calls that need no lock can use up a deposit before the call that made it has its share.
@@ -21,6 +21,8 @@ pub(crate) struct Facts {
     /// The function's price, which is not zero.
     pub(crate) price: Amount,
     pub(crate) source: Source,
+    /// Whether the tool's calls are jobs.
+    pub(crate) is_job: bool,
     /// Whether this request was sent with a payment before, and no answer came.
     pub(crate) unanswered: bool,
     /// Whether the policy lets it be repeated without being permitted anew.
@@ -131,7 +133,7 @@ impl Facts {
 
 impl Way {
     pub(crate) fn covers(&self) -> bool {
-        self.held.is_some_and(|held| held.shortfall.is_none())
+        self.held.is_some_and(|held| held.uncovered.is_none())
     }
 
     /// The step that makes it current, unless it is.
@@ -167,9 +169,25 @@ pub(crate) fn next(tool: ToolId, facts: &Facts) -> Step {
         None if has_deposit => Step::RecallOffer,
         Some(Offer { channels: false, .. }) if *source != Source::Given => Step::PayDirectly,
         Some(_) if channel.covers() => Step::Sign(Kind::Channel(tool)),
+        Some(_) if facts.is_job && *source == Source::NewDeposits => {
+            for_job(Kind::Channel(tool), facts)
+        }
         Some(Offer { cheques: Some(_), .. }) if chequebook.covers() => Step::Sign(Kind::Chequebook),
         _ if *source == Source::Given => from_given(facts),
         _ => from_own(Kind::Channel(tool), facts),
+    }
+}
+
+/// A job's price counts against a cheque's limit for as long as it runs, so a channel comes first.
+fn for_job(own_channel: Kind, facts: &Facts) -> Step {
+    let takes_cheques = facts.offer.is_some_and(|offer| offer.cheques.is_some());
+    match from_own(own_channel, facts) {
+        Step::PayDirectly | Step::Refuse(Refusal::Budget)
+            if takes_cheques && facts.chequebook.covers() =>
+        {
+            Step::Sign(Kind::Chequebook)
+        }
+        step => step,
     }
 }
 
@@ -186,12 +204,15 @@ fn from_own(own_channel: Kind, facts: &Facts) -> Step {
     let may_deposit = facts.source == Source::NewDeposits;
     // A call that has turned to its channel holds the chequebook's lock no more.
     let is_undecided = matches!(channel.progress, Progress::Current) && channel.deposits == 0;
-    let by_cheque = offer.cheques.filter(|_| is_undecided).and_then(|terms| {
-        let may_help =
-            may_deposit && chequebook.held.is_none_or(|it| it.needs_more(facts.price, terms));
-        let deposit = chequebook.deposit(Kind::Chequebook, |it| size::chequebook(it, terms));
-        chequebook.catch_up(Kind::Chequebook).or(deposit.filter(|_| may_help))
-    });
+    let by_cheque = offer
+        .cheques
+        .filter(|_| is_undecided && !(facts.is_job && may_deposit))
+        .and_then(|terms| {
+            let may_help =
+                may_deposit && chequebook.held.is_none_or(|it| it.needs_more(facts.price, terms));
+            let deposit = chequebook.deposit(Kind::Chequebook, |it| size::chequebook(it, terms));
+            chequebook.catch_up(Kind::Chequebook).or(deposit.filter(|_| may_help))
+        });
     let by_voucher = channel.deposit(own_channel, size::channel).filter(|_| may_deposit);
     by_cheque.or(by_voucher).unwrap_or(Step::PayDirectly)
 }
@@ -206,7 +227,7 @@ fn from_given(facts: &Facts) -> Step {
     Step::Refuse(match facts.offer.filter(|_| facts.offer_is_fresh) {
         None => return Step::AskOffer,
         Some(Offer { cheques: None, .. }) => Refusal::NoCheques,
-        _ if held.shortfall == Some(Shortfall::Balance) => Refusal::UsedUp,
+        _ if held.uncovered == Some(Uncovered::Balance) => Refusal::UsedUp,
         Some(Offer { cheques: Some(terms), .. }) if held.is_stuck(facts.price, terms) => {
             Refusal::Bond(terms.useful_bond())
         }

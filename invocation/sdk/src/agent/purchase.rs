@@ -17,6 +17,7 @@ use super::{
     context::Context,
     deposit::status,
     gateway::{Offered, Request, gateway_id},
+    job::start,
     payer::{
         direct,
         signed::{self, Attempt, Reserved, SessionKeys},
@@ -52,7 +53,7 @@ impl Purchases {
         request: &Request<'_>,
     ) -> Result<Answer> {
         let tool = call.tool.state.id;
-        let mut supply = Supply::new(cx, &call.tool.state, request.gateway, call.price);
+        let mut supply = Supply::new(cx, call.tool, request.gateway, call.price);
         let mut claims = Backoff::new(cx.options.timeout);
         let (mut counted, mut barred, mut was_refused) = (None, None, false);
         loop {
@@ -76,7 +77,7 @@ impl Purchases {
                 step @ (Step::RecallOffer | Step::AskOffer) => {
                     facts.offer_is_fresh = step == Step::AskOffer;
                     match request.offer(facts.offer_is_fresh).await? {
-                        Offered::Free(output) => Some(Answer::free(output)),
+                        Offered::Free(served) => Some(start::free(cx, call, request, served)?),
                         Offered::Pay(offer) => {
                             facts.offer = Some(offer);
                             None
@@ -155,7 +156,7 @@ impl Purchases {
         request: &Request<'_>,
     ) -> Result<Approved> {
         let tool = &call.tool.state;
-        let mut supply = Supply::new(cx, tool, request.gateway, call.price);
+        let mut supply = Supply::new(cx, call.tool, request.gateway, call.price);
         let facts = &mut supply.facts;
         (facts.offer, facts.offer_is_fresh) = (Some(request.expected_offer()), true);
         (facts.channel.progress, facts.chequebook.progress) =
@@ -185,22 +186,32 @@ impl Purchases {
         price: Amount,
     ) -> Result<Quote> {
         let (state, gateway) = (&tool.state, tool.record.gateway.as_deref());
-        let mut supply = Supply::new(cx, state, gateway_id(gateway.unwrap_or_default()), price);
+        let mut supply = Supply::new(cx, tool, gateway_id(gateway.unwrap_or_default()), price);
         self.check_chequebook(cx).await?;
         cx.wallet.read(|wallet| supply.look(cx, wallet))?;
         let (is_paid, by_channel) = (!price.is_zero(), supply.facts.channel.covers());
         let by_cheque =
             is_paid && !by_channel && gateway.is_some() && supply.facts.chequebook.covers();
-        let mut fee = Amount::ZERO;
+        let mut outlay = Outlay::default();
         if is_paid && !by_channel && !by_cheque {
-            fee = match cx.estimate(Action::Pay(state)).await {
-                Err(Error::Chain(error)) if !error.is_transient() => Amount::ZERO,
-                outlay => outlay?.costs(),
+            outlay = match cx.estimate(Action::Pay(state)).await {
+                Err(Error::Chain(error)) if !error.is_transient() => outlay,
+                estimate => estimate?,
             };
         }
         let (tool_id, revision) = (state.id, state.revision);
         let direct_price = if is_paid { state.price } else { price };
-        Ok(Quote { tool_id, revision, price, direct_price, fee, by_channel, by_cheque })
+        let (fee, fee_in_asset) = (outlay.costs(), outlay.asset_costs());
+        Ok(Quote {
+            tool_id,
+            revision,
+            price,
+            direct_price,
+            fee,
+            fee_in_asset,
+            by_channel,
+            by_cheque,
+        })
     }
 
     /// Reads the chequebook once, so that a wallet which was restored from a backup finds out

@@ -8,6 +8,7 @@ use super::context::Context;
 use crate::wallet::{
     account::sum,
     deposit::{LocalDeposit, OnChain, Stage},
+    history::is_zero,
 };
 
 /// What a call would cost now.
@@ -25,6 +26,9 @@ pub struct Quote {
     /// The most that a direct payment would cost beside that, in the chain's token. It is zero if the
     /// call needs no transaction, or if the chain would refuse one now, as from an empty account.
     pub fee: Amount,
+    /// The same in the registry's asset, if that would pay the fee.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub fee_in_asset: Amount,
     /// Whether an open channel covers it.
     pub by_channel: bool,
     /// Whether a chequebook does, if the gateway takes its cheque.
@@ -45,7 +49,7 @@ pub struct Balance {
     pub in_chequebooks: Amount,
     /// Direct payments that no call has used yet. Each pays for the next call of its tool.
     pub kept_payments: Amount,
-    /// Today's prices and, unless those are in an asset, fees.
+    /// Today's prices, and the fees that were paid in the same currency.
     pub spent_today: Amount,
     /// What the daily cap leaves for new payments and deposits.
     pub left_today: Option<Amount>,
@@ -98,12 +102,14 @@ pub struct ChequebookReport {
     pub status: Stage,
     /// What is left for claims.
     pub balance: Amount,
-    /// What is forfeited if a claim bounces.
+    /// What stays locked while a bounced cheque is unpaid. Version 3 of the contract forfeits it.
     pub bond: Amount,
     /// What all tools together have taken.
     pub claimed: Amount,
     /// Whether a claim has asked for more than the balance.
     pub bounced: bool,
+    /// What is still owed for such claims.
+    pub shortfalls: Vec<ShortfallReport>,
     /// What has come back, once it is closed.
     pub refund: Option<Amount>,
     /// While it is closing, when the payer may take the rest, in Unix seconds.
@@ -122,6 +128,18 @@ pub struct ChequebookReport {
     pub available: Amount,
     /// Why this wallet signs no cheque from it, if it does not.
     pub problem: Option<String>,
+}
+
+/// What a chequebook owes one tool, because its claim bounced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ShortfallReport {
+    /// The tool.
+    pub tool_id: ToolId,
+    /// What it is owed.
+    pub amount: Amount,
+    /// Whether this wallet has signed for all of that, and so pays it unasked.
+    pub signed_here: bool,
 }
 
 impl ChannelReport {
@@ -144,7 +162,7 @@ impl ChannelReport {
             status,
             deposit: chain.paid_in(),
             claimed: chain.claimed,
-            refund: (status == Stage::Closed).then_some(chain.balance),
+            refund: local.life.refund.or((status == Stage::Closed).then_some(chain.balance)),
             reclaim_at,
             reclaim_block,
             charged,
@@ -156,7 +174,7 @@ impl ChannelReport {
 }
 
 impl ChequebookReport {
-    /// Gives none before the deposit is final.
+    /// Gives none before the deposit is final. Its shortfalls take a read of the chain, and are left out.
     pub(crate) fn of(cx: &Context, local: &LocalDeposit) -> Option<Self> {
         let OnChain { id, balance, bond, claimed, bounced, status } = local.life.chain?;
         let (stage, accounts) = (local.life.stage, local.life.tools.values());
@@ -173,7 +191,8 @@ impl ChequebookReport {
             bond,
             claimed,
             bounced,
-            refund: None,
+            shortfalls: Vec::new(),
+            refund: local.life.refund,
             reclaim_at,
             reclaim_block,
             charged: sum(accounts.clone().map(|it| it.charged)),

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use rmcp::model::{CallToolResult, ContentBlock};
-use serde_json::{Map, Value, from_value, json};
+use serde_json::{Value, from_value, json};
 
 use super::runs::ANSWER_LIFE;
 use crate::{FailureKind, ToolFailure, ToolResult};
 
 const RECEIPT_KEY: &str = "toolbooth/receipt";
 const ERROR_KEY: &str = "toolbooth/error";
+/// In a result, the job that it tells of. In a request, `wait` or `detach`.
+pub(super) const JOB_KEY: &str = "toolbooth/job";
 const SHARED_KEY: &str = "toolbooth/shared";
 /// Many clients show a model only the structured content, so that has the bridge's words too.
 const NOTICES_KEY: &str = "toolbooth/notices";
@@ -23,19 +25,34 @@ pub(super) fn reply(result: ToolResult) -> CallToolResult {
     let mut reply = CallToolResult::success(content);
     (reply.is_error, reply.structured_content) =
         (Some(!result.success), structured.map(own_object));
-    if let Some(receipt) = &result.receipt {
-        add_notice(
-            &mut reply,
-            format!(
-                "Toolbooth paid {} {} for this call.",
-                receipt.amount.tokens(),
-                receipt.currency()
-            ),
-        );
+    if let Some(receipt) = result.receipt {
+        let (amount, currency) = (receipt.amount.tokens(), receipt.currency());
+        let mut notice = format!("Toolbooth paid {amount} {currency} for this call.");
+        if let Some(problem) = &receipt.problem {
+            notice += &format!(" Tell the user that it has no valid receipt: {problem}.");
+        }
+        add_notice(&mut reply, notice);
+        reply.meta.get_or_insert_default().insert(RECEIPT_KEY.into(), json!(receipt));
     }
-    reply.meta =
-        result.receipt.map(|receipt| Map::from_iter([(RECEIPT_KEY.into(), json!(receipt))]).into());
+    if let Some(job) = result.job {
+        reply.meta.get_or_insert_default().insert(JOB_KEY.into(), json!(job));
+    }
     reply
+}
+
+/// For a call that will be a job, and is still being paid for or sent.
+pub(super) fn starting() -> CallToolResult {
+    let notice = "This call is running as a job, which is still being started. To collect its answer, \
+                  make the same call again, without \"again\". That waits for this job, and does not \
+                  pay twice.";
+    let mut reply = reply(ToolResult::ok(notice));
+    reply.structured_content = Some(json!({ "status": "running", "notice": notice }));
+    reply
+}
+
+/// Whether `reply` only tells of a job. No tool can forge that.
+pub(super) fn tells_of_job(reply: &CallToolResult) -> bool {
+    reply.meta.as_ref().is_some_and(|meta| meta.contains_key(JOB_KEY))
 }
 
 /// The failure in words for a model, and by name and kind for a program. No tool can forge those.

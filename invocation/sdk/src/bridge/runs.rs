@@ -144,7 +144,7 @@ impl<T: Clone> Runs<T> {
 
 impl Request {
     /// Functions from outside the registry may share any state, so they count as one tool.
-    fn tool(&self) -> Option<ToolId> {
+    pub(super) fn tool(&self) -> Option<ToolId> {
         self.function.split_once('/')?.0.parse().ok()
     }
 

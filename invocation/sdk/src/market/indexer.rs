@@ -5,7 +5,7 @@ use std::{error::Error, iter, time::Duration};
 use reqwest::Client;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
-use toolbooth_protocol::ToolId;
+use toolbooth_protocol::{Address, Amount, ToolId};
 use toolbooth_transport::{
     Error as TransportError, Reach, http_client, import::http_url, read_body,
 };
@@ -68,6 +68,17 @@ impl Indexer {
         let url = self.tools.join(&format!("tools/{id}")).expect("it is a relative path");
         let answer = tokio::time::timeout(OPTIONAL_TIMEOUT, self.get(url, &[])).await;
         answer.unwrap_or_else(|_| Err(unreachable(&self.tools, "it does not answer".into())))
+    }
+
+    /// Whether any payment by `payer` has reached `tool`.
+    pub(super) async fn has_paid(&self, tool: ToolId, payer: Address) -> Result<bool, MarketError> {
+        let url = self.tools.join("purchases").expect("it is a relative path");
+        let page: Page =
+            self.get(url, &[("tool", tool.to_string()), ("payer", payer.to_string())]).await?;
+        Ok(page
+            .items
+            .iter()
+            .any(|it| Amount::deserialize(&it["volume"]).is_ok_and(|it| !it.is_zero())))
     }
 
     async fn get<T: DeserializeOwned>(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolbooth_protocol::{Amount, ToolDefinition};
 
@@ -18,11 +18,28 @@ pub struct Query {
     pub max_price: Option<Amount>,
     /// How many tools to give: 5 unless changed, and at most 20.
     pub limit: usize,
+    /// Their order.
+    pub sort: Sort,
+    /// The fewest stars, from 1 to 5. It leaves out tools that have no rating.
+    pub min_rating: Option<f64>,
+}
+
+/// The order of a search's results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum Sort {
+    /// The best match first.
+    #[default]
+    Relevance,
+    /// Of the tools that match, the best rated first.
+    Rating,
 }
 
 impl From<&str> for Query {
     fn from(text: &str) -> Self {
-        Self { text: text.into(), max_price: None, limit: DEFAULT_RESULTS }
+        let (max_price, sort, min_rating) = Default::default();
+        Self { text: text.into(), max_price, limit: DEFAULT_RESULTS, sort, min_rating }
     }
 }
 
@@ -34,8 +51,32 @@ pub struct Found {
     pub record: Arc<ToolDefinition>,
     /// The one of its functions that matches best.
     pub function: Option<String>,
+    /// Up to three that match, with that one first.
+    pub functions: Vec<String>,
     /// Who has paid for it, by the indexer's word.
     pub payers: Option<Payers>,
+    /// What they think of it, likewise.
+    pub rating: Option<Rating>,
+}
+
+/// A tool's ratings, each weighted by what its account has paid the tool.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rating {
+    /// Their mean, from 1 to 5, if any counts.
+    pub stars: Option<f64>,
+    /// The accounts whose ratings count.
+    pub raters: u32,
+    /// What those have paid the tool.
+    pub volume: Amount,
+}
+
+impl Rating {
+    /// From an indexer's record of a tool.
+    pub(super) fn of(item: &Value) -> Option<Self> {
+        let rating = Self::deserialize(&item["rating"]).ok();
+        rating.filter(|it| it.stars.is_none_or(|stars| (1.0..=5.0).contains(&stars)))
+    }
 }
 
 /// How many accounts have paid for a tool. Each costs a fee or two to fake.

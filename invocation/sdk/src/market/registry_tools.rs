@@ -1,4 +1,4 @@
-//! The four tools with which a model uses the whole registry by itself.
+//! The tools with which a model uses the whole registry by itself.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -11,7 +11,7 @@ use toolbooth_transport::Output;
 
 use super::{
     Market, MarketError, Query, listed, lookup,
-    requests::{Balance, Call, Describe, Search},
+    requests::{Balance, Call, Describe, Job, Rate, Search},
     search::MAX_RESULTS,
     shown,
 };
@@ -26,16 +26,22 @@ const FUNCTION_CHARS: usize = 128;
 type Result<T> = std::result::Result<T, ToolFailure>;
 
 impl Market {
-    /// The tools `search`, `describe`, `call` and `balance`, less any that the toolset withholds.
+    /// The tools `search`, `describe`, `call`, `balance`, `rate_tool` and `job`, less any that the
+    /// toolset withholds.
     ///
     /// The set remembers the last price that its `search` or `describe` showed for each tool, and
     /// its `call` pays no more than that. So keep one set for a whole conversation.
     pub fn registry_tools(&self) -> ToolSet {
+        let may_pay = self.grants(Capability::SignPayment);
+        let has_jobs =
+            |tools: &[ToolDefinition]| tools.iter().any(|it| it.job_timeout_secs.is_some());
         let kinds = [
             (Kind::Search, self.grants(Capability::ObserveEvent)),
             (Kind::Describe, true),
             (Kind::Call, true),
             (Kind::Balance, self.grants(Capability::ReadBalance)),
+            (Kind::RateTool, may_pay),
+            (Kind::Job, may_pay && self.allowed().is_none_or(has_jobs)),
         ];
         let granted = kinds.into_iter().filter(|(_, granted)| *granted);
         let shown_prices = Arc::default();
@@ -50,6 +56,11 @@ impl Market {
 /// Whether `tool` is `search`, `describe` or `balance`, which are free and must be up to date.
 pub(crate) fn is_lookup(tool: &dyn Tool) -> bool {
     tool.category() == Category::Read && tool.name().parse::<Kind>().is_ok()
+}
+
+/// Whether `tool`, in a set that a market has made, is `job`. A repeat of that pays nothing.
+pub(crate) fn is_job(tool: &dyn Tool) -> bool {
+    tool.name().parse() == Ok(Kind::Job)
 }
 
 /// The function that a model wants from `call`.
@@ -86,12 +97,14 @@ impl<'a> Target<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
+#[strum(serialize_all = "snake_case")]
 enum Kind {
     Search,
     Describe,
     Call,
     Balance,
+    RateTool,
+    Job,
 }
 
 struct RegistryTool {
@@ -115,7 +128,10 @@ impl Tool for RegistryTool {
 
     fn description(&self) -> &str {
         match self.kind {
-            Kind::Search => "Finds tools in the Toolbooth registry, with their prices. Free.",
+            Kind::Search => {
+                "Finds tools in the Toolbooth registry, with the functions that match and their \
+                 prices. One that comes with its inputSchema needs no describe. Free."
+            }
             Kind::Describe => {
                 "Gives a registry tool's price and functions, with the arguments that each takes. Free."
             }
@@ -124,6 +140,12 @@ impl Tool for RegistryTool {
                  user's money, within the limits that the user has set."
             }
             Kind::Balance => "Gives the user's balance, and what is left of today's budget. Free.",
+            Kind::RateTool => {
+                "Rates a registry tool that the user has paid, in public. This spends a chain fee."
+            }
+            Kind::Job => {
+                "Waits a moment for a slow call's job and gives its answer, or cancels it. Free."
+            }
         }
     }
 
@@ -138,7 +160,14 @@ impl Tool for RegistryTool {
             Kind::Search => {
                 let query = text("What you need, in plain words");
                 let limit = json!({ "type": "integer", "minimum": 1, "maximum": MAX_RESULTS });
-                (json!({ "query": query, "max_price": max_price, "limit": limit }), &["query"])
+                let properties = json!({
+                    "query": query,
+                    "max_price": max_price,
+                    "limit": limit,
+                    "sort": { "type": "string", "enum": ["relevance", "rating"] },
+                    "min_rating": { "type": "number", "minimum": 1, "maximum": 5 },
+                });
+                (properties, &["query"])
             }
             Kind::Describe => {
                 let function = text("To see only this function, such as one in other_functions");
@@ -147,7 +176,7 @@ impl Tool for RegistryTool {
             Kind::Call => {
                 let properties = json!({
                     "tool": tool,
-                    "function": text("A function's name, from describe"),
+                    "function": text("A function's name, from search or describe"),
                     "arguments": { "type": "object", "description": "What its inputSchema asks for" },
                     "max_price": max_price,
                 });
@@ -157,14 +186,28 @@ impl Tool for RegistryTool {
                 let receipts = json!({ "type": "integer", "minimum": 0, "description": "How many of the latest paid calls to list" });
                 (json!({ "receipts": receipts }), &[])
             }
+            Kind::RateTool => {
+                let stars = json!({ "type": "integer", "minimum": 1, "maximum": 5 });
+                (json!({ "tool": tool, "stars": stars }), &["tool", "stars"])
+            }
+            Kind::Job => {
+                let job = text("The job's id. Leave it out to list all jobs");
+                (json!({ "job": job, "cancel": { "type": "boolean" } }), &[])
+            }
         };
         json!({ "type": "object", "properties": properties, "required": required })
     }
 
     async fn execute(&self, arguments: Value, extensions: &Extensions) -> Result<ToolResult> {
+        let options = extensions.get::<CallOptions>().cloned().unwrap_or_default();
         let mut answer = match self.kind {
-            Kind::Call => return self.call(from_value(arguments)?, extensions).await,
-            Kind::Search => self.search(from_value(arguments)?, extensions).await?,
+            Kind::Call => return self.call(from_value(arguments)?, options).await,
+            Kind::Search => self.search(from_value(arguments)?, &options).await?,
+            Kind::RateTool => self.rate(from_value(arguments)?, &options).await?,
+            Kind::Job => {
+                let request = from_value::<Option<_>>(arguments)?.unwrap_or_default();
+                return self.job(request, &options).await.map_err(|it| self.market.failure(it));
+            }
             Kind::Describe => self.describe(from_value(arguments)?).await?,
             Kind::Balance => {
                 self.balance(from_value::<Option<_>>(arguments)?.unwrap_or_default()).await?
@@ -177,20 +220,24 @@ impl Tool for RegistryTool {
     }
 
     fn category(&self) -> Category {
-        if self.kind == Kind::Call { Category::ReadWrite } else { Category::Read }
+        match self.kind {
+            Kind::Call | Kind::Job => Category::ReadWrite,
+            Kind::RateTool => Category::Write,
+            Kind::Search | Kind::Describe | Kind::Balance => Category::Read,
+        }
     }
 }
 
 impl RegistryTool {
     async fn search(
         &self,
-        Search { query, max_price, limit }: Search,
-        extensions: &Extensions,
+        Search { query, max_price, limit, sort, min_rating }: Search,
+        caller: &CallOptions,
     ) -> Result<Value> {
         let mut query = Query::from(query.as_str());
         (query.max_price, query.limit) = (self.price(max_price)?, limit.unwrap_or(query.limit));
-        let caller = extensions.get::<CallOptions>().cloned().unwrap_or_default();
-        let found = self.market.search_for(query, Some(&caller)).await?;
+        (query.sort, query.min_rating) = (sort, min_rating);
+        let found = self.market.search_for(query, Some(caller)).await?;
         found.iter().for_each(|found| self.remember_price(&found.record));
         Ok(shown::results(&found))
     }
@@ -204,7 +251,7 @@ impl RegistryTool {
             return Err(ToolFailure::named(FailureKind::NotFound, "UnknownFunction", reason));
         }
         let mut answer =
-            shown::record(&record, &functions, self.market.payers(record.tool_id).await);
+            shown::record(&record, &functions, &self.market.indexed(record.tool_id).await);
         // A tool that cannot be bought now has no quote, and can still be described.
         if let Ok(quote) = self.market.quote(record.tool_id, function.as_deref()).await {
             answer["quote"] = json!(quote);
@@ -213,8 +260,7 @@ impl RegistryTool {
         Ok(answer)
     }
 
-    async fn call(&self, call: Call, extensions: &Extensions) -> Result<ToolResult> {
-        let mut options = extensions.get::<CallOptions>().cloned().unwrap_or_default();
+    async fn call(&self, call: Call, mut options: CallOptions) -> Result<ToolResult> {
         // The model can lower the caller's limit, and never raise it.
         let named = self.price(call.max_price)?;
         options.max_price = options.max_price.into_iter().chain(named).min();
@@ -235,6 +281,35 @@ impl RegistryTool {
             }
             answer => answer.map(Into::into).map_err(|error| self.market.failure(error)),
         }
+    }
+
+    async fn rate(&self, Rate { tool, stars }: Rate, options: &CallOptions) -> Result<Value> {
+        let rated = self.market.rate(self.id(&tool).await?, stars, options).await;
+        let rated = rated.map_err(|error| self.market.failure(error))?;
+        let mut answer = json!(rated);
+        answer["notice"] = rated.notice().into();
+        Ok(answer)
+    }
+
+    async fn job(
+        &self,
+        Job { job, cancel }: Job,
+        options: &CallOptions,
+    ) -> super::Result<ToolResult> {
+        let answer = match job {
+            None if cancel => return Err(Error::UnknownJob(String::new()).into()),
+            None => json!({ "jobs": self.market.jobs().await? }),
+            Some(id) if cancel => json!(self.market.agent_for_job(&id)?.cancel_job(&id).await?),
+            Some(id) => {
+                return Ok(self
+                    .market
+                    .agent_for_job(&id)?
+                    .wait_job_with(&id, options)
+                    .await?
+                    .into());
+            }
+        };
+        Ok(Output::from_json(answer).into())
     }
 
     fn remember_price(&self, record: &ToolDefinition) {
@@ -258,6 +333,8 @@ impl RegistryTool {
                 self.market.receipts()?.into_iter().take(receipts.unwrap_or(RECEIPTS)).map(
                     |mut receipt| {
                         receipt.function = foreign::line(&receipt.function, FUNCTION_CHARS);
+                        // It is of no use to a model, and would take hundreds of tokens.
+                        receipt.signed = None;
                         json!(receipt)
                     },
                 );

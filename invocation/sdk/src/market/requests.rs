@@ -1,10 +1,12 @@
-//! The arguments of the registry's four tools, as models write them.
+//! The arguments of the registry's own tools, as models write them.
 //!
 //! A slip that has only one reading is accepted. An unknown key is refused, so that a misspelt
 //! `max_price` is never ignored.
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
+
+use super::query::Sort;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -13,6 +15,27 @@ pub(super) struct Search {
     pub(super) max_price: Option<Value>,
     #[serde(default, deserialize_with = "count")]
     pub(super) limit: Option<usize>,
+    #[serde(default, deserialize_with = "sort")]
+    pub(super) sort: Sort,
+    #[serde(default, deserialize_with = "min_rating")]
+    pub(super) min_rating: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rate {
+    pub(super) tool: String,
+    #[serde(deserialize_with = "stars")]
+    pub(super) stars: u8,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Job {
+    #[serde(default, alias = "id", deserialize_with = "unless_blank")]
+    pub(super) job: Option<String>,
+    #[serde(default, deserialize_with = "flag")]
+    pub(super) cancel: bool,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +77,33 @@ fn count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> 
         Some(number) if number >= 0.0 && number.fract() == 0.0 => Ok(Some(number as usize)),
         _ if value.is_null() => Ok(None),
         _ => Err(D::Error::custom("a count must be a whole number, such as 5")),
+    }
+}
+
+fn stars<'de, D: Deserializer<'de>>(from: D) -> Result<u8, D::Error> {
+    let stars = count(from).ok().flatten().and_then(|it| u8::try_from(it).ok());
+    stars.ok_or_else(|| D::Error::custom("stars must be a whole number from 1 to 5"))
+}
+
+fn min_rating<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    let value = unquoted(from)?;
+    match value.as_f64() {
+        Some(stars) if (1.0..=5.0).contains(&stars) => Ok(Some(stars)),
+        // Models fill in zero for what they do not need.
+        stars if stars == Some(0.0) || value.is_null() => Ok(None),
+        _ => Err(D::Error::custom("min_rating must be a number from 1 to 5")),
+    }
+}
+
+fn sort<'de, D: Deserializer<'de>>(from: D) -> Result<Sort, D::Error> {
+    let sort = unless_blank(from)?.map_or(Ok(Sort::default()), |it| it.trim().parse());
+    sort.map_err(|_| D::Error::custom("sort must be relevance or rating"))
+}
+
+fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    match unquoted(from)? {
+        Value::Null => Ok(false),
+        value => value.as_bool().ok_or_else(|| D::Error::custom("expected true or false")),
     }
 }
 

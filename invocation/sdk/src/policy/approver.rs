@@ -49,6 +49,8 @@ pub struct Question {
     pub arguments: Map<String, Value>,
     /// How the tool has changed since it was approved. A yes accepts that too.
     pub changes: Vec<String>,
+    /// The stars, if this is about rating the tool and not about calling it.
+    pub stars: Option<u8>,
 }
 
 impl Question {
@@ -65,6 +67,7 @@ impl Question {
             outlay: Outlay::default(),
             arguments,
             changes: Vec::new(),
+            stars: None,
         }
     }
 
@@ -79,6 +82,9 @@ impl Question {
     /// The refusal where there is nobody to ask.
     pub(crate) fn unasked(&self) -> Error {
         let command = match self.tool_id.zip(self.revision) {
+            Some((tool, _)) if self.stars.is_some() => {
+                format!("toolbooth rate {tool} {}", self.stars.unwrap_or_default())
+            }
             Some((tool, revision)) if !self.changes.is_empty() => {
                 return Error::ToolChanged { tool, revision, changes: self.changes.clone() };
             }
@@ -94,6 +100,14 @@ impl Question {
 /// Names are quoted, so that none can pass for a line of the question.
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((id, stars)) = self.tool_id.zip(self.stars) {
+            let outlay = self.outlay.describe(&self.currency);
+            return write!(
+                f,
+                "Rate {:?} ({id}) with {stars} of 5 stars, in public?\n{outlay}",
+                self.name
+            );
+        }
         write!(f, "Call {:?} ({})", self.function, self.category)?;
         if let Some(id) = self.tool_id {
             write!(f, " of {:?} ({id})", self.name)?;

@@ -2,7 +2,7 @@
 //!
 //! A token counts once: as a deposit while it is unspent in a channel or a chequebook, and as a
 //! price from the moment that a voucher, a cheque or a transaction is about to be signed for it.
-//! Each asset is counted apart. There the fees are too, since no exchange rate is known.
+//! Each currency is counted apart, and a fee counts in the one that pays it.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::{
     error::{Error, FEE_CAP, Result},
     wallet::{
         account::sum,
-        history::{SpendingLine, ToolDays},
+        history::{SpendingLine, ToolDays, is_zero},
         receipt::Receipt,
         system::DAY,
     },
@@ -24,12 +24,14 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Spending {
-    /// Prices and fees together. In an asset, prices alone.
+    /// Prices, and the fees and swaps that were paid in the same currency.
     pub spent_today: Amount,
     /// Direct payments, signed ceilings and payees' existential deposits, for each tool.
     pub tools: BTreeMap<ToolId, Amount>,
-    /// Chain fees. Those of transactions under way are estimates.
+    /// Chain fees that were paid in the chain's token. Those under way are estimates.
     pub fees: Amount,
+    /// Fees, and swaps for storage deposits, that were paid in the registry's asset.
+    pub fees_in_asset: Amount,
     /// Deposits that no voucher covers yet, whenever they were made.
     pub in_channels: Amount,
     /// Bonds, and balances that no cheque covers yet, likewise.
@@ -46,7 +48,11 @@ pub(crate) struct Spend {
     /// A chequebook's transaction is for none.
     pub(crate) tool: Option<ToolId>,
     pub(crate) price: Amount,
+    /// What it takes of the chain's token.
     pub(crate) fee: Amount,
+    /// The fee and the swap, if the asset pays them.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) asset_fee: Amount,
     /// What the price is in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) asset: Option<Address>,
@@ -62,6 +68,8 @@ pub(crate) struct DailySpending {
     prices: BTreeMap<ToolId, Amount>,
     direct_payments: BTreeMap<ToolId, u32>,
     fees: Amount,
+    #[serde(default)]
+    asset_fees: Amount,
     /// Transactions that are counted already, and whose outcome is not known.
     holds: BTreeMap<Hash, Spend>,
     /// For the statement alone, as is what chequebooks lost to others than this wallet's calls.
@@ -78,18 +86,22 @@ impl DailySpending {
             prices: BTreeMap::new(),
             direct_payments: BTreeMap::new(),
             fees: Amount::ZERO,
+            asset_fees: Amount::ZERO,
             holds: BTreeMap::new(),
             tools: BTreeMap::new(),
             taken_from_chequebooks: Amount::ZERO,
         }
     }
 
-    pub(crate) fn count(&mut self, Spend { tool, price, fee, .. }: Spend) {
+    pub(crate) fn count(&mut self, Spend { tool, price, fee, asset_fee, .. }: Spend) {
         if let Some(tool) = tool {
             raise(self.prices.entry(tool).or_default(), price);
-            raise(&mut self.tools.entry(tool).or_default().fees, fee);
+            let own = self.tools.entry(tool).or_default();
+            raise(&mut own.fees, fee);
+            raise(&mut own.asset_fees, asset_fee);
         }
         raise(&mut self.fees, fee);
+        raise(&mut self.asset_fees, asset_fee);
     }
 
     pub(crate) fn count_call(&mut self, receipt: &Receipt) {
@@ -117,7 +129,7 @@ impl DailySpending {
         let (day, mut tools) = (number.saturating_mul(DAY), self.tools.clone());
         self.prices.keys().for_each(|tool| _ = tools.entry(*tool).or_default());
         let mut lines = Vec::from_iter(tools.into_iter().map(|(tool, it)| {
-            let (tool_id, paid) = (Some(tool), self.paid(tool));
+            let (tool_id, paid) = (Some(tool), sum([self.paid(tool), it.asset_fees]));
             SpendingLine {
                 day,
                 tool_id,
@@ -130,7 +142,9 @@ impl DailySpending {
             }
         }));
         let fees = left(Some(self.fees), &Vec::from_iter(lines.iter().map(|line| line.fees)));
-        let (charged, paid, returned) = (Amount::ZERO, self.taken_from_chequebooks, Amount::ZERO);
+        let of_tools = sum(self.tools.values().map(|it| it.asset_fees));
+        let paid = sum([self.taken_from_chequebooks, left(Some(self.asset_fees), &[of_tools])]);
+        let (charged, returned) = (Amount::ZERO, Amount::ZERO);
         lines.push(SpendingLine {
             day,
             tool_id: None,
@@ -154,15 +168,25 @@ impl DailySpending {
     }
 
     /// Replaces a hold by what happened. Where that is not known, the estimate stands.
-    pub(crate) fn book(&mut self, key: Hash, price: Option<Amount>, fee: Option<Amount>) {
+    pub(crate) fn book(
+        &mut self,
+        key: Hash,
+        price: Option<Amount>,
+        fee: Option<Amount>,
+        asset_fee: Option<Amount>,
+    ) {
         let Some(held) = self.holds.remove(&key) else { return };
-        let prices =
-            held.tool.map(|tool| (self.prices.entry(tool).or_default(), held.price, price));
-        let own = held.tool.map(|tool| &mut self.tools.entry(tool).or_default().fees);
-        let fees = own.into_iter().chain([&mut self.fees]).map(|sum| (sum, held.fee, fee));
-        for (sum, held, real) in prices.into_iter().chain(fees) {
+        let replace = |sum: &mut Amount, held: Amount, real: Option<Amount>| {
             sum.0 = sum.0.saturating_sub(held.0).saturating_add(real.unwrap_or(held).0);
+        };
+        if let Some(tool) = held.tool {
+            replace(self.prices.entry(tool).or_default(), held.price, price);
+            let own = self.tools.entry(tool).or_default();
+            replace(&mut own.fees, held.fee, fee);
+            replace(&mut own.asset_fees, held.asset_fee, asset_fee);
         }
+        replace(&mut self.fees, held.fee, fee);
+        replace(&mut self.asset_fees, held.asset_fee, asset_fee);
     }
 
     pub(crate) fn direct_payments(&self, tool: ToolId) -> u32 {
@@ -217,6 +241,7 @@ impl Budget<'_> {
             spent_today: self.spent(),
             tools,
             fees: self.day.fees,
+            fees_in_asset: self.day.asset_fees,
             in_channels: self.in_channels,
             in_chequebooks: self.in_chequebooks,
             kept_payments: self.kept_payments,
@@ -225,14 +250,15 @@ impl Budget<'_> {
     }
 
     /// Checks the caps on a tool and on fees. Returns what counts against the daily one.
-    fn check_parts(&self, Spend { tool, price, fee, .. }: Spend) -> Result<Amount> {
+    fn check_parts(&self, Spend { tool, price, fee, asset_fee, .. }: Spend) -> Result<Amount> {
         if let Some(tool) = tool {
             self.within("per-tool", |it| it.per_tool, price, [self.day.paid(tool), Amount::ZERO])?;
         }
         if !self.in_asset {
             return Ok(price.checked_add(fee)?);
         }
-        self.within(FEE_CAP, Caps::fee_cap, fee, [self.day.fees, Amount::ZERO]).map(|()| price)
+        self.within(FEE_CAP, Caps::fee_cap, fee, [self.day.fees, Amount::ZERO])?;
+        Ok(price.checked_add(asset_fee)?)
     }
 
     /// Checks one cap, against which today's spending and some deposits count already.
@@ -263,7 +289,7 @@ impl Budget<'_> {
     }
 
     fn spent(&self) -> Amount {
-        let fees = if self.in_asset { 0 } else { self.day.fees.0 };
+        let fees = if self.in_asset { self.day.asset_fees.0 } else { self.day.fees.0 };
         Amount(self.day.prices.values().fold(fees, |sum, paid| sum.saturating_add(paid.0)))
     }
 }

@@ -37,9 +37,10 @@ pub struct Caps {
     pub per_call: Option<Amount>,
     /// The most that any one tool is paid in a UTC day.
     pub per_tool: Option<Amount>,
-    /// The budget for a UTC day. It counts prices, and deposits that are not yet spent.
+    /// The budget for a UTC day. It counts prices, deposits that are not yet spent, and the fees and
+    /// swaps that the asset pays for.
     pub per_day: Option<Amount>,
-    /// The most in chain fees in a UTC day, in the chain's token. With a budget, the default is 1.
+    /// The most of the chain's token that fees take in a UTC day. With a budget, the default is 1.
     pub fees_per_day: Option<Amount>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use toolbooth_client::Cost;
 use toolbooth_protocol::{Amount, Deposit, ToolId};
 
 use crate::wallet::account::sum;
@@ -17,7 +18,11 @@ pub struct Outlay {
     pub deposit: Amount,
     /// What goes into a chequebook, bond included, for this call and later ones of any tool.
     pub chequebook: Amount,
-    /// Whether the three above are in a registry's asset. The three below are in the chain's token.
+    /// The chain's fee, if the registry's asset pays it.
+    pub asset_fee: Amount,
+    /// What is swapped for the little of the chain's token that the transaction locks.
+    pub swap: Amount,
+    /// Whether the five above are in a registry's asset. The three below are in the chain's token.
     pub in_asset: bool,
     /// The chain's fee for the transaction.
     pub fee: Amount,
@@ -29,9 +34,16 @@ pub struct Outlay {
 
 impl Outlay {
     /// A transaction's own costs, without the value that it sends.
-    pub(crate) fn of(cost: toolbooth_client::Cost, in_asset: bool) -> Self {
-        let toolbooth_client::Cost { fee, storage_deposit, new_accounts, .. } = cost;
-        Self { fee, storage_deposit, new_accounts, in_asset, ..Self::default() }
+    pub(crate) fn of(cost: Cost, in_asset: bool) -> Self {
+        let Cost { fee, storage_deposit, new_accounts, .. } = cost;
+        let in_token = Self { fee, storage_deposit, new_accounts, in_asset, ..Self::default() };
+        cost.in_asset.map_or(in_token, |paid| Self {
+            asset_fee: paid.fee,
+            swap: paid.swap,
+            fee: Amount::ZERO,
+            storage_deposit: storage_deposit.checked_sub(paid.bought).unwrap_or_default(),
+            ..in_token
+        })
     }
 
     /// The same with `deposit`, which goes into the channel for `tool` or else into a chequebook.
@@ -43,10 +55,15 @@ impl Outlay {
     /// All of it that is in the registry's currency. Unless that is an asset, it is all of it.
     pub fn total(&self) -> Amount {
         let costs = if self.in_asset { Amount::ZERO } else { self.costs() };
-        sum([self.payment, self.deposit, self.chequebook, costs])
+        sum([self.payment, self.deposit, self.chequebook, self.asset_costs(), costs])
     }
 
-    /// What the transaction itself takes, in the chain's token.
+    /// What the transaction itself takes of the registry's asset.
+    pub fn asset_costs(&self) -> Amount {
+        sum([self.asset_fee, self.swap])
+    }
+
+    /// What it takes of the chain's token.
     pub fn costs(&self) -> Amount {
         sum([self.fee, self.storage_deposit, self.new_accounts])
     }
@@ -58,7 +75,8 @@ impl Outlay {
 
     /// With the fee rounded up to two digits, so that it reads well and seldom changes by the block.
     pub(crate) fn rounded(self) -> Self {
-        Self { fee: round_up(self.fee), ..self }
+        let [fee, asset_fee, swap] = [self.fee, self.asset_fee, self.swap].map(round_up);
+        Self { fee, asset_fee, swap, ..self }
     }
 
     /// Its text, where the registry's amounts are in `currency`.
@@ -69,8 +87,10 @@ impl Outlay {
         }
         let (mut total, mut asset, mut native) =
             (format!("{} {currency}", self.total().tokens()), String::new(), "");
-        if self.in_asset {
+        if self.in_asset && !self.costs().is_zero() {
             total += &format!(" and {} of the chain's tokens", self.costs().tokens());
+        }
+        if self.in_asset {
             (asset, native) = (format!(" {currency}"), " tokens");
         }
         let deposit = "as a deposit for this call and later ones (closing its channel takes two \
@@ -81,6 +101,8 @@ impl Outlay {
             (self.payment, &*asset, "as the price"),
             (self.deposit, &asset, deposit),
             (self.chequebook, &asset, chequebook),
+            (self.asset_fee, &asset, "as the chain's fee"),
+            (self.swap, &asset, "to swap for the chain's token, which its deposits take"),
             (self.fee, native, "as the chain's fee"),
             (self.storage_deposit, native, "as a storage deposit"),
             (self.new_accounts, native, "to open an account for each payee that has none"),

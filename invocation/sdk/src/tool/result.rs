@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use toolbooth_transport::Output;
 
 use super::content::{self, Attachment};
-use crate::{Answer, Receipt};
+use crate::{Answer, Job, Receipt};
 
 /// What a tool answered.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct ToolResult {
     /// The whole answer of an MCP tool, with any images and structured content.
     #[serde(skip)]
     pub mcp: Option<Output>,
+    /// The job that this only tells of, if the call's [wait](crate::CallOptions::job_wait) is over.
+    #[serde(skip)]
+    pub job: Option<Job>,
 }
 
 impl ToolResult {
@@ -53,7 +56,7 @@ impl From<Output> for ToolResult {
 impl From<Answer> for ToolResult {
     fn from(answer: Answer) -> Self {
         let notice = answer.kept_notice().filter(|_| answer.output.is_error());
-        let mut result = Self { receipt: answer.receipt, ..answer.output.into() };
+        let mut result = Self { receipt: answer.receipt, job: answer.job, ..answer.output.into() };
         if let (Some(notice), Some(error), Some(output)) =
             (notice, &mut result.error, &mut result.mcp)
         {

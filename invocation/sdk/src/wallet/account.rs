@@ -42,6 +42,7 @@ pub(crate) struct OpenCall {
     pub(crate) reads: bool,
     /// The wallet that is waiting for its answer.
     pub(crate) holder: Option<u64>,
+    /// When it was made or, if it is a job, when that ends at the latest.
     pub(crate) time: u64,
 }
 

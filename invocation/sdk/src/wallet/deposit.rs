@@ -13,6 +13,7 @@ use toolbooth_protocol::{
 
 use super::{
     account::{Account, OpenCall, sum},
+    receipt::Purpose,
     system::unix_now,
 };
 
@@ -131,6 +132,14 @@ pub(crate) struct Life {
     settled: bool,
     /// Whether the chain has it no more. The record stays while it can fetch an answer.
     pub(crate) deleted: bool,
+    /// Whether this wallet may have sent the transaction that deletes it.
+    pub(crate) reclaiming: bool,
+    /// Whether its end was found on the chain. The record then stays for the day, to tell its owner.
+    pub(crate) ended_elsewhere: bool,
+    /// What came back when it was deleted, if that is known.
+    pub(crate) refund: Option<Amount>,
+    /// The sum of the shortfalls that it did not sign, as its owner was last shown them.
+    pub(crate) shown: Amount,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -169,11 +178,15 @@ pub(crate) enum Change {
     /// No more can be claimed than has been seen.
     Settled,
     Deleted,
+    Reclaiming(bool),
+    /// With the refund.
+    EndedElsewhere(Option<Amount>),
+    Shown(Amount),
 }
 
 /// Why a deposit signs nothing for a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shortfall {
+pub(crate) enum Uncovered {
     /// Too much of its balance has been signed for.
     Balance,
     /// A chequebook would owe the gateway more than half its bond, or than the seller allows.
@@ -210,6 +223,11 @@ impl LocalDeposit {
             Kind::Channel(_) => DepositId::Channel(ChannelId(chain.id)),
             Kind::Chequebook => DepositId::Chequebook(ChequebookId(chain.id)),
         })
+    }
+
+    pub(crate) fn purpose(&self, tool: ToolId) -> Purpose {
+        let RegistryId { genesis, contract, .. } = self.registry;
+        Purpose { genesis, contract, tool, payer: self.payer }
     }
 
     /// Why it signs nothing from this `folder`, if it does not.
@@ -254,24 +272,24 @@ impl LocalDeposit {
         (tool, gateway): (ToolId, Hash),
         price: Amount,
         seller_limit: Amount,
-    ) -> Result<(Amount, u64), Shortfall> {
+    ) -> Result<(Amount, u64), Uncovered> {
         let (new, tools) = (Account::default(), &self.life.tools);
         let account = tools.get(&tool).unwrap_or(&new);
         let is_resting = account.refused_at.is_some_and(|at| unix_now().abs_diff(at) < REST_SECS);
         if is_resting && self.key != Key::Given {
-            return Err(Shortfall::Refused);
+            return Err(Uncovered::Refused);
         }
         // A gateway keeps the voucher with the highest amount. After a price cut, that must not be
         // an old one with too few calls.
         let amount = sum([account.committed(), price]).max(account.signed);
         if amount.0 - account.signed.0 > self.available().0 {
-            return Err(Shortfall::Balance);
+            return Err(Uncovered::Balance);
         }
         if self.kind == Kind::Chequebook {
             let same = tools.iter().filter(|(id, it)| it.gateway == Some(gateway) || **id == tool);
             let bond = self.life.chain.map_or(0, |chain| chain.bond.0);
             if sum(same.map(|(_, it)| it.owed()).chain([price])).0 > seller_limit.0.min(bond / 2) {
-                return Err(Shortfall::Limit);
+                return Err(Uncovered::Limit);
             }
         }
         Ok((amount, account.committed_calls() + 1))
@@ -296,8 +314,9 @@ impl LocalDeposit {
             return Amount::ZERO;
         };
         let claimed = now.claimed.checked_sub(before.claimed.max(self.signed()));
-        let forfeited = if now.bounced && !before.bounced { before.bond } else { Amount::ZERO };
-        sum([claimed.unwrap_or_default(), forfeited])
+        // Only version 3 of the contract takes a bond.
+        let forfeited = before.bond.checked_sub(now.bond).ok().filter(|_| now.bounced);
+        sum([claimed.unwrap_or_default(), forfeited.unwrap_or_default()])
     }
 
     /// What `change` shows that each tool was signed for and will never claim: today, and earlier.
@@ -315,7 +334,7 @@ impl LocalDeposit {
 
     /// Whether there is no more use for this record.
     pub(super) fn is_over(&self) -> bool {
-        self.life.deleted && self.open_calls().next().is_none()
+        self.life.deleted && !self.life.ended_elsewhere && self.open_calls().next().is_none()
     }
 
     pub(super) fn apply(&mut self, change: Change) {
@@ -333,6 +352,11 @@ impl LocalDeposit {
             Change::Seen(chain, totals) => life.see(chain, totals),
             Change::Reached(stage) => life.stage = life.stage.max(stage),
             Change::Deleted => (life.stage, life.deleted) = (Stage::Closed, true),
+            Change::Reclaiming(is_sent) => life.reclaiming = is_sent,
+            Change::EndedElsewhere(refund) => {
+                (life.ended_elsewhere, life.refund) = (true, refund.or(life.refund))
+            }
+            Change::Shown(sum) => life.shown = sum,
             Change::Settled => life.settled = true,
             Change::Behind => life.behind = true,
             Change::Reserved { tool, gateway, call } => {

@@ -21,7 +21,8 @@ pub(crate) struct DirectPayment {
     /// The last transaction that was signed for it.
     pub(crate) signed: Option<Pending>,
     pub(crate) finalized: Option<Finalized>,
-    /// The last request that it was sent with, and when, unless it is known to be unspent.
+    /// The last request that it was sent with, unless it is known to be unspent. The time is that of
+    /// the sending or, for a job, of its latest end.
     presented: Option<(Hash, u64)>,
     /// Whether that request's function claims to change nothing.
     #[serde(default)]

@@ -21,7 +21,7 @@ pub struct SpendingLine {
     /// The day's start, in Unix seconds.
     pub day: u64,
     /// None for what chequebooks cost apart from this wallet's calls: their fees, bonds that were
-    /// forfeited, and claims on those whose keys were given away.
+    /// forfeited, and claims or shortfalls for cheques that this wallet did not sign.
     pub tool_id: Option<ToolId>,
     /// What `charged` and `paid` are in, unless that is the chain's token.
     pub asset: Option<Address>,
@@ -30,9 +30,10 @@ pub struct SpendingLine {
     /// The sum of their receipts.
     pub charged: Amount,
     /// What was sent or signed for. Once a deposit has closed, what its sellers never claimed is left
-    /// out. Beyond `charged`, it is new accounts, and payments for calls that failed.
+    /// out. Beyond `charged`, it is new accounts, payments for calls that failed, and the fees and
+    /// swaps that the asset paid for.
     pub paid: Amount,
-    /// The chain's fees, in its token.
+    /// The chain's fees that were paid in its token.
     pub fees: Amount,
     /// What came back that day of earlier days' `paid`. A statement has deducted it there.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -45,7 +46,7 @@ impl SpendingLine {
     }
 }
 
-fn is_zero(amount: &Amount) -> bool {
+pub(crate) fn is_zero(amount: &Amount) -> bool {
     amount.is_zero()
 }
 
@@ -74,6 +75,8 @@ pub(crate) struct ToolDay {
     pub(crate) fees: Amount,
     #[serde(default)]
     pub(crate) returned: Amount,
+    #[serde(default)]
+    pub(crate) asset_fees: Amount,
 }
 
 pub(crate) type ToolDays = BTreeMap<ToolId, ToolDay>;

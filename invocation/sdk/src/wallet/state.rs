@@ -2,7 +2,7 @@
 //!
 //! These are stored formats: what a release wrote must read the same in every later one.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use toolbooth_client::{Error as ChainError, Receipt as TransactionReceipt};
@@ -10,9 +10,10 @@ use toolbooth_protocol::{Address, Amount, Hash, ToolId};
 
 use super::{
     account::{NO_REQUEST, sum},
-    deposit::{Change, Kind, LocalDeposit, RegistryId},
+    deposit::{Change, Key, Kind, LocalDeposit, RegistryId},
     direct::{DirectPayment, PaymentChange},
     history::SpendingLine,
+    job::LocalJob,
     receipt::{Purpose, Receipt},
     system::DAY,
 };
@@ -44,6 +45,11 @@ pub(crate) struct State {
     /// What each gateway's `Toolbooth-Session` is derived from.
     #[serde(default)]
     pub(super) session_secret: Option<Hash>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) jobs: BTreeMap<String, LocalJob>,
+    /// The hash of each purpose for which money is known to have reached the tool.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) paid: BTreeSet<Hash>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +72,8 @@ pub(crate) enum Entry {
         fee: Option<Amount>,
         /// What the tool's side got, if it was paid.
         price: Option<Amount>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        asset_fee: Option<Amount>,
     },
     DepositCreated(Box<LocalDeposit>),
     Deposit(Hash, Change),
@@ -76,18 +84,24 @@ pub(crate) enum Entry {
     SessionSecret(Hash),
     /// The unanswered call with this memo is not to be repeated.
     Outdated(Hash),
+    /// A new job, or one that has changed.
+    Job(Box<LocalJob>),
+    JobRemoved(String),
 }
 
 impl Entry {
     /// Books a transaction that succeeded, and paid a tool `price`.
     pub(crate) fn landed(key: Hash, price: Amount, receipt: &TransactionReceipt) -> Result<Self> {
         let price = Some(price.checked_add(receipt.new_accounts)?);
-        Ok(Self::Booked { key, paid: true, fee: Some(receipt.fee), price })
+        let (fee, asset_fee) =
+            receipt.in_asset.map_or((receipt.fee, Amount::ZERO), |it| (Amount::ZERO, it.total()));
+        Ok(Self::Booked { key, paid: true, fee: Some(fee), price, asset_fee: Some(asset_fee) })
     }
 
     /// Books a transaction that no block holds, or ever will.
     pub(crate) fn unsent(key: Hash) -> Self {
-        Self::Booked { key, paid: false, fee: Some(Amount::ZERO), price: None }
+        let fee = Some(Amount::ZERO);
+        Self::Booked { key, paid: false, fee, price: None, asset_fee: fee }
     }
 
     /// Books a transaction that `error` ended, unless its money may still have moved.
@@ -98,7 +112,7 @@ impl Entry {
             TransactionDropped(_) | Journal(_) => Some(Self::unsent(key)),
             // A block may hold it, and so have taken its fee.
             TransactionFailed(_) | Refused(_) | InsufficientFunds { .. } => {
-                Some(Self::Booked { key, paid: false, fee: None, price: None })
+                Some(Self::Booked { key, paid: false, fee: None, price: None, asset_fee: None })
             }
             _ => None,
         }
@@ -113,23 +127,31 @@ impl State {
                 let yesterday = number.saturating_sub(1).saturating_mul(DAY);
                 let accounts = self.deposits.values_mut().flat_map(|it| it.life.tools.values_mut());
                 accounts.for_each(|account| account.start_day(yesterday));
+                self.deposits.values_mut().for_each(|local| local.life.ended_elsewhere = false);
                 self.deposits.retain(|_, local| !local.is_over());
+                self.jobs.retain(|_, job| job.kept_until() >= number.saturating_mul(DAY));
             }
             Entry::Policy(policy) => self.policy = policy,
             Entry::Pinned(pin) => _ = self.pins.insert(pin.approval.tool_id, pin),
             Entry::Unpinned(tool) => _ = self.pins.remove(&tool),
             Entry::Counted(cost) => self.day_in(cost.asset).count(cost),
             Entry::Held { key, cost } => self.day_in(cost.asset).hold(key, cost),
-            Entry::Booked { key, paid, fee, price } => {
+            Entry::Booked { key, paid, fee, price, asset_fee } => {
                 let price = if paid { price } else { Some(Amount::ZERO) };
                 let days = self.day_in_assets.values_mut().chain([&mut self.day]);
-                days.for_each(|day| day.book(key, price, fee));
+                days.for_each(|day| day.book(key, price, fee, asset_fee));
             }
             Entry::DepositCreated(local) => _ = self.deposits.insert(local.handle, *local),
             Entry::Deposit(handle, change) => {
                 let Some(local) = self.deposits.get_mut(&handle) else { return };
                 let (asset, taken) = (local.registry.asset, local.taken_by_others(&change));
                 let returns = local.returns(&change);
+                if let Change::Seen(_, totals) = &change
+                    && local.key != Key::Given
+                {
+                    let claimed = totals.iter().filter(|(_, total)| !total.is_zero());
+                    self.paid.extend(claimed.map(|(tool, _)| local.purpose(*tool).hash()));
+                }
                 local.apply(change);
                 if local.is_over() {
                     self.deposits.remove(&handle);
@@ -142,7 +164,11 @@ impl State {
             }
             Entry::PaymentCreated(payment) => _ = self.payments.insert(payment.memo(), *payment),
             Entry::Payment(memo, change) => {
-                self.payments.entry(memo).and_modify(|payment| payment.apply(change));
+                let Some(payment) = self.payments.get_mut(&memo) else { return };
+                if matches!(change, PaymentChange::Paid(_)) {
+                    self.paid.insert(payment.purpose.hash());
+                }
+                payment.apply(change);
             }
             Entry::PaymentRemoved(memo) => _ = self.payments.remove(&memo),
             Entry::Receipt(receipt) => {
@@ -156,7 +182,19 @@ impl State {
                 let lives = self.deposits.values_mut().map(|local| &mut local.life);
                 lives.for_each(|life| life.edit_call(memo, |call| call.request = NO_REQUEST));
             }
+            Entry::Job(job) => _ = self.jobs.insert(job.id.clone(), *job),
+            Entry::JobRemoved(id) => _ = self.jobs.remove(&id),
         }
+    }
+
+    /// The running job that has the payment with this memo.
+    pub(crate) fn job_using(&self, memo: Hash) -> Option<&LocalJob> {
+        self.jobs.values().find(|job| job.uses(memo))
+    }
+
+    /// Whether that payment is settled by asking about its job, and not by repeating its call.
+    pub(crate) fn is_in_job(&self, memo: Hash) -> bool {
+        self.job_using(memo).is_some_and(|job| job.remote.is_some())
     }
 
     fn day_in(&mut self, asset: Option<Address>) -> &mut DailySpending {
@@ -230,6 +268,7 @@ impl State {
             .chain(signed.map(|(memo, it)| (memo, it.request, it.reads, it.holder)))
             .filter(|&(_, request, reads, holder)| request != NO_REQUEST && is_meant(reads, holder))
             .map(|(memo, ..)| *memo)
+            .filter(|memo| self.job_using(*memo).is_none())
             .collect()
     }
 }

@@ -4,10 +4,14 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use toolbooth_client::Error as ChainError;
-use toolbooth_protocol::{Amount, ChannelStatus, Hash, ToolError};
+use toolbooth_client::{Action, Error as ChainError, Registry};
+use toolbooth_protocol::{ChannelStatus, Hash, ToolError};
 
-use super::{contract, funding, status};
+use super::{
+    contract, funding,
+    shortfall::{self, Consent},
+    status,
+};
 use crate::{
     agent::context::Context,
     error::{Error, Result},
@@ -19,9 +23,8 @@ use crate::{
     },
 };
 
-/// Takes a deposit as far towards its end as it can go now. Returns it as it then is, and the
-/// refund if the contract has reported one.
-pub(crate) async fn close(cx: &Context, id: DepositId) -> Result<(LocalDeposit, Option<Amount>)> {
+/// Takes a deposit as far towards its end as it can go now. Returns it as it then is.
+pub(crate) async fn close(cx: &Context, id: DepositId, consent: Consent) -> Result<LocalDeposit> {
     let LocalDeposit { handle, kind, payer, .. } = status::find(cx, id).await?;
     if let DepositId::Chequebook(id) = id
         && payer != cx.payer
@@ -34,13 +37,32 @@ pub(crate) async fn close(cx: &Context, id: DepositId) -> Result<(LocalDeposit, 
     // From here on it signs nothing, and nothing is added to it.
     cx.wallet.record([Entry::Deposit(handle, Change::Reached(Stage::Closing))])?;
     drop(lock);
-    advance(cx, handle, id).await
+    match advance(cx, handle, id, consent).await {
+        Err(error @ Error::Chain(ChainError::Refused(ToolError::UnpaidShortfall(_)))) => {
+            Err(show_unknown(cx, handle).await?.unwrap_or(error))
+        }
+        advanced => advanced,
+    }
+}
+
+/// The refusal that lists the shortfalls which this wallet has not signed for, if there are any.
+async fn show_unknown(cx: &Context, handle: Hash) -> Result<Option<Error>> {
+    status::refresh(cx, handle).await?;
+    let Some(local) = status::local(cx, handle)? else { return Ok(None) };
+    let owed = shortfall::those(&shortfall::list(cx, &local).await?, false);
+    let (Some(DepositId::Chequebook(id)), Some(chain), false) =
+        (local.id(), local.life.chain, owed.is_empty())
+    else {
+        return Ok(None);
+    };
+    cx.wallet.record([Entry::Deposit(handle, Change::Shown(sum(owed.iter().map(|it| it.1))))])?;
+    Ok(Some(Error::UnknownShortfalls { id, bond: chain.bond, owed }))
 }
 
 /// Finishes interrupted deposits and closes, and closes what the wallet opened by itself and is
 /// done with.
 pub(crate) async fn tidy(cx: &Context) -> Result<()> {
-    let mut result = Ok(());
+    let mut result = cx.wallet.remove_old_job_files();
     for kind in BTreeSet::from_iter(status::list(cx, |_| true)?.iter().map(|it| it.kind)) {
         // One deposit's trouble must not strand another.
         result = result.and(tidy_kind(cx, kind).await);
@@ -55,7 +77,18 @@ async fn tidy_kind(cx: &Context, kind: Kind) -> Result<()> {
     for local in status::list(cx, |it| it.kind == kind && is_done_with(cx, it))? {
         let Some(id) = local.id() else { continue };
         let [request, reclaim] = contract::closing(id);
-        let (next, transactions) = if is_open(&local) { (request, 2) } else { (reclaim, 1) };
+        let mut owed = Vec::new();
+        if has_bounced(&local) {
+            owed = shortfall::those(&shortfall::list(cx, &local).await?, true);
+            owed.truncate(Registry::SHORTFALLS_PER_TRANSACTION);
+        }
+        let (next, transactions) = match id {
+            _ if is_open(&local) => (request, 2),
+            DepositId::Chequebook(chequebook) if !owed.is_empty() => {
+                (Action::PayShortfalls { chequebook, most: &owed, reclaim: false }, 1)
+            }
+            _ => (reclaim, 1),
+        };
         if !cx.can_afford(kind.tool(), next, transactions).await? {
             continue;
         }
@@ -69,7 +102,7 @@ async fn tidy_kind(cx: &Context, kind: Kind) -> Result<()> {
         })?;
         drop(lock);
         if is_unused {
-            advance(cx, local.handle, id).await?;
+            advance(cx, local.handle, id, Consent::Signed).await?;
         }
     }
     Ok(())
@@ -80,9 +113,12 @@ fn is_done_with(cx: &Context, local: &LocalDeposit) -> bool {
     let is_idle = unix_now().saturating_sub(local.used_at) >= cx.options.idle.as_secs()
         && local.open_calls().next().is_none()
         && local.problem(cx.wallet.folder()).is_none();
-    let has_bounced = local.life.chain.is_some_and(|chain| chain.bounced);
     local.payer == cx.payer
-        && (local.life.stage != Stage::Open || local.automatic && (is_idle || has_bounced))
+        && (local.life.stage != Stage::Open || local.automatic && (is_idle || has_bounced(local)))
+}
+
+fn has_bounced(local: &LocalDeposit) -> bool {
+    local.life.chain.is_some_and(|chain| chain.bounced)
 }
 
 fn is_open(local: &LocalDeposit) -> bool {
@@ -93,9 +129,14 @@ async fn advance(
     cx: &Context,
     handle: Hash,
     id: DepositId,
-) -> Result<(LocalDeposit, Option<Amount>)> {
+    consent: Consent,
+) -> Result<LocalDeposit> {
     use ToolError::*;
-    let mut local = status::local(cx, handle)?.ok_or(status::unknown(id))?;
+    let now = || status::even_if_deleted(cx, handle)?.ok_or(status::unknown(id));
+    let local = now()?;
+    if local.life.deleted {
+        return Ok(local);
+    }
     let ([request, reclaim], tool) = (contract::closing(id), local.kind.tool());
     let mut patience = Duration::ZERO;
     if is_open(&local) {
@@ -110,37 +151,35 @@ async fn advance(
         patience = tool.map_or(patience, |_| cx.options.patience);
     }
     status::await_close(cx, handle, id, patience).await?;
-
-    // If it is gone, a reclaim that was interrupted has landed.
-    let mut refund = None;
-    if let Some(now) = status::local(cx, handle)? {
-        let (reported, receipt) =
-            match cx.send_counted(tool, reclaim, contract::reclaim(cx, id)).await {
-                Err(Error::Chain(ChainError::Refused(
-                    CloseDelayRunning { .. }
-                    | CloseNotRequested(_)
-                    | UnknownChannel(_)
-                    | UnknownChequebook(_),
-                ))) => return Ok((now, None)),
-                sent => sent?,
-            };
-        // A claim may have come since it was read, and a reclaim leaves nothing to read.
-        let before = cx.registry.chain().block(receipt.block.saturating_sub(1)).await?;
-        status::read(cx, handle, id, &cx.registry.at(before)).await?;
-        (local, refund) = (status::local(cx, handle)?.unwrap_or(now), reported);
-        // Another refund than was read shows a claim in the reclaim's own block.
-        let settled = (refund.is_none() || refund == rest(&local)).then_some(Change::Settled);
-        let changes = settled.into_iter().chain([Change::Deleted]);
-        // Some chains return less of a storage deposit than they took. The rest was a fee.
-        let lost = local.life.locked.checked_sub(receipt.storage_refund).unwrap_or_default();
-        let lost = Entry::Counted(cx.spend(tool, Amount::ZERO, lost));
-        cx.wallet.record(changes.map(|change| Entry::Deposit(handle, change)).chain([lost]))?;
+    let local = now()?;
+    if local.life.deleted {
+        return Ok(local);
     }
-    local.life.stage = Stage::Closed;
-    let refund = refund.or(rest(&local));
-    Ok((local, refund))
-}
 
-fn rest(local: &LocalDeposit) -> Option<Amount> {
-    local.life.chain.map(|chain| sum([chain.balance, chain.bond]))
+    cx.wallet.record([Entry::Deposit(handle, Change::Reclaiming(true))])?;
+    let sent = match cx.send_counted(tool, reclaim, contract::reclaim(cx, id)).await {
+        Err(Error::Chain(ChainError::Refused(UnpaidShortfall(book)))) => {
+            shortfall::pay_and_reclaim(cx, (&local, book), consent).await
+        }
+        sent => sent,
+    };
+    if matches!(sent, Err(Error::Chain(ChainError::Refused(_)))) {
+        cx.wallet.record([Entry::Deposit(handle, Change::Reclaiming(local.life.reclaiming))])?;
+    }
+    let (refund, receipt) = match sent {
+        Err(Error::Chain(ChainError::Refused(CloseDelayRunning { .. } | CloseNotRequested(_)))) => {
+            return Ok(local);
+        }
+        // Someone has just finished it.
+        Err(Error::Chain(ChainError::Refused(UnknownChannel(_) | UnknownChequebook(_)))) => {
+            return status::await_close(cx, handle, id, Duration::ZERO).await.and_then(|()| now());
+        }
+        sent => sent?,
+    };
+    // Some chains return less of a storage deposit than they took.
+    let lost = local.life.locked.checked_sub(receipt.storage_refund).unwrap_or_default();
+    let mut last = status::settle(cx, handle, id, receipt.block, refund).await?.unwrap_or(local);
+    status::delete(cx, handle, None, lost)?;
+    (last.life.stage, last.life.refund) = (Stage::Closed, refund.or(last.life.refund));
+    Ok(last)
 }

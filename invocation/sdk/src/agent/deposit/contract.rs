@@ -2,7 +2,7 @@
 
 use std::io;
 
-use toolbooth_client::{Action, Error, Pending, Receipt, View};
+use toolbooth_client::{Action, Ending, Error, Pending, Receipt, View};
 use toolbooth_protocol::{
     Address, Amount, Channel, Chequebook, Deposit, Hash, SessionKey, ToolId, ToolState,
 };
@@ -59,6 +59,13 @@ pub(super) async fn was_opened(view: &View, id: DepositId) -> Result<bool> {
         DepositId::Channel(id) => view.channel_totals().await?.opened >= id.0,
         DepositId::Chequebook(id) => view.chequebook_totals().await?.opened >= id.0,
     })
+}
+
+pub(super) async fn ending(cx: &Context, id: DepositId) -> Result<Option<Ending>> {
+    match id {
+        DepositId::Channel(id) => cx.registry.channel_ending(id).await,
+        DepositId::Chequebook(id) => cx.registry.chequebook_ending(id).await,
+    }
 }
 
 /// What each of `tools` has claimed from a deposit that has paid `claimed` in all.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use toolbooth_client::{Error as ChainError, Pending, Receipt, Signer};
+use toolbooth_client::{Cost, Error as ChainError, Pending, Receipt, Signer};
 use toolbooth_protocol::{Amount, Deposit, Hash, SessionKey};
 
 use super::{
@@ -14,6 +14,7 @@ use crate::{
     error::{Error, Result},
     policy::outlay::Outlay,
     wallet::{
+        account::sum,
         deposit::{Change, DepositId, Key, Kind, LocalDeposit},
         locks::DepositLock,
         state::Entry,
@@ -44,7 +45,7 @@ pub(crate) async fn open(
         Some(DepositId::Chequebook(id)) => return Err(Error::ChequebookExists(id)),
         None => permit.await?,
     };
-    let outlay = estimate(cx, &target, deposit).await?.depositing(kind.tool(), deposit);
+    let outlay = cx.outlay(cost(cx, &target, deposit).await?).depositing(kind.tool(), deposit);
     funded(cx, send(cx, &target, (deposit, outlay), false, &lock).await?)
 }
 
@@ -59,7 +60,8 @@ pub(crate) async fn top_up(
     if catch_up(cx, &lock).await?.iter().all(|finished| finished.handle != local.handle) {
         permit.await?;
         let target = Target::Existing(local.handle, id);
-        let outlay = estimate(cx, &target, deposit).await?.depositing(local.kind.tool(), deposit);
+        let outlay =
+            cx.outlay(cost(cx, &target, deposit).await?).depositing(local.kind.tool(), deposit);
         send(cx, &target, (deposit, outlay), false, &lock).await?;
     }
     funded(cx, local.handle)
@@ -70,8 +72,8 @@ fn funded(cx: &Context, handle: Hash) -> Result<LocalDeposit> {
 }
 
 /// What a deposit's transaction would cost. It fails if nothing could ever be claimed on this chain.
-pub(crate) async fn estimate(cx: &Context, target: &Target, deposit: Deposit) -> Result<Outlay> {
-    cx.estimate(contract::funding(target, deposit)).await
+pub(crate) async fn cost(cx: &Context, target: &Target, deposit: Deposit) -> Result<Cost> {
+    Ok(cx.registry.cost(&cx.signer, contract::funding(target, deposit)).await?)
 }
 
 /// Returns the deposit's handle.
@@ -145,8 +147,11 @@ async fn conclude(cx: &Context, handle: Hash, outcome: &Outcome, signed: bool) -
             // The chain rounds a deposit up, and the signer may have added to it elsewhere.
             let view = cx.registry.at(cx.registry.chain().block(receipt.block).await?);
             status::read(cx, handle, *id, &view).await?;
+            // What a swap bought has been counted as spent already.
+            let counted = receipt.in_asset.map_or(Amount::ZERO, |paid| paid.bought);
             let locked =
-                receipt.storage_deposit.checked_sub(receipt.storage_refund).unwrap_or_default();
+                receipt.storage_deposit.checked_sub(sum([receipt.storage_refund, counted]));
+            let locked = locked.unwrap_or_default();
             entries.push(Entry::landed(handle, Amount::ZERO, receipt)?);
             entries.push(Entry::Deposit(handle, Change::Locked(locked)));
         }

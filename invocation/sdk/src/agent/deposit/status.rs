@@ -2,15 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use toolbooth_client::View;
-use toolbooth_protocol::{Address, Hash, SessionKey, ToolError};
+use toolbooth_client::{Ending, View};
+use toolbooth_protocol::{Address, Amount, Hash, SessionKey, ToolError};
 
 use super::contract::{self, Found};
 use crate::{
     agent::{backoff::Backoff, context::Context},
     error::{Error, Result},
     wallet::{
-        deposit::{Change, DepositId, Key, Kind, Life, LocalDeposit, Stage},
+        account::sum,
+        deposit::{Change, DepositId, Key, Kind, Life, LocalDeposit, OnChain, Stage},
         state::{Entry, State},
         system::{random, unix_now},
     },
@@ -46,8 +47,17 @@ pub(crate) fn list(
         .read(|state| own(cx, state).filter(|it| !it.life.deleted && wanted(it)).cloned().collect())
 }
 
+/// Those that someone else has deleted, as the wallet has found out today.
+pub(crate) fn ended_elsewhere(cx: &Context) -> Result<Vec<LocalDeposit>> {
+    cx.wallet.read(|state| own(cx, state).filter(|it| it.life.ended_elsewhere).cloned().collect())
+}
+
 pub(crate) fn local(cx: &Context, handle: Hash) -> Result<Option<LocalDeposit>> {
-    cx.wallet.read(|state| state.deposits.get(&handle).filter(|it| !it.life.deleted).cloned())
+    Ok(even_if_deleted(cx, handle)?.filter(|it| !it.life.deleted))
+}
+
+pub(super) fn even_if_deleted(cx: &Context, handle: Hash) -> Result<Option<LocalDeposit>> {
+    cx.wallet.read(|state| state.deposits.get(&handle).cloned())
 }
 
 pub(crate) fn unknown(id: DepositId) -> Error {
@@ -131,11 +141,89 @@ pub(crate) async fn refresh(cx: &Context, handle: Hash) -> Result<()> {
 
 /// The same from one finalized block.
 pub(super) async fn read(cx: &Context, handle: Hash, id: DepositId, view: &View) -> Result<()> {
-    let Some(Found { chain, .. }) = contract::read(view, id).await? else {
+    match contract::read(view, id).await? {
+        Some(found) => see(cx, handle, id, view, found.chain).await,
+        None if contract::was_opened(view, id).await? => learn_ending(cx, handle, id).await,
         // A node that is behind has not seen it opened, and its key must not be lost.
-        let deleted = contract::was_opened(view, id).await?.then_some(Change::Deleted);
-        return cx.wallet.record(deleted.map(|change| Entry::Deposit(handle, change)));
+        None => Ok(()),
+    }
+}
+
+/// Books a deposit that is gone: anyone may finish a close, and a reclaim may be interrupted.
+async fn learn_ending(cx: &Context, handle: Hash, id: DepositId) -> Result<()> {
+    let Some(before) = local(cx, handle)? else { return Ok(()) };
+    let learnt = async {
+        let Some(Ending { block, refund, .. }) = contract::ending(cx, id).await? else {
+            return Ok(None);
+        };
+        settle(cx, handle, id, block, refund).await
     };
+    let last = match learnt.await {
+        // The node no longer has that block, so all that was signed stays counted.
+        Err(Error::Chain(error)) if !error.is_transient() => None,
+        last => last?,
+    };
+    // The storage deposit goes to whoever deletes it, which for a closed channel is only the payer.
+    let was_closed = last.as_ref().is_some_and(|it| it.life.stage == Stage::Closed);
+    let is_lost = cx.registry.has_shortfalls() && !before.life.reclaiming && !was_closed;
+    let lost = if is_lost { before.life.locked } else { Amount::ZERO };
+    let refund = last.and_then(|it| it.life.refund);
+    delete(cx, handle, Some(Change::EndedElsewhere(refund)), lost)
+}
+
+/// Books all that was taken from a deposit before `block` deleted it, with the `refund` that the
+/// contract reported. Returns the record, with its refund.
+pub(super) async fn settle(
+    cx: &Context,
+    handle: Hash,
+    id: DepositId,
+    block: u32,
+    refund: Option<Amount>,
+) -> Result<Option<LocalDeposit>> {
+    // A claim may have come since it was read, and a deletion leaves nothing to read.
+    let view = cx.registry.at(cx.registry.chain().block(block.saturating_sub(1)).await?);
+    let Some(Found { mut chain, .. }) = contract::read(&view, id).await? else { return Ok(None) };
+    see(cx, handle, id, &view, chain).await?;
+    let mut changes = Vec::new();
+    if let (DepositId::Chequebook(book), true) = (id, chain.bounced) {
+        // It could not have been deleted with these, so that block has paid them.
+        let owed = view.shortfalls(book).await?;
+        let tools = owed.iter().map(|it| it.tool).collect();
+        let totals =
+            contract::claims(&view, id, chain.claimed, tools).await?.into_iter().zip(&owed);
+        let totals = totals.map(|((tool, total), it)| (tool, sum([total, it.amount]))).collect();
+        chain.claimed = sum(owed.iter().map(|it| it.amount).chain([chain.claimed]));
+        changes.push(Change::Seen(chain, totals));
+    }
+    // Another refund than was read shows a claim in that very block.
+    let rest = sum([chain.balance, chain.bond]);
+    changes.extend(refund.is_none_or(|it| it == rest).then_some(Change::Settled));
+    cx.wallet.record(changes.into_iter().map(|change| Entry::Deposit(handle, change)))?;
+    Ok(local(cx, handle)?.map(|mut local| {
+        local.life.refund = refund.or(Some(rest));
+        local
+    }))
+}
+
+/// Notes that the chain has a deposit no more. What is `lost` of its storage deposit was a fee.
+pub(super) fn delete(
+    cx: &Context,
+    handle: Hash,
+    first: Option<Change>,
+    lost: Amount,
+) -> Result<()> {
+    cx.wallet.update(|state, entries| {
+        // Another process may have been first.
+        if let Some(local) = state.deposits.get(&handle).filter(|it| !it.life.deleted) {
+            let changes = first.into_iter().chain([Change::Deleted]);
+            entries.extend(changes.map(|change| Entry::Deposit(handle, change)));
+            entries.push(Entry::Counted(cx.spend(local.kind.tool(), Amount::ZERO, lost)));
+        }
+        Ok(())
+    })
+}
+
+async fn see(cx: &Context, handle: Hash, id: DepositId, view: &View, chain: OnChain) -> Result<()> {
     // Read after the block was chosen, so it has every ceiling that the block can hold a claim for.
     let life = local(cx, handle)?.map(|local| local.life);
     let Some(life) = life.filter(|it| it.chain != Some(chain) || it.written_off) else {

@@ -9,7 +9,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use toolbooth_protocol::{Amount, SignedCheque};
 use toolbooth_transport::{
-    Code, Error as TransportError, Output, Problem, read_body,
+    Code, Error as TransportError, Output, Problem,
+    job::Job,
+    read_body,
     x402::{self, Settlement},
 };
 
@@ -40,6 +42,11 @@ pub(super) struct Reply {
     pub(super) demand: Option<Value>,
     pub(super) charge: Option<Amount>,
     pub(super) cheque: Option<SignedCheque>,
+    pub(super) receipt: Option<Box<str>>,
+    /// The job that the call has become. Its `result` is then only that no answer has come.
+    pub(super) job: Option<Job>,
+    /// What its `Retry-After` asks for.
+    pub(super) pause: Option<Duration>,
 }
 
 impl Reply {
@@ -67,6 +74,20 @@ impl Reply {
             Err(_) => return Self::lost("the reply was cut short"),
         };
 
+        if status == StatusCode::ACCEPTED {
+            return match serde_json::from_slice(&body) {
+                Ok(job) => Self { job: Some(job), ..Self::lost("its job is still running") },
+                Err(_) => unusable("it names no job".into()),
+            };
+        }
+        if status == StatusCode::NO_CONTENT && charged != Some(true) {
+            let detail = "the job was cancelled".into();
+            let cancelled = Error::Gateway { code: Code::JobCancelled, detail };
+            return Self {
+                outcome: charged.map(|_| PaymentOutcome::Unspent),
+                ..Self::unsent(cancelled)
+            };
+        }
         if status.is_success() {
             let Ok(output) = serde_json::from_slice::<Output>(&body) else {
                 return unusable("it is no JSON object".into());
@@ -76,14 +97,8 @@ impl Reply {
             } else {
                 PaymentOutcome::Unspent
             };
-            let charge = settlement.and_then(|said| said.amount);
-            return Self {
-                result: Ok(output),
-                outcome: Some(outcome),
-                demand: None,
-                charge,
-                cheque: None,
-            };
+            let (charge, receipt) = settlement.map_or((None, None), |it| (it.amount, it.receipt));
+            return Self { outcome: Some(outcome), charge, receipt, ..Self::of(Ok(output)) };
         }
         let Ok(problem) = serde_json::from_slice::<Problem>(&body) else {
             return Self::bare(status);
@@ -95,7 +110,7 @@ impl Reply {
             (None, _) => None,
         };
         let cheque = problem.cheque.as_deref().copied();
-        Self { result: Self::refusal(problem, key), outcome, demand, charge: None, cheque }
+        Self { outcome, demand, cheque, ..Self::of(Self::refusal(problem, key)) }
     }
 
     fn refusal(problem: Problem, key: Option<&SecretString>) -> Result<Output> {
@@ -114,8 +129,13 @@ impl Reply {
         Err(Error::Gateway { code, detail })
     }
 
+    fn of(result: Result<Output>) -> Self {
+        let (outcome, demand, charge, cheque, receipt, job, pause) = Default::default();
+        Self { result, outcome, demand, charge, cheque, receipt, job, pause }
+    }
+
     pub(super) fn unsent(error: Error) -> Self {
-        Self { result: Err(error), outcome: None, demand: None, charge: None, cheque: None }
+        Self::of(Err(error))
     }
 
     pub(super) fn lost(reason: impl Into<String>) -> Self {

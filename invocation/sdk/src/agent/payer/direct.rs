@@ -13,13 +13,16 @@ use crate::{
         call::{Answer, Call, kept_notice},
         context::Context,
         gateway::{Presented, Request, reply::PaymentOutcome},
+        job::start,
         options::Method,
         permit::{check_direct_price, permit_outlay},
+        receipt,
     },
     error::{Error, Result},
     policy::outlay::Outlay,
     wallet::{
         direct::{DirectPayment, Finalized, PaymentChange},
+        job::JobPayment,
         receipt::Receipt,
         state::{Entry, State},
         system::unix_now,
@@ -89,7 +92,9 @@ pub(crate) fn unanswered(
     state: &State,
     request: &Request<'_>,
 ) -> Option<DirectPayment> {
-    find(cx, state, request.tool(), |it| it.request().is_some_and(|sent| request.id.matches(sent)))
+    find(cx, state, request.tool(), |it| {
+        it.request().is_some_and(|sent| request.id.matches(sent)) && !state.is_in_job(it.memo())
+    })
 }
 
 /// An unspent payment that is within the limits on the call. One that is not final yet may be.
@@ -214,23 +219,38 @@ impl<'a> HeldPayment<'a> {
         let (amount, is_repeat) =
             (amount.unwrap_or(call.tool.state.price), payment.request().is_some());
         request.outdate_earlier_calls(is_repeat)?;
-        let (time, reads) = (unix_now(), request.reads);
+        let (time, reads) = (call.answer_due(cx), request.reads);
         let presented = PaymentChange::Presented { request: request.id.hash, time, reads };
         cx.wallet.record([Entry::Payment(memo, presented)])?;
+        let receipt = Receipt {
+            fee: transaction.fee,
+            new_accounts: transaction.new_accounts,
+            transaction: Some(transaction.transaction),
+            in_asset: transaction.in_asset,
+            ..call.receipt(cx, amount, memo)
+        };
+        let paying = JobPayment { deposit: None, receipt, sale: call.sale(cx.payer) };
+        start::prepare(cx, call, request, &paying)?;
         cx.wallet.sync().await?;
 
         let proof = Proof::Direct { block: transaction.block, sequence, secret: payment.secret };
-        let Presented { outcome, result, .. } =
+        let Presented { outcome, result, receipt: signed, job, .. } =
             request.present(&proof, if is_repeat { Unknown } else { Unspent }).await;
+        if let Some(job) = job {
+            return start::accepted(cx, call, request, Some(paying), &job);
+        }
+        if outcome != Unknown || result.as_ref().is_err_and(is_worthless) {
+            start::discard(cx, call, memo)?;
+        }
         match outcome {
             Charged => {
-                let receipt = Receipt {
-                    fee: transaction.fee,
-                    new_accounts: transaction.new_accounts,
-                    transaction: Some(transaction.transaction),
-                    ..call.receipt(cx, amount, memo)
-                };
+                let mut receipt = Receipt { time: unix_now(), ..paying.receipt };
+                if let Ok(output) = &result {
+                    let own = (&mut receipt, paying.sale);
+                    receipt::check(&cx.registry, own, signed, call.arguments, output).await;
+                }
                 cx.wallet.record([Entry::PaymentRemoved(memo), Entry::Receipt(receipt.clone())])?;
+                cx.wallet.file_receipt(&receipt);
                 return Ok(Answer::with_receipt(result?, Some(receipt)));
             }
             _ if result.as_ref().is_err_and(is_worthless) => cx.wallet.put_aside(payment)?,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use toolbooth_client::Signer;
 use toolbooth_protocol::{
-    Amount, ChannelId, Cheque, Hash, SessionKey, SignedCheque, ToolId, Voucher,
+    Address, Amount, ChannelId, Cheque, Hash, SessionKey, SignedCheque, ToolId, Voucher,
 };
 use toolbooth_transport::{
     Code,
@@ -18,12 +18,16 @@ use crate::{
         context::Context,
         deposit::status,
         gateway::{Presented, Request, reply::PaymentOutcome},
+        job::start,
         per_tool::PerTool,
+        receipt,
     },
     error::{Error, Result},
     wallet::{
         account::{OpenCall, Signed, sum},
         deposit::{Change, DepositId, Key, Kind, LocalDeposit, Stage},
+        job::JobPayment,
+        receipt::Receipt,
         state::{Entry, State},
         system::unix_now,
     },
@@ -37,6 +41,7 @@ pub(crate) type SessionKeys = PerTool<Mutex<Option<Signer>>>;
 pub(crate) struct Stored {
     handle: Hash,
     id: DepositId,
+    payer: Address,
     session_key: SessionKey,
     key: Key,
     call: OpenCall,
@@ -59,8 +64,8 @@ pub(crate) struct Attempt {
 
 impl Stored {
     fn of(local: &LocalDeposit, call: OpenCall) -> Option<Self> {
-        let LocalDeposit { handle, session_key, key, .. } = *local;
-        Some(Self { handle, id: local.id()?, session_key, key, call })
+        let LocalDeposit { handle, payer, session_key, key, .. } = *local;
+        Some(Self { handle, id: local.id()?, payer, session_key, key, call })
     }
 
     fn held_by(&self, holder: Option<u64>) -> Entry {
@@ -72,7 +77,8 @@ impl Stored {
 pub(crate) fn unanswered(cx: &Context, state: &State, request: &Request<'_>) -> Option<Stored> {
     status::own(cx, state).find_map(|local| {
         let mut open = local.life.tools.get(&request.tool())?.open_calls.values();
-        let is_same = |it: &&OpenCall| request.id.matches(it.request);
+        let is_same =
+            |it: &&OpenCall| request.id.matches(it.request) && !state.is_in_job(it.signed.memo);
         Stored::of(local, *open.find(|it| is_same(it) && cx.wallet.locks().is_free(it.holder))?)
     })
 }
@@ -88,6 +94,7 @@ impl<'a> Reserved<'a> {
         seller_limit: Amount,
     ) -> Result<Option<Self>> {
         let (tool, price, secret) = (call.tool.state.id, call.price, Secret::random()?);
+        let time = call.answer_due(cx);
         let stored = cx.wallet.update(|state, entries| {
             let Some(local) = status::active(cx, state, kind) else { return Ok(None) };
             let ceilings = local.next_ceilings((tool, request.gateway), price, seller_limit);
@@ -104,7 +111,7 @@ impl<'a> Reserved<'a> {
                 request: request.id.hash,
                 reads: request.reads,
                 holder: Some(cx.wallet.locks().holder),
-                time: unix_now(),
+                time,
             };
             let reserved =
                 Change::Reserved { tool, gateway: Some(request.gateway), call: call.into() };
@@ -130,14 +137,29 @@ impl<'a> Reserved<'a> {
     ) -> Result<Attempt> {
         use {Code::*, PaymentOutcome::*};
         let (cx, is_repeat, tool) = (self.cx, self.is_repeat, request.tool());
-        let Stored { handle, id, key, call: OpenCall { signed, price, .. }, .. } = self.stored;
+        let Stored { handle, id, payer, key, call: OpenCall { signed, price, .. }, .. } =
+            self.stored;
         request.outdate_earlier_calls(is_repeat)?;
+        let mut whole = call.receipt(cx, price, signed.memo);
+        match id {
+            DepositId::Channel(id) => whole.channel = Some(id),
+            DepositId::Chequebook(id) => whole.chequebook = Some(id),
+        }
+        let paying = JobPayment { deposit: Some(handle), receipt: whole, sale: call.sale(payer) };
+        start::prepare(cx, call, request, &paying)?;
         // The signature is made while the disk is busy.
         let (synced, proof) =
             tokio::join!(biased; cx.wallet.sync(), async { self.sign(tool, keys) });
         synced?;
-        let Presented { outcome, mut result, charge, highest_cheque } =
+        let Presented { outcome, mut result, charge, highest_cheque, receipt: jws, job } =
             request.present(&proof, if is_repeat { Unknown } else { Unspent }).await;
+        if let Some(job) = job {
+            let answer = start::accepted(cx, call, request, Some(paying), &job);
+            return Ok(Attempt { answer, may_pay_anew: false });
+        }
+        if outcome != Unknown {
+            start::discard(cx, call, signed.memo)?;
+        }
 
         let code = result.as_ref().err().and_then(Error::code);
         let is_refused = code.is_some_and(|code| refuses(id, code));
@@ -174,20 +196,18 @@ impl<'a> Reserved<'a> {
 
         // A gateway can lower what is counted, and never raise it.
         let (charged, lowered) = (outcome == Charged, charge.filter(|charge| *charge < price));
-        let receipt = charged.then(|| {
-            let mut receipt = call.receipt(cx, lowered.unwrap_or(price), signed.memo);
-            match id {
-                DepositId::Channel(id) => receipt.channel = Some(id),
-                DepositId::Chequebook(id) => receipt.chequebook = Some(id),
-            }
-            receipt
-        });
+        let amount = lowered.unwrap_or(price);
+        let mut receipt = charged.then(|| Receipt { amount, time: unix_now(), ..paying.receipt });
+        if let (Some(receipt), Ok(output)) = (&mut receipt, &result) {
+            receipt::check(&cx.registry, (receipt, paying.sale), jws, call.arguments, output).await;
+        }
         if outcome != Unknown {
             // Not synced: if a power cut loses it, the call counts as unanswered, which is safe.
             let finished = Change::Finished { memo: signed.memo, charged, lowered };
             let finished = [Entry::Deposit(handle, finished)].into_iter();
             cx.wallet.record(finished.chain(receipt.clone().map(Entry::Receipt)))?;
             self.finished = true;
+            receipt.iter().for_each(|it| cx.wallet.file_receipt(it));
         }
         Ok(Attempt { answer: result.map(|it| Answer::with_receipt(it, receipt)), may_pay_anew })
     }

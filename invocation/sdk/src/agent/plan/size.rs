@@ -4,7 +4,7 @@ use toolbooth_protocol::{Amount, Deposit};
 
 use crate::{
     policy::outlay::{Outlay, round_up},
-    wallet::deposit::Shortfall,
+    wallet::deposit::Uncovered,
 };
 
 /// Transactions that a channel costs its payer: to open it, to ask to close it, and to delete it.
@@ -13,8 +13,6 @@ const CHANNEL_TRANSACTIONS: u128 = 3;
 const DEPOSIT_FACTOR: u128 = 10;
 /// The most calls that its first deposit covers, however cheap they are.
 const DEPOSIT_CALLS: u128 = 10_000;
-/// No exchange rate is known, so for sizing a deposit a fee counts as a cent of a dollar asset.
-const FEE_IN_ASSET: u128 = Amount::TOKEN.0 / 100;
 /// A chequebook's first deposit, where the budget allows it.
 const USUAL_DEPOSIT: u128 = 10 * Amount::TOKEN.0;
 /// A gateway may be owed half the bond. That should cover this many calls, and must cover half of them.
@@ -42,6 +40,10 @@ pub(crate) struct Sizing {
     pub(crate) paid_today: u32,
     /// What the transaction for a deposit would cost.
     pub(crate) transaction: Outlay,
+    /// What its fee is worth in the registry's asset, if that has one.
+    pub(crate) fee_in_asset: Amount,
+    /// Whether the calls are jobs, which are too likely to fail or be cancelled to pay for ahead.
+    pub(crate) is_job: bool,
     pub(crate) per_day: Amount,
     pub(crate) left_today: Amount,
     pub(crate) left_for_tool: Amount,
@@ -70,7 +72,7 @@ pub(crate) struct Held {
     pub(crate) owed: Amount,
     pub(crate) calls: u64,
     /// Why it does not cover the call, if it does not.
-    pub(crate) shortfall: Option<Shortfall>,
+    pub(crate) uncovered: Option<Uncovered>,
 }
 
 /// On what terms a gateway takes cheques.
@@ -108,7 +110,7 @@ impl Held {
     /// Whether more money in a chequebook could help calls at `price`.
     pub(crate) fn needs_more(&self, price: Amount, terms: ChequeTerms) -> bool {
         let least_bond = terms.useful_bond().0.max(bond_for(price) / 2);
-        self.shortfall != Some(Shortfall::Refused)
+        self.uncovered != Some(Uncovered::Refused)
             && (self.is_low(price) || self.bond.0 < least_bond)
     }
 }
@@ -119,7 +121,8 @@ impl Sizing {
     fn fee_and_room(&self) -> (u128, u128) {
         let Self { transaction, left_today, spendable, .. } = *self;
         if transaction.in_asset {
-            return (FEE_IN_ASSET, left_today.min(spendable).0);
+            let costs = transaction.rounded().asset_costs().0;
+            return (self.fee_in_asset.0, left_today.min(spendable).0.saturating_sub(costs));
         }
         let fee = transaction.rounded().fee.0;
         let spendable = spendable.0.saturating_sub(transaction.storage_deposit.0);
@@ -145,7 +148,7 @@ pub(crate) fn channel(sizing: &Sizing) -> Option<Deposit> {
     // A direct payment saves the channel's other transactions, but pays the tool's full price.
     let saving = fee.saturating_mul(CHANNEL_TRANSACTIONS - 1);
     let is_direct_cheaper = demand.may_pay_directly && full_price.saturating_sub(price) <= saving;
-    if held.is_none() && price >= fee && !in_demand && is_direct_cheaper {
+    if held.is_none() && price >= fee && !in_demand && is_direct_cheaper && !sizing.is_job {
         return None;
     }
 
@@ -159,7 +162,8 @@ pub(crate) fn channel(sizing: &Sizing) -> Option<Deposit> {
     let fees = if held.is_some() { DEPOSIT_FACTOR } else { 2 };
     let share = (room / 2).max(fee.saturating_mul(fees) / price).max(CHANNEL_TRANSACTIONS);
     let most = room.min(sizing.left_for_tool.0.min(sizing.allowed()) / price);
-    let least = held.map_or(full_price.div_ceil(price).max(CHANNEL_TRANSACTIONS), |_| 1);
+    let fewest = if sizing.is_job { 1 } else { CHANNEL_TRANSACTIONS };
+    let least = held.map_or(full_price.div_ceil(price).max(fewest), |_| 1);
     let calls = wanted.min(share).max(waiting).max(least).min(most);
     (calls >= least).then_some(Deposit { balance: Amount(calls * price), bond: Amount::ZERO })
 }
@@ -170,8 +174,7 @@ pub(crate) fn chequebook(sizing: &Sizing, terms: ChequeTerms) -> Option<Deposit>
     // Half is left for tools that take no cheques, unless half is hardly worth the fee.
     let share = (room / 2).max(fee.saturating_mul(2)).min(room);
     let most = Amount(share.min(sizing.allowed())).round_down(unit).0;
-    let usual =
-        Amount(usual_least_bond(sizing.transaction).0.saturating_add(price.0.saturating_mul(2)));
+    let usual = Amount(usual_least_bond(Amount(fee)).0.saturating_add(price.0.saturating_mul(2)));
     let asked = ChequeTerms { least_bond: terms.least_bond.or(Some(usual)), ..terms }.useful_bond();
     let least_bond = asked.0.max(bond_for(price) / 2);
     // A quarter more lets calls go on while a claim becomes final, or when fees rise.
@@ -204,9 +207,9 @@ pub(crate) fn chequebook(sizing: &Sizing, terms: ChequeTerms) -> Option<Deposit>
 }
 
 /// What a gateway with the default settings asks, beside twice the price, where a deposit's
-/// transaction costs this. In an asset such a gateway takes a token of fees for one of the asset.
-pub(crate) fn usual_least_bond(transaction: Outlay) -> Amount {
-    round_up(Amount(transaction.fee.0.saturating_mul(FEES_IN_LEAST_BOND)))
+/// `fee` is worth this much of the registry's currency.
+pub(crate) fn usual_least_bond(fee: Amount) -> Amount {
+    round_up(Amount(fee.0.saturating_mul(FEES_IN_LEAST_BOND)))
 }
 
 fn bond_for(price: Amount) -> u128 {

@@ -54,9 +54,9 @@ fn asking(least_bond: u128) -> Option<Offer> {
     Some(Offer { channels: true, cheques: Some(terms) })
 }
 
-fn held(shortfall: Option<Shortfall>) -> Option<Held> {
-    let available = Amount(if shortfall == Some(Shortfall::Balance) { 0 } else { 800 });
-    Some(Held { paid_in: Amount(800), available, bond: Amount(200), shortfall, ..Held::default() })
+fn held(uncovered: Option<Uncovered>) -> Option<Held> {
+    let available = Amount(if uncovered == Some(Uncovered::Balance) { 0 } else { 800 });
+    Some(Held { paid_in: Amount(800), available, bond: Amount(200), uncovered, ..Held::default() })
 }
 
 /// Each row changes the facts of the row before it, as carrying out that row's step would.
@@ -107,7 +107,7 @@ fn what_is_paid_for_already_comes_first() {
             (|it| it.is_barred = false, RecallOffer),
             (|it| it.offer = offer(false, None), PayDirectly),
             (|it| it.offer = offer(true, Some(100)), Sign(CHANNEL)),
-            (|it| it.channel.held = held(Some(Shortfall::Balance)), Sign(CHEQUEBOOK)),
+            (|it| it.channel.held = held(Some(Uncovered::Balance)), Sign(CHEQUEBOOK)),
             (|it| it.offer = offer(true, None), Lock(CHANNEL)),
             (|it| it.channel.progress = Progress::Locked, AskOffer),
             (|it| it.over_budget = true, Refuse(Refusal::Budget)),
@@ -152,7 +152,7 @@ fn a_chequebook_comes_before_a_channel_and_that_before_a_direct_payment() {
             ("no leave to deposit", |it| it.source = Source::NoNewDeposits, PayDirectly),
             (
                 "a bond below the least",
-                |it| (it.chequebook.held, it.offer) = (held(Some(Shortfall::Limit)), asking(201)),
+                |it| (it.chequebook.held, it.offer) = (held(Some(Uncovered::Limit)), asking(201)),
                 Estimate(CHEQUEBOOK),
             ),
             ("no cheques", |it| it.offer = offer(true, None), Estimate(CHANNEL)),
@@ -164,20 +164,51 @@ fn a_chequebook_comes_before_a_channel_and_that_before_a_direct_payment() {
             ("three deposits", |it| it.chequebook.deposits = 3, Estimate(CHANNEL)),
             (
                 "used up",
-                |it| it.chequebook.held = held(Some(Shortfall::Balance)),
+                |it| it.chequebook.held = held(Some(Uncovered::Balance)),
                 Estimate(CHEQUEBOOK),
             ),
             (
                 "at the limit",
-                |it| it.chequebook.held = held(Some(Shortfall::Limit)),
+                |it| it.chequebook.held = held(Some(Uncovered::Limit)),
                 Estimate(CHANNEL),
             ),
             (
                 "lately refused",
-                |it| it.chequebook.held = held(Some(Shortfall::Refused)),
+                |it| it.chequebook.held = held(Some(Uncovered::Refused)),
                 Estimate(CHANNEL),
             ),
         ],
+    );
+}
+
+#[test]
+fn a_job_takes_a_channel_even_if_a_cheque_would_do() {
+    let job = with(permitted(), |it| {
+        (it.is_job, it.chequebook.held, it.offer) = (true, held(None), offer(true, Some(100)))
+    });
+    let deposit = Deposit { balance: Amount(100), bond: Amount::ZERO };
+    let opening = Step::Deposit(CHANNEL, deposit, transaction().depositing(Some(TOOL), deposit));
+    let room_for_one: Edit<Facts> = |it| {
+        let (price, left_for_tool) = (Amount(100), Amount(199));
+        let sizing = Sizing { is_job: true, price, full_price: price, left_for_tool, ..cheap() };
+        (it.channel.progress, it.channel.sizing) = (Progress::Estimated, sizing)
+    };
+    follow(
+        job,
+        &[
+            (|_| {}, Lock(CHANNEL)),
+            (|it| it.channel.progress = Progress::Locked, AskOffer),
+            (|it| it.offer_is_fresh = true, CatchUp(CHANNEL)),
+            (|it| it.channel.progress = Progress::Current, Estimate(CHANNEL)),
+            (room_for_one, opening),
+            (|it| it.channel.progress = Progress::Refused, Sign(CHEQUEBOOK)),
+            (|it| it.chequebook.held = None, PayDirectly),
+            (|it| it.channel.held = held(None), Sign(CHANNEL)),
+        ],
+    );
+    check(
+        job,
+        &[("no leave to deposit", |it| it.source = Source::NoNewDeposits, Sign(CHEQUEBOOK))],
     );
 }
 
@@ -188,12 +219,12 @@ fn a_given_chequebook_waits_or_is_refused_and_nothing_else_pays() {
         &[
             (|_| {}, Lock(CHEQUEBOOK)),
             (|it| it.chequebook.progress = Progress::Current, Refuse(Refusal::SignsNothing)),
-            (|it| it.chequebook.held = held(Some(Shortfall::Balance)), RecallOffer),
+            (|it| it.chequebook.held = held(Some(Uncovered::Balance)), RecallOffer),
             (|it| it.offer = offer(false, None), AskOffer),
             (|it| it.offer_is_fresh = true, Refuse(Refusal::NoCheques)),
             (|it| it.offer = offer(true, Some(9)), Refuse(Refusal::UsedUp)),
             (
-                |it| it.chequebook.held = held(Some(Shortfall::Limit)),
+                |it| it.chequebook.held = held(Some(Uncovered::Limit)),
                 Refuse(Refusal::Limit(Amount(9))),
             ),
             (|it| it.offer = asking(201), Refuse(Refusal::Bond(Amount(201)))),
@@ -233,6 +264,11 @@ fn a_channel_s_deposit_is_sized_by_fee_demand_and_limits() {
     fn paid_in(amount: u128) -> Option<Held> {
         Some(Held { paid_in: Amount(amount), ..Held::default() })
     }
+    fn in_asset(it: &mut Sizing, fee: u128, swap: u128) {
+        let [asset_fee, swap] = [fee, swap].map(Amount);
+        it.transaction = Outlay { in_asset: true, asset_fee, swap, ..Outlay::default() };
+        it.fee_in_asset = asset_fee;
+    }
     fn allow(it: &mut Sizing, fee: u128, deposit: u128, payment: u128) {
         let [fee, deposit, payment] = [fee, deposit, payment].map(Amount);
         it.demand.allowance = Some(Outlay { fee, deposit, payment, ..transaction() });
@@ -266,6 +302,17 @@ fn a_channel_s_deposit_is_sized_by_fee_demand_and_limits() {
             "a top-up for one",
             with(cheap, |it| (it.held, it.left_for_tool) = (paid_in(9), Amount(19))),
             Some(10),
+        ),
+        ("ten fees at the pool's rate", with(cheap, |it| in_asset(it, 200, 0)), Some(2000)),
+        (
+            "ten calls with no pool",
+            with(Sizing { paid_today: 2, ..cheap }, |it| in_asset(it, 0, 0)),
+            Some(100),
+        ),
+        (
+            "what the fee and the swap leave",
+            with(Sizing { spendable: Amount(570), ..cheap }, |it| in_asset(it, 200, 300)),
+            Some(70),
         ),
         ("no room for the fee", with(cheap, |it| it.left_today = Amount(49)), None),
         ("what was approved", with(cheap, |it| allow(it, 50, 120, 0)), Some(120)),

@@ -5,6 +5,7 @@ use toolbooth_protocol::{Amount, Deposit, Hash, ToolError, ToolState};
 
 use crate::{
     agent::{
+        cache::CachedTool,
         context::Context,
         deposit::{contract::Target, funding, status},
         options::Method,
@@ -26,14 +27,15 @@ pub(super) struct Supply {
 }
 
 impl Supply {
-    pub(super) fn new(cx: &Context, tool: &ToolState, gateway: Hash, price: Amount) -> Self {
+    pub(super) fn new(cx: &Context, cached: &CachedTool, gateway: Hash, price: Amount) -> Self {
         let source = match cx.options.method {
             _ if cx.options.chequebook.is_some() => Source::Given,
             Method::Cheapest if cx.registry.has_channels() => Source::NewDeposits,
             _ => Source::NoNewDeposits,
         };
-        let facts = Facts { price, source, ..Facts::default() };
-        Self { facts, tool: tool.clone(), gateway, locks: Vec::new() }
+        let is_job = cached.record.job_timeout_secs.is_some();
+        let facts = Facts { price, source, is_job, ..Facts::default() };
+        Self { facts, tool: cached.state.clone(), gateway, locks: Vec::new() }
     }
 
     /// The same tool, price and offer, with no step taken.
@@ -57,7 +59,7 @@ impl Supply {
                     bond: chain.bond,
                     owed: account.map(|it| it.owed()).unwrap_or_default(),
                     calls: account.map_or(0, |it| it.committed_calls()),
-                    shortfall: local.next_ceilings((tool, self.gateway), price, limit).err(),
+                    uncovered: local.next_ceilings((tool, self.gateway), price, limit).err(),
                 })
             });
         }
@@ -115,8 +117,10 @@ impl Supply {
         let (tool, mut facts) = (&self.tool, self.facts);
         let balance = kind.tool().map_or(facts.price, |_| tool.price);
         let least = Deposit { balance, bond: Amount::ZERO };
-        let transaction = funding::estimate(cx, &self.target(cx, kind)?, least).await?;
+        let cost = funding::cost(cx, &self.target(cx, kind)?, least).await?;
+        let fee_in_asset = cx.worth_of_fee(cost).await?;
         let spendable = cx.registry.spendable(cx.signer.account()).await?;
+        let spendable = spendable.checked_sub(cost.kept).unwrap_or_default();
         cx.wallet.read(|state| {
             let budget = cx.budget(state);
             Sizing {
@@ -125,7 +129,9 @@ impl Supply {
                 full_price: tool.price,
                 held: facts.way(kind).held,
                 paid_today: budget.day.direct_payments(tool.id),
-                transaction,
+                transaction: cx.outlay(cost),
+                fee_in_asset,
+                is_job: facts.is_job,
                 per_day: budget.caps.per_day.unwrap_or(Amount(u128::MAX)),
                 left_today: budget.left(),
                 left_for_tool: budget.left_for(tool.id),
@@ -139,19 +145,18 @@ impl Supply {
 /// Gives none for an error after which a direct payment may still succeed. That needs less of
 /// everything, and no deposit, whose close may be in a block that is not final yet.
 fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
-    use ChainError::{DepositTooHigh, InsufficientAsset, InsufficientFunds, Refused};
+    use ChainError::{DepositTooHigh, Refused};
     use ToolError::{Bounced, ChannelClosed, ChannelClosing, ChequebookClosing};
     match outcome {
         Err(Error::Chain(error @ ChainError::VouchersUnsupported)) => {
             tracing::warn!("paying directly: {error}");
             Ok(None)
         }
+        Err(Error::Chain(error)) if error.is_unaffordable() => Ok(None),
         Err(
             Error::OverBudget { .. }
             | Error::Chain(
-                InsufficientFunds { .. }
-                | InsufficientAsset { .. }
-                | DepositTooHigh { .. }
+                DepositTooHigh { .. }
                 | Refused(ChannelClosing(_) | ChannelClosed(_) | ChequebookClosing(_) | Bounced(_)),
             ),
         ) => Ok(None),
