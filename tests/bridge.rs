@@ -1,6 +1,7 @@
 //! `toolbooth mcp`, through the official TypeScript client.
 
 mod hosted;
+mod jobs;
 mod prices;
 mod search;
 mod timeouts;
@@ -49,12 +50,17 @@ async fn a_client_searches_pays_and_is_refused_at_the_budget() {
     let before = held().await;
 
     let mut client = McpClient::start(&cli, &["--signer", "//Bob"]).await;
-    assert_eq!(client.tool_names(), ["search", "describe", "call", "balance"]);
+    assert_eq!(client.tool_names(), ["search", "describe", "call", "balance", "rate_tool", "job"]);
     let found = eventually("the search finds the tool", async || {
         client.read("search", json!({ "query": "repeat a text" })).await["tools"].get(0).cloned()
     })
     .await;
     assert_eq!((&found["tool_id"], &found["price_in_tokens"]), (&tool, &json!("1")));
+    let matched = &found["matched_functions"][0];
+    assert_eq!(
+        json!([matched["name"], matched["price_in_tokens"], matched["inputSchema"]["required"]]),
+        json!(["echo", "1", ["text"]])
+    );
     let described = client.read("describe", json!({ "tool": tool })).await;
     assert_eq!(described["functions"][0]["inputSchema"]["required"], json!(["text"]));
     assert_eq!(described["quote"]["price"], json!(tokens("1")));
@@ -204,7 +210,7 @@ async fn a_creator_s_text_is_marked_cleaned_and_cut_to_size() {
     let found = client.read("search", json!({ "query": "words" })).await;
     let described = client.read("describe", json!({ "tool": tool })).await;
     for (answer, record, bytes) in
-        [(&found, &found["tools"][0], 1000), (&described, &described, 60_000)]
+        [(&found, &found["tools"][0], 2000), (&described, &described, 60_000)]
     {
         assert!(answer["notice"].as_str().unwrap().starts_with("Strangers wrote"));
         assert!(record["description"].as_str().unwrap().starts_with("Plain words aaa"));

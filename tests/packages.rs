@@ -68,6 +68,12 @@ impl Buyer {
         );
     }
 
+    /// Has the tool run its calls as jobs. The script must then buy one.
+    async fn buys_a_job(&self, script: &str) {
+        change(&self.shop, &["--job-timeout", "1h"]).await;
+        self.buys(script).await;
+    }
+
     /// Raises the tool's price above that of `echo`. The script must then print both, `echo`'s first.
     async fn finds_the_function_s_price(&self, script: &str) {
         change(&self.shop, &["--price", "2", "--function-price", "echo=0.25"]).await;
@@ -110,6 +116,7 @@ async fn the_wheel_buys_through_its_client_both_recipes_and_uvx() {
     let offline = if buyer.is_release { "" } else { "--offline --overrides none.txt" };
     let uvx = format!("{tools}/bin/uvx --no-cache --python venv/bin/python {offline}");
     buyer.serves_mcp(&format!("{uvx} --from $PACKAGES/*.whl toolbooth")).await;
+    buyer.buys_a_job("venv/bin/python jobs.py").await;
     buyer.finds_the_function_s_price("venv/bin/python prices.py").await;
 }
 
@@ -134,5 +141,6 @@ async fn the_npm_package_buys_through_its_client_its_recipe_and_npx() {
     buyer.run("cd app; npx toolbooth policy set --autonomy full").await;
     buyer.buys("cd app; node --import tsx tests/scripted.ts").await;
     buyer.serves_mcp("npx --offline --prefix app toolbooth").await;
+    buyer.buys_a_job("cd app; node --import tsx tests/jobs.ts").await;
     buyer.finds_the_function_s_price("cd app; node --import tsx tests/prices.ts").await;
 }

@@ -89,7 +89,7 @@ async fn each_capability_grants_its_own_thing_and_no_other() {
     assert_eq!(shop.state().await.volume, tokens("0"));
 
     let mut shopper = serve(&cli, "shopper", "", "sign-payment observe-event").await;
-    assert_eq!(shopper.tool_names(), ["search", "describe", "call"]);
+    assert_eq!(shopper.tool_names(), ["search", "describe", "call", "rate_tool", "job"]);
     shopper.call("call", &paid).await;
     // A capability lifts no limit of the policy.
     cli.text(&["policy", "set", "--per-call", "0.5"]).await;
@@ -105,13 +105,14 @@ async fn allowed_tools_narrows_to_exact_tools_of_one_registry() {
     let keys = format!("allowed-tools: [{}/free echo, {free}]", world.creator.account());
     let mut client = serve(&cli, "trip", &keys, "sign-payment observe-event").await;
 
-    let [.., function] = <[String; 4]>::try_from(client.tool_names()).unwrap();
+    let [.., function] = <[String; 5]>::try_from(client.tool_names()).unwrap();
     assert!(function.starts_with("echo_"), "{function}");
     assert_eq!(client.call(&function, &json!({ "text": "hi" })).await["content"][0]["text"], "hi");
     let found = client.read("search", json!({ "query": "echo", "limit": 1 })).await;
     assert_eq!(found["tools"][0]["tool_id"], json!(free));
     client.fails("call", &echo(shop.tool, "hi"), "ToolNotAllowed").await;
     client.fails("describe", &json!({ "tool": shop.tool }), "ToolNotAllowed").await;
+    client.fails("rate_tool", &json!({ "tool": shop.tool, "stars": 1 }), "ToolNotAllowed").await;
     let mut none = serve(&cli, "none", "allowed-tools: []", "sign-payment").await;
     none.fails("call", &echo(free, "hi"), "ToolNotAllowed").await;
 
@@ -139,10 +140,10 @@ async fn later_edits_of_the_file_or_a_tool_wait_for_another_install() {
     write(&cli, "trip", &keys, "sign-payment read-balance");
     shop.world.cli.text(&["update", &tool, "--price", "2"]).await;
     let mut client = McpClient::start(&cli, &["--toolset", "trip"]).await;
-    let [first, .., function] = <[String; 4]>::try_from(client.tool_names()).unwrap();
+    let [first, .., function] = <[String; 5]>::try_from(client.tool_names()).unwrap();
     assert_eq!(first, "search");
     assert!(client.offer["instructions"].as_str().unwrap().ends_with("\n\nBe brief.\n"));
-    assert!(client.offer["tools"][3]["description"].as_str().unwrap().contains("costs 1 tokens"));
+    assert!(client.offer["tools"][4]["description"].as_str().unwrap().contains("costs 1 tokens"));
     assert!(client.fails(&function, &hello, "ToolChanged").await.contains("toolset install"));
     client.fails("call", &echo(&tool, "hello"), "ToolChanged").await;
     assert_eq!(client.read("search", json!({ "query": "echo" })).await["tools"], json!([]));

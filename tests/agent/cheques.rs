@@ -1,6 +1,7 @@
 //! An agent pays by cheque, and looks after its chequebook by itself.
 
 mod accidents;
+mod bonds;
 mod given;
 
 use std::time::Duration;

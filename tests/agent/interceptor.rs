@@ -10,7 +10,7 @@ use axum::{
     Router,
     body::Bytes,
     extract::State,
-    http::{HeaderMap, StatusCode, Uri},
+    http::{HeaderMap, Method, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
 use serde_json::{Value, json};
@@ -194,6 +194,7 @@ impl Drop for Interceptor {
 
 async fn answer(
     State(shared): State<Arc<Mutex<Shared>>>,
+    method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
@@ -205,7 +206,12 @@ async fn answer(
         (shared.gateway.clone(), if paid { shared.paid.next() } else { shared.unpaid.next() })
     };
     let forward = async {
-        let reply = http().post(format!("{gateway}{uri}")).headers(headers).body(body).send().await;
+        let reply = http()
+            .request(method, format!("{gateway}{uri}"))
+            .headers(headers)
+            .body(body)
+            .send()
+            .await;
         let reply = reply.unwrap();
         (reply.status(), reply.headers().clone(), reply.bytes().await.unwrap()).into_response()
     };

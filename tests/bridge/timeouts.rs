@@ -21,17 +21,24 @@ fn is_shared(result: &Value) -> bool {
     result["_meta"]["toolbooth/shared"].is_object()
 }
 
-#[tokio::test]
-async fn the_openai_agents_sdk_gets_a_slow_answer_for_one_run_and_one_charge() {
+/// Has the OpenAI Agents SDK make `call` until that does not time out.
+pub(super) async fn openai_agent(cli: &Cli, call: &Value) -> Value {
     let python = Path::new(PYTHON).join(".venv/bin/python");
     assert!(python.exists(), "run `scripts/setup --test` first");
+    let mut agent = Command::new(python);
+    agent.arg("openai_agent.py").arg(call.to_string()).current_dir(PYTHON);
+    pass_command(agent.kill_on_drop(true), cli.command(&["mcp"]));
+    let output = timeout(DEADLINE, agent.output()).await.unwrap().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[tokio::test]
+async fn the_openai_agents_sdk_gets_a_slow_answer_for_one_run_and_one_charge() {
     let (shop, cli) = lagging_shop().await;
-    let payer = shop.world.agent.account();
+    let (payer, call) = (shop.world.agent.account(), echo(shop.tool, "hello"));
     let before = shop.world.balance(payer).await;
 
-    let mut agent = Command::new(python);
-    agent.arg("openai_agent.py").arg(echo(shop.tool, "hello").to_string()).current_dir(PYTHON);
-    pass_command(agent.kill_on_drop(true), cli.command(&["mcp"]));
     shop.mock.set(Conduct::Hold);
     let seven_second_tool = async {
         shop.mock.until_runs(1).await;
@@ -39,13 +46,11 @@ async fn the_openai_agents_sdk_gets_a_slow_answer_for_one_run_and_one_charge() {
         shop.mock.set(Conduct::Answer);
         std::future::pending().await
     };
-    let output = tokio::select! {
-        output = timeout(DEADLINE, agent.output()) => output.unwrap().unwrap(),
+    let result = tokio::select! {
+        result = openai_agent(&cli, &call) => result,
         never = seven_second_tool => never,
     };
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
-    let result: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(result["content"][0]["text"], "hello", "{result}");
     assert_eq!((shop.mock.runs(), shop.state().await.volume), (1, tokens("1")), "{result}");
     assert!(result["timeouts"].as_u64() >= Some(1) && is_shared(&result), "{result}");

@@ -6,17 +6,27 @@ import { type CallToolResult, type ContentBlock, ElicitRequestSchema } from "@mo
 import { z } from "zod";
 
 import { ToolboothError, errorOf } from "./error.js";
-import { type Answer, Balance, Description, Match, Receipt } from "./models.js";
+import { type Answer, Balance, Description, Job, Match, Rated, Receipt } from "./models.js";
 import { bridgeCommand } from "./program.js";
 
-/** Beyond the bridge's own waits: for the owner's answer, for the chain and for the tool. */
+/** The bridge reports progress each second, so this much silence means that it is stuck. */
 const TIMEOUT_MS = 30 * 60 * 1000;
+const JOB = "toolbooth/job";
 
 export interface ConnectOptions {
   /** Options of `toolbooth mcp`, such as `["--signer", "agent"]`. */
   options?: string[];
   /** Under a supervised policy, it is asked before each payment. */
   approve?: (question: string) => boolean | Promise<boolean>;
+}
+
+export interface SearchOptions {
+  /** The most that a call may cost, such as "0.25". */
+  maxPrice?: string;
+  limit?: number;
+  sort?: "relevance" | "rating";
+  /** The fewest stars, from 1 to 5. */
+  minRating?: number;
 }
 
 export interface CallOptions {
@@ -51,8 +61,8 @@ export class Toolbooth {
   }
 
   /** Tools that this wallet can call, best first. */
-  async search(query: string, { maxPrice, limit }: { maxPrice?: string; limit?: number } = {}): Promise<Match[]> {
-    const found = await this.ask("search", { query, max_price: maxPrice, limit });
+  async search(query: string, { maxPrice, limit, sort, minRating }: SearchOptions = {}): Promise<Match[]> {
+    const found = await this.ask("search", { query, max_price: maxPrice, limit, sort, min_rating: minRating });
     return z.array(Match).parse(found.structuredContent?.tools);
   }
 
@@ -61,15 +71,38 @@ export class Toolbooth {
     return Description.parse((await this.ask("describe", { tool, function: name })).structuredContent);
   }
 
-  /** Pays for one call, within the policy and the price that was last shown. */
+  /** Pays for one call, within the policy and the price that was last shown. It waits for a job's end. */
   async call(tool: string, name: string, args: object = {}, { maxPrice, again }: CallOptions = {}): Promise<Answer> {
-    const result = await this.ask("call", { tool, function: name, arguments: args, max_price: maxPrice, again });
-    const { _meta: meta = {}, structuredContent: structured } = result;
-    const [receipt, shared] = [Receipt.optional().parse(meta["toolbooth/receipt"]), "toolbooth/shared" in meta];
-    // The bridge adds a sentence for models about each of those two.
-    const content = result.content.slice(0, result.content.length - Number(!!receipt) - Number(shared));
-    delete structured?.["toolbooth/notices"];
-    return { text: textOf(content), content, structured, receipt, shared };
+    return answerOf(await this.ask("call", { tool, function: name, arguments: args, max_price: maxPrice, again }));
+  }
+
+  /**
+   * Starts a call, which any later connection with this wallet can collect by the job's id. Until then the same
+   * call gives the same job, unless it has `again`.
+   */
+  async startJob(tool: string, name: string, args: object = {}, { maxPrice, again }: CallOptions = {}): Promise<Job> {
+    const call = { tool, function: name, arguments: args, max_price: maxPrice, again };
+    return Job.parse((await this.ask("call", call, "detach"))._meta?.[JOB]);
+  }
+
+  /** Waits for a job's end, and gives or throws what its call would have. */
+  async waitJob(job: string): Promise<Answer> {
+    return answerOf(await this.ask("job", { job }));
+  }
+
+  /** Stops a job, which then costs nothing. One that has succeeded already stays so. */
+  async cancelJob(job: string): Promise<Job> {
+    return Job.parse((await this.ask("job", { job, cancel: true })).structuredContent);
+  }
+
+  /** This wallet's jobs as they stand now, oldest first. */
+  async jobs(): Promise<Job[]> {
+    return z.array(Job).parse((await this.ask("job", {})).structuredContent?.jobs);
+  }
+
+  /** Gives a tool that this account has paid from 1 to 5 stars, for a chain fee. */
+  async rate(tool: string, stars: number): Promise<Rated> {
+    return Rated.parse((await this.ask("rate_tool", { tool, stars })).structuredContent);
   }
 
   async balance(): Promise<Balance> {
@@ -81,14 +114,25 @@ export class Toolbooth {
     return z.array(Receipt).parse((await this.ask("balance", { receipts: limit })).structuredContent?.receipts);
   }
 
-  private async ask(name: string, args: Record<string, unknown>): Promise<CallToolResult> {
-    const request = this.bridge.callTool({ name, arguments: args }, undefined, { timeout: TIMEOUT_MS });
+  private async ask(name: string, args: Record<string, unknown>, ifJob = "wait"): Promise<CallToolResult> {
+    const patience = { timeout: TIMEOUT_MS, resetTimeoutOnProgress: true, onprogress: () => undefined };
+    const request = this.bridge.callTool({ name, arguments: args, _meta: { [JOB]: ifJob } }, undefined, patience);
     const result = (await request.catch((cause: unknown) => {
       throw new ToolboothError("BridgeFailed", "unavailable", `the bridge failed: ${String(cause)}`, false, { cause });
     })) as CallToolResult;
     if (result.isError) throw errorOf(textOf(result.content), result._meta?.["toolbooth/error"]);
     return result;
   }
+}
+
+function answerOf({ _meta: meta = {}, structuredContent: structured, content: blocks }: CallToolResult): Answer {
+  const [paid, shared] = [meta["toolbooth/receipt"], "toolbooth/shared" in meta];
+  const receipt = Receipt.optional().parse(paid);
+  const signedReceipt = z.object({ signed: z.string().optional() }).optional().parse(paid)?.signed;
+  // The bridge adds a sentence for models about each of those two.
+  const content = blocks.slice(0, blocks.length - Number(!!receipt) - Number(shared));
+  delete structured?.["toolbooth/notices"];
+  return { text: textOf(content), content, structured, receipt, signedReceipt, shared };
 }
 
 function textOf(content: ContentBlock[]): string {

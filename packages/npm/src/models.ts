@@ -8,6 +8,26 @@ const Amount = z.string().transform((atto) => {
   return `${digits.slice(0, -18)}.${digits.slice(-18)}`.replace(/\.?0*$/, "");
 });
 
+const Rating = z.object({
+  /** The mean, from 1 to 5, if any rating counts. */
+  stars: z.number().nullable(),
+  raters: z.number(),
+  /** What those raters have paid. */
+  volume: Amount,
+});
+/** A tool's ratings, each weighted by what its account has paid the tool. */
+export type Rating = z.infer<typeof Rating>;
+
+export const Rated = z.object({
+  tool_id: z.string(),
+  stars: z.number(),
+  /** If not, it will once the seller claims this account's cheques or vouchers. */
+  counts: z.boolean(),
+  fee: Amount,
+  transaction: z.string(),
+});
+export type Rated = z.infer<typeof Rated>;
+
 const ToolFields = z.object({
   tool_id: z.string(),
   name: z.string(),
@@ -22,12 +42,27 @@ const ToolFields = z.object({
   payers: z.number().optional(),
   /** Those of them that have paid on more than one day. */
   returning_payers: z.number().optional(),
+  rating: Rating.optional(),
+  /** The longest that a call may take, if its calls run as jobs. */
+  job_timeout_secs: z.number().optional(),
 });
 /** A registry tool. A stranger wrote its name and description. */
 export type Tool = z.infer<typeof ToolFields>;
 
+const MatchedFunction = z
+  .object({
+    name: z.string(),
+    price_in_tokens: z.string(),
+    description: z.string().optional(),
+    /** Enough to call it. Only the best matches have this, and a description. */
+    inputSchema: z.record(z.string(), z.unknown()).optional(),
+  })
+  .transform(({ price_in_tokens: price, ...rest }) => ({ ...rest, price }));
+
 export const Match = ToolFields.extend({
   matched_function: z.string().nullable(),
+  /** Up to three that match, with that one first. */
+  matched_functions: z.array(MatchedFunction),
   matched_function_price_in_tokens: z.string().optional(),
   lowest_price_in_tokens: z.string().optional(),
 }).transform(({ matched_function_price_in_tokens, lowest_price_in_tokens, ...match }) => ({
@@ -64,8 +99,26 @@ export const Receipt = z.object({
   chequebook: z.number().nullable().default(null),
   channel: z.number().nullable(),
   transaction: z.string().nullable(),
+  /** What is wrong with the seller's signed receipt, if anything is. */
+  problem: z.string().optional(),
 });
 export type Receipt = z.infer<typeof Receipt>;
+
+export const Job = z
+  .object({
+    job: z.string(),
+    tool_id: z.string(),
+    function: z.string(),
+    status: z.enum(["running", "succeeded", "failed", "cancelled"]),
+    price: Amount,
+    started_at: z.number(),
+    kept_until: z.number(),
+    /** On the tool's own word. */
+    progress: z.object({ progress: z.number(), total: z.number(), message: z.string() }).partial().nullable(),
+  })
+  .transform(({ job: id, ...rest }) => ({ id, ...rest }));
+/** A call that goes on at its gateway. Times are Unix seconds. */
+export type Job = z.infer<typeof Job>;
 
 export const Balance = z.object({
   address: z.string(),
@@ -86,6 +139,8 @@ export interface Answer {
   structured: Record<string, unknown> | undefined;
   /** Undefined for a free call. */
   receipt: Receipt | undefined;
+  /** The seller's receipt, a JWS. Unless the `receipt` has a `problem`, it has been checked. */
+  signedReceipt: string | undefined;
   /** Whether this is the answer of an earlier, slow call. Its receipt is then that call's. */
   shared: boolean;
 }

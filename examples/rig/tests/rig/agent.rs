@@ -52,7 +52,7 @@ async fn story() {
 
     let requests = model.requests();
     let names: Vec<_> = requests[0].tools.iter().map(|tool| tool.name.as_str()).collect();
-    assert_eq!(names, ["search", "describe", "call", "balance"]);
+    assert_eq!(names, ["search", "describe", "call", "balance", "rate_tool", "job"]);
     let expected = [tool.to_string(), r#"\"words\":3"#.into(), "OverBudget".into()];
     assert_eq!(requests.len(), 1 + expected.len());
     for (request, expected) in requests[1..].iter().zip(expected) {

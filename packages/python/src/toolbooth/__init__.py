@@ -11,7 +11,19 @@ from ._errors import (
     ToolFailedError,
     UnavailableError,
 )
-from ._models import Answer, Balance, Description, Function, Match, Receipt, Tool
+from ._models import (
+    Answer,
+    Balance,
+    Description,
+    Function,
+    Job,
+    Match,
+    MatchedFunction,
+    Rated,
+    Rating,
+    Receipt,
+    Tool,
+)
 
 __all__ = [
     "Answer",
@@ -21,8 +33,12 @@ __all__ = [
     "Description",
     "Function",
     "InvalidArgumentsError",
+    "Job",
     "Match",
+    "MatchedFunction",
     "NotFoundError",
+    "Rated",
+    "Rating",
     "Receipt",
     "Tool",
     "ToolFailedError",

@@ -1,7 +1,7 @@
 """What the client returns. Amounts are exact, and in whole tokens or units of the asset."""
 
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from mcp.types import ContentBlock
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
@@ -12,6 +12,27 @@ Amount = Annotated[Decimal, BeforeValidator(lambda atto: Decimal(f"{atto}e-18"))
 
 class _Model(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+
+class Rating(_Model):
+    """A tool's ratings, each weighted by what its account has paid the tool."""
+
+    stars: float | None
+    """Their mean, from 1 to 5, if any counts."""
+    raters: int
+    volume: Amount
+    """What those raters have paid."""
+
+
+class Rated(_Model):
+    """A rating that is on the chain."""
+
+    tool_id: str
+    stars: int
+    counts: bool
+    """If not, it will once the seller claims this account's cheques or vouchers."""
+    fee: Amount
+    transaction: str
 
 
 class Tool(_Model):
@@ -30,12 +51,25 @@ class Tool(_Model):
     """Accounts that have paid for it, by the indexer's word."""
     returning_payers: int | None = None
     """Those of them that have paid on more than one day."""
+    rating: Rating | None = None
+    job_timeout_secs: int | None = None
+    """The longest that a call may take, if its calls run as jobs."""
+
+
+class MatchedFunction(_Model):
+    name: str
+    price: Decimal = Field(validation_alias="price_in_tokens")
+    description: str | None = None
+    input_schema: dict[str, Any] | None = Field(None, validation_alias="inputSchema")
+    """Enough to call it. Only the best matches have this, and a description."""
 
 
 class Match(Tool):
     """A result of a search."""
 
     matched_function: str | None
+    matched_functions: list[MatchedFunction]
+    """Up to three that match, with that one first."""
     price: Decimal = Field(
         validation_alias=AliasChoices(
             "matched_function_price_in_tokens", "lowest_price_in_tokens", "price_in_tokens"
@@ -71,6 +105,22 @@ class Receipt(_Model):
     chequebook: int | None = None
     channel: int | None = None
     transaction: str | None = None
+    problem: str | None = None
+    """What is wrong with the seller's signed receipt, if anything is."""
+
+
+class Job(_Model):
+    """A call that goes on at its gateway. Times are Unix seconds."""
+
+    id: str = Field(validation_alias="job")
+    tool_id: str
+    function: str
+    status: Literal["running", "succeeded", "failed", "cancelled"]
+    price: Amount
+    started_at: int
+    kept_until: int
+    progress: dict[str, Any] | None
+    """The tool's own `progress`, `total` and `message`, as far as it gives them."""
 
 
 class Answer(_Model):
@@ -78,6 +128,8 @@ class Answer(_Model):
     structured: dict[str, Any] | None
     receipt: Receipt | None
     """None for a free call."""
+    signed_receipt: str | None
+    """The seller's receipt, a JWS. Unless the `receipt` has a `problem`, it has been checked."""
     shared: bool
     """Whether this is the answer of an earlier, slow call. Its receipt is then that call's."""
 
