@@ -59,7 +59,7 @@ impl Call {
 
         let mut options = CallOptions::default();
         (options.max_price, options.api_key) = (self.max_price, self.api_key);
-        if agent.address() == nobody().address() {
+        if session.signer_if_any()?.is_none() {
             // Only a free function can be called without a signer.
             if !agent.describe(tool).await?.price_of(&function).is_zero() {
                 session.signer()?;
@@ -85,12 +85,9 @@ impl Call {
 pub(super) async fn agent(session: &Session, max_reply: Option<usize>) -> Result<Agent> {
     let (registry, mut settings) = (session.registry().await?, session.agent_options());
     settings.reply_bytes = max_reply.unwrap_or(settings.reply_bytes);
-    Ok(Agent::open(registry, session.signer_if_any()?.unwrap_or_else(nobody), settings)?)
-}
-
-/// This key pays nothing. It is always the same, so that a tool knows its caller again.
-fn nobody() -> Signer {
-    Signer::from_seed(&[0; 32])
+    // This key pays nothing. It is always the same, so that a tool knows its caller again.
+    let signer = session.signer_if_any()?.unwrap_or_else(|| Signer::from_seed(&[0; 32]));
+    Ok(Agent::open(registry, signer, settings)?)
 }
 
 /// Prints a line whenever a job has something new to say.

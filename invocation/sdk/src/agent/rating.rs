@@ -66,6 +66,9 @@ pub(crate) fn check(cx: &Context, stars: u8) -> Result<()> {
     if !limits::STARS.contains(&stars) {
         return Err(ToolError::InvalidStars.into());
     }
+    if !cx.registry.has_ratings() {
+        return Err(Error::RatingCannotCount("ratings need version 4 of the registry's contract"));
+    }
     if cx.options.chequebook.is_some() {
         let reason = "this agent pays from someone else's chequebook, so only its payer can rate";
         return Err(Error::RatingCannotCount(reason));

@@ -57,10 +57,8 @@ pub(crate) fn prepare(
 }
 
 /// Undoes [`prepare`], once the call has ended without becoming a job.
-pub(crate) fn discard(cx: &Context, call: Call<'_>, memo: Hash) -> Result<()> {
-    if call.job_timeout_secs(cx).is_some()
-        && let Some(job) = using(cx, memo)?
-    {
+pub(crate) fn discard(cx: &Context, memo: Hash) -> Result<()> {
+    if let Some(job) = using(cx, memo)? {
         cx.wallet.record([Entry::JobRemoved(job.id.clone())])?;
         cx.wallet.job_files().remove(&job.id, Part::Arguments);
     }

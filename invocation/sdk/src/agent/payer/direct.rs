@@ -240,7 +240,7 @@ impl<'a> HeldPayment<'a> {
             return start::accepted(cx, call, request, Some(paying), &job);
         }
         if outcome != Unknown || result.as_ref().is_err_and(is_worthless) {
-            start::discard(cx, call, memo)?;
+            start::discard(cx, memo)?;
         }
         match outcome {
             Charged => {

@@ -158,7 +158,7 @@ impl<'a> Reserved<'a> {
             return Ok(Attempt { answer, may_pay_anew: false });
         }
         if outcome != Unknown {
-            start::discard(cx, call, signed.memo)?;
+            start::discard(cx, signed.memo)?;
         }
 
         let code = result.as_ref().err().and_then(Error::code);
