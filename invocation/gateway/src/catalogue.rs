@@ -15,7 +15,7 @@ use std::{
 use parking_lot::Mutex;
 use toolbooth_client::Registry;
 use toolbooth_protocol::{Amount, Tool, ToolDefinition, ToolId, ToolState};
-use toolbooth_transport::{Code, Problem};
+use toolbooth_transport::{Code, Problem, tool_url};
 
 pub(crate) use self::{backend::Backend, functions::Functions};
 use crate::{
@@ -51,6 +51,17 @@ impl ServedTool {
     /// What the upstream's wish to charge `asked` counts for. It has a say only if it is metered.
     pub(crate) fn metered(&self, asked: Amount) -> Option<Amount> {
         self.approval.metered.then(|| asked.round_down(self.unit))
+    }
+
+    /// How long a call may take, if the operator lets its calls be jobs.
+    pub(crate) fn job_timeout_secs(&self) -> Option<u32> {
+        self.approval.job_timeout_secs
+    }
+
+    /// The public URL of the resource at `path`, below the tool's own.
+    pub(crate) fn url(&self, path: &str) -> String {
+        let gateway = self.backend.as_ref().ok().and_then(|it| it.record.gateway.as_deref());
+        tool_url(gateway.unwrap_or_default(), self.state().id) + "/" + path
     }
 
     pub(crate) fn backend(&self) -> Result<&Arc<Backend>, Problem> {

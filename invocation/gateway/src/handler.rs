@@ -1,53 +1,49 @@
 //! A call from end to end, whichever way it came: admit, reserve, forward, settle.
 
 mod admit;
+mod answer;
 mod bazaar;
 mod call;
 mod failures;
+mod job;
 mod keyed_mutex;
 mod record;
-mod request_hash;
 mod reserve;
+mod sale;
 mod signatures;
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use serde::{Deserialize, Serialize};
 use tokio::{
-    sync::Semaphore,
+    sync::{Semaphore, oneshot},
     time::{Instant, timeout_at},
 };
-use toolbooth_http::{Exhausted, MemoryBudget, json_memory};
-use toolbooth_protocol::{Address, Amount, Hash, ToolDefinition, ToolId, ToolState};
+use toolbooth_http::MemoryBudget;
+use toolbooth_protocol::{Amount, Hash, ToolDefinition, ToolId, ToolState};
 use toolbooth_transport::{
-    CallOrigin, Code, Output, Problem, tool_url,
-    x402::{PaymentRequired, Proof, Settlement, Terms},
+    Code, Problem, TaskTracker,
+    job::JobId,
+    x402::{PaymentRequired, Proof, Settlement, SettlementExtra, Terms, request_hash},
 };
 
-pub(crate) use self::call::{Call, Credentials, Reply};
 use self::{
-    admit::{Admitted, admit, find},
-    failures::Failures,
+    admit::{admit, find},
+    answer::stored_reply,
+    call::gateway_failed,
+    job::JobHandler,
     keyed_mutex::{KeyGuard, KeyedMutex},
     record::{PaymentUse, record},
-    request_hash::{request_hash, rounded_hash},
-    reserve::Reserver,
-    signatures::Verifier,
+    sale::{Purchase, Sales, forward, origin},
+};
+pub(crate) use self::{
+    call::{Call, Credentials, MCP_PATH, Reply, Started},
+    job::{JobView, UNTIL_END},
 };
 use crate::{
-    error::Error,
-    health::check_storage,
-    ledger::{PaymentId, Spent},
-    state::GatewayState,
+    catalogue::ServedTool, health::check_storage, jobs::longest_timeout, ledger::PaymentId,
+    receipt::Sold, state::GatewayState,
 };
 
-/// The one resource that stands for all of a tool's functions.
-pub(crate) const MCP_PATH: &str = "mcp";
-/// Payments that are looked up on the node at once.
-const LOOKUPS: usize = 8;
 /// Requests that wait without a call slot, for an earlier use of their payment or for finality.
 const WAITING: usize = 1024;
 /// How long a payment that the gateway's node has not finalized is waited for. The payer's node may
@@ -59,66 +55,34 @@ const MEMORY_IN_BODIES: usize = 96;
 pub(crate) struct CallHandler {
     pub(crate) state: Arc<GatewayState>,
     pub(crate) memory: MemoryBudget,
-    failures: Failures,
-    reserver: Reserver,
+    pub(crate) jobs: Arc<JobHandler>,
+    sales: Arc<Sales>,
     payments: KeyedMutex<PaymentId>,
     slots: Semaphore,
     waiting: Semaphore,
 }
 
-/// A payment, and the request that it is presented for.
-struct Purchase {
-    proof: Proof,
-    payment: PaymentId,
-    request: Hash,
-    /// Repeats of the payment wait for it.
-    _lock: KeyGuard<PaymentId>,
+/// A payment that has bought nothing yet.
+struct Unspent {
+    purchase: Purchase,
+    /// Repeats of the payment wait for it, until the call has ended or has become a job.
+    lock: Option<KeyGuard<PaymentId>>,
 }
 
 enum Presented {
-    Spent(Box<Answer>),
-    Unspent(Box<Purchase>),
-}
-
-/// What a charge bought, as the ledger keeps it.
-#[derive(Serialize, Deserialize)]
-struct Answer {
-    output: Output,
-    /// Its amount has 18 decimals.
-    settlement: Settlement,
-    /// Whether the request's hash kept every digit. Before release 4 none did.
-    #[serde(default)]
-    exact: bool,
-}
-
-impl From<Answer> for Reply {
-    fn from(Answer { output, settlement, .. }: Answer) -> Self {
-        Self { outcome: Ok(output), settlement: Some(settlement) }
-    }
-}
-
-/// The cause may name a path or the node, so only the log has it.
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
-        tracing::warn!("a call failed: {error}");
-        match error {
-            Error::Chain(_) => {
-                Problem::new(Code::ChainUnavailable, "the gateway cannot read the chain")
-            }
-            _ => gateway_failed(),
-        }
-    }
+    Spent(Box<Reply>),
+    Job(JobId),
+    Unspent(Box<Unspent>),
 }
 
 impl CallHandler {
     pub(crate) fn new(state: Arc<GatewayState>) -> Self {
-        let (lookups, signatures) = (Semaphore::new(LOOKUPS), Verifier::default());
-        let reserver = Reserver { state: state.clone(), lookups, signatures };
         let slots = Semaphore::new(state.config.concurrency.get() as usize);
         let (payments, waiting) = (KeyedMutex::default(), Semaphore::new(WAITING));
         let memory = state.config.body_bytes.max(1 << 20).saturating_mul(MEMORY_IN_BODIES);
-        let (memory, failures) = (MemoryBudget::new(memory), Failures::default());
-        Self { state, memory, failures, reserver, payments, slots, waiting }
+        let (memory, sales) = (MemoryBudget::new(memory), Arc::new(Sales::new(state.clone())));
+        let jobs = Arc::new(JobHandler::new(state.clone(), sales.clone(), memory.clone()));
+        Self { state, memory, jobs, sales, payments, slots, waiting }
     }
 
     /// A served tool's record, with the functions that can be called. Anyone may see it.
@@ -128,25 +92,44 @@ impl CallHandler {
         if record.functions.is_empty() {
             record.functions.clone_from(&served.backend()?.functions().await?.listed);
         }
+        record.job_timeout_secs = self.job_timeout(&served);
         let ttl = self.state.registry.config().liveness_ttl;
         Ok(record.with_state(served.state(), self.state.chain.now(), ttl))
     }
 
+    /// Whether the tool's calls were jobs when it was last read.
+    pub(crate) fn runs_jobs(&self, tool: ToolId) -> bool {
+        self.state.catalogue.loaded(tool).is_some_and(|served| self.job_timeout(&served).is_some())
+    }
+
+    /// Settings can be carried to a registry with a shorter close delay, so the limit is applied here.
+    fn job_timeout(&self, served: &ServedTool) -> Option<u32> {
+        let approved = served.job_timeout_secs()?;
+        Some(approved.min(longest_timeout(&self.state.registry))).filter(|seconds| *seconds > 0)
+    }
+
     /// Serves a call. It runs to its end even if the caller goes away, so that a retry finds the
     /// answer.
-    pub(crate) async fn call(self: &Arc<Self>, mut call: Call) -> Reply {
+    pub(crate) async fn call(self: &Arc<Self>, mut call: Call) -> Started {
         let Some(payment) = call.payment.take() else { return self.clone().run(call, None).await };
         let proof = match Proof::from_payment(&payment, self.genesis()) {
             Ok(proof) => proof,
             Err(problem) => return self.end(&call, problem.into(), PaymentUse::Presented),
         };
-        let Reply { outcome, settlement } = match self.present(&mut call, proof.clone()).await {
+        drop(payment);
+        let commitment = SettlementExtra::of(&proof);
+        let started = match self.present(&mut call, proof).await {
             Err(problem) => self.end(&call, problem.into(), PaymentUse::Presented),
-            Ok(Presented::Spent(answer)) => self.end(&call, (*answer).into(), PaymentUse::Repeated),
-            Ok(Presented::Unspent(purchase)) => self.clone().run(call, Some(purchase)).await,
+            Ok(Presented::Spent(reply)) => self.end(&call, *reply, PaymentUse::Repeated),
+            Ok(Presented::Job(id)) => Started::Job(id),
+            Ok(Presented::Unspent(unspent)) => self.clone().run(call, Some(unspent)).await,
         };
-        let unit = self.state.registry.unit();
-        Reply { outcome, settlement: settlement.map(|it| it.for_payer(&proof, unit)) }
+        match started {
+            Started::Ended(reply) => {
+                Started::Ended(reply.for_payer(commitment, self.state.registry.unit()))
+            }
+            job => job,
+        }
     }
 
     /// The x402 demand that goes with `problem`, if it asks for payment. `path` is the resource's,
@@ -162,21 +145,20 @@ impl CallHandler {
             return None;
         }
         let served = find(&self.state, tool).await.ok()?;
-        let gateway = served.backend().ok()?.record.gateway.as_deref().unwrap_or_default();
-        let url = format!("{}/{path}", tool_url(gateway, tool));
+        let functions = served.backend().ok()?.last_check().and_then(Result::ok);
 
         let ToolState { revision, price, .. } = *served.state();
         let (registry, own_price) = (&self.state.registry, served.price_of(function));
-        let cheques = self.reserver.cheque_offer(served.state(), own_price).await;
+        let cheques = self.sales.reserver.cheque_offer(served.state(), own_price).await;
         let terms = Terms::new(self.genesis(), registry.address(), tool, revision, price)
             .in_asset(registry.asset().map(|asset| asset.address))
             .in_unit(registry.unit())
             .for_function(own_price)
             .with_cheque_limit(cheques.map(|(limit, _)| limit))
-            .with_least_bond(cheques.map(|(_, bond)| bond));
-        let vouchers = self.reserver.check_takes_vouchers(served.state()).is_ok();
-        let mut demand = terms.payment_required(&url, vouchers, &problem.detail);
-        let functions = served.backend().ok()?.last_check().and_then(Result::ok);
+            .with_least_bond(cheques.map(|(_, bond)| bond))
+            .with_job_timeout(self.job_timeout(&served));
+        let vouchers = self.sales.reserver.check_takes_vouchers(served.state()).is_ok();
+        let mut demand = terms.payment_required(&served.url(path), vouchers, &problem.detail);
         if path != MCP_PATH
             && let Some(function) = functions.as_ref().and_then(|all| all.get(function))
         {
@@ -190,166 +172,165 @@ impl CallHandler {
             .saturating_sub(self.slots.available_permits())
     }
 
-    /// Waits for the calls under way, and takes no more.
+    /// Waits for the calls under way, lets go of the jobs, and takes no more.
     pub(crate) async fn drain(&self) {
         if let Ok(all) = self.slots.acquire_many(self.state.config.concurrency.get()).await {
             all.forget();
         }
+        self.jobs.all.leave().await;
     }
 
     fn genesis(&self) -> Hash {
         self.state.registry.chain().genesis()
     }
 
-    fn end(&self, call: &Call, reply: Reply, payment: PaymentUse) -> Reply {
+    fn end(&self, call: &Call, reply: Reply, payment: PaymentUse) -> Started {
         record(&self.state, call, &reply, payment);
-        reply
+        Started::Ended(reply)
     }
 
-    /// Finds out whether a payment has bought this call already.
+    /// Finds out whether a payment has bought this call already, or is reserved for it.
     async fn present(&self, call: &mut Call, proof: Proof) -> Result<Presented, Problem> {
         let payment = PaymentId::of(&proof)
             .ok_or_else(|| Problem::new(Code::InvalidPayment, "no payment has that number"))?;
-        let request = request_hash(call);
+        let request = request_hash(call.tool, &call.function, &call.arguments);
 
-        // Repeats wait here for the first, and then find its answer.
-        let _lock = match self.payments.try_lock(payment) {
+        // Repeats wait here for the first, and then find its answer or its job.
+        let lock = match self.payments.try_lock(payment) {
             Some(lock) => lock,
             None => {
                 let _waiting = self.waiting.try_acquire().map_err(|_| busy())?;
                 self.payments.lock(payment).await
             }
         };
+        if (self.jobs.all.uses(payment) || self.runs_jobs(call.tool))
+            && let Some(id) = Box::pin(self.jobs.all.repeated(payment, request)).await?
+        {
+            return Ok(Presented::Job(id));
+        }
         // Whatever has changed since a charge, the answer that it bought is still owed.
         if let Some(spent) = self.state.ledger.recall(payment).await? {
-            return stored_answer(&spent, request, call).map(Presented::Spent);
+            return Ok(Presented::Spent(stored_reply(&spent, request, call)?.into()));
         }
-        Ok(Presented::Unspent(Box::new(Purchase { proof, payment, request, _lock })))
+        let purchase = Purchase { proof, payment, request };
+        Ok(Presented::Unspent(Box::new(Unspent { purchase, lock: Some(lock) })))
     }
 
     /// Serves a call to its end, even if this future is dropped.
-    async fn run(self: Arc<Self>, mut call: Call, purchase: Option<Box<Purchase>>) -> Reply {
-        let running = tokio::spawn(async move {
-            let (reply, payment) = match &purchase {
-                Some(purchase) => (self.spend(&mut call, purchase).await, PaymentUse::Presented),
-                None => (
-                    self.attempt(&mut call, None).await.unwrap_or_else(Reply::from),
-                    PaymentUse::None,
-                ),
+    async fn run(self: Arc<Self>, mut call: Call, unspent: Option<Box<Unspent>>) -> Started {
+        let (waiting, told) = oneshot::channel();
+        call.waiting = Some(waiting);
+        tokio::spawn(async move {
+            let started = match unspent {
+                Some(mut unspent) => self.spend(&mut call, &mut unspent).await,
+                None => {
+                    let reply = self.attempt(&mut call, None).await.unwrap_or_else(Reply::from);
+                    self.end(&call, reply, PaymentUse::None)
+                }
             };
-            self.end(&call, reply, payment)
+            call.tell(started);
         });
-        running.await.unwrap_or_else(|_| gateway_failed().into())
+        told.await.unwrap_or_else(|_| Started::Ended(gateway_failed().into()))
     }
 
     /// Serves a call whose payment is unspent, and says what became of that.
-    async fn spend(&self, call: &mut Call, purchase: &Purchase) -> Reply {
-        let (mut heads, deadline) = (self.state.chain.heads(), Instant::now() + FINALITY_GRACE);
+    async fn spend(&self, call: &mut Call, unspent: &mut Unspent) -> Started {
+        let (mut heads, deadline) = (None, Instant::now() + FINALITY_GRACE);
         let problem = loop {
-            let problem = match self.attempt(call, Some(purchase)).await {
-                Ok(reply) => return reply,
+            let problem = match self.attempt(call, Some(unspent)).await {
+                Ok(reply) => return self.end(call, reply, PaymentUse::Presented),
                 Err(problem) => problem,
             };
             if problem.code != Code::PaymentUnknown {
                 break problem;
             }
+            // Few calls come here, so few watch the chain. A block may have come just before.
+            let Some(heads) = &mut heads else {
+                heads = Some(self.state.chain.heads());
+                continue;
+            };
             let Ok(_waiting) = self.waiting.try_acquire() else { break problem };
             if Instant::now() >= deadline || timeout_at(deadline, heads.changed()).await.is_err() {
                 break problem;
             }
         };
-        let settlement = Some(Settlement::unspent(self.genesis(), problem.code));
-        Reply { outcome: Err(problem), settlement }
+        Box::pin(self.refuse(call, &unspent.purchase, problem)).await
+    }
+
+    /// Ends a call that this process has not charged. Another may have, or may be running it.
+    async fn refuse(&self, call: &mut Call, purchase: &Purchase, problem: Problem) -> Started {
+        let Purchase { payment, request, .. } = *purchase;
+        let reply = match self.state.ledger.recall_now(payment).await {
+            Ok(Some(spent)) => match stored_reply(&spent, request, call) {
+                Ok(reply) => return self.end(call, reply, PaymentUse::Repeated),
+                Err(problem) => problem.into(),
+            },
+            Ok(None) if problem.code == Code::PaymentInUse => {
+                match self.jobs.all.repeated(payment, request).await {
+                    Ok(Some(id)) => return Started::Job(id),
+                    Ok(None) => busy().into(),
+                    Err(problem) => problem.into(),
+                }
+            }
+            Ok(None) => {
+                let settlement = Settlement::unspent(self.genesis(), problem.code);
+                Reply::new(Err(problem), Some(settlement))
+            }
+            Err(problem) => problem.into(),
+        };
+        self.end(call, reply, PaymentUse::Presented)
     }
 
     /// Admits, reserves, forwards and charges. An error means that nothing was charged.
     async fn attempt(
         &self,
         call: &mut Call,
-        purchase: Option<&Purchase>,
+        unspent: Option<&mut Unspent>,
     ) -> Result<Reply, Problem> {
-        let _slot = self.slots.try_acquire().map_err(|_| busy())?;
-        let admitted = admit(&self.state, call, purchase.map(|it| &it.proof)).await?;
+        let (purchase, lock) = unspent.map(|it| (&it.purchase, &mut it.lock)).unzip();
+        let slot = self.slots.try_acquire().map_err(|_| busy())?;
+        let mut admitted = admit(&self.state, call, purchase.map(|it| &it.proof)).await?;
         let (tool, price) = (admitted.served.state(), admitted.price);
-        if price.is_zero() {
-            let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
-            let (output, _) = forward(&admitted, CallOrigin::unpaid(), call).await?;
-            admitted.served.free_calls.fetch_add(1, Ordering::Relaxed);
-            let settlement = purchase.map(|_| Settlement::unspent(self.genesis(), Code::Other));
-            return Ok(Reply { outcome: Ok(output), settlement });
+        if !price.is_zero() {
+            check_storage(&self.state)?;
+            purchase.ok_or_else(|| self.payment_required(tool, price))?;
         }
-        check_storage(&self.state)?;
-        let Some(Purchase { proof, payment, request, .. }) = purchase else {
-            let mut detail = format!("a call costs {}", self.state.registry.money(price));
-            if price < tool.price {
-                detail += &format!(" by voucher, or {} paid directly", tool.price.tokens());
-            }
-            return Err(Problem::new(Code::PaymentRequired, detail));
-        };
 
-        let _slot = admitted.backend.slots.try_acquire().map_err(|_| busy())?;
-        let (mut reservation, mut settlement) = self.reserver.reserve(tool, price, proof).await?;
-        call.payer = settlement.payer;
-        let paid = |payer| CallOrigin::paid(payer, payment.purchase(*request));
-        let origin = call.payer.map_or_else(CallOrigin::unpaid, paid);
-        let buyer = (call.payer.unwrap_or(Address::ZERO), call.tool);
-        self.failures.admit(buyer, Instant::now())?;
-        let forwarded = forward(&admitted, origin, call).await;
-        let failed = |problem: &Problem| self.failures.failed(buyer, problem.code, Instant::now());
-        let (output, charge) = forwarded.inspect_err(failed)?;
-        if let Some(charge) = charge {
-            settlement.amount = Some(reservation.lower_to(charge));
+        let backend = admitted.backend.clone();
+        let tool_slot = backend.slots.try_acquire().map_err(|_| busy())?;
+        let mut sale = None;
+        if let Some(purchase) = purchase.filter(|_| !price.is_zero()) {
+            let sold = Sold::now(&self.state, &admitted.served, &call.path);
+            let sale = sale.insert(self.sales.reserve(tool, price, purchase, sold).await?);
+            call.payer = Some(sale.payer);
+            self.sales.check_payer(call, sale)?;
         }
-        let answer = Answer { output, settlement, exact: true };
-        let stored = serde_json::to_string(&answer).expect("it is JSON");
-        reservation.make_room(stored.len()).inspect_err(failed)?;
-        if answer.settlement.amount.is_some_and(|amount| !amount.is_zero()) {
-            self.failures.charged(buyer);
+        if let Some(seconds) = self.job_timeout(&admitted.served) {
+            let job =
+                Box::pin(self.jobs.start(&admitted, call, (purchase, sale.as_ref()), seconds));
+            let job = job.await?;
+            drop((slot, tool_slot, lock.and_then(Option::take)));
+            let tracker = TaskTracker::new(None);
+            return Ok(Box::pin(self.jobs.run(job, admitted, call, sale, tracker)).await);
         }
-        Ok(match reservation.charge(*payment, *request, stored).await {
-            Ok(()) => answer.into(),
-            // A write that failed can still reach the disk, so this promises nothing.
-            Err(error) => Problem::from(error).into(),
-        })
+
+        let forwarded = forward(&mut admitted, origin(sale.as_ref()), call, None).await;
+        let mut reply = self.sales.settle(&admitted, call, sale, forwarded).await?;
+        if price.is_zero() && purchase.is_some() {
+            reply.settlement = Some(Settlement::unspent(self.genesis(), Code::Other));
+        }
+        Ok(reply)
     }
-}
 
-/// Gives the result and, if the tool is metered, the charge that its upstream asks for.
-async fn forward(
-    admitted: &Admitted,
-    origin: CallOrigin,
-    call: &mut Call,
-) -> Result<(Output, Option<Amount>), Problem> {
-    let (Admitted { served, backend, functions, caller, .. }, arguments) =
-        (admitted, std::mem::take(&mut call.arguments));
-    let origin = origin.by(*caller);
-    let mut output = backend.call(origin, &call.function, arguments, call.relay.take()).await?;
-    backend.check_result(functions, &call.function, &output).await?;
-    // The buyer reads the receipt, which the upstream's wish must not contradict.
-    let charge = output.take_charge().and_then(|asked| served.metered(asked));
-    Ok((output, charge))
-}
-
-/// What a spent payment bought, if that was this call.
-fn stored_answer(spent: &Spent, request: Hash, call: &mut Call) -> Result<Box<Answer>, Problem> {
-    let (stored, refusal) = match spent.answer_to(request) {
-        Ok(stored) => (stored, None),
-        Err(refusal) => match rounded_hash(call).and_then(|hash| spent.answer_to(hash).ok()) {
-            Some(stored) => (stored, Some(refusal)),
-            None => return Err(refusal),
-        },
-    };
-    let no_room = |Exhausted| Problem::new(Code::Busy, Exhausted::REASON);
-    call.memory.grow(json_memory(stored.as_bytes())).map_err(no_room)?;
-    let answer: Box<Answer> = serde_json::from_str(&stored).map_err(Error::ledger)?;
-    // A rounded hash finds only an answer that was stored under one.
-    refusal.filter(|_| answer.exact).map_or(Ok(answer), Err)
+    fn payment_required(&self, tool: &ToolState, price: Amount) -> Problem {
+        let mut detail = format!("a call costs {}", self.state.registry.money(price));
+        if price < tool.price {
+            detail += &format!(" by voucher, or {} paid directly", tool.price.tokens());
+        }
+        Problem::new(Code::PaymentRequired, detail)
+    }
 }
 
 fn busy() -> Problem {
     Problem::new(Code::Busy, "too many calls are under way: try again in a moment")
-}
-
-fn gateway_failed() -> Problem {
-    Problem::new(Code::GatewayFailed, "the gateway failed: try again with the same payment")
 }

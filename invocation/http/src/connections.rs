@@ -32,6 +32,8 @@ pub async fn serve(
     connections: usize,
     stopping: CancellationToken,
 ) {
+    // Many systems start a process with 1,024 files, and each request may need one more upstream.
+    rlimit::increase_nofile_limit((connections as u64).saturating_mul(4)).ok();
     serve_within(listener, router, connections, IDLE, stopping).await;
 }
 

@@ -17,7 +17,8 @@ use tokio::{
 };
 use toolbooth_protocol::{Amount, ToolDefinition, ToolType};
 use toolbooth_transport::{
-    self as transport, CallOrigin, Code, Output, Problem, Relay, Upstream, UpstreamOptions,
+    self as transport, CallOrigin, CheckedRequest, Code, Input, Output, Problem, Relay,
+    TaskTracker, Upstream, UpstreamOptions,
 };
 
 use super::{
@@ -125,23 +126,30 @@ impl Backend {
         *self.live.lock() = Arc::new(OnceCell::new_with(checked.ok()));
     }
 
-    /// Runs a function. It always returns in time, since a closing channel waits for it.
+    /// Runs a function, by the request that [`check_request`](Self::check_request) gave if there is
+    /// one. Unless it is a job's and so has a `tracker`, it returns in time, since a closing channel
+    /// waits for it.
     pub(crate) async fn call(
         &self,
         origin: CallOrigin,
         function: &str,
-        mut arguments: Map<String, Value>,
+        (mut arguments, request): (Map<String, Value>, Option<CheckedRequest>),
         relay: Option<Relay>,
+        tracker: Option<&TaskTracker>,
     ) -> Result<Output, Problem> {
-        let live = self.live.lock().get().cloned();
-        let sample = Failures::sample(live.as_ref().and_then(|it| it.get(function)), &arguments);
-        self.fixed.add_to(function, &mut arguments);
-        let call = self.upstream.call_from(origin, function, arguments, relay);
+        let (sample, input) = match request {
+            Some(request) => (self.sample(function, arguments), Input::Checked(request)),
+            None => {
+                self.fixed.add_to(function, &mut arguments);
+                (None, Input::Arguments(arguments))
+            }
+        };
+        let call = self.upstream.send(origin, function, input, relay, tracker);
         let call = call.or_else(|error| async move {
             self.learn_from(function, &error).await;
             Err(error)
         });
-        let output = within(MAX_CALL_TIME, call).await?;
+        let output = within(tracker.map_or(MAX_CALL_TIME, |_| Duration::MAX), call).await?;
         if output.is_error() {
             self.failures.note_failure(function, None);
             let mut problem = Problem::new(Code::ToolFailed, "the tool reported an error");
@@ -152,17 +160,21 @@ impl Backend {
         Ok(output)
     }
 
+    fn sample(&self, function: &str, arguments: Map<String, Value>) -> Option<Map<String, Value>> {
+        let live = self.live.lock().get().cloned()?;
+        Failures::sample(live.get(function)?, arguments)
+    }
+
     /// Refuses arguments that fit the schema, but cannot be sent.
     pub(crate) fn check_request(
         &self,
         function: &str,
         arguments: &Map<String, Value>,
-    ) -> Result<(), Problem> {
+    ) -> Result<Option<CheckedRequest>, Problem> {
         let refusal =
             |error: transport::Error| Problem::new(Code::InvalidArguments, error.to_string());
         self.upstream
             .check(function, arguments.iter().chain(self.fixed.of(function)))
-            .map(drop)
             .map_err(refusal)
     }
 

@@ -96,22 +96,28 @@ impl Failures {
         Self { readers: record.functions, keyless, history, tested }
     }
 
-    /// A copy of `arguments`, if they could serve in a test call once they have worked.
-    pub(super) fn sample(function: Option<&Function>, arguments: &Arguments) -> Option<Arguments> {
+    /// Those of `arguments` that could serve in a test call once they have worked.
+    pub(super) fn sample(function: &Function, mut arguments: Arguments) -> Option<Arguments> {
         let is_small = |value: &Value| match value {
             Value::String(text) => text.len() <= ARGUMENT_BYTES,
             other => !other.is_array() && !other.is_object(),
         };
-        let needed = Vec::from_iter(required(function.filter(|it| only_reads(it))?));
-        let is_plain = |name: &&str| arguments.get(*name).is_some_and(is_small);
-        let copy = |name: &&str| ((*name).to_owned(), arguments[*name].clone());
-        needed.iter().all(is_plain).then(|| needed.iter().map(copy).collect())
+        let is_plain = |name: &str| arguments.get(name).is_some_and(is_small);
+        if !only_reads(function) || !required(function).all(is_plain) {
+            return None;
+        }
+        arguments.retain(|name, _| required(function).any(|needed| needed == name));
+        Some(arguments)
     }
 
     pub(super) fn note_success(&self, function: &str, sample: Option<Arguments>) {
         let mut history = self.history.lock();
         (history.failures, history.faults, history.suspect) = (0, 0, None);
-        history.good.extend(sample.map(|sample| (function.to_owned(), sample)));
+        match (sample, history.good.get_mut(function)) {
+            (Some(sample), Some(known)) => *known = sample,
+            (Some(sample), None) => drop(history.good.insert(function.into(), sample)),
+            (None, _) => {}
+        }
     }
 
     /// Notes a failed call, with its HTTP status if it had one. Says whether to test the tool now.

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use secrecy::ExposeSecret;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use toolbooth_protocol::{Amount, Status, ToolDefinition, ToolId};
-use toolbooth_transport::{Caller, Code, Problem, x402::Proof};
+use toolbooth_transport::{Caller, CheckedRequest, Code, Problem, x402::Proof};
 
 use super::call::{Call, Credentials};
 use crate::{
@@ -22,6 +22,8 @@ pub(super) struct Admitted {
     pub(super) price: Amount,
     /// Whose state it reaches, unless that is its payer's.
     pub(super) caller: Option<Caller>,
+    /// A REST tool's, until it is sent.
+    pub(super) request: Option<CheckedRequest>,
 }
 
 pub(super) async fn admit(
@@ -58,21 +60,19 @@ pub(super) async fn admit(
     let (arguments, is_paid) = (std::mem::take(&mut call.arguments), !price.is_zero());
     let checked = functions.check(&call.function, Value::Object(arguments), is_paid).await;
     let checked = checked.and_then(|arguments| {
-        if let Some(members) = arguments.as_object() {
-            backend.check_request(&call.function, members)?;
-        }
-        Ok(arguments)
+        let Value::Object(arguments) = arguments else { return Ok((None, Map::new())) };
+        Ok((backend.check_request(&call.function, &arguments)?, arguments))
     });
-    let mut arguments = checked.map_err(|mut problem| {
+    let (request, arguments) = checked.map_err(|mut problem| {
         // A directory reads the status and the demand. A buyer reads the code, and so does not pay.
         if call.may_be_probe && is_paid && problem.code == Code::InvalidArguments {
             problem.status = 402;
         }
         problem
     })?;
-    call.arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();
+    call.arguments = arguments;
     let caller = caller(grant.as_ref(), &call.credentials, is_paid);
-    Ok(Admitted { served, backend, functions, price, caller })
+    Ok(Admitted { served, backend, functions, price, caller, request })
 }
 
 /// A plain MCP client's free calls have no payer, and keep their state for its session.

@@ -61,7 +61,8 @@ impl Failures {
 
     /// Counts a call that ended with `code`, if it reached the upstream.
     pub(super) fn failed(&self, buyer: Buyer, code: Code, now: Instant) {
-        if matches!(code, Code::Busy | Code::InvalidArguments) {
+        // Cancelled jobs have a cap of their own.
+        if matches!(code, Code::Busy | Code::InvalidArguments | Code::JobCancelled) {
             return;
         }
         let mut counts = self.0.lock();

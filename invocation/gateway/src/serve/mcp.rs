@@ -7,6 +7,8 @@ mod call;
 mod caller;
 mod listing;
 mod origin;
+mod result;
+mod tasks;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -132,6 +134,10 @@ impl McpServer {
                 let session = Session::new(&message.params["capabilities"]).to_string();
                 let reply = Json(reply(&message.id, Ok(greeting)));
                 return Ok(([(SESSION_HEADER, session)], reply).into_response());
+            }
+            (method @ ("tasks/get" | "tasks/update" | "tasks/cancel"), _)
+            | (method @ "tasks/result", false) => {
+                tasks::answer(&self.handler, tool, &caller, method, &message.params).await
             }
             ("ping", false) => Ok(json!({})),
             ("logging/setLevel", false) => self.set_level(&caller, &message.params),

@@ -1,21 +1,14 @@
 //! The rate limit for each client address.
 
 use std::{
-    net::{IpAddr, Ipv6Addr, SocketAddr},
-    sync::Arc,
+    net::{IpAddr, Ipv6Addr},
     time::Duration,
 };
 
-use axum::{
-    extract::{ConnectInfo, Request, State},
-    http::{HeaderMap, HeaderValue, header},
-    middleware::Next,
-    response::Response,
-};
+use axum::http::HeaderMap;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use toolbooth_transport::{Code, Problem};
 
-use super::request::refusal;
 use crate::config::Config;
 
 const PRUNE_EVERY: Duration = Duration::from_secs(10);
@@ -43,6 +36,14 @@ impl Limiter {
         }
     }
 
+    /// Counts a request, or refuses it.
+    pub(super) fn check(&self, peer: IpAddr, headers: &HeaderMap) -> Result<(), Problem> {
+        self.clients.check_key(&self.client(peer, headers)).map_err(|_| {
+            let detail = format!("the limit is {} requests a second", self.per_second);
+            Problem::new(Code::RateLimited, detail)
+        })
+    }
+
     fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         // The proxy adds the last address. Those before it are the client's own claim.
         let forwarded = || {
@@ -55,24 +56,4 @@ impl Limiter {
             address => address,
         }
     }
-}
-
-pub(super) async fn limit(
-    State(limiter): State<Arc<Limiter>>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let mut response =
-        match limiter.clients.check_key(&limiter.client(peer.ip(), request.headers())) {
-            Ok(()) => next.run(request).await,
-            Err(_) => {
-                let detail = format!("the limit is {} requests a second", limiter.per_second);
-                refusal(Problem::new(Code::RateLimited, detail))
-            }
-        };
-    // Answers carry strangers' text, which no browser may take for a page.
-    let nosniff = HeaderValue::from_static("nosniff");
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, nosniff);
-    response
 }

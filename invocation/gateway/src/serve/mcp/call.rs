@@ -1,6 +1,6 @@
 //! `tools/call`: the tool's messages on the stream of the caller's own request, then the result.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     Json,
@@ -19,13 +19,15 @@ use rmcp::ErrorData;
 use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
 use toolbooth_protocol::ToolId;
-use toolbooth_transport::{Code, Output, Problem, Relay, Relayed, x402};
+use toolbooth_transport::{Relay, Relayed, x402};
 
-use super::caller::{self, Caller, Message};
-use crate::handler::{Call, CallHandler, Credentials, MCP_PATH, Reply};
+use super::{
+    caller::{self, Caller, Message},
+    result::{as_error, result},
+    tasks,
+};
+use crate::handler::{Call, CallHandler, Credentials, JobView, MCP_PATH, Started, UNTIL_END};
 
-/// The `_meta` key of a failed call's result that holds the problem.
-const PROBLEM_KEY: &str = "toolbooth/problem";
 /// Requests that a tool may put to the caller during one call.
 const QUESTIONS: usize = 64;
 
@@ -39,7 +41,18 @@ struct CallStream {
     relayed: mpsc::Receiver<Relayed>,
     progress_token: Option<Value>,
     level: Option<usize>,
+    /// How many of a task's status messages have stood in for progress.
+    statuses: u64,
     questions: Vec<String>,
+}
+
+/// What a caller takes in place of a long wait.
+#[derive(Clone, Copy, PartialEq)]
+enum Takes {
+    Result,
+    ResultOrTask,
+    /// It has asked for a task of MCP 2025-11-25.
+    Task,
 }
 
 pub(super) async fn call(
@@ -61,27 +74,48 @@ pub(super) async fn call(
     let (relay, relayed) =
         Relay::new(&caller.session.map(|it| it.capabilities()).unwrap_or_default());
     credentials.mcp_session = caller.session.map(|session| session.to_string().into());
-    let mut call = Call::new(tool, function, arguments, credentials, payment, memory);
-    call.relay = caller.takes_events.then_some(relay);
-
-    let (is_modern, level) = (caller.is_modern, caller.level);
-    let replied = async move {
-        let function = call.function.clone();
-        let outcome =
-            result(&handler, tool, &function, handler.call(call).await).await.map(|mut result| {
-                // Before MCP 2026-07-28, a client takes only an object there.
-                result.retain(|key, value| {
-                    is_modern || key != "structuredContent" || value.is_object()
-                });
-                result.extend(is_modern.then(|| ("resultType".into(), "complete".into())));
-                result.into()
-            });
-        reply(&id, outcome)
+    let takes = match handler.runs_jobs(tool) {
+        true if caller.takes_tasks => Takes::ResultOrTask,
+        true if !caller.is_modern && params["task"].is_object() => Takes::Task,
+        _ => Takes::Result,
     };
-    let reply = maybe_done(replied.boxed());
-    CallStream { unanswered, reply, relayed, progress_token, level, questions: Vec::new() }
+    let mut call = Call::new(tool, function, arguments, memory);
+    (call.path, call.credentials, call.payment) = (MCP_PATH.into(), credentials, payment);
+    call.relay = (caller.takes_events && takes == Takes::Result).then_some(relay);
+
+    let level = caller.level;
+    let replied = async move { reply(&id, outcome(&handler, &caller, call, takes).await) };
+    let (reply, questions) = (maybe_done(replied.boxed()), Vec::new());
+    CallStream { unanswered, reply, relayed, progress_token, level, statuses: 0, questions }
         .respond()
         .await
+}
+
+async fn outcome(
+    handler: &Arc<CallHandler>,
+    caller: &Caller,
+    call: Call,
+    takes: Takes,
+) -> Result<Value, ErrorData> {
+    let (tool, function) = (call.tool, call.function.clone());
+    let reply = match handler.call(call).await {
+        Started::Ended(reply) => reply,
+        Started::Job(id) if takes == Takes::Task => {
+            let view = handler.jobs.collect(tool, id, Duration::ZERO).await;
+            return Ok(tasks::created(&view.map_err(tasks::error)?, false));
+        }
+        Started::Job(id) => {
+            let wait = if takes == Takes::Result { UNTIL_END } else { Duration::ZERO };
+            match handler.jobs.wait_for(tool, id, wait).await {
+                Ok(JobView { ended: Some((_, reply)), .. }) => reply,
+                Ok(running) => return Ok(tasks::created(&running, true)),
+                Err(problem) => problem.into(),
+            }
+        }
+    };
+    let is_refusal = reply.outcome.is_err();
+    let result = result(handler, tool, &function, caller, reply).await?;
+    if is_refusal && takes == Takes::Task { Err(as_error(result)) } else { Ok(result.into()) }
 }
 
 fn named_arguments(params: &mut Value) -> Option<(String, Map<String, Value>)> {
@@ -91,44 +125,6 @@ fn named_arguments(params: &mut Value) -> Option<(String, Map<String, Value>)> {
         Value::Null => Some((name, Map::new())),
         _ => None,
     }
-}
-
-/// A refusal is a result with `isError`, which a model gets to read. Only an unknown name is not.
-async fn result(
-    handler: &CallHandler,
-    tool: ToolId,
-    function: &str,
-    reply: Reply,
-) -> Result<Map<String, Value>, ErrorData> {
-    let mut meta = Map::from_iter(reply.settlement.map(|it| (x402::RECEIPT_KEY.into(), json!(it))));
-    let Output(mut result) = match reply.outcome {
-        Ok(output) => output,
-        Err(mut problem) => {
-            let own = problem.result.take();
-            meta.insert(PROBLEM_KEY.into(), json!(problem));
-            if matches!(problem.code, Code::UnknownTool | Code::UnknownFunction) {
-                return Err(ErrorData::invalid_params(problem.detail, Some(meta.into())));
-            }
-            match own {
-                Some(output) => output,
-                None => failure(handler.demand(tool, MCP_PATH, function, &problem).await, &problem),
-            }
-        }
-    };
-    if let Some(Value::Object(own)) = result.remove("_meta") {
-        meta = own.into_iter().filter(|(key, _)| key != PROBLEM_KEY).chain(meta).collect();
-    }
-    result.extend((!meta.is_empty()).then(|| ("_meta".into(), meta.into())));
-    Ok(result)
-}
-
-fn failure(demand: Option<x402::PaymentRequired>, problem: &Problem) -> Output {
-    let mut output = match demand {
-        Some(demand) => Output::from_json(json!(demand)),
-        None => Output::from_text(format!("{}: {problem}", problem.code.name())),
-    };
-    output.0.insert("isError".into(), true.into());
-    output
 }
 
 impl CallStream {
@@ -170,6 +166,12 @@ impl CallStream {
             Relayed::Progress(mut params) => {
                 params.insert("progressToken".into(), self.progress_token.clone()?);
                 Some(notification("notifications/progress", params))
+            }
+            Relayed::Status(message) => {
+                self.statuses += 1;
+                let params = [("progress", json!(self.statuses)), ("message", json!(message))];
+                let params = params.into_iter().map(|(key, value)| (key.into(), value));
+                self.message(Relayed::Progress(params.collect()))
             }
             Relayed::Log(params) => {
                 let is_wanted = caller::level(params.get("level")?)? >= self.level?;

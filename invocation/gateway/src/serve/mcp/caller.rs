@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, header::ACCEPT};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::{
     ErrorData,
-    model::{ErrorCode, ProtocolVersion},
+    model::{ErrorCode, ProtocolVersion, TASKS_EXTENSION_ID},
 };
 use serde_json::{Value, json};
 use toolbooth_http::Lease;
@@ -20,13 +20,14 @@ const LEVELS: [&str; 8] =
 const DEFAULT_LEVEL: usize = 1;
 
 /// The capabilities that a session remembers, each as a bit.
-const CAPABILITIES: [&[&str]; 6] = [
+const CAPABILITIES: [&[&str]; 7] = [
     &["sampling"],
     &["sampling", "context"],
     &["sampling", "tools"],
     &["elicitation"],
     &["elicitation", "form"],
     &["elicitation", "url"],
+    &["extensions", TASKS_EXTENSION_ID],
 ];
 
 /// A JSON-RPC request.
@@ -80,6 +81,8 @@ pub(super) struct Caller {
     /// The lowest level of log message that it wants, if it wants any.
     pub(super) level: Option<usize>,
     pub(super) takes_events: bool,
+    /// Whether it has declared the Tasks extension.
+    pub(super) takes_tasks: bool,
 }
 
 impl Caller {
@@ -97,7 +100,11 @@ impl Caller {
         };
         let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
         let takes_events = accepted.any(|types| types.contains("text/event-stream"));
-        Ok(Self { is_modern, session, level, takes_events })
+        let has_tasks = |declared: &Value| declared["extensions"][TASKS_EXTENSION_ID].is_object();
+        let takes_tasks =
+            has_tasks(&message.params["_meta"]["io.modelcontextprotocol/clientCapabilities"])
+                || session.is_some_and(|session| has_tasks(&session.capabilities()));
+        Ok(Self { is_modern, session, level, takes_events, takes_tasks })
     }
 }
 
@@ -137,7 +144,12 @@ fn is_modern(headers: &HeaderMap, message: &Message) -> Result<bool, ErrorData> 
         return Err(mismatch("Mcp-Method"));
     }
     let name = header(headers, "mcp-name").and_then(decoded);
-    if message.method == "tools/call" && name.as_deref() != message.params["name"].as_str() {
+    let named = match message.method.as_str() {
+        "tools/call" => Some("name"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
+        _ => None,
+    };
+    if named.is_some_and(|key| name.as_deref() != message.params[key].as_str()) {
         return Err(mismatch("Mcp-Name"));
     }
     Ok(true)

@@ -1,6 +1,6 @@
 //! What a tool says of itself, free of charge.
 
-use rmcp::model::ProtocolVersion;
+use rmcp::model::{ProtocolVersion, TASKS_EXTENSION_ID};
 use serde_json::{Value, json};
 use toolbooth_protocol::{Function, ToolDefinition};
 use toolbooth_transport::make_listable;
@@ -14,7 +14,7 @@ pub(super) fn greeting(record: &ToolDefinition, currency: &str, params: &Value) 
     let agreed = legacy.find(|version| params["protocolVersion"] == version.as_str());
     json!({
         "protocolVersion": agreed.unwrap_or(&ProtocolVersion::LATEST_WITH_INITIALIZE),
-        "capabilities": capabilities(),
+        "capabilities": capabilities(record, false),
         "serverInfo": identity(record),
         "instructions": instructions(record, currency),
     })
@@ -24,7 +24,7 @@ pub(super) fn greeting(record: &ToolDefinition, currency: &str, params: &Value) 
 pub(super) fn discovery(record: &ToolDefinition, currency: &str) -> Value {
     cacheable(json!({
         "supportedVersions": ProtocolVersion::KNOWN_VERSIONS,
-        "capabilities": capabilities(),
+        "capabilities": capabilities(record, true),
         "instructions": instructions(record, currency),
         "_meta": { "io.modelcontextprotocol/serverInfo": identity(record) },
     }))
@@ -37,6 +37,16 @@ pub(super) fn functions(mut record: ToolDefinition, is_modern: bool) -> Value {
     for Function(function) in record.functions.iter_mut().filter(|_| !is_modern) {
         function.retain(|key, schema| key != "outputSchema" || schema["type"] == "object");
     }
+    // The gateway follows any task itself, so whether a caller gets one does not depend on the upstream.
+    for Function(function) in &mut record.functions {
+        if record.job_timeout_secs.is_some() {
+            function.entry("execution").or_insert(json!({}))["taskSupport"] = "optional".into();
+        } else if let Some(own) =
+            function.get_mut("execution").and_then(|it| it.get_mut("taskSupport"))
+        {
+            *own = "forbidden".into();
+        }
+    }
     if record.is_paid() {
         record.functions.iter_mut().for_each(allow_demand);
     }
@@ -44,8 +54,16 @@ pub(super) fn functions(mut record: ToolDefinition, is_modern: bool) -> Value {
     if is_modern { cacheable(listing) } else { listing }
 }
 
-fn capabilities() -> Value {
-    json!({ "tools": {}, "logging": {} })
+fn capabilities(record: &ToolDefinition, is_modern: bool) -> Value {
+    let mut capabilities = json!({ "tools": {}, "logging": {} });
+    if record.job_timeout_secs.is_some() {
+        capabilities["extensions"] = json!({ TASKS_EXTENSION_ID: {} });
+        if !is_modern {
+            capabilities["tasks"] =
+                json!({ "cancel": {}, "requests": { "tools": { "call": {} } } });
+        }
+    }
+    capabilities
 }
 
 fn identity(record: &ToolDefinition) -> Value {
