@@ -127,7 +127,8 @@ async fn start_jobs(shop: &mut Shop) -> Result<()> {
     tokio::spawn(axum::serve(listener, router).into_future());
 
     let (document, contract) = (format!("{url}/openapi.json"), shop.registry.address().to_string());
-    let (price, wallet) = (shop.paid.price.tokens(), Signer::from_uri("//Eve")?.address().to_string());
+    let (price, wallet) =
+        (shop.paid.price.tokens(), Signer::from_uri("//Eve")?.address().to_string());
     let add = ["gateway", "add", "--signer", "//Alice", "--from-openapi", &document];
     let terms = ["--price", &price, "--wallet", &wallet, "--job-timeout", "1h"];
     let chain = ["--node", &shop.node.url, "--contract", &contract];

@@ -11,6 +11,7 @@ mod delay;
 mod embedding;
 mod fees;
 mod flood;
+mod jobs;
 mod latency;
 mod load;
 mod node;
@@ -88,9 +89,11 @@ enum Row {
     Memory,
     /// Each server's memory under 200 costly requests at once.
     Flood,
+    /// The memory of 1,000 waiting jobs, and what they cost ordinary calls.
+    Jobs,
 }
 
-const WITHOUT_DATA: [Row; 8] = [
+const WITHOUT_DATA: [Row; 9] = [
     Row::Throughput,
     Row::Log,
     Row::Overhead,
@@ -99,6 +102,7 @@ const WITHOUT_DATA: [Row; 8] = [
     Row::Contract,
     Row::Memory,
     Row::Flood,
+    Row::Jobs,
 ];
 
 /// As in the program, since some of its code is timed in this process.
@@ -132,6 +136,7 @@ async fn main() -> Result<()> {
             Row::Contract => contract::run(&settings).await?,
             Row::Memory => throughput::memory(&settings).await?,
             Row::Flood => flood::run(&settings).await?,
+            Row::Jobs => jobs::run(&settings).await?,
         }
     }
     Ok(())

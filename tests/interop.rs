@@ -23,7 +23,7 @@ use crate::support::{DEADLINE, Shop};
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop");
 
 /// The program of one of the MCP project's packages.
-fn package(name: &str) -> String {
+pub(crate) fn package(name: &str) -> String {
     format!("{PROJECT}/node_modules/@modelcontextprotocol/{name}/dist/index.js")
 }
 
@@ -36,7 +36,7 @@ fn node(arguments: &[&str]) -> Command {
 }
 
 /// Runs a script that must succeed, and returns its standard output.
-async fn run(arguments: &[&str]) -> String {
+pub(crate) async fn run(arguments: &[&str]) -> String {
     let output = timeout(DEADLINE, node(arguments).output()).await.expect("it ends").unwrap();
     let [out, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
     assert!(output.status.success(), "{arguments:?}: {out}{}", tail(&errors));
@@ -49,7 +49,7 @@ fn tail(text: &str) -> &str {
 }
 
 /// Starts a server on a loopback port. Returns its process and its base URL.
-async fn listen(arguments: &[&str]) -> (Child, String) {
+pub(crate) async fn listen(arguments: &[&str]) -> (Child, String) {
     let mut server = node(&[&["--import", "./src/loopback.ts"], arguments].concat());
     let mut server = server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut lines = BufReader::new(server.stdout.as_mut().unwrap()).lines();
@@ -57,7 +57,7 @@ async fn listen(arguments: &[&str]) -> (Child, String) {
     (server, url)
 }
 
-fn mcp_url(shop: &Shop, tool: ToolId) -> String {
+pub(crate) fn mcp_url(shop: &Shop, tool: ToolId) -> String {
     format!("{}/tools/{tool}/mcp", shop.url)
 }
 

@@ -54,7 +54,8 @@ async fn each_way_to_buy_gives_a_receipt_that_the_official_verifier_accepts() {
     let second = check(&shop, ("echo", &hello), &by_voucher, settlement).await;
     assert_eq!((&second.resource_url, again), (&url, &bought.settlement));
 
-    let (mut forged, place) = (settlement.clone(), "/extensions/offer-receipt/info/receipt/signature");
+    let (mut forged, place) =
+        (settlement.clone(), "/extensions/offer-receipt/info/receipt/signature");
     let parts = |it: &Value| it.pointer(place).unwrap().as_str().unwrap().to_owned();
     let (own, other) = (parts(settlement), parts(again));
     let mixed = [own.rsplit_once('.').unwrap().0, other.rsplit_once('.').unwrap().1].join(".");

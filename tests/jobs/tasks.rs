@@ -49,9 +49,14 @@ struct Slow {
 
 impl Slow {
     async fn start() -> (Self, String) {
-        let slow = Self { tasks: TaskManager::new(), is_open: watch::Sender::new(false), runs: Arc::default() };
+        let slow = Self {
+            tasks: TaskManager::new(),
+            is_open: watch::Sender::new(false),
+            runs: Arc::default(),
+        };
         let (each, sessions) = (slow.clone(), Arc::new(LocalSessionManager::default()));
-        let service = StreamableHttpService::new(move || Ok(each.clone()), sessions, Default::default());
+        let service =
+            StreamableHttpService::new(move || Ok(each.clone()), sessions, Default::default());
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/mcp", listener.local_addr().unwrap());
         tokio::spawn(axum::serve(listener, Router::new().fallback_service(service)).into_future());
@@ -193,7 +198,8 @@ async fn the_tasks_of_2025_are_served_followed_and_outlive_the_gateway() {
         eventually("the task says how far it is", seen).await;
         job
     };
-    let jobs = [("ferries", start("ferries", &first).await), ("roads", start("roads", &second).await)];
+    let jobs =
+        [("ferries", start("ferries", &first).await), ("roads", start("roads", &second).await)];
     assert!(shop.gateway.stop().await.success());
     shop.start_again().await;
 

@@ -8,6 +8,7 @@ mod mcp;
 mod native;
 mod openapi;
 mod reach;
+mod receipts;
 mod replies;
 mod requests;
 mod script;

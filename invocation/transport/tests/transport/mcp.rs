@@ -2,6 +2,7 @@
 
 mod bent;
 mod modern;
+mod tasks;
 
 use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
