@@ -22,7 +22,8 @@ const QUERIES: [&str; 2] = ["toolbooth search", "curl"];
 static VARYING: LazyLock<Regex> = LazyLock::new(|| {
     let uuid = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
     let (ss58, fee) = (r"\b5[1-9A-HJ-NP-Za-km-z]{47}\b", r"\b0\.\d{5,}");
-    Regex::new(&[uuid, "0x[0-9a-f]{40}", ss58, r"127\.0\.0\.1:\d+", fee].join("|")).unwrap()
+    let job = r"\b[0-9a-f]{16}\b";
+    Regex::new(&[uuid, "0x[0-9a-f]{40}", ss58, r"127\.0\.0\.1:\d+", fee, job].join("|")).unwrap()
 });
 
 struct Step {
@@ -119,10 +120,10 @@ impl Reader {
             "toolbooth devnet --like-hub" => " --port 0 --block-time 250ms --finality-lag 2".into(),
             _ => String::new(),
         };
-        let server = "@modelcontextprotocol/server-filesystem";
-        let installed = format!("node {ROOT}/tests/interop/node_modules/{server}/dist/index.js");
-        command
-            .replace(&format!("npx -y {server}"), &installed)
+        let server = Regex::new("npx -y (@modelcontextprotocol/server-[a-z]+)").unwrap();
+        let installed = format!("node {ROOT}/tests/interop/node_modules/$1/dist/index.js");
+        server
+            .replace(&command, installed)
             .replace("examples/dapp", &format!("{ROOT}/examples/dapp"))
             .replace("cargo run --example forecast_api --", "forecast_api")
             + &options
@@ -167,6 +168,11 @@ async fn sell_an_mcp_server() {
 #[tokio::test]
 async fn sell_a_rest_api() {
     Reader::follow("docs/guides/sell-a-rest-api.md", "").await;
+}
+
+#[tokio::test]
+async fn sell_a_slow_job() {
+    Reader::follow("docs/guides/sell-a-slow-job.md", "").await;
 }
 
 #[tokio::test]
