@@ -18,8 +18,6 @@ use crate::{
     state::GatewayState,
 };
 
-pub(crate) const DISK_FULL: &str =
-    "the gateway cannot write its ledger, so it sells nothing: its disk is full or failing";
 /// How long a command waits for a running gateway's answer.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -127,8 +125,8 @@ impl Health {
 pub(crate) fn check_storage(
     GatewayState { ledger, config, .. }: &GatewayState,
 ) -> Result<(), Problem> {
-    if !ledger.is_writable() {
-        return Err(Problem::new(Code::GatewayFailed, DISK_FULL));
+    if let Some(problem) = ledger.problem() {
+        return Err(problem);
     }
     let cap = config.stored_answer_bytes;
     if ledger.answer_bytes() >= cap {

@@ -75,7 +75,9 @@ impl Call {
 
     /// Tells its request, unless that has been told already or has gone away.
     pub(super) fn tell(&mut self, started: Started) {
-        self.waiting.take().map(|waiting| waiting.send(started));
+        if let Some(waiting) = self.waiting.take() {
+            waiting.send(started).ok();
+        }
     }
 }
 
