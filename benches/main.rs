@@ -77,6 +77,10 @@ enum Row {
     Throughput,
     /// What the call log costs in paid calls a second.
     Log,
+    /// What signed receipts cost in paid calls a second.
+    Receipts,
+    /// Paid calls a second on PostgreSQL, with one process and with two, against SQLite.
+    Shared,
     /// The time that the gateway and the SDK add to a call.
     Overhead,
     /// Chain fees over a channel of 1,000 calls.
@@ -93,9 +97,11 @@ enum Row {
     Jobs,
 }
 
-const WITHOUT_DATA: [Row; 9] = [
+const WITHOUT_DATA: [Row; 11] = [
     Row::Throughput,
     Row::Log,
+    Row::Receipts,
+    Row::Shared,
     Row::Overhead,
     Row::Fees,
     Row::Cheques,
@@ -130,6 +136,8 @@ async fn main() -> Result<()> {
             Row::Relevance => relevance::run(&settings, corpus()?).await?,
             Row::Throughput => throughput::rate(&settings).await?,
             Row::Log => throughput::log(&settings).await?,
+            Row::Receipts => throughput::receipts(&settings).await?,
+            Row::Shared => throughput::shared(&settings).await?,
             Row::Overhead => overhead::run(&settings).await?,
             Row::Fees => fees::run(&settings).await?,
             Row::Cheques => cheques::run(&settings).await?,

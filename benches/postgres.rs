@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
-use tempfile::{TempDir, tempdir};
+use tempfile::{TempDir, tempdir_in};
 
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65_534;
@@ -28,12 +28,14 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) async fn start() -> Result<Self> {
-        let folder = tempdir()?;
+        // The system's temporary folder may be in memory, where a commit would cost nothing.
+        let folder = tempdir_in("/var/tmp")?;
         if fs::metadata(folder.path())?.uid() == 0 {
             chown(folder.path(), Some(NOBODY), Some(NOBODY))?;
         }
         let mut initdb = command("initdb", folder.path())?;
-        let made = initdb.args(["--auth=trust", "--username=bench", "--no-sync"]).output();
+        let made =
+            initdb.args(["--auth=trust", "--username=bench", "--no-sync", "-E", "UTF8"]).output();
         let made = made.context("cannot run initdb: install PostgreSQL's server")?;
         ensure!(made.status.success(), "initdb failed: {}", String::from_utf8_lossy(&made.stderr));
 
@@ -56,6 +58,22 @@ impl Postgres {
         let connection = &mut PgConnection::connect(&self.url("postgres")).await?;
         sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(connection).await?;
         Ok(self.url(&name))
+    }
+
+    /// The processor time of the server and of its sessions, ended ones too.
+    pub(crate) fn processor_time(&self) -> Result<Duration> {
+        let (server, mut ticks) = (self.server.id().to_string(), 0);
+        for entry in fs::read_dir("/proc")?.flatten() {
+            let Ok(stat) = fs::read_to_string(entry.path().join("stat")) else { continue };
+            let Some((_, fields)) = stat.rsplit_once(") ") else { continue };
+            let fields = Vec::from_iter(fields.split(' '));
+            if entry.file_name() == *server || fields[1] == server {
+                // Its own and its ended children's, in hundredths of a second.
+                ticks +=
+                    fields[11..15].iter().map(|it| it.parse::<u64>()).sum::<Result<u64, _>>()?;
+            }
+        }
+        Ok(Duration::from_millis(10 * ticks))
     }
 
     fn url(&self, database: &str) -> String {

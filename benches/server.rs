@@ -34,6 +34,8 @@ fn command(data_dir: &Path, arguments: &[&str]) -> Command {
     }
     command
         .env("TOOLBOOTH_LOG", "warn,runtime::revive=off,litep2p=error,wasm-runtime=error")
+        // A row that wants a model names one.
+        .env("TOOLBOOTH_NO_SEMANTIC", "1")
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .kill_on_drop(true);

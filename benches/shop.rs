@@ -33,6 +33,8 @@ pub(crate) struct Shop {
     pub(crate) paid: ToolState,
     pub(crate) node: Node,
     service: String,
+    /// The arguments that started the gateway.
+    serve: Vec<String>,
     _service: JoinSet<std::io::Result<()>>,
     /// The gateway's data folder. It is on a real disk, which the system's temporary one may not be.
     pub(crate) folder: TempDir,
@@ -79,17 +81,19 @@ impl Shop {
         let serve = ["gateway", "serve", "--listen", "127.0.0.1:0", "--rate-limit", "1000000"];
         let serve = [&serve[..], options, &chain].concat();
         let gateway = Server::start(folder.path(), &serve, "gateway").await?;
+        let serve = Vec::from_iter(serve.into_iter().map(String::from));
 
         let seller = Seller {
             folder: folder.path(),
             registry: &registry,
             node: &node.url,
             service: &service,
+            database: database(&serve),
         };
         let (free, paid) =
             (seller.add("free", Amount::ZERO).await?, seller.add("paid", PRICE).await?);
         let upstream = format!("{service}/{FUNCTION}");
-        Ok(Self { gateway, registry, upstream, free, paid, node, service, _service, folder })
+        Ok(Self { gateway, registry, upstream, free, paid, node, service, serve, _service, folder })
     }
 
     /// Where the gateway takes calls of `tool`.
@@ -102,15 +106,45 @@ impl Shop {
         self.seller().add(name, price).await
     }
 
+    /// Starts one more process on the gateway's shared ledger.
+    pub(crate) async fn another_process(&self) -> Result<Server> {
+        let serve = Vec::from_iter(self.serve.iter().map(String::as_str));
+        Server::start(self.folder.path(), &serve, "gateway").await
+    }
+
+    /// Takes the receipt key out of the paid tool's record, so that the gateway signs none.
+    pub(crate) async fn stop_receipts(&mut self) -> Result<()> {
+        let (id, file) = (self.paid.id.to_string(), self.folder.path().join("record.json"));
+        let mut record = self.seller().run(&["export", &id]).await?;
+        record.as_object_mut().and_then(|it| it.remove("receipt_key")).context("it has no key")?;
+        std::fs::write(&file, record.to_string())?;
+        let file = file.display().to_string();
+        self.seller().run(&["update", &id, &file, "--signer", "//Alice"]).await?;
+        let tool = self.registry.finalized().await?.tool(self.paid.id).await?;
+        self.paid = tool.context("it is not registered")?.state;
+        Ok(())
+    }
+
     /// What `gateway status` prints.
     pub(crate) async fn status(&self) -> Result<Value> {
         self.seller().run(&["gateway", "status"]).await
     }
 
     fn seller(&self) -> Seller<'_> {
-        let Self { registry, node, service, folder, .. } = self;
-        Seller { folder: folder.path(), registry, node: &node.url, service }
+        let Self { registry, node, service, serve, folder, .. } = self;
+        Seller {
+            folder: folder.path(),
+            registry,
+            node: &node.url,
+            service,
+            database: database(serve),
+        }
     }
+}
+
+/// The shared ledger that these arguments of `gateway serve` name, if any.
+fn database(serve: &[String]) -> Option<&str> {
+    serve.iter().skip_while(|it| *it != "--database").nth(1).map(String::as_str)
 }
 
 /// The command, as the gateway's owner runs it.
@@ -119,6 +153,7 @@ struct Seller<'a> {
     registry: &'a Registry,
     node: &'a str,
     service: &'a str,
+    database: Option<&'a str>,
 }
 
 impl Seller<'_> {
@@ -135,11 +170,11 @@ impl Seller<'_> {
 
     async fn run(&self, command: &[&str]) -> Result<Value> {
         let contract = self.registry.address().to_string();
-        server::run(
-            self.folder,
-            &[command, &["--node", self.node, "--contract", &contract]].concat(),
-        )
-        .await
+        let mut arguments = [command, &["--node", self.node, "--contract", &contract]].concat();
+        if let (Some(url), "gateway") = (self.database, command[0]) {
+            arguments.extend(["--database", url]);
+        }
+        server::run(self.folder, &arguments).await
     }
 }
 

@@ -11,7 +11,9 @@ use toolbooth_protocol::Amount;
 use crate::{
     Settings,
     caller::{Caller, OpenChannel, OpenChequebook},
+    postgres::Postgres,
     report::{self, Target, Timings},
+    server::Server,
     shop::Shop,
 };
 
@@ -26,6 +28,8 @@ const PAYERS: [&str; 3] = ["//Bob", "//Charlie", "//Dave"];
 /// Each connection has a channel and a chequebook of its own, as separate agents would.
 struct Buyers {
     shop: Shop,
+    /// A second process on the shop's ledger, which takes every other connection.
+    second: Option<Server>,
     members: Vec<(Caller, OpenChannel, OpenChequebook)>,
 }
 
@@ -63,29 +67,68 @@ pub(crate) async fn rate(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// Two gateways take turns, and each goes first in every other pair of rounds.
 pub(crate) async fn log(settings: &Settings) -> Result<()> {
     report::heading("Paid calls, with the call log and without");
     let with = Buyers::start(settings, &[]).await?;
     let without = Buyers::start(settings, &["--log-days", "0"]).await?;
-    let mut sides =
-        [("with", with), ("without", without)].map(|(label, it)| (label, it, Timings::default()));
-    for round in 0..=LOG_ROUNDS {
-        for side in [round % 2, 1 - round % 2] {
-            let (_, buyers, times) = &mut sides[side];
+    let [with, without] = compare([("with", with), ("without", without)], LOG_ROUNDS).await?;
+    report::verdict("the log's cost", 100.0 * (1.0 - with / without), "%", Target::AtMost(5.0));
+    Ok(())
+}
+
+pub(crate) async fn receipts(settings: &Settings) -> Result<()> {
+    report::heading("Paid calls, with signed receipts and without");
+    let (with, mut shop) = (Buyers::start(settings, &[]).await?, Shop::open(settings).await?);
+    shop.stop_receipts().await?;
+    let sides = [("with", with), ("without", Buyers::of(shop).await?)];
+    let [with, without] = compare(sides, LOG_ROUNDS).await?;
+    report::verdict("their cost", 100.0 * (1.0 - with / without), "%", Target::AtMost(5.0));
+    Ok(())
+}
+
+pub(crate) async fn shared(settings: &Settings) -> Result<()> {
+    report::heading("Paid calls on a shared ledger");
+    let servers = [Postgres::start().await?, Postgres::start().await?];
+    let start = async |server: &Postgres| {
+        Buyers::start(settings, &["--database", &server.new_database().await?]).await
+    };
+    let (file, one, mut two) =
+        (Buyers::start(settings, &[]).await?, start(&servers[0]).await?, start(&servers[1]).await?);
+    two.second = Some(two.shop.another_process().await?);
+
+    let before = [servers[0].processor_time()?, servers[1].processor_time()?];
+    let sides = [("SQLite", file), ("PostgreSQL, one process", one), ("PostgreSQL, two", two)];
+    let [file, one, two] = compare(sides, ROUNDS).await?;
+    for ((server, before), label) in servers.iter().zip(before).zip(["one process", "two"]) {
+        let calls = (CONNECTIONS * ROUND_CALLS * (ROUNDS + 1)) as f64;
+        let micros = (server.processor_time()? - before).as_secs_f64() * 1e6 / calls;
+        report::figure(&format!("database time, {label}"), format!("{micros:.0} µs a call"));
+    }
+    report::verdict("one process, against SQLite", one / file, "x", Target::AtLeast(0.4));
+    report::verdict("two processes, against one", two / one, "x", Target::AtLeast(1.0));
+    Ok(())
+}
+
+/// Each side's calls by voucher a second. They take turns, and each goes first as often.
+async fn compare<const N: usize>(sides: [(&str, Buyers); N], rounds: usize) -> Result<[f64; N]> {
+    let mut sides = sides.map(|(label, buyers)| (label, buyers, Timings::default()));
+    for round in 0..=rounds {
+        for side in round..round + N {
+            let (_, buyers, times) = &mut sides[side % N];
             let time = buyers.round(Payment::Voucher).await?;
             if round > 0 {
                 times.push(time);
             }
         }
     }
-    for (label, _, times) in &sides {
+    for (_, buyers, _) in &sides {
+        buyers.check_ledger().await?;
+    }
+    Ok(sides.map(|(label, _, times)| {
         let rate = (CONNECTIONS * ROUND_CALLS) as f64 * 1e3 / times.median();
         report::figure(label, format!("{rate:.0} calls/s, a round in {}", times.range()));
-    }
-    let cost = 100.0 * (1.0 - sides[1].2.median() / sides[0].2.median());
-    report::verdict("the log's cost", cost, "%", Target::AtMost(5.0));
-    Ok(())
+        rate
+    }))
 }
 
 pub(crate) async fn memory(settings: &Settings) -> Result<()> {
@@ -109,14 +152,17 @@ pub(crate) async fn memory(settings: &Settings) -> Result<()> {
 
 impl Buyers {
     async fn start(settings: &Settings, options: &[&str]) -> Result<Self> {
-        let shop = Shop::with(settings, options).await?;
+        Self::of(Shop::with(settings, options).await?).await
+    }
+
+    async fn of(shop: Shop) -> Result<Self> {
         let join = async |uri| {
             let payer = Signer::from_uri(uri)?;
             let channel = OpenChannel::open(&shop, &payer).await?;
             anyhow::Ok((Caller::new()?, channel, OpenChequebook::open(&shop, &payer).await?))
         };
         let members = try_join_all(PAYERS.into_iter().cycle().take(CONNECTIONS).map(join)).await?;
-        Ok(Self { shop, members })
+        Ok(Self { shop, second: None, members })
     }
 
     /// The calls that have been paid for.
@@ -126,7 +172,7 @@ impl Buyers {
 
     /// The time that every connection takes for its calls. Signing comes before it.
     async fn round(&mut self, payment: Payment) -> Result<Duration> {
-        let Self { shop, members } = self;
+        let Self { shop, second, members } = self;
         let mut scripts = Vec::new();
         for (caller, channel, chequebook) in members {
             let payments = (0..ROUND_CALLS).map(|_| match payment {
@@ -139,8 +185,11 @@ impl Buyers {
 
         let (started, mut tasks) = (Instant::now(), JoinSet::new());
         let url = shop.url(if payment == Payment::None { &shop.free } else { &shop.paid });
-        for (caller, payments) in scripts {
-            let url = url.clone();
+        for (number, (caller, payments)) in scripts.into_iter().enumerate() {
+            let url = match second.as_ref().filter(|_| number % 2 == 1) {
+                Some(second) => url.replace(&shop.gateway.url, &second.url),
+                None => url.clone(),
+            };
             tasks.spawn(async move {
                 for payment in payments {
                     caller.call(&url, payment.as_deref()).await?;

@@ -17,6 +17,7 @@ mod onboarding;
 mod payments;
 mod repeats;
 mod secrets;
+mod shared;
 mod simulation;
 mod storage;
 mod upstreams;

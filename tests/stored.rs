@@ -17,7 +17,7 @@ use toolbooth_protocol::{Address, Amount, Config, Event, Hash, ToolDefinition, u
 use toolbooth_sdk::{InstalledToolset, Wallet};
 use toolbooth_transport::{Code, Problem, x402};
 
-use crate::support::{Cli, World, eventually, get, tokens};
+use crate::support::{Cli, World, eventually, get, postgres::Postgres, tokens};
 
 const RELEASES: [Release; 3] = [Release(1), Release(2), Release(3)];
 const WITH_GATEWAY: [Release; 2] = [Release(2), Release(3)];
@@ -276,11 +276,18 @@ async fn a_wallet_keeps_its_policy_receipts_channel_and_toolset() {
 
 #[tokio::test]
 async fn a_gateway_keeps_its_ledger_keys_and_sealed_secret() {
-    for release in WITH_GATEWAY {
-        let world = release.restore().await;
-        let cli = &world.cli;
+    let postgres = Postgres::start();
+    for (release, is_moved) in [(Release(2), false), (Release(3), false), (Release(3), true)] {
+        let mut world = release.restore().await;
         reopen(&world, release).await;
-        // Starting is what migrates a ledger.
+        if is_moved {
+            let url = postgres.url("postgres", "postgres");
+            assert_eq!(world.cli.json(&["gateway", "move-ledger", &url]).await["ledgers"], 1);
+            world.cli.fails(&["gateway", "serve"], "LedgerElsewhere").await;
+            world.cli = world.cli.with("TOOLBOOTH_GATEWAY_DATABASE", url);
+        }
+        // Starting or moving is what migrates a ledger.
+        let cli = &world.cli;
         let mut gateway = cli.spawn(&["gateway", "serve", "--listen", "127.0.0.1:0"]);
         let operator = gateway.next_line().await["operator"].take();
         assert_eq!(operator, cli.json(&["show", "vault"]).await["operator"]);

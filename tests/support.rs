@@ -8,6 +8,7 @@ mod gateway;
 mod mcp_client;
 mod nginx;
 mod node;
+pub(crate) mod postgres;
 mod proxy;
 pub(crate) mod runtime;
 mod service;

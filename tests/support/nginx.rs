@@ -25,6 +25,12 @@ pub(crate) struct Nginx {
 impl Nginx {
     /// It passes on to the `gateway` at this URL, and `/mcp` to `upstream`.
     pub(crate) async fn start(gateway: &str, upstream: &str) -> Self {
+        Self::in_front_of(&[gateway; 3], upstream).await
+    }
+
+    /// The same with the three `gateways` that the manual has.
+    pub(crate) async fn in_front_of(gateways: &[&str], upstream: &str) -> Self {
+        let server = |place: usize| gateways[place].trim_start_matches("http://");
         let folder = TempDir::new().unwrap();
         let path = folder.path().to_str().unwrap();
         let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
@@ -42,7 +48,9 @@ impl Nginx {
             .replacen("listen 443", &format!("listen {tools}"), 1)
             .replace("127.0.0.1:8081", &first)
             .replace("127.0.0.1:8082", &second)
-            .replace("http://127.0.0.1:8402", gateway)
+            .replace("10.0.0.1:8402", server(0))
+            .replace("10.0.0.2:8402", server(1))
+            .replace("10.0.0.3:8402", server(2))
             .replace(
                 "location /tools/",
                 &format!("location /mcp {{ proxy_pass {upstream}; }} location /tools/"),

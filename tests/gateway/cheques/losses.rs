@@ -89,8 +89,9 @@ async fn losses_are_bounded_when_cheats_come_back() {
     let shop = sealing(&url, Shop::taking_cheques(world, "1", &[])).await;
     let (node, own) = (&shop.world.node, sealing(&url, shop.cheat_s_tool()).await);
 
-    // The credit is 200 prices less all losses, and these chequebooks share half of that.
-    for (credit, lost) in [(100, 100), (50, 150)] {
+    // The credit is 200 prices and chequebooks that have never paid share half of that. What they
+    // still owe after a bounce keeps it taken.
+    for (credit, owed) in [(100, 100), (0, 100)] {
         let books = node.sealing(join_all((0..3).map(|_| shop.chequebook("40", "80")))).await;
         tokio::join!(shop.empty(&books, own, "40"), async {
             eventually("they are emptied", async || (node.pooled().await > 0).then_some(())).await;
@@ -107,7 +108,7 @@ async fn losses_are_bounded_when_cheats_come_back() {
                 .assert_unspent("ChequesUnavailable");
             node.finalize(emptied).await;
         });
-        node.sealing(shop.until_total("lost", shop.cost(lost))).await;
+        node.sealing(shop.until_total("shortfall", shop.cost(owed))).await;
     }
     shop.buy(&node.sealing(shop.open("1")).await, 0, 1).await;
 }
