@@ -10,7 +10,12 @@ use serde::{Deserialize, Serialize};
 use toolbooth_protocol::Amount;
 
 use super::{
-    answers::Held, debt::Debt, hold::Hold, live::Ledger, payment::PaymentId, processes::LEASE_SECS,
+    answers::Held,
+    debt::Debt,
+    hold::{Hold, Request},
+    live::Ledger,
+    payment::PaymentId,
+    processes::LEASE_SECS,
     week::Week,
 };
 use crate::{
@@ -125,6 +130,12 @@ impl Ledger {
             .for_each(|it| debts.add_call(it.0, it.1));
         let (mut known_holds, mut known_debts) = (self.holds.lock(), self.debts.lock());
         debts.keep_deposits_of(&known_debts);
+        // A crash of the database may have undone a release, and only this process knows.
+        for hold in holds.iter().filter(|hold| hold.holder == self.process) {
+            if known_holds.get(&hold.payment).is_none_or(|known| known.token != hold.token) {
+                self.queue.send(Request::Release(*hold)).ok();
+            }
+        }
         *known_holds = HashMap::from_iter(holds.into_iter().map(|hold| (hold.payment, hold)));
         *known_debts = debts;
         Ok(version)

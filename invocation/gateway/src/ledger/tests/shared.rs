@@ -76,6 +76,21 @@ async fn a_reservation_outlasts_its_session_and_a_process_that_stalls_in_its_tur
 }
 
 #[tokio::test]
+async fn a_release_that_a_crash_has_undone_is_made_again() {
+    let location = in_postgres().await;
+    let ledger = open(&location).await;
+    let call = reserve(&ledger, voucher(1), 1).await.unwrap();
+    run(&location, "CREATE TABLE before AS TABLE reservations").await;
+    drop(call);
+    catch_up(&ledger).await;
+
+    run(&location, "INSERT INTO reservations TABLE before").await;
+    ledger.end_session(&mut *ledger.writer.lock().await);
+    catch_up(&ledger).await;
+    assert!(reserve(&ledger, voucher(2), 1).await.is_ok());
+}
+
+#[tokio::test]
 async fn one_process_claims_and_the_next_knows_what_it_has_sent() {
     let location = in_postgres().await;
     let (first, second) = (open(&location).await, open(&location).await);
