@@ -36,7 +36,7 @@ mod wallet;
 use anyhow::Result;
 
 #[cfg(feature = "devnet")]
-pub(crate) use self::{liveness::silent_tools, wallet::FAUCET};
+pub(crate) use self::{liveness::sweep_all, wallet::FAUCET};
 use crate::{
     session::Session,
     typed_amount::{self, Currency},
@@ -75,7 +75,7 @@ pub(crate) enum Command {
     Deprecate(status::SetStatus),
     /// Tell the registry that tools you own or operate are alive
     Heartbeat(liveness::Heartbeat),
-    /// Record that tools have gone silent
+    /// Record that tools have gone silent, and refund deposits whose close delay is over
     Sweep(liveness::Sweep),
     /// Offer a tool to a new owner, or accept one
     Transfer(ownership::Transfer),

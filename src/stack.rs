@@ -20,7 +20,7 @@ use toolbooth_indexer::Indexer;
 use toolbooth_protocol::{Address, Amount, limits};
 
 use crate::{
-    commands::{FAUCET, silent_tools},
+    commands::{FAUCET, sweep_all},
     failure::failure,
     session::gateway_dir,
     settings::Endpoints,
@@ -202,11 +202,7 @@ async fn start_gateway(registry: &Registry, data_dir: &Path, port: Option<u16>) 
 async fn keep_sweeping(registry: &Registry, sweeper: &Signer) -> Result<()> {
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
-        let sweep = async {
-            let view = registry.finalized().await?;
-            registry.sweep(sweeper, &silent_tools(&view, &view.info().await?).await?).await
-        };
-        if let Err(error) = sweep.await {
+        if let Err(error) = sweep_all(registry, sweeper).await {
             tracing::warn!("cannot sweep: {error}");
         }
     }

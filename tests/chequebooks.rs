@@ -3,8 +3,10 @@
 mod cheats;
 mod money;
 mod random;
+mod shortfalls;
+pub(crate) mod version_3;
 
-use toolbooth_client::Signer;
+use toolbooth_client::{Error, ShortfallsPaid, Signer};
 use toolbooth_protocol::{
     Amount, Cheque, ChequeClaim, Chequebook, ChequebookId, Deposit, Hash, Revision, ToolError,
     ToolId,
@@ -53,6 +55,23 @@ pub(crate) fn deposit(balance: &str, bond: &str) -> Deposit {
 pub(crate) async fn cash(world: &World, signer: &Signer, claims: &[ChequeClaim]) -> Vec<ToolError> {
     let claimed = world.registry.claim_cheques(signer, claims).await.unwrap();
     claimed.skipped.into_iter().map(|(.., reason)| reason).collect()
+}
+
+/// Has `payer` pay these shortfalls, and optionally `reclaim`.
+pub(crate) async fn pay_shortfalls(
+    world: &World,
+    payer: &Signer,
+    id: ChequebookId,
+    most: &[(ToolId, Amount)],
+    reclaim: bool,
+) -> Result<ShortfallsPaid, Error> {
+    world.registry.pay_shortfalls(payer, id, most, reclaim, |_| Ok(())).await
+}
+
+/// What a chequebook owes, starting with the tool that bounced last.
+pub(crate) async fn owed(world: &World, id: ChequebookId) -> Vec<(ToolId, Amount)> {
+    let shortfalls = world.view().await.shortfalls(id).await.unwrap();
+    shortfalls.iter().map(|it| (it.tool, it.amount)).collect()
 }
 
 /// Indexes all that has happened, and audits that. Returns the indexer and its URL.

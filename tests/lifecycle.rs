@@ -1,7 +1,10 @@
 //! A tool's life through the command: status, liveness, edits and handovers.
 
 use serde_json::{Value, json};
-use toolbooth_protocol::{Hash, Status, limits::DEFAULT_PERIOD_SECS as TTL};
+use toolbooth_protocol::{
+    Amount, Hash, Rating, Revision, Status, ToolDefinition, ToolId,
+    limits::DEFAULT_PERIOD_SECS as TTL,
+};
 
 use crate::support::{World, function, record, tokens};
 
@@ -41,6 +44,34 @@ async fn a_heartbeat_revives_a_silent_tool_and_never_a_paused_one() {
     assert_eq!(cli.json(&["deprecate", "paused"]).await["status"], "deprecated");
     cli.fails(&["resume", "paused"], "Deprecated").await;
     assert_eq!(cli.json(&["heartbeat", "--all"]).await["tools"], json!([quiet.id]));
+}
+
+#[tokio::test]
+async fn a_rating_is_an_event_and_every_past_revision_can_be_read() {
+    let world = World::new().await;
+    let World { registry, agent, .. } = &world;
+    let tool = world.register(&record("tool")).await.id;
+    let unknown = Rating { tool: ToolId([9; 16]), stars: 5 };
+    let refused = registry.rate(agent, &[Rating { tool, stars: 5 }, unknown]).await;
+    assert_eq!(refused.unwrap_err().name(), "UnknownTool");
+    for stars in [0, 6] {
+        let ratings = vec![Rating { tool, stars }];
+        assert_eq!(registry.rate(agent, &ratings).await.unwrap_err().name(), "InvalidStars");
+        world.raw(agent, "rate", ratings, Amount::ZERO).await.unwrap_err();
+    }
+    let before = world.view().await.info().await.unwrap().log.sequence;
+    let receipt = registry.rate(agent, &[1, 5].map(|stars| Rating { tool, stars })).await.unwrap();
+    let after = world.view().await.info().await.unwrap().log.sequence;
+    assert_eq!((after - before, receipt.storage_deposit), (2, Amount::ZERO));
+
+    for text in ["2", "3"] {
+        world.cli.json(&["update", "tool", "--description", text]).await;
+    }
+    for (revision, text) in [(0, None), (2, Some("2")), (3, Some("3")), (4, None)] {
+        let found = registry.tool_at_revision(tool, Revision(revision)).await.unwrap();
+        let record = found.map(|it| ToolDefinition::from_listing(&it.listing).unwrap());
+        assert_eq!(record.map(|it| it.description).as_deref(), text);
+    }
 }
 
 #[tokio::test]

@@ -5,14 +5,16 @@
 use std::{env, fs};
 
 use parity_scale_codec::Encode;
-use toolbooth_client::{Error, Signer, Weight, message};
+use toolbooth_client::{Deployment, Registry, Signer, Weight, message};
 use toolbooth_protocol::{
-    Account, Address, Amount, Beat, Change, ChannelId, Hash, Revision, ToolId, ToolState, limits,
+    Account, Address, Amount, Beat, Change, ChannelId, Hash, Rating, Revision, ToolId, ToolState,
+    limits,
 };
 
 use crate::{
+    agent::HUB_MONEY,
     channels::{OpenChannel, wait_out_the_delay},
-    chequebooks::{OpenChequebook, deposit},
+    chequebooks::{OpenChequebook, deposit, version_3},
     support::{
         World, record, tokens,
         wallet_contracts::{RELAYS, wallet_contract},
@@ -20,7 +22,7 @@ use crate::{
 };
 
 const ARTIFACTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/contracts/registry/artifacts");
-const BLOB_BUDGET: u64 = 80 * 1024;
+const BLOB_BUDGET: u64 = 70 * 1024;
 
 async fn weigh(
     world: &World,
@@ -45,15 +47,6 @@ async fn weigh_payment(world: &World, tool: &ToolState) -> Weight {
         tool.price,
     )
     .await
-}
-
-/// What a contract weighs that only makes two transfers and emits an event.
-async fn weigh_baseline(world: &World, price: Amount) -> Weight {
-    let code = fs::read(format!("{ARTIFACTS}/baseline.polkavm")).unwrap();
-    let new = message("new", (world.creator.address(), world.treasury.address()));
-    let reverted = |_: &[u8]| Error::TransactionFailed("reverted".into());
-    let baseline = world.chain.instantiate(&world.creator, &code, &new, reverted).await.unwrap();
-    weigh(world, &world.agent, baseline, &message("pay", ()), price).await
 }
 
 struct Scale<'a> {
@@ -152,8 +145,13 @@ impl Scale<'_> {
         .await;
         self.send("claim_cheques/bounce", creator, vec![claim(&books[1], "9")], none).await;
         self.send("cheque_totals", agent, vec![(first, tool)], none).await;
+        let (bounced, most) = (books[1].id, vec![(tool, tokens("7.4"))]);
+        self.send("shortfalls", agent, (bounced, None::<ToolId>), none).await;
+        self.send("pay_shortfalls", agent, (bounced, most, false), tokens("7.4")).await;
         self.send("request_chequebook_close", agent, first, none).await;
+        world.registry.request_chequebook_close(agent, bounced).await.unwrap();
         wait_out_the_delay(world).await;
+        self.send("finish_closes", creator, (Vec::<ChannelId>::new(), vec![bounced]), none).await;
         self.send("reclaim_chequebook", agent, first, none).await;
         self.send("delete_cheque_totals", creator, vec![(first, tool)], none).await;
     }
@@ -212,6 +210,7 @@ async fn weights_and_blob_size_match_the_snapshot() {
     scale.send("heartbeat/16", creator, beats(16), none).await;
     world.node.advance_time(limits::DEFAULT_PERIOD_SECS + 1).await;
     scale.send("sweep", agent, vec![id], none).await;
+    scale.send("rate", agent, vec![Rating { tool: id, stars: 5 }], none).await;
     scale.send("pause", creator, id, none).await;
     scale.send("resume", creator, id, none).await;
     scale.send("offer_ownership", creator, (id, Some(agent.address())), none).await;
@@ -255,15 +254,37 @@ async fn weights_and_blob_size_match_the_snapshot() {
     assert!(blob <= BLOB_BUDGET, "the blob takes {blob} bytes");
 }
 
+/// The fees of a direct payment, and of one cheque in a full batch of tools' first claims.
+async fn fees(world: &World) -> (u128, u128) {
+    let World { registry, creator, agent, stranger, .. } = world;
+    let tool = world.paid_tool("paid", tokens("1"), stranger.address()).await;
+    let direct = registry.pay(agent, &tool, Hash([7; 32])).await.unwrap().receipt.fee;
+    let open = (0..Registry::CHEQUES_PER_TRANSACTION).map(|_| async {
+        let book = OpenChequebook::open(world, agent, deposit("2", "1")).await;
+        book.claim(world, tool.id, tool.price, 1)
+    });
+    let claims = futures::future::join_all(open).await;
+    let batch = registry.claim_cheques(creator, &claims).await.unwrap().receipts[0].fee;
+    (direct.0, batch.0 / claims.len() as u128)
+}
+
 #[tokio::test]
-async fn a_payment_is_within_budget_and_weighs_the_same_with_one_tool_or_4000() {
+async fn a_payment_costs_no_more_than_in_version_3_and_a_cheque_about_a_quarter_of_that() {
+    let world = World::of_release_with(version_3::BLOB, &HUB_MONEY).await;
+    let (old_direct, old_cheque) = fees(&world).await;
+    let deployment = Deployment::new(world.treasury.account());
+    let new = Registry::deploy(&world.chain, &world.creator, deployment).await.unwrap().address();
+    let (direct, cheque) = fees(&world.moved_to(new).await).await;
+
+    println!("pay: {old_direct}, now {direct}; a cheque: {old_cheque}, now {cheque}");
+    assert!(direct <= old_direct && cheque * 100 <= direct * 28);
+}
+
+#[tokio::test]
+async fn a_payment_weighs_the_same_with_one_tool_or_4000() {
     let world = World::new().await;
     let tool = world.paid_tool("paid", tokens("1"), world.creator.address()).await;
     let alone = weigh_payment(&world, &tool).await;
-
-    let baseline = weigh_baseline(&world, tool.price).await;
-    println!("pay: {alone:?}; two transfers and an event: {baseline:?}");
-    assert!(alone.ref_time <= baseline.ref_time * 135 / 100);
 
     let crowd: Vec<_> = (1..4000).map(|number| record(&number.to_string())).collect();
     world.registry.register(&world.creator, &crowd, |_| {}).await.unwrap();

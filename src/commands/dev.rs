@@ -7,6 +7,7 @@ use serde_json::json;
 use toolbooth_devnet::{Devnet, Sealing};
 use toolbooth_protocol::Address;
 
+use super::wallet::USDC;
 use crate::{
     output::optional,
     semantic::Semantic,
@@ -15,9 +16,6 @@ use crate::{
     signal::stop_requested,
     stack::{self, Stack},
 };
-
-/// The local chain's dollar asset, which has the address of Hub's USDC.
-const USDC: &str = "0x0000053900000000000000000000000001200000";
 
 /// How much the local chain is like the real one.
 #[derive(clap::Args)]

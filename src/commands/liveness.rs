@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use toolbooth_client::{Error, Receipt, View};
+use toolbooth_client::{Error, Finished, Receipt, Registry, Signer, View};
 use toolbooth_protocol::{Beat, Info, Status, ToolId, ToolState};
 
 use crate::{
@@ -58,7 +58,7 @@ impl Heartbeat {
             }
             let beats: Vec<_> =
                 ids.iter().map(|&tool| Beat { tool, free_calls: self.free_calls }).collect();
-            print(session, "Seen", &ids, &registry.heartbeat(&signer, &beats).await?);
+            print_seen(session, &ids, &registry.heartbeat(&signer, &beats).await?);
             Ok(())
         })
         .await
@@ -69,7 +69,7 @@ impl Heartbeat {
 pub(crate) struct Sweep {
     #[arg(value_name = "TOOL", required_unless_present = "all")]
     tools: Vec<ToolName>,
-    /// Every tool in the registry that has gone silent
+    /// Every tool that has gone silent, and every channel and chequebook whose close delay is over
     #[arg(long, conflicts_with = "tools")]
     all: bool,
     /// Repeat at this interval, such as 1h, until stopped
@@ -81,34 +81,77 @@ impl Sweep {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let (signer, registry) = (session.signer()?, session.registry().await?);
         repeat(self.every, async || {
-            let view = registry.finalized().await?;
-            let info = view.info().await?;
-            let mut ids = if self.all { silent_tools(&view, &info).await? } else { Vec::new() };
-            for name in &self.tools {
-                let tool = name.any(&view, Some(signer.address())).await?.state;
-                ids.extend(is_unswept(&tool, &info).then_some(tool.id));
-            }
-            print(session, "Swept", &ids, &registry.sweep(&signer, &ids).await?);
+            let swept = if self.all {
+                sweep_all(&registry, &signer).await?
+            } else {
+                let view = registry.finalized().await?;
+                let (info, mut tools) = (view.info().await?, Vec::new());
+                for name in &self.tools {
+                    let tool = name.any(&view, Some(signer.address())).await?.state;
+                    tools.extend(is_unswept(&tool, &info).then_some(tool.id));
+                }
+                let receipts = registry.sweep(&signer, &tools).await?;
+                Swept { tools, receipts, finished: Finished::default() }
+            };
+            swept.print(session);
             Ok(())
         })
         .await
     }
 }
 
-/// The tools whose silence nobody has recorded yet.
-pub(crate) async fn silent_tools(view: &View, info: &Info) -> Result<Vec<ToolId>, Error> {
-    let tools = view.tools().await?;
-    Ok(tools.iter().filter(|tool| is_unswept(tool, info)).map(|tool| tool.id).collect())
+pub(crate) struct Swept {
+    tools: Vec<ToolId>,
+    receipts: Vec<Receipt>,
+    finished: Finished,
+}
+
+impl Swept {
+    fn print(&self, session: &Session) {
+        let Self { tools, receipts, finished } = self;
+        let (channels, chequebooks) = (&finished.closes.channels, &finished.closes.chequebooks);
+        let transactions =
+            Vec::from_iter(receipts.iter().chain(&finished.receipts).map(|it| it.transaction));
+        let summary = format!(
+            "{} tool(s), {} channel(s) and {} chequebook(s), in {} transaction(s)",
+            tools.len(),
+            channels.len(),
+            chequebooks.len(),
+            transactions.len()
+        );
+        let fields = json!({
+            "tools": tools,
+            "channels": channels,
+            "chequebooks": chequebooks,
+            "transactions": transactions,
+        });
+        session.out.one(&fields, &[("Swept", summary)]);
+    }
+}
+
+/// Records every silence that is news, and finishes every close that is due.
+pub(crate) async fn sweep_all(registry: &Registry, signer: &Signer) -> Result<Swept, Error> {
+    let view = registry.finalized().await?;
+    let (tools, closes) = tokio::try_join!(silent_tools(&view), registry.due_closes(&view))?;
+    // A failure of one does not cut the other short.
+    let (receipts, finished) =
+        tokio::join!(registry.sweep(signer, &tools), registry.finish_closes(signer, &closes));
+    Ok(Swept { tools, receipts: receipts?, finished: finished? })
+}
+
+async fn silent_tools(view: &View) -> Result<Vec<ToolId>, Error> {
+    let (info, tools) = tokio::try_join!(view.info(), view.tools())?;
+    Ok(tools.iter().filter(|tool| is_unswept(tool, &info)).map(|tool| tool.id).collect())
 }
 
 fn is_unswept(tool: &ToolState, info: &Info) -> bool {
     tool.status_at(info.now, info.config.liveness_ttl) != tool.status
 }
 
-fn print(session: &Session, label: &str, tools: &[ToolId], receipts: &[Receipt]) {
+fn print_seen(session: &Session, tools: &[ToolId], receipts: &[Receipt]) {
     let transactions: Vec<_> = receipts.iter().map(|receipt| receipt.transaction).collect();
     let summary = format!("{} tool(s), in {} transaction(s)", tools.len(), transactions.len());
-    session.out.one(&json!({ "tools": tools, "transactions": transactions }), &[(label, summary)]);
+    session.out.one(&json!({ "tools": tools, "transactions": transactions }), &[("Seen", summary)]);
 }
 
 /// Runs `round` once, and then at each interval. Only the first round's failure ends the command.

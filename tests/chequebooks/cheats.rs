@@ -1,18 +1,18 @@
 //! What payers and sellers can try against the contract.
 
 use toolbooth_protocol::{
-    Amount, ChannelId, Cheque, ChequeClaim, Claim, Revision, SessionKey, SignedCheque,
-    SignedVoucher, ToolError, Voucher,
+    Address, Amount, ChannelId, Cheque, ChequeClaim, Claim, Revision, SessionKey, SignedCheque,
+    SignedVoucher, ToolDefinition, ToolError, Voucher, limits,
 };
 
-use super::{OpenChequebook, audited_indexer, cash, deposit};
+use super::{OpenChequebook, audited_indexer, cash, deposit, owed, pay_shortfalls};
 use crate::{
     channels::{assert_solvent, gains, refusal, wait_out_the_delay},
-    support::{World, get, record, tokens},
+    support::{World, record, tokens},
 };
 
 #[tokio::test]
-async fn a_payer_who_empties_a_chequebook_through_their_own_tool_forfeits_the_bond() {
+async fn a_payer_who_empties_a_chequebook_through_their_own_tool_locks_the_bond() {
     let world = World::new().await;
     let World { registry, creator, agent: cheat, treasury, stranger, .. } = &world;
     let honest = world.paid_tool("honest", tokens("1"), stranger.address()).await.id;
@@ -35,23 +35,47 @@ async fn a_payer_who_empties_a_chequebook_through_their_own_tool_forfeits_the_bo
         ToolError::NotChequebookPayer(book.id)
     );
 
-    let owed = [book.claim(&world, honest, tokens("1"), 1)];
-    let claim = async { assert_eq!(cash(&world, creator, &owed).await, []) };
+    let debt = [book.claim(&world, honest, tokens("1"), 1)];
+    let claim = async { assert_eq!(cash(&world, creator, &debt).await, []) };
     let gained = gains(&world, [stranger.address(), treasury.address()], claim).await;
-    assert_eq!(gained, [tokens("0.475").0, tokens("2.025").0], "what was left, and the whole bond");
-    assert_eq!(cash(&world, creator, &owed).await, [ToolError::Bounced(book.id)]);
+    assert_eq!(gained, [tokens("0.475").0, tokens("0.025").0], "only what was left");
+    assert_eq!(owed(&world, book.id).await, [(honest, tokens("0.5"))]);
     let more = registry.top_up_chequebook(cheat, book.id, deposit("1", "1"), |_| Ok(())).await;
     assert_eq!(refusal(more), ToolError::Bounced(book.id));
 
     let view = world.view().await;
     assert_eq!(view.info().await.unwrap().totals.commission, tokens("0.4"));
-    assert_eq!(view.chequebook_totals().await.unwrap().forfeited, tokens("2"));
-    assert_eq!(assert_solvent(&world).await.0, Amount::ZERO);
-    let (_indexer, url) = audited_indexer(&world).await;
-    assert_eq!(
-        get(&format!("{url}/v1/treasury")).await.unwrap()["forfeited"],
-        tokens("2").to_string()
-    );
+    assert_eq!(view.chequebook_totals().await.unwrap().forfeited, Amount::ZERO);
+    assert_eq!(assert_solvent(&world).await.0, tokens("2"));
+}
+
+#[tokio::test]
+async fn a_thief_of_the_session_key_gets_the_balance_and_never_the_bond_or_the_account() {
+    let world = World::new().await;
+    let World { registry, creator, agent, stranger: thief, .. } = &world;
+    let honest = world.paid_tool("honest", tokens("1"), Address([0x77; 20])).await.id;
+    let mut own = Vec::from_iter((0..=limits::BATCH).map(|number| record(&number.to_string())));
+    own[1..].iter_mut().for_each(|tool| tool.creator_wallet = Some(thief.address()));
+    registry.register(thief, &own, |_| {}).await.unwrap();
+    let book = OpenChequebook::open(&world, agent, deposit("8", "2")).await;
+
+    // They add up to far more than an amount can hold, and fill more than a page.
+    let forge =
+        |tool: &ToolDefinition| book.claim(&world, tool.tool_id, Amount(u128::MAX), u64::MAX);
+    let skipped = cash(&world, thief, &Vec::from_iter(own.iter().map(forge))).await;
+    assert_eq!(skipped, [ToolError::MissingCreatorWallet], "that one could never be paid");
+    assert_eq!(cash(&world, creator, &[book.claim(&world, honest, tokens("1"), 1)]).await, []);
+    let shortfalls = owed(&world, book.id).await;
+    assert_eq!((shortfalls.len(), shortfalls[0]), (limits::BATCH + 1, (honest, tokens("1"))));
+
+    let forged = [(own[1].tool_id, tokens("1"))];
+    let refused = pay_shortfalls(&world, agent, book.id, &forged, false).await;
+    assert_eq!(refusal(refused), ToolError::ShortfallTooHigh(own[1].tool_id));
+    let paid = pay_shortfalls(&world, agent, book.id, &shortfalls[..1], false).await.unwrap();
+    assert_eq!((paid.paid, owed(&world, book.id).await.len()), (tokens("1"), limits::BATCH));
+    assert_eq!(world.view().await.info().await.unwrap().totals.volume, tokens("9"));
+    assert_eq!(assert_solvent(&world).await.0, tokens("2"));
+    audited_indexer(&world).await;
 }
 
 #[tokio::test]

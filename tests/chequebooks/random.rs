@@ -3,12 +3,12 @@
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use toolbooth_client::{Error, Signer};
-use toolbooth_protocol::{Address, Amount, Deposit, Hash, ToolError, ToolState};
+use toolbooth_protocol::{Address, Amount, Deposit, Hash, ToolState};
 
-use super::{OpenChequebook, audited_indexer, cash};
+use super::{OpenChequebook, audited_indexer, cash, owed, pay_shortfalls};
 use crate::{
     channels::{assert_solvent, wait_out_the_delay},
-    support::{USDC, World, seed},
+    support::{USDC, World, eventually, seed},
 };
 
 const STEPS: u32 = 45;
@@ -23,6 +23,7 @@ struct Expected<'a> {
     paid_in: u128,
     bond: u128,
     claimed: [u128; 2],
+    shortfalls: [u128; 2],
     bounced: bool,
 }
 
@@ -60,6 +61,7 @@ impl<'a> Market<'a> {
                 paid_in,
                 bond,
                 claimed: [0; 2],
+                shortfalls: [0; 2],
                 bounced: false,
             });
             return Ok(());
@@ -80,14 +82,36 @@ impl<'a> Market<'a> {
                 registry.pay(agent, &self.tools[0], Hash([7; 32])).await?;
                 self.direct_payments += 1;
             }
+            7 | 8 => {
+                let (book, tool) = (self.books.iter().rposition(|it| it.bounced), operation - 7);
+                self.pay_shortfalls(book.unwrap_or(chosen), &[tool as usize], false).await?;
+            }
             _ => self.claim().await,
+        }
+        Ok(())
+    }
+
+    async fn pay_shortfalls(
+        &mut self,
+        book: usize,
+        tools: &[usize],
+        reclaim: bool,
+    ) -> Result<(), Error> {
+        let expected = &mut self.books[book];
+        let most = |tool: &usize| (self.tools[*tool].id, Amount(expected.shortfalls[*tool]));
+        let most = Vec::from_iter(tools.iter().map(most));
+        pay_shortfalls(self.world, expected.payer, expected.book.id, &most, reclaim).await?;
+        for &tool in tools {
+            let paid = std::mem::take(&mut expected.shortfalls[tool]);
+            expected.claimed[tool] += paid;
+            expected.paid_in += paid;
         }
         Ok(())
     }
 
     /// Sends a few claims, and foresees what each does.
     async fn claim(&mut self) {
-        let (mut claims, mut doomed) = (Vec::new(), Vec::new());
+        let mut claims = Vec::new();
         for _ in 0..self.random.random_range(1..4) {
             let (chosen, tool) =
                 (self.random.random_range(0..self.books.len()), self.random.random_range(0..2));
@@ -97,13 +121,11 @@ impl<'a> Market<'a> {
             let more = if expected.is_honest { wanted.min(left) } else { wanted };
             let total = Amount(expected.claimed[tool] + more);
             claims.push(expected.book.claim(self.world, self.tools[tool].id, total, 1));
-            doomed.extend(
-                (expected.bounced && more > 0).then_some(ToolError::Bounced(expected.book.id)),
-            );
+            expected.shortfalls[tool] = expected.shortfalls[tool].max(more.saturating_sub(left));
             expected.claimed[tool] += more.min(left);
             expected.bounced |= more > left;
         }
-        assert_eq!(cash(self.world, &self.world.creator, &claims).await, doomed);
+        assert_eq!(cash(self.world, &self.world.creator, &claims).await, []);
     }
 
     /// What has reached each of the two wallets and the treasury, credits included.
@@ -128,8 +150,11 @@ impl<'a> Market<'a> {
             expected[2] += commission;
         }
         for book in &self.books {
-            *(if book.bounced { &mut expected[2] } else { &mut held }) += book.bond;
-            held += book.paid_in - book.claimed.iter().sum::<u128>();
+            held += book.bond + book.paid_in - book.claimed.iter().sum::<u128>();
+            let found = owed(self.world, book.book.id).await;
+            let of =
+                |tool: &ToolState| found.iter().find(|it| it.0 == tool.id).map_or(0, |it| it.1.0);
+            assert_eq!(self.tools.each_ref().map(of), book.shortfalls);
         }
         assert_eq!(self.received().await, expected);
         assert_eq!(assert_solvent(self.world).await.0.0, if reclaimed { 0 } else { held });
@@ -159,7 +184,7 @@ async fn simulate(world: World) {
     let at_first = market.received().await;
 
     for step in 0..STEPS {
-        let operation = if step < 2 { step } else { market.random.random_range(0..14) };
+        let operation = if step < 2 { step } else { market.random.random_range(0..16) };
         match market.operate(operation).await {
             Ok(()) | Err(Error::Refused(_)) => market.assert_invariants(at_first, false).await,
             Err(error) => panic!("step {step}, operation {operation}: {error}"),
@@ -170,18 +195,27 @@ async fn simulate(world: World) {
     }
     assert!(market.books.iter().any(|expected| expected.bounced));
 
-    // Whatever came before, each payer alone gets the rest back. Some have asked already.
+    // Whatever came before, each payer gets the rest back. Some have asked already.
     let each = || market.books.iter().map(|expected| (expected.payer, expected.book.id));
     futures::future::join_all(
         each().map(|(payer, id)| world.registry.request_chequebook_close(payer, id)),
     )
     .await;
     wait_out_the_delay(&world).await;
-    futures::future::try_join_all(
-        each().map(|(payer, id)| world.registry.reclaim_chequebook(payer, id)),
-    )
-    .await
-    .unwrap();
+    for book in 0..market.books.len() {
+        let tools = Vec::from_iter((0..2).filter(|tool| market.books[book].shortfalls[*tool] > 0));
+        if !tools.is_empty() {
+            market.pay_shortfalls(book, &tools, true).await.unwrap();
+        }
+    }
+    // Anyone may finish the closes that owe nothing.
+    let due = async || {
+        let due = world.registry.due_closes(&world.view().await).await.unwrap();
+        let left = world.view().await.chequebooks().await.unwrap().len();
+        (due.chequebooks.len() == left).then_some(due)
+    };
+    let due = eventually("the close delay's end is final", due).await;
+    world.registry.finish_closes(&world.creator, &due).await.unwrap();
     market.assert_invariants(at_first, true).await;
     audited_indexer(&world).await;
 }

@@ -8,6 +8,8 @@ use crate::{Address, Amount, ChannelId, ChequebookId, Revision, ToolId};
 /// A refusal by the contract. Nothing changed, and any value sent went back.
 ///
 /// A variant's position is its encoding, so new ones go last.
+// In the contract, `Copy` saves the code that clones each variant.
+#[cfg_attr(not(feature = "std"), derive(Copy))]
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, TypeInfo)]
 #[cfg_attr(feature = "std", derive(strum::IntoStaticStr))]
 #[non_exhaustive]

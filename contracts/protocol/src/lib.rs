@@ -42,4 +42,4 @@ pub use state::{
 pub use text::{Account, ParseError};
 
 /// What the contract's `version` message returns.
-pub const CONTRACT_VERSION: u32 = 3;
+pub const CONTRACT_VERSION: u32 = 4;

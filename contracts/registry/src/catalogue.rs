@@ -9,9 +9,12 @@ use ink::{
     scale::{Decode, Encode},
     storage::Mapping,
 };
-use toolbooth_protocol::{Address, Listing, ToolError, ToolId, ToolState, rules::require};
+use toolbooth_protocol::{Address, Listing, ToolError, ToolId, ToolState};
 
-use crate::stored::Stored;
+use crate::{
+    refusal::{refuse, require},
+    stored::Stored,
+};
 
 /// pallet-revive stores at most 416 bytes in a value, and a chunk's length prefix takes two.
 const CHUNK_BYTES: usize = 414;
@@ -29,16 +32,22 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
-    pub(crate) fn state(&self, id: ToolId) -> Result<ToolState, ToolError> {
-        self.states.get(id).map(|state| state.0).ok_or(ToolError::UnknownTool(id))
+    pub(crate) fn get(&self, id: ToolId) -> Option<Stored<ToolState>> {
+        self.states.get(id)
     }
 
-    pub(crate) fn state_at(&self, position: u32) -> Option<ToolState> {
-        self.state(*self.positions.get(position)?).ok()
+    /// It refuses the message if there is no such tool.
+    pub(crate) fn state(&self, id: ToolId) -> Stored<ToolState> {
+        self.get(id).unwrap_or_else(|| refuse(&ToolError::UnknownTool(id)))
     }
 
-    pub(crate) fn put_state(&mut self, state: ToolState) {
-        self.states.insert(state.id, &Stored(state));
+    /// The tool at a position that is taken.
+    pub(crate) fn state_at(&self, position: u32) -> ToolState {
+        self.state(*self.positions.get(position).expect("positions have no gaps")).0
+    }
+
+    pub(crate) fn put_state(&mut self, state: &Stored<ToolState>) {
+        self.states.insert(state.id, state);
     }
 
     pub(crate) fn find(&self, owner: Address, name: &str) -> Option<ToolId> {
@@ -54,49 +63,37 @@ impl Catalogue {
         Listing::decode(&mut &bytes[..]).expect("every tool has a listing")
     }
 
-    pub(crate) fn add(
-        &mut self,
-        position: u32,
-        state: ToolState,
-        listing: &Listing,
-    ) -> Result<(), ToolError> {
-        require(self.state(state.id).is_err(), ToolError::DuplicateId(state.id))?;
-        self.claim_name(&state, &listing.name)?;
+    pub(crate) fn add(&mut self, position: u32, state: &Stored<ToolState>, listing: &Listing) {
+        require(self.get(state.id).is_none(), ToolError::DuplicateId(state.id));
+        self.claim_name(state, &listing.name);
 
         self.write_listing(state.id, listing);
         self.positions.insert(position, &Stored(state.id));
         self.put_state(state);
-        Ok(())
     }
 
-    pub(crate) fn replace_listing(
-        &mut self,
-        state: &ToolState,
-        listing: &Listing,
-    ) -> Result<(), ToolError> {
+    pub(crate) fn replace_listing(&mut self, state: &ToolState, listing: &Listing) {
         self.release_name(state.id, state.owner);
-        self.claim_name(state, &listing.name)?;
+        self.claim_name(state, &listing.name);
 
         let mut spare = self.write_listing(state.id, listing);
         while self.listings.get((state.id, spare)).is_some() {
             self.listings.remove((state.id, spare));
             spare += 1;
         }
-        Ok(())
     }
 
     /// Moves a tool's name to its new owner, whose deposit for it replaces the one released.
-    pub(crate) fn move_name(&mut self, state: &ToolState, from: Address) -> Result<(), ToolError> {
+    pub(crate) fn move_name(&mut self, state: &ToolState, from: Address) {
         let listing = self.release_name(state.id, from);
-        self.claim_name(state, &listing.name)
+        self.claim_name(state, &listing.name);
     }
 
-    fn claim_name(&mut self, state: &ToolState, name: &str) -> Result<(), ToolError> {
+    fn claim_name(&mut self, state: &ToolState, name: &str) {
         if let Some(holder) = self.find(state.owner, name) {
-            return Err(ToolError::DuplicateName(holder));
+            refuse(&ToolError::DuplicateName(holder));
         }
         self.names.insert(name_key(state.owner, name), &Stored(state.id));
-        Ok(())
     }
 
     /// Frees the name in a tool's stored listing, and returns that listing.
@@ -108,8 +105,9 @@ impl Catalogue {
 
     /// Returns how many chunks it wrote.
     fn write_listing(&mut self, id: ToolId, listing: &Listing) -> u32 {
-        let mut written = 0;
-        for chunk in listing.encode().chunks(CHUNK_BYTES) {
+        let (mut bytes, mut written) = (Vec::new(), 0);
+        listing.encode_to(&mut bytes);
+        for chunk in bytes.chunks(CHUNK_BYTES) {
             self.listings.insert((id, written), &chunk.to_vec());
             written += 1;
         }

@@ -10,10 +10,12 @@ use ink::{
 };
 use toolbooth_protocol::{Channel, ChannelId, ToolError};
 
+use crate::refusal::refuse;
+
 /// The longest that a channel's encoding gets, which is while it is closing.
 const RECORD_BYTES: usize = 129;
 
-/// Every channel that its payer has not reclaimed.
+/// Every channel that has not been deleted.
 #[ink::storage_item]
 #[derive(Debug, Default)]
 pub struct Channels {
@@ -23,13 +25,19 @@ pub struct Channels {
 }
 
 impl Channels {
-    pub(crate) fn state(&self, id: ChannelId) -> Result<Channel, ToolError> {
-        let record = self.records.get(id).ok_or(ToolError::UnknownChannel(id))?;
-        Ok(Channel::decode(&mut &record[..]).expect("every record is a channel"))
+    pub(crate) fn get(&self, id: ChannelId) -> Option<Channel> {
+        let record = self.records.get(id)?;
+        Some(Channel::decode(&mut &record[..]).expect("every record is a channel"))
+    }
+
+    /// It refuses the message if there is no such channel.
+    pub(crate) fn state(&self, id: ChannelId) -> Channel {
+        self.get(id).unwrap_or_else(|| refuse(&ToolError::UnknownChannel(id)))
     }
 
     pub(crate) fn put(&mut self, channel: &Channel) {
-        let mut record = channel.encode();
+        let mut record = Vec::with_capacity(RECORD_BYTES);
+        channel.encode_to(&mut record);
         record.resize(record.len().max(RECORD_BYTES), 0);
         self.records.insert(channel.id, &record);
     }

@@ -3,41 +3,60 @@
 #![allow(clippy::type_complexity, reason = "in the types that ink! expands the fields to")]
 
 use ink::storage::Mapping;
-use toolbooth_protocol::{ChequeTotal, Chequebook, ChequebookId, ToolError, ToolId};
+use toolbooth_protocol::{
+    ChequebookId, ToolError, ToolId,
+    rules::chequebook::{Record, TotalRecord},
+};
 
-use crate::stored::Stored;
+use crate::{refusal::refuse, stored::Stored};
 
-/// Every chequebook that its payer has not reclaimed. No record ever shrinks, so each storage
-/// deposit stays with the side that paid it.
+/// Every chequebook that has not been reclaimed. No record ever shrinks, so each storage deposit
+/// stays with the side that paid it.
 #[ink::storage_item]
 #[derive(Debug, Default)]
 pub struct Chequebooks {
-    records: Mapping<ChequebookId, Stored<Chequebook>>,
-    totals: Mapping<(ChequebookId, ToolId), Stored<ChequeTotal>>,
+    records: Mapping<ChequebookId, Stored<Record>>,
+    totals: Mapping<(ChequebookId, ToolId), Stored<TotalRecord>>,
 }
 
 impl Chequebooks {
-    pub(crate) fn state(&self, id: ChequebookId) -> Result<Chequebook, ToolError> {
-        self.records.get(id).map(|record| record.0).ok_or(ToolError::UnknownChequebook(id))
+    pub(crate) fn get(&self, id: ChequebookId) -> Option<Stored<Record>> {
+        self.records.get(id)
     }
 
-    pub(crate) fn put(&mut self, chequebook: Chequebook) {
-        self.records.insert(chequebook.id, &Stored(chequebook));
+    /// It refuses the message if there is no such chequebook.
+    pub(crate) fn record(&self, id: ChequebookId) -> Stored<Record> {
+        self.get(id).unwrap_or_else(|| refuse(&ToolError::UnknownChequebook(id)))
+    }
+
+    pub(crate) fn put(&mut self, record: &Stored<Record>) {
+        self.records.insert(record.chequebook.id, record);
     }
 
     pub(crate) fn remove(&mut self, id: ChequebookId) {
         self.records.remove(id);
     }
 
-    pub(crate) fn total(&self, id: ChequebookId, tool: ToolId) -> Option<ChequeTotal> {
-        self.totals.get((id, tool)).map(|total| total.0)
+    /// It is all zero if the tool has never claimed, or its total has been deleted.
+    pub(crate) fn total(&self, id: ChequebookId, tool: ToolId) -> Stored<TotalRecord> {
+        self.totals.get((id, tool)).unwrap_or(Stored(TotalRecord::default()))
     }
 
-    pub(crate) fn put_total(&mut self, id: ChequebookId, tool: ToolId, total: ChequeTotal) {
-        self.totals.insert((id, tool), &Stored(total));
+    pub(crate) fn put_total(
+        &mut self,
+        id: ChequebookId,
+        tool: ToolId,
+        total: &Stored<TotalRecord>,
+    ) {
+        self.totals.insert((id, tool), total);
     }
 
-    pub(crate) fn remove_total(&mut self, id: ChequebookId, tool: ToolId) {
-        self.totals.remove((id, tool));
+    /// Returns whether there was one.
+    pub(crate) fn remove_total(&mut self, id: ChequebookId, tool: ToolId) -> bool {
+        let exists = self.totals.get((id, tool)).is_some();
+        if exists {
+            self.totals.remove((id, tool));
+        }
+        exists
     }
 }

@@ -2,9 +2,12 @@
 
 use alloc::vec::Vec;
 
-use toolbooth_protocol::{Address, Amount, Asset, ToolError, rules::require};
+use toolbooth_protocol::{Address, Amount, Asset, ToolError};
 
-use crate::host::{self, Bounds, Word};
+use crate::{
+    host::{self, Bounds, Word},
+    refusal::{OrRefuse, require},
+};
 
 const DECIMALS: [u8; 4] = [0x31, 0x3c, 0xe5, 0x67];
 const BALANCE_OF: [u8; 4] = [0x70, 0xa0, 0x82, 0x31];
@@ -18,19 +21,15 @@ pub(crate) fn decimals(asset: Address) -> Option<u128> {
 
 /// Takes `amount` from `payer`, if the registry holds the `owed` and its float. Returns what arrived
 /// beyond the amount: an asset may sweep along a remainder that is below its minimum balance.
-pub(crate) fn pull(
-    asset: &Asset,
-    payer: Address,
-    amount: Amount,
-    owed: Amount,
-) -> Result<Amount, ToolError> {
-    let before = holdings(asset)?;
-    require(before >= owed.checked_add(asset.float)?, ToolError::Underfunded)?;
+pub(crate) fn pull(asset: &Asset, payer: Address, amount: Amount, owed: Amount) -> Amount {
+    let before = holdings(asset);
+    require(before >= owed.checked_add(asset.float).or_refuse(), ToolError::Underfunded);
     let words = [address(payer), address(host::own_address()), units(asset, amount)];
     let reply = call(asset.address, TRANSFER_FROM, &words, &host::UNBOUNDED);
-    require(succeeded(reply), ToolError::AssetRefused)?;
+    require(succeeded(reply), ToolError::AssetRefused);
 
-    holdings(asset)?.checked_sub(before.checked_add(amount)?).map_err(|_| ToolError::ShortTransfer)
+    let excess = holdings(asset).checked_sub(before.checked_add(amount).or_refuse());
+    excess.map_err(|_| ToolError::ShortTransfer).or_refuse()
 }
 
 /// Sends `amount`. Returns whether the asset says that it did.
@@ -38,10 +37,10 @@ pub(crate) fn send(asset: &Asset, to: Address, amount: Amount, bounds: &Bounds) 
     succeeded(call(asset.address, TRANSFER, &[address(to), units(asset, amount)], bounds))
 }
 
-fn holdings(asset: &Asset) -> Result<Amount, ToolError> {
+fn holdings(asset: &Asset) -> Amount {
     let reply = call(asset.address, BALANCE_OF, &[address(host::own_address())], &host::UNBOUNDED);
-    let units = reply.flatten().and_then(number).ok_or(ToolError::AssetRefused)?;
-    units.checked_mul(asset.unit.0).map(Amount).ok_or(ToolError::Overflow)
+    let units = reply.flatten().and_then(number).ok_or(ToolError::AssetRefused).or_refuse();
+    units.checked_mul(asset.unit.0).map(Amount).ok_or(ToolError::Overflow).or_refuse()
 }
 
 /// Some widely used tokens return nothing from a transfer that succeeds.

@@ -4,6 +4,8 @@ use alloc::vec;
 
 use toolbooth_protocol::{Address, Amount, SessionKey, Signature, ToolError, limits};
 
+use crate::refusal::refuse;
+
 /// A value in Solidity's ABI.
 pub(crate) type Word = [u8; 32];
 
@@ -43,8 +45,22 @@ pub(crate) fn is_contract(address: Address) -> bool {
     ink::env::is_contract(&address.0.into())
 }
 
-pub(crate) fn value_sent() -> Result<Amount, ToolError> {
-    ink::env::transferred_value().try_into().map(Amount).map_err(|_| ToolError::Overflow)
+pub(crate) fn value_sent() -> Amount {
+    Amount(
+        ink::env::transferred_value().try_into().unwrap_or_else(|_| refuse(&ToolError::Overflow)),
+    )
+}
+
+#[cfg(target_arch = "riscv64")]
+pub(crate) fn emit(topics: &[Word], data: &[u8]) {
+    use pallet_revive_uapi::{HostFn, HostFnImpl};
+
+    HostFnImpl::deposit_event(topics, data);
+}
+
+#[cfg(not(target_arch = "riscv64"))]
+pub(crate) fn emit(_: &[Word], _: &[u8]) {
+    unreachable!("off chain, the contract is compiled only for its metadata")
 }
 
 /// Sends `amount` with no input and no re-entry. Returns whether it arrived.

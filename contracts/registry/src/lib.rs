@@ -2,9 +2,9 @@
 //!
 //! The rules are plain functions in `toolbooth_protocol::rules`. A message here loads state, applies
 //! a rule, stores the result and emits an event before it moves the money that this books. Some
-//! things do come after a transfer: a payout that fails is stored as a credit, and `claim` goes on to
-//! close that channel and to book its next entry. That is safe, because no call out of the contract
-//! can re-enter it. A message that returns `Err` reverts as a whole, but a bad claim is skipped.
+//! things do come after a transfer: a payout that fails is stored as a credit, and a list goes on to
+//! its next entry. That is safe, because no call out of the contract can re-enter it. A message that
+//! is refused reverts as a whole, but a bad claim is skipped.
 
 #![cfg_attr(not(feature = "std"), no_std, no_main)]
 #![allow(unexpected_cfgs, reason = "ink!'s macros test for its `ink_abi` setting")]
@@ -17,9 +17,8 @@ mod channels;
 mod chequebooks;
 mod erc20;
 mod host;
-#[cfg(target_arch = "riscv64")]
-mod memory;
 mod payouts;
+mod refusal;
 mod stored;
 
 /// A pay-per-call registry for the tools that AI agents use. It has no administrator and cannot be
@@ -28,22 +27,26 @@ mod stored;
 pub mod registry {
     use alloc::{string::String, vec::Vec};
 
-    use ink::storage::Mapping;
+    use ink::{scale::Encode, storage::Mapping};
     use toolbooth_protocol::{
         self as protocol, Amount, Beat, Change, Channel, ChannelId, ChannelTotals, ChequeClaim,
         ChequeTotal, Chequebook, ChequebookId, ChequebookTotals, Claim, Config, Deposit, Event,
-        Info, Log, Payment, Registration, Revision, SessionKey, Settings, Settlement, SignedCheque,
-        SignedVoucher, Status, Tool, ToolError, ToolId, ToolState, Totals, limits,
+        Info, Log, Rating, Registration, Revision, SessionKey, Settings, Settlement, Shortfall,
+        SignedCheque, SignedVoucher, Status, Tool, ToolError, ToolId, ToolState, Totals, limits,
         rules::{
             self, CloseDelay, Context,
-            chequebook::{Bounce, Outcome},
-            require,
+            chequebook::{Outcome, Record},
         },
     };
 
     use crate::{
-        catalogue::Catalogue, channels::Channels, chequebooks::Chequebooks, erc20, host,
-        payouts::Payouts, stored::Stored,
+        catalogue::Catalogue,
+        channels::Channels,
+        chequebooks::Chequebooks,
+        erc20, host,
+        payouts::Payouts,
+        refusal::{OrRefuse, refuse, require},
+        stored::Stored,
     };
 
     // ink! puts its own `Address` and `Hash` in this module's scope.
@@ -97,10 +100,11 @@ pub mod registry {
             close_delay_blocks: u32,
             asset: Option<(Account, Amount)>,
         ) -> Result<Self, ToolError> {
-            rules::check_recipient(treasury, host::own_address())?;
-            rules::check_periods(&config, close_delay_blocks)?;
+            rules::check_recipient(treasury, host::own_address()).or_refuse();
+            rules::check_periods(&config, close_delay_blocks).or_refuse();
             let read = |(address, float)| rules::asset(address, erc20::decimals(address), float);
-            let settings = Settings { close_delay_blocks, asset: asset.map(read).transpose()? };
+            let settings =
+                Settings { close_delay_blocks, asset: asset.map(read).transpose().or_refuse() };
 
             let mut registry = Self {
                 config: Stored(config),
@@ -117,8 +121,8 @@ pub mod registry {
                 chequebooks: Chequebooks::default(),
                 chequebook_totals: Stored(ChequebookTotals::default()),
             };
-            registry.emit(Event::TreasuryChanged { treasury });
-            registry.emit(Event::Configured(settings));
+            registry.emit(&Event::TreasuryChanged { treasury });
+            registry.emit(&Event::Configured(settings));
             Ok(registry)
         }
 
@@ -133,14 +137,17 @@ pub mod registry {
             memo: Memo,
         ) -> Result<(), ToolError> {
             let context = self.context();
-            let mut state = self.tools.state(tool)?;
-            let payment = rules::pay(&mut state, &mut self.totals, revision, memo, &context)?;
+            let mut state = self.tools.state(tool);
+            let payment =
+                rules::pay(&mut state, &mut self.totals, revision, memo, &context).or_refuse();
 
-            self.tools.put_state(state);
-            self.emit(Event::Paid(payment.clone()));
+            let (price, mut payouts) = (payment.amount, Payouts::default());
+            self.tools.put_state(&state);
+            self.emit_payment(&Event::Paid(payment), &mut payouts);
 
-            self.collect(payment.amount, self.owed()?, &context)?;
-            self.pay_shares(&payment, &context)
+            self.collect(price, self.owed(), &context);
+            self.pay_all(payouts, &context);
+            Ok(())
         }
 
         /// Opens a channel for `tool` at `revision`, with the value sent as its deposit.
@@ -152,7 +159,7 @@ pub mod registry {
             revision: Revision,
             session_key: SessionKey,
         ) -> Result<ChannelId, ToolError> {
-            self.open_channel_with_amount(tool, revision, session_key, self.native_deposit()?)
+            self.open_channel_with_amount(tool, revision, session_key, self.native_deposit())
         }
 
         /// As `open_channel`, with a `deposit` that is taken as a price is.
@@ -164,23 +171,25 @@ pub mod registry {
             session_key: SessionKey,
             deposit: Amount,
         ) -> Result<ChannelId, ToolError> {
-            let (context, owed) = (self.context(), self.owed()?);
-            let state = self.tools.state(tool)?;
+            let (context, owed) = (self.context(), self.owed());
+            let state = self.tools.state(tool);
             let all = &mut self.channel_totals;
             let opened =
-                rules::channel::open(&state, all, revision, session_key, deposit, &context)?;
+                rules::channel::open(&state, all, revision, session_key, deposit, &context)
+                    .or_refuse();
 
             let Channel { id: channel, payer, .. } = opened;
             self.channels.put(&opened);
-            self.emit(Event::ChannelOpened { channel, tool, payer, session_key, deposit });
+            self.emit(&Event::ChannelOpened { channel, tool, payer, session_key, deposit });
 
-            self.collect(deposit, owed, &context).map(|()| channel)
+            self.collect(deposit, owed, &context);
+            Ok(channel)
         }
 
         /// Adds the value sent to the caller's open channel.
         #[ink(message, payable)]
         pub fn top_up(&mut self, channel: ChannelId) -> Result<(), ToolError> {
-            self.top_up_with_amount(channel, self.native_deposit()?)
+            self.top_up_with_amount(channel, self.native_deposit())
         }
 
         /// As `top_up`, with an `amount` that is taken as a price is.
@@ -190,15 +199,17 @@ pub mod registry {
             channel: ChannelId,
             amount: Amount,
         ) -> Result<(), ToolError> {
-            let (context, owed) = (self.context(), self.owed()?);
-            let mut state = self.channels.state(channel)?;
-            let tool = self.tools.state(state.tool)?;
-            rules::channel::top_up(&mut state, &tool, &mut self.channel_totals, amount, &context)?;
+            let (context, owed) = (self.context(), self.owed());
+            let mut state = self.channels.state(channel);
+            let tool = self.tools.state(state.tool);
+            rules::channel::top_up(&mut state, &tool, &mut self.channel_totals, amount, &context)
+                .or_refuse();
 
             self.channels.put(&state);
-            self.emit(Event::ChannelToppedUp { channel, amount });
+            self.emit(&Event::ChannelToppedUp { channel, amount });
 
-            self.collect(amount, owed, &context)
+            self.collect(amount, owed, &context);
+            Ok(())
         }
 
         /// Pays out what each claim adds to its channel's total, split as a direct payment is, for
@@ -208,7 +219,7 @@ pub mod registry {
             &mut self,
             claims: Vec<Claim>,
         ) -> Result<Vec<(ChannelId, ToolError)>, ToolError> {
-            require(claims.len() <= limits::BATCH, ToolError::BatchTooLarge)?;
+            require(claims.len() <= limits::BATCH, ToolError::BatchTooLarge);
             let context = self.context();
             let mut skipped = Vec::new();
             for claim in &claims {
@@ -216,17 +227,18 @@ pub mod registry {
                 match self.book_claim(claim, &context) {
                     Ok(None) => {}
                     Ok(Some(settlement)) => {
-                        self.emit(Event::Claimed(settlement.clone()));
-                        self.pay_shares(&settlement.payment, &context)?;
+                        let mut payouts = Payouts::default();
+                        self.emit_payment(&Event::Claimed(settlement), &mut payouts);
+                        self.pay_all(payouts, &context);
                     }
                     Err(reason) => {
-                        self.emit(Event::ClaimSkipped { channel, reason: reason.clone() });
+                        self.emit(&Event::ClaimSkipped { channel, reason: reason.clone() });
                         skipped.push((channel, reason));
                         continue;
                     }
                 }
                 if claim.close {
-                    self.close_channel(channel)?;
+                    self.close_channel(channel).or_refuse();
                 }
             }
             Ok(skipped)
@@ -236,24 +248,28 @@ pub mod registry {
         #[ink(message)]
         pub fn close_channel(&mut self, channel: ChannelId) -> Result<(), ToolError> {
             let context = self.context();
-            let mut state = self.channels.state(channel)?;
-            let tool = self.tools.state(state.tool)?;
-            let rest =
-                rules::channel::close(&mut state, &tool, &mut self.channel_totals, &context)?;
+            let mut state = self.channels.state(channel);
+            let tool = self.tools.state(state.tool);
+            let rest = rules::channel::close(&mut state, &tool, &mut self.channel_totals, &context)
+                .or_refuse();
 
             // Kept, not removed: removal would hand the payer's storage deposit to the caller.
             self.channels.put(&state);
-            self.refund(&state, rest, &context)
+            self.emit(&Event::ChannelClosed { channel, refund: rest });
+
+            self.refund(state.payer, rest, &context);
+            Ok(())
         }
 
         /// Starts the close delay of the caller's channel. That cannot be undone.
         #[ink(message)]
         pub fn request_close(&mut self, channel: ChannelId) -> Result<(), ToolError> {
-            let mut state = self.channels.state(channel)?;
-            rules::channel::request_close(&mut state, self.env().block_number(), &self.context())?;
+            let mut state = self.channels.state(channel);
+            rules::channel::request_close(&mut state, self.env().block_number(), &self.context())
+                .or_refuse();
 
             self.channels.put(&state);
-            self.emit(Event::CloseRequested { channel });
+            self.emit(&Event::CloseRequested { channel });
             Ok(())
         }
 
@@ -263,15 +279,11 @@ pub mod registry {
         pub fn reclaim(&mut self, channel: ChannelId) -> Result<(), ToolError> {
             let context = self.context();
             let (delay, block) = (self.close_delay(), self.env().block_number());
-            let mut state = self.channels.state(channel)?;
+            let mut state = self.channels.state(channel);
             let all = &mut self.channel_totals;
-            let rest = rules::channel::reclaim(&mut state, all, delay, block, &context)?;
+            let rest = rules::channel::reclaim(&mut state, all, delay, block, &context).or_refuse();
 
-            self.channels.remove(channel);
-            if let Some(rest) = rest {
-                self.refund(&state, rest, &context)?;
-            }
-            self.emit(Event::ChannelRemoved { channel });
+            self.end_channel(&state, rest, &context);
             Ok(())
         }
 
@@ -283,15 +295,17 @@ pub mod registry {
             session_key: SessionKey,
             deposit: Deposit,
         ) -> Result<ChequebookId, ToolError> {
-            let (context, owed) = (self.context(), self.owed()?);
+            let (context, owed) = (self.context(), self.owed());
             let all = &mut self.chequebook_totals;
-            let opened = rules::chequebook::open(all, session_key, deposit, &context)?;
+            let opened =
+                Stored(rules::chequebook::open(all, session_key, deposit, &context).or_refuse());
 
-            let Chequebook { id: chequebook, payer, .. } = opened;
-            self.chequebooks.put(opened);
-            self.emit(Event::ChequebookOpened { chequebook, payer, session_key, deposit });
+            let Chequebook { id: chequebook, payer, .. } = opened.chequebook;
+            self.chequebooks.put(&opened);
+            self.emit(&Event::ChequebookOpened { chequebook, payer, session_key, deposit });
 
-            self.collect(deposit.total()?, owed, &context).map(|()| chequebook)
+            self.collect(deposit.total().or_refuse(), owed, &context);
+            Ok(chequebook)
         }
 
         /// Adds to the balance and the bond of the caller's chequebook, unless it is closing or has
@@ -302,50 +316,102 @@ pub mod registry {
             chequebook: ChequebookId,
             deposit: Deposit,
         ) -> Result<(), ToolError> {
-            let (context, owed) = (self.context(), self.owed()?);
-            let mut state = self.chequebooks.state(chequebook)?;
-            rules::chequebook::top_up(&mut state, &mut self.chequebook_totals, deposit, &context)?;
+            let (context, owed) = (self.context(), self.owed());
+            let mut record = self.chequebooks.record(chequebook);
+            let all = &mut self.chequebook_totals;
+            rules::chequebook::top_up(&mut record.chequebook, all, deposit, &context).or_refuse();
 
-            self.chequebooks.put(state);
-            self.emit(Event::ChequebookToppedUp { chequebook, deposit });
+            self.chequebooks.put(&record);
+            self.emit(&Event::ChequebookToppedUp { chequebook, deposit });
 
-            self.collect(deposit.total()?, owed, &context)
+            self.collect(deposit.total().or_refuse(), owed, &context);
+            Ok(())
         }
 
         /// Pays out what each claim adds to its tool's total in a chequebook, split as a direct
         /// payment is, for tools that the caller owns or operates. A claim that the balance cannot
-        /// cover takes what is left, and the bond goes to the treasury. Returns the claims that it
-        /// skipped, and why.
+        /// cover takes what is left, and the rest is its tool's shortfall. Returns the claims that
+        /// it skipped, and why.
         #[ink(message)]
         pub fn claim_cheques(
             &mut self,
             claims: Vec<ChequeClaim>,
         ) -> Result<Vec<(ChequebookId, ToolId, ToolError)>, ToolError> {
-            require(claims.len() <= limits::BATCH, ToolError::BatchTooLarge)?;
+            require(claims.len() <= limits::BATCH, ToolError::BatchTooLarge);
             let context = self.context();
             let (mut payouts, mut skipped) = (Payouts::default(), Vec::new());
             for claim in &claims {
                 let protocol::Cheque { chequebook, tool, .. } = claim.cheque.cheque;
-                let outcome = self.book_cheque(claim, &context).unwrap_or_else(|reason| {
-                    self.emit(Event::ChequeSkipped { chequebook, tool, reason: reason.clone() });
-                    skipped.push((chequebook, tool, reason));
-                    Outcome::default()
-                });
-                if let Some(settlement) = outcome.settlement {
-                    payouts.add(*self.treasury, settlement.payment.treasury_share)?;
-                    payouts.add(settlement.payment.wallet, settlement.payment.creator_share)?;
-                    self.emit(Event::ChequeClaimed(settlement));
-                }
-                if let Some(Bounce { shortfall, bond }) = outcome.bounce {
-                    payouts.add(*self.treasury, bond)?;
-                    self.emit(Event::Bounced { chequebook, tool, shortfall, bond });
+                match self.book_cheque(claim, &context) {
+                    Ok(Outcome { settlement, shortfall }) => {
+                        if let Some(settlement) = settlement {
+                            self.emit_payment(&Event::ChequeClaimed(settlement), &mut payouts);
+                        }
+                        if let Some(shortfall) = shortfall {
+                            let (amount, bond) = (shortfall.amount, Amount::ZERO);
+                            self.emit(&Event::Bounced {
+                                chequebook,
+                                tool,
+                                shortfall: amount,
+                                bond,
+                            });
+                            self.emit(&Event::ShortfallRecorded { chequebook, shortfall });
+                        }
+                    }
+                    Err(reason) => {
+                        self.emit(&Event::ChequeSkipped {
+                            chequebook,
+                            tool,
+                            reason: reason.clone(),
+                        });
+                        skipped.push((chequebook, tool, reason));
+                    }
                 }
             }
 
-            for (to, amount) in payouts.0 {
-                self.pay_out(to, amount, &context)?;
-            }
+            self.pay_all(payouts, &context);
             Ok(skipped)
+        }
+
+        /// Pays the whole shortfall of the caller's chequebook to each tool, unless one is above the
+        /// `most` that is named for it. Their sum is taken as a price is. With `reclaim`, it goes on
+        /// as `reclaim_chequebook` does.
+        #[ink(message, payable)]
+        pub fn pay_shortfalls(
+            &mut self,
+            chequebook: ChequebookId,
+            most: Vec<(ToolId, Amount)>,
+            reclaim: bool,
+        ) -> Result<(), ToolError> {
+            require(most.len() <= limits::BATCH, ToolError::BatchTooLarge);
+            let (context, owed) = (self.context(), self.owed());
+            let mut record = self.chequebooks.record(chequebook);
+            let (before, mut payouts) = (record.chequebook.claimed, Payouts::default());
+            for &(tool, most) in &most {
+                let mut state = self.tools.state(tool);
+                let mut total = self.chequebooks.total(chequebook, tool);
+                let seller = (&mut *state, &mut *self.totals);
+                let paid = rules::chequebook::pay_shortfall(
+                    &mut record,
+                    seller,
+                    &mut total,
+                    most,
+                    &context,
+                )
+                .or_refuse();
+
+                self.chequebooks.put_total(chequebook, tool, &total);
+                self.tools.put_state(&state);
+                self.emit_payment(&Event::ShortfallPaid(paid), &mut payouts);
+            }
+            self.chequebooks.put(&record);
+            if reclaim {
+                payouts.add(context.caller, self.book_reclaim(&record, &context));
+            }
+
+            self.collect(record.chequebook.claimed.checked_sub(before).or_refuse(), owed, &context);
+            self.pay_all(payouts, &context);
+            Ok(())
         }
 
         /// Starts the close delay of the caller's chequebook. That cannot be undone.
@@ -354,29 +420,56 @@ pub mod registry {
             &mut self,
             chequebook: ChequebookId,
         ) -> Result<(), ToolError> {
-            let mut state = self.chequebooks.state(chequebook)?;
+            let mut record = self.chequebooks.record(chequebook);
             let block = self.env().block_number();
-            rules::chequebook::request_close(&mut state, block, &self.context())?;
+            rules::chequebook::request_close(&mut record.chequebook, block, &self.context())
+                .or_refuse();
 
-            self.chequebooks.put(state);
-            self.emit(Event::ChequebookCloseRequested { chequebook });
+            self.chequebooks.put(&record);
+            self.emit(&Event::ChequebookCloseRequested { chequebook });
             Ok(())
         }
 
         /// Deletes the caller's chequebook once its close delay has passed, and refunds its balance
-        /// and its bond.
+        /// and its bond. It must have no shortfall.
         #[ink(message)]
         pub fn reclaim_chequebook(&mut self, chequebook: ChequebookId) -> Result<(), ToolError> {
             let context = self.context();
+            let refund = self.book_reclaim(&self.chequebooks.record(chequebook), &context);
+
+            self.pay_out(context.caller, refund, &context);
+            Ok(())
+        }
+
+        /// Refunds and deletes anyone's channels and chequebooks whose close delay has passed. The
+        /// caller gets their storage deposits. One that cannot end now is passed over.
+        #[ink(message)]
+        pub fn finish_closes(
+            &mut self,
+            channels: Vec<ChannelId>,
+            chequebooks: Vec<ChequebookId>,
+        ) -> Result<(), ToolError> {
+            require(channels.len() + chequebooks.len() <= limits::BATCH, ToolError::BatchTooLarge);
+            let context = self.context();
             let (delay, block) = (self.close_delay(), self.env().block_number());
-            let state = self.chequebooks.state(chequebook)?;
-            let all = &mut self.chequebook_totals;
-            let refund = rules::chequebook::reclaim(&state, all, delay, block, &context)?;
-
-            self.chequebooks.remove(chequebook);
-            self.emit(Event::ChequebookReclaimed { chequebook, refund });
-
-            self.pay_out(state.payer, refund, &context)
+            for &id in &channels {
+                let all = &mut self.channel_totals;
+                if let Some(state) = &mut self.channels.get(id)
+                    && let Ok(rest) = rules::channel::finish(state, all, delay, block, &context)
+                {
+                    self.end_channel(state, Some(rest), &context);
+                }
+            }
+            for &id in &chequebooks {
+                let all = &mut self.chequebook_totals;
+                if let Some(record) = &self.chequebooks.get(id)
+                    && let Ok(rest) = rules::chequebook::finish(record, all, delay, block, &context)
+                {
+                    self.end_chequebook(id, rest);
+                    self.refund(record.chequebook.payer, rest, &context);
+                }
+            }
+            Ok(())
         }
 
         /// Deletes totals in reclaimed chequebooks, for tools that the caller owns or operates, which
@@ -386,16 +479,16 @@ pub mod registry {
             &mut self,
             totals: Vec<(ChequebookId, ToolId)>,
         ) -> Result<(), ToolError> {
-            require(totals.len() <= limits::BATCH, ToolError::BatchTooLarge)?;
+            require(totals.len() <= limits::BATCH, ToolError::BatchTooLarge);
             let context = self.context();
-            for (chequebook, tool) in totals {
-                let exists = self.chequebooks.state(chequebook).is_ok();
-                let state = self.tools.state(tool)?;
-                rules::chequebook::check_delete_total(chequebook, exists, &state, &context)?;
+            for &(chequebook, tool) in &totals {
+                let exists = self.chequebooks.get(chequebook).is_some();
+                let state = self.tools.state(tool);
+                rules::chequebook::check_delete_total(chequebook, exists, &state, &context)
+                    .or_refuse();
 
-                if self.chequebooks.total(chequebook, tool).is_some() {
-                    self.chequebooks.remove_total(chequebook, tool);
-                    self.emit(Event::ChequeTotalDeleted { chequebook, tool });
+                if self.chequebooks.remove_total(chequebook, tool) {
+                    self.emit(&Event::ChequeTotalDeleted { chequebook, tool });
                 }
             }
             Ok(())
@@ -406,41 +499,43 @@ pub mod registry {
         pub fn withdraw(&mut self, to: Account) -> Result<(), ToolError> {
             let Context { caller, registry, .. } = self.context();
             let amount = self.credit(caller);
-            require(!amount.is_zero(), ToolError::NothingToWithdraw)?;
-            rules::check_recipient(to, registry)?;
+            require(!amount.is_zero(), ToolError::NothingToWithdraw);
+            rules::check_recipient(to, registry).or_refuse();
 
             // Zeroed, not removed: removal would hand the payer's storage deposit to the caller.
             self.credits.insert(caller, &0);
-            self.totals.credits = self.totals.credits.checked_sub(amount)?;
-            self.emit(Event::Withdrawn { recipient: caller, to, amount });
+            self.totals.credits = self.totals.credits.checked_sub(amount).or_refuse();
+            self.emit(&Event::Withdrawn { recipient: caller, to, amount });
 
             let sent = match &self.settings.asset {
                 Some(asset) => erc20::send(asset, to, amount, &host::UNBOUNDED),
                 None => host::send(to, amount, &host::UNBOUNDED),
             };
-            require(sent, ToolError::WithdrawalRefused(to))
+            require(sent, ToolError::WithdrawalRefused(to));
+            Ok(())
         }
 
         /// Publishes one part of some compressed functions, for a later manifest to point to.
         #[ink(message)]
         pub fn upload(&mut self, data: Vec<u8>) -> Result<(), ToolError> {
-            require(data.len() <= limits::PART_BYTES, ToolError::FunctionsTooLarge)?;
+            require(data.len() <= limits::PART_BYTES, ToolError::FunctionsTooLarge);
 
-            self.emit(Event::FunctionsPart { data });
+            self.emit(&Event::FunctionsPart { data });
             Ok(())
         }
 
         /// Registers all of `tools` under the caller, or none of them.
         #[ink(message)]
         pub fn register(&mut self, tools: Vec<Registration>) -> Result<(), ToolError> {
-            require(tools.len() <= limits::BATCH, ToolError::BatchTooLarge)?;
+            require(tools.len() <= limits::BATCH, ToolError::BatchTooLarge);
             let context = self.context();
             for registration in tools {
-                let state = rules::register(&registration, &context)?;
+                let state = Stored(rules::register(&registration, &context).or_refuse());
 
-                self.tools.add(self.totals.tools, state, &registration.listing)?;
-                self.totals.tools = self.totals.tools.checked_add(1).ok_or(ToolError::Overflow)?;
-                self.emit(Event::Registered { owner: context.caller, registration });
+                self.tools.add(self.totals.tools, &state, &registration.listing);
+                self.totals.tools =
+                    self.totals.tools.checked_add(1).ok_or(ToolError::Overflow).or_refuse();
+                self.emit(&Event::Registered { owner: context.caller, registration });
             }
             Ok(())
         }
@@ -453,14 +548,15 @@ pub mod registry {
             revision: Revision,
             change: Change,
         ) -> Result<(), ToolError> {
-            let mut state = self.tools.state(tool)?;
-            rules::update(&mut state, revision, &change, &self.context())?;
+            let mut state = self.tools.state(tool);
+            rules::update(&mut state, revision, &change, &self.context()).or_refuse();
 
             if let Some(listing) = &change.listing {
-                self.tools.replace_listing(&state, listing)?;
+                self.tools.replace_listing(&state, listing);
             }
             let revision = state.revision;
-            self.commit(state, Event::Updated { tool, revision, change })
+            self.commit(&state, &Event::Updated { tool, revision, change });
+            Ok(())
         }
 
         /// Names or removes the hot key that may send the tool's heartbeats and claims, and close
@@ -471,11 +567,12 @@ pub mod registry {
             tool: ToolId,
             operator: Option<Account>,
         ) -> Result<(), ToolError> {
-            let mut state = self.tools.state(tool)?;
-            rules::check_owner(&state, &self.context())?;
+            let mut state = self.tools.state(tool);
+            rules::check_owner(&state, &self.context()).or_refuse();
 
             state.operator = operator;
-            self.commit(state, Event::OperatorChanged { tool, operator })
+            self.commit(&state, &Event::OperatorChanged { tool, operator });
+            Ok(())
         }
 
         /// Offers the caller's tool to `to`. `None` takes an offer back.
@@ -485,11 +582,12 @@ pub mod registry {
             tool: ToolId,
             to: Option<Account>,
         ) -> Result<(), ToolError> {
-            let mut state = self.tools.state(tool)?;
-            rules::check_owner(&state, &self.context())?;
+            let mut state = self.tools.state(tool);
+            rules::check_owner(&state, &self.context()).or_refuse();
 
             state.offered_to = to;
-            self.commit(state, Event::OwnershipOffered { tool, to })
+            self.commit(&state, &Event::OwnershipOffered { tool, to });
+            Ok(())
         }
 
         /// Takes over an offered tool, if it is still at `revision`, and names its new wallet.
@@ -500,43 +598,47 @@ pub mod registry {
             revision: Revision,
             wallet: Option<Account>,
         ) -> Result<(), ToolError> {
-            let mut state = self.tools.state(tool)?;
+            let mut state = self.tools.state(tool);
             let previous_owner = state.owner;
-            rules::accept_ownership(&mut state, revision, wallet, &self.context())?;
+            rules::accept_ownership(&mut state, revision, wallet, &self.context()).or_refuse();
 
-            self.tools.move_name(&state, previous_owner)?;
-            let ToolState { revision, owner, .. } = state;
-            self.commit(state, Event::OwnershipTransferred { tool, revision, owner, wallet })
+            self.tools.move_name(&state, previous_owner);
+            let ToolState { revision, owner, .. } = *state;
+            self.commit(&state, &Event::OwnershipTransferred { tool, revision, owner, wallet });
+            Ok(())
         }
 
         /// Stops payments to the caller's tool until it is resumed.
         #[ink(message)]
         pub fn pause(&mut self, tool: ToolId) -> Result<(), ToolError> {
-            self.set_status(tool, Status::Paused)
+            self.set_status(tool, Status::Paused);
+            Ok(())
         }
 
         /// Makes the caller's paused tool active, and counts it as seen now.
         #[ink(message)]
         pub fn resume(&mut self, tool: ToolId) -> Result<(), ToolError> {
-            self.set_status(tool, Status::Active)
+            self.set_status(tool, Status::Active);
+            Ok(())
         }
 
         /// Retires the caller's tool for good. Its id and name stay taken.
         #[ink(message)]
         pub fn deprecate(&mut self, tool: ToolId) -> Result<(), ToolError> {
-            self.set_status(tool, Status::Deprecated)
+            self.set_status(tool, Status::Deprecated);
+            Ok(())
         }
 
         /// Marks tools that the caller owns or operates as seen now.
         #[ink(message)]
         pub fn heartbeat(&mut self, beats: Vec<Beat>) -> Result<(), ToolError> {
-            require(beats.len() <= limits::BATCH, ToolError::BatchTooLarge)?;
+            require(beats.len() <= limits::BATCH, ToolError::BatchTooLarge);
             let context = self.context();
-            for beat in beats {
-                let mut state = self.tools.state(beat.tool)?;
-                rules::heartbeat(&mut state, beat.free_calls, &context)?;
+            for &beat in &beats {
+                let mut state = self.tools.state(beat.tool);
+                rules::heartbeat(&mut state, beat.free_calls, &context).or_refuse();
 
-                self.commit(state, Event::Heartbeat(beat))?;
+                self.commit(&state, &Event::Heartbeat(beat));
             }
             Ok(())
         }
@@ -544,13 +646,27 @@ pub mod registry {
         /// Records the silence of those of `tools` that have gone silent. Anyone may call it.
         #[ink(message)]
         pub fn sweep(&mut self, tools: Vec<ToolId>) -> Result<(), ToolError> {
-            require(tools.len() <= limits::BATCH, ToolError::BatchTooLarge)?;
+            require(tools.len() <= limits::BATCH, ToolError::BatchTooLarge);
             let context = self.context();
-            for tool in tools {
-                let mut state = self.tools.state(tool)?;
+            for &tool in &tools {
+                let mut state = self.tools.state(tool);
                 if rules::sweep(&mut state, &context) {
-                    self.commit(state, Event::StatusChanged { tool, status: Status::Silent })?;
+                    self.commit(&state, &Event::StatusChanged { tool, status: Status::Silent });
                 }
+            }
+            Ok(())
+        }
+
+        /// Tells of the caller's stars for each tool, and stores nothing.
+        #[ink(message)]
+        pub fn rate(&mut self, ratings: Vec<Rating>) -> Result<(), ToolError> {
+            require(ratings.len() <= limits::BATCH, ToolError::BatchTooLarge);
+            let rater = self.context().caller;
+            for rating in &ratings {
+                rules::check_rating(rating).or_refuse();
+                let tool = self.tools.state(rating.tool).id;
+
+                self.emit(&Event::Rated { tool, rater, stars: rating.stars });
             }
             Ok(())
         }
@@ -558,10 +674,10 @@ pub mod registry {
         /// Offers the treasury's role to `to`. `None` takes an offer back.
         #[ink(message)]
         pub fn offer_treasury(&mut self, to: Option<Account>) -> Result<(), ToolError> {
-            require(self.context().caller == *self.treasury, ToolError::NotTreasury)?;
+            require(self.context().caller == *self.treasury, ToolError::NotTreasury);
 
             *self.treasury_offered_to = to;
-            self.emit(Event::TreasuryOffered { to });
+            self.emit(&Event::TreasuryOffered { to });
             Ok(())
         }
 
@@ -569,12 +685,12 @@ pub mod registry {
         #[ink(message)]
         pub fn accept_treasury(&mut self) -> Result<(), ToolError> {
             let Context { caller, registry, .. } = self.context();
-            require(*self.treasury_offered_to == Some(caller), ToolError::NotOffered)?;
-            rules::check_recipient(caller, registry)?;
+            require(*self.treasury_offered_to == Some(caller), ToolError::NotOffered);
+            rules::check_recipient(caller, registry).or_refuse();
 
             *self.treasury = caller;
             *self.treasury_offered_to = None;
-            self.emit(Event::TreasuryChanged { treasury: caller });
+            self.emit(&Event::TreasuryChanged { treasury: caller });
             Ok(())
         }
 
@@ -601,15 +717,14 @@ pub mod registry {
         /// All that state holds about one tool.
         #[ink(message)]
         pub fn tool(&self, tool: ToolId) -> Option<Tool> {
-            let state = self.tools.state(tool).ok()?;
+            let state = self.tools.get(tool)?.0;
             Some(Tool { state, listing: self.tools.listing(tool) })
         }
 
         /// Up to 64 tools in order of registration, from position `start`.
         #[ink(message)]
         pub fn tools(&self, start: u32) -> Vec<ToolState> {
-            let positions = (start..self.totals.tools).take(limits::BATCH);
-            positions.filter_map(|position| self.tools.state_at(position)).collect()
+            page(start.into(), self.totals.tools.into(), |at| Some(self.tools.state_at(at as u32)))
         }
 
         /// The id of `owner`'s tool called `name`.
@@ -624,17 +739,16 @@ pub mod registry {
             Amount(self.credits.get(recipient).unwrap_or(0))
         }
 
-        /// One channel, unless it was never opened or its payer has reclaimed it.
+        /// One channel, unless it was never opened or has been deleted.
         #[ink(message)]
         pub fn channel(&self, channel: ChannelId) -> Option<Channel> {
-            self.channels.state(channel).ok()
+            self.channels.get(channel)
         }
 
         /// The channels that exist among the 64 ids from `start`.
         #[ink(message)]
         pub fn channels(&self, start: ChannelId) -> Vec<Channel> {
-            let ids = (start.0..=self.channel_totals.opened).take(limits::BATCH);
-            ids.filter_map(|id| self.channel(ChannelId(id))).collect()
+            page(start.0, self.channel_totals.opened + 1, |id| self.channel(ChannelId(id)))
         }
 
         /// How many channels were opened, and what the contract holds for them.
@@ -649,27 +763,46 @@ pub mod registry {
             *self.settings
         }
 
-        /// One chequebook, unless it was never opened or its payer has reclaimed it.
+        /// One chequebook, unless it was never opened or has been deleted.
         #[ink(message)]
         pub fn chequebook(&self, chequebook: ChequebookId) -> Option<Chequebook> {
-            self.chequebooks.state(chequebook).ok()
+            self.chequebooks.get(chequebook).map(|record| record.chequebook)
         }
 
         /// The chequebooks that exist among the 64 ids from `start`.
         #[ink(message)]
         pub fn chequebooks(&self, start: ChequebookId) -> Vec<Chequebook> {
-            let ids = (start.0..=self.chequebook_totals.opened).take(limits::BATCH);
-            ids.filter_map(|id| self.chequebook(ChequebookId(id))).collect()
+            page(start.0, self.chequebook_totals.opened + 1, |id| self.chequebook(ChequebookId(id)))
         }
 
         /// What each of up to 64 tools has claimed from a chequebook. It is zero once it is deleted.
         #[ink(message)]
         pub fn cheque_totals(&self, wanted: Vec<(ChequebookId, ToolId)>) -> Vec<ChequeTotal> {
-            let total = |(id, tool)| self.chequebooks.total(id, tool).unwrap_or_default();
-            wanted.into_iter().take(limits::BATCH).map(total).collect()
+            page(0, wanted.len() as u64, |index| {
+                let (id, tool) = wanted[index as usize];
+                Some(self.chequebooks.total(id, tool).total)
+            })
         }
 
-        /// How many chequebooks were opened, what the contract holds for them, and what they forfeited.
+        /// The shortfalls of up to 64 tools whose claims on a chequebook have bounced, latest first,
+        /// from the tool `start` if one is named. One that has been paid is zero.
+        #[ink(message)]
+        pub fn shortfalls(
+            &self,
+            chequebook: ChequebookId,
+            start: Option<ToolId>,
+        ) -> Vec<Shortfall> {
+            let mut next =
+                self.chequebooks.get(chequebook).and_then(|it| start.or(it.last_bounced()));
+            page(0, u64::MAX, |_| {
+                let bounce = self.chequebooks.total(chequebook, next.take()?).bounce?;
+                next = bounce.previous;
+                Some(bounce.shortfall)
+            })
+        }
+
+        /// How many chequebooks were opened, and what the contract holds for them. None forfeits
+        /// anything.
         #[ink(message)]
         pub fn chequebook_totals(&self) -> ChequebookTotals {
             *self.chequebook_totals
@@ -682,26 +815,30 @@ pub mod registry {
             context: &Context,
         ) -> Result<Outcome, ToolError> {
             let SignedCheque { cheque, signature } = &claim.cheque;
-            let mut state = self.chequebooks.state(cheque.chequebook)?;
-            let mut tool = self.tools.state(cheque.tool)?;
-            let mut total = self.chequebooks.total(state.id, tool.id).unwrap_or_default();
+            let Some(record) = &mut self.chequebooks.get(cheque.chequebook) else {
+                return Err(ToolError::UnknownChequebook(cheque.chequebook));
+            };
+            let Some(tool) = &mut self.tools.get(cheque.tool) else {
+                return Err(ToolError::UnknownTool(cheque.tool));
+            };
+            let mut total = self.chequebooks.total(cheque.chequebook, cheque.tool);
             let message = cheque.message(self.config.genesis, context.registry);
-            let signed = host::is_signed(&message, signature, &state.session_key);
+            let signed = host::is_signed(&message, signature, &record.chequebook.session_key);
             let outcome = rules::chequebook::claim(
-                (&mut state, &mut self.chequebook_totals),
-                (&mut tool, &mut self.totals),
+                (record, &mut self.chequebook_totals),
+                (tool, &mut self.totals),
                 &mut total,
                 claim,
                 signed,
                 context,
-            )?;
+            );
 
-            if outcome.settlement.is_some() {
-                self.chequebooks.put_total(state.id, tool.id, total);
+            if outcome.as_ref().is_ok_and(|it| it.settlement.is_some() || it.shortfall.is_some()) {
+                self.chequebooks.put_total(cheque.chequebook, cheque.tool, &total);
+                self.chequebooks.put(record);
                 self.tools.put_state(tool);
             }
-            self.chequebooks.put(state);
-            Ok(outcome)
+            outcome
         }
 
         /// Checks one claim and stores its effect. After an error, nothing has been written.
@@ -711,81 +848,109 @@ pub mod registry {
             context: &Context,
         ) -> Result<Option<Settlement>, ToolError> {
             let SignedVoucher { voucher, signature } = &claim.voucher;
-            let mut state = self.channels.state(voucher.channel)?;
-            let mut tool = self.tools.state(state.tool)?;
+            let Some(state) = &mut self.channels.get(voucher.channel) else {
+                return Err(ToolError::UnknownChannel(voucher.channel));
+            };
+            let mut tool = self.tools.state(state.tool);
             let message = voucher.message(self.config.genesis, context.registry);
             let signed = host::is_signed(&message, signature, &state.session_key);
             let (totals, all) = (&mut self.totals, &mut self.channel_totals);
             let settlement =
-                rules::channel::claim(&mut state, &mut tool, totals, all, claim, signed, context)?;
+                rules::channel::claim(state, &mut tool, totals, all, claim, signed, context);
 
-            self.channels.put(&state);
-            self.tools.put_state(tool);
-            Ok(settlement)
+            if let Ok(Some(_)) = settlement {
+                self.channels.put(state);
+                self.tools.put_state(&tool);
+            }
+            settlement
         }
 
-        /// Tells of a channel's closing, and gives its payer the rest.
-        fn refund(
-            &mut self,
-            closed: &Channel,
-            refund: Amount,
-            context: &Context,
-        ) -> Result<(), ToolError> {
-            self.emit(Event::ChannelClosed { channel: closed.id, refund });
-            // A payer's code never runs. It could use more than in the dry run, and so sink the
-            // claims that it owes.
-            if !refund.is_zero() && host::is_contract(closed.payer) {
-                return self.add_credit(closed.payer, refund);
+        /// Deletes the caller's chequebook. Returns the refund, which is yet to be sent.
+        fn book_reclaim(&mut self, record: &Record, context: &Context) -> Amount {
+            let (delay, block) = (self.close_delay(), self.env().block_number());
+            let all = &mut self.chequebook_totals;
+            let refund = rules::chequebook::reclaim(record, all, delay, block, context).or_refuse();
+
+            self.end_chequebook(record.chequebook.id, refund);
+            refund
+        }
+
+        fn end_chequebook(&mut self, chequebook: ChequebookId, refund: Amount) {
+            self.chequebooks.remove(chequebook);
+            self.emit(&Event::ChequebookReclaimed { chequebook, refund });
+        }
+
+        /// Deletes a channel, and gives its payer the `rest` unless it was closed before.
+        fn end_channel(&mut self, state: &Channel, rest: Option<Amount>, context: &Context) {
+            let channel = state.id;
+            self.channels.remove(channel);
+            if let Some(refund) = rest {
+                self.emit(&Event::ChannelClosed { channel, refund });
+                self.refund(state.payer, refund, context);
             }
-            self.pay_out(closed.payer, refund, context)
+            self.emit(&Event::ChannelRemoved { channel });
+        }
+
+        /// A payer's code never runs. It could use more than in the dry run, and so sink the claims
+        /// that it owes, or others' refunds.
+        fn refund(&mut self, payer: Account, amount: Amount, context: &Context) {
+            if !amount.is_zero() && host::is_contract(payer) {
+                self.add_credit(payer, amount);
+            } else {
+                self.pay_out(payer, amount, context);
+            }
         }
 
         /// All that the contract holds for others.
-        fn owed(&self) -> Result<Amount, ToolError> {
-            let deposits = self.channel_totals.held.checked_add(self.chequebook_totals.held)?;
-            deposits.checked_add(self.totals.credits)
+        fn owed(&self) -> Amount {
+            let deposits = self.channel_totals.held.checked_add(self.chequebook_totals.held);
+            deposits.or_refuse().checked_add(self.totals.credits).or_refuse()
         }
 
         /// The value sent, for a message that has no other way to name its deposit.
-        fn native_deposit(&self) -> Result<Amount, ToolError> {
+        fn native_deposit(&self) -> Amount {
             match &self.settings.asset {
-                Some(asset) => Err(ToolError::WrongAsset(asset.address)),
+                Some(asset) => refuse(&ToolError::WrongAsset(asset.address)),
                 None => host::value_sent(),
             }
         }
 
         /// Takes `amount` from the caller, who gets back whatever arrives beyond it. `owed` is what
         /// the contract owed before this message.
-        fn collect(
-            &mut self,
-            amount: Amount,
-            owed: Amount,
-            context: &Context,
-        ) -> Result<(), ToolError> {
-            let (payer, value) = (context.caller, host::value_sent()?);
+        fn collect(&mut self, amount: Amount, owed: Amount, context: &Context) {
+            let (payer, value) = (context.caller, host::value_sent());
             let Some(asset) = &self.settings.asset else {
-                let change = value.checked_sub(amount).map_err(|_| ToolError::Underpaid(amount))?;
-                return self.pay_out(payer, change, context);
+                let change = value.checked_sub(amount).map_err(|_| ToolError::Underpaid(amount));
+                return self.pay_out(payer, change.or_refuse(), context);
             };
-            require(value.is_zero(), ToolError::WrongAsset(asset.address))?;
-            let excess = erc20::pull(asset, payer, amount, owed)?;
-            if excess.is_zero() { Ok(()) } else { self.add_credit(payer, excess) }
+            require(value.is_zero(), ToolError::WrongAsset(asset.address));
+            if amount.is_zero() {
+                return;
+            }
+            let excess = erc20::pull(asset, payer, amount, owed);
+            if !excess.is_zero() {
+                self.add_credit(payer, excess);
+            }
         }
 
-        fn pay_shares(&mut self, payment: &Payment, context: &Context) -> Result<(), ToolError> {
-            self.pay_out(*self.treasury, payment.treasury_share, context)?;
-            self.pay_out(payment.wallet, payment.creator_share, context)
+        /// Tells of a payment, and adds its two shares to `payouts`.
+        fn emit_payment(&mut self, event: &Event, payouts: &mut Payouts) {
+            let payment = event.payment().expect("it is called for payments only");
+            payouts.add(*self.treasury, payment.treasury_share);
+            payouts.add(payment.wallet, payment.creator_share);
+            self.emit(event);
+        }
+
+        fn pay_all(&mut self, payouts: Payouts, context: &Context) {
+            for &(to, amount) in &payouts.0 {
+                self.pay_out(to, amount, context);
+            }
         }
 
         /// Sends `amount`, or credits it when that fails, so that no recipient blocks a payment.
-        fn pay_out(
-            &mut self,
-            to: Account,
-            amount: Amount,
-            context: &Context,
-        ) -> Result<(), ToolError> {
+        fn pay_out(&mut self, to: Account, amount: Amount, context: &Context) {
             if amount.is_zero() {
-                return Ok(());
+                return;
             }
             let sent = match &self.settings.asset {
                 Some(asset) => erc20::send(asset, to, amount, &host::ASSET_PAYOUT),
@@ -793,38 +958,37 @@ pub mod registry {
                 None if to == context.caller && host::is_contract(to) => false,
                 None => host::send(to, amount, &host::PAYOUT),
             };
-            if sent { Ok(()) } else { self.add_credit(to, amount) }
+            if !sent {
+                self.add_credit(to, amount);
+            }
         }
 
-        fn add_credit(&mut self, to: Account, amount: Amount) -> Result<(), ToolError> {
-            self.credits.insert(to, &self.credit(to).checked_add(amount)?.0);
-            self.totals.credits = self.totals.credits.checked_add(amount)?;
-            self.emit(Event::Credited { recipient: to, amount });
-            Ok(())
+        fn add_credit(&mut self, to: Account, amount: Amount) {
+            self.credits.insert(to, &self.credit(to).checked_add(amount).or_refuse().0);
+            self.totals.credits = self.totals.credits.checked_add(amount).or_refuse();
+            self.emit(&Event::Credited { recipient: to, amount });
         }
 
-        fn set_status(&mut self, tool: ToolId, status: Status) -> Result<(), ToolError> {
-            let mut state = self.tools.state(tool)?;
-            rules::set_status(&mut state, status, &self.context())?;
+        fn set_status(&mut self, tool: ToolId, status: Status) {
+            let mut state = self.tools.state(tool);
+            rules::set_status(&mut state, status, &self.context()).or_refuse();
 
-            self.commit(state, Event::StatusChanged { tool, status })
+            self.commit(&state, &Event::StatusChanged { tool, status });
         }
 
         /// Stores a tool's new state, with the event that tells of it.
-        fn commit(&mut self, state: ToolState, event: Event) -> Result<(), ToolError> {
+        fn commit(&mut self, state: &Stored<ToolState>, event: &Event) {
             self.tools.put_state(state);
             self.emit(event);
-            Ok(())
         }
 
-        fn emit(&mut self, event: Event) {
+        /// Emits a `Logged`. ink!'s own way copies the event, and adds code to measure each variant.
+        fn emit(&mut self, event: &Event) {
             rules::append(&mut self.log, Self::env().block_number());
-            Self::env().emit_event(Logged {
-                sequence: self.log.sequence,
-                previous_block: self.log.previous_block,
-                timestamp: Self::env().block_timestamp(),
-                event,
-            });
+            let Log { sequence, previous_block, .. } = *self.log;
+            let mut data = Vec::with_capacity(256);
+            (sequence, previous_block, Self::env().block_timestamp(), event).encode_to(&mut data);
+            host::emit(<Logged as ink::env::Event>::SIGNATURE_TOPIC.as_slice(), &data);
         }
 
         fn context(&self) -> Context {
@@ -843,5 +1007,16 @@ pub mod registry {
                 blocks: self.settings.close_delay_blocks,
             }
         }
+    }
+
+    /// What `read` finds among the first 64 numbers from `start` that are below `end`.
+    fn page<T>(start: u64, end: u64, mut read: impl FnMut(u64) -> Option<T>) -> Vec<T> {
+        let mut found = Vec::new();
+        for number in start..end.min(start.saturating_add(limits::BATCH as u64)) {
+            if let Some(item) = read(number) {
+                found.push(item);
+            }
+        }
+        found
     }
 }

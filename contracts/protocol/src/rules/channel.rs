@@ -139,8 +139,19 @@ pub fn reclaim(
     if channel.status == ChannelStatus::Closed {
         return Ok(None);
     }
+    finish(channel, all, delay, block, context).map(Some)
+}
+
+/// Lets anyone end a channel whose close delay has passed by `block`. Returns the payer's refund.
+pub fn finish(
+    channel: &mut Channel,
+    all: &mut ChannelTotals,
+    delay: CloseDelay,
+    block: u32,
+    context: &Context,
+) -> Result<Amount> {
     delay.check(channel.status, block, ToolError::CloseNotRequested(channel.id), context)?;
-    release(channel, all).map(Some)
+    release(channel, all)
 }
 
 fn release(channel: &mut Channel, all: &mut ChannelTotals) -> Result<Amount> {

@@ -1,7 +1,8 @@
 //! The record's own behaviour, and its form on chain.
 
 use toolbooth_protocol::{
-    Address, Amount, Listing, RecordError, ToolDefinition, ToolError, ToolStatus, ToolType,
+    Address, Amount, Listing, ReceiptKey, RecordError, ToolDefinition, ToolError, ToolStatus,
+    ToolType,
 };
 
 fn record() -> ToolDefinition {
@@ -87,5 +88,32 @@ fn a_malformed_definition_is_refused_with_its_cause() {
     ] {
         let found = listed(definition).unwrap_err().to_string();
         assert!(found.contains(expected), "{expected} is not in: {found}");
+    }
+}
+
+#[test]
+fn a_receipt_key_and_a_job_timeout_go_on_chain_and_bad_ones_spoil_no_record() {
+    // The public key of the seed that is all zeros.
+    let did = "did:key:z6MkiTBz1ymuepAQ4HEHYSF1H8quG5GLVVQR3djdX3mDooWp";
+    let mut record = record();
+    (record.receipt_key, record.job_timeout_secs) = (Some(did.parse().unwrap()), Some(600));
+    record.validate_for_registration().unwrap();
+    let read = ToolDefinition::from_listing(&record.to_listing(None).unwrap()).unwrap();
+    assert_eq!(read.receipt_key.unwrap().0[..4], [0x3b, 0x6a, 0x27, 0xbc]);
+    assert_eq!(
+        (read.receipt_key.unwrap().to_string(), read.job_timeout_secs),
+        (did.into(), Some(600))
+    );
+
+    let weak = ReceiptKey([0; 32]);
+    record.receipt_key = Some(weak);
+    assert!(record.validate_for_registration().unwrap_err().to_string().starts_with("receipt_key"));
+    let texts = [&weak.to_string(), &did[..did.len() - 1], &format!("{did}1"), r"\u0000"];
+    for bad in texts.map(|text| format!(r#""{text}""#)).into_iter().chain(["0".into(), "{}".into()])
+    {
+        let keys =
+            format!(r#"{{"tool_type":"native","receipt_key":{bad},"job_timeout_secs":{bad}}}"#);
+        let read = listed(&keys).unwrap();
+        assert_eq!((read.receipt_key, read.job_timeout_secs), (None, None), "{bad}");
     }
 }
