@@ -73,7 +73,7 @@ pub(crate) async fn run(settings: &Settings) -> Result<()> {
 }
 
 /// All that leaves the operator's account, beside each deposit's last claim, against the revenue.
-/// One of the chain's token counts as one of the asset.
+/// In an asset, that counts at the pool's price.
 async fn seller_s_fees(
     shop: &Shop,
     asset: Option<Address>,
@@ -98,7 +98,8 @@ async fn seller_s_fees(
     ensure!(refusal.name() == "OverBudget", "after {calls} calls: {refusal}");
     sleep(SETTLING).await;
 
-    let fees = funds.checked_sub(operator_funds(shop).await?)?;
+    let spent = funds.checked_sub(operator_funds(shop).await?)?;
+    let fees = shop.registry.in_currency(spent).await?.unwrap_or(spent);
     let label =
         format!("budget {}, {calls} calls at {}", budget.tokens(), shop.registry.money(price));
     report::verdict(

@@ -77,6 +77,7 @@ async fn honest_buyers_are_worth_serving_with_the_bond_that_the_offer_names() {
         // A claim that is final between these two readings only adds to what was claimed.
         let (spent, claimed) =
             (before - shop.operator_tokens().await, book.state(&shop.world).await.claimed);
+        let spent = shop.world.registry.in_currency(Amount(spent)).await.unwrap().unwrap().0;
         assert!(spent > 0 && spent <= claimed.0 / 20, "{spent} was spent to claim {claimed:?}");
     }
 }
