@@ -71,7 +71,7 @@ function merge(fresh, added = () => undefined) {
   const [[page], [freshPage]] = [all("#page"), all("#page", fresh)];
   if (!page || !freshPage) return;
   // An element that has to be moved loses these.
-  const [focused] = all(":focus");
+  const focused = document.activeElement;
   const scrolled = all("[tabindex], .choices")
     .map((box) => ({ box, top: box.scrollTop, left: box.scrollLeft }))
     .filter(({ top, left }) => top || left);
@@ -87,7 +87,9 @@ function merge(fresh, added = () => undefined) {
   });
 
   for (const { box, top, left } of scrolled) box.scrollTo(left, top);
-  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
+  if (focused instanceof HTMLElement && focused !== document.activeElement) {
+    focused.focus({ preventScroll: true });
+  }
   document.dispatchEvent(new Event("toolbooth:merged"));
 }
 

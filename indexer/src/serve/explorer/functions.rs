@@ -21,9 +21,12 @@ const PAGE_STEPS: usize = 400_000;
 /// What a function says of itself, and how that is shown.
 const HINTS: [(&str, &str); 2] =
     [("readOnlyHint", "read-only"), ("destructiveHint", "destructive")];
-/// A function that says nothing of itself is taken to read if its name starts with one of these.
+/// A function that says nothing of itself is taken to read if its name starts with one of these,
+/// and holds none of the next.
 const READING_VERBS: [&str; 9] =
     ["get", "list", "search", "find", "read", "describe", "show", "lookup", "count"];
+const WRITING_VERBS: [&str; 7] =
+    ["create", "delete", "modify", "remove", "replace", "update", "write"];
 
 /// What a function does, the most harmless first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,7 +104,7 @@ impl Function {
         let effect = match HINTS.map(|(key, _)| annotations[key].as_bool()) {
             [_, Some(true)] => Effect::Destroys,
             [Some(true), _] => Effect::Reads,
-            [None, _] if starts_with_reading_verb(&name) => Effect::SeemsToRead,
+            [None, _] if seems_to_read(&name) => Effect::SeemsToRead,
             [_, Some(false)] => Effect::Adds,
             _ => Effect::Unknown,
         };
@@ -121,10 +124,11 @@ impl Function {
     }
 }
 
-/// As `get_rate` and `getRate` do, and `getaway` does not.
-fn starts_with_reading_verb(name: &str) -> bool {
+/// As `get_rate` and `getRate` do, and `getaway` and `find_and_replace` do not.
+fn seems_to_read(name: &str) -> bool {
     let first = name.split(|c: char| !c.is_ascii_lowercase()).next();
     first.is_some_and(|word| READING_VERBS.contains(&word))
+        && !WRITING_VERBS.iter().any(|verb| name.to_ascii_lowercase().contains(verb))
 }
 
 fn indented(value: &Value) -> Option<String> {
