@@ -248,6 +248,9 @@ async fn a_bad_rate_or_a_missing_pool_is_refused_and_costs_nothing() {
     let open = || euros.open_chequebook(&buyer, buyer.session_key(), deposit("4", "1"), |_| Ok(()));
     assert_refused(open().await, "NoPool", "no pool in which its EUR could buy");
     assert_eq!(euros.in_currency(tokens("1")).await.unwrap(), None);
+    let serve = ["gateway", "serve", "--listen", "127.0.0.1:0"];
+    assert!(world.cli.fails(&serve, "NoClaimCost").await.contains("--smallest-claim"));
+    world.cli.spawn(&[&serve[..], &["--smallest-claim", "0.02"]].concat()).next_line().await;
 
     let pair = (TOKEN_LOCATION, [0u8, 2, 4, 50, 5], id);
     as_issuer(&world, "AssetConversion", "create_pool", pair).await;
