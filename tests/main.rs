@@ -3,6 +3,7 @@
 mod agent;
 mod assets;
 mod bridge;
+mod browser_wallet;
 mod channels;
 mod chequebooks;
 mod dapp;

@@ -34,5 +34,7 @@ pub use gateway::Gateway;
 pub use log::{Filter, LogLine};
 pub use move_ledger::Moved;
 pub use report::{ChannelReport, ChequeReport, ProcessReport, Report, ToolReport};
-pub use seller::{AddOptions, Added, Auth, Changes, Import, Imported, Preview, Seller, Source};
+pub use seller::{
+    AddOptions, Added, Auth, Changes, Import, Imported, Preview, Seller, Source, Unsigned,
+};
 pub use statement::{Period, Statement, StatementLine};

@@ -13,11 +13,12 @@ mod prices;
 mod selection;
 mod source;
 mod unpublished;
+mod unsigned;
 
 use std::path::PathBuf;
 
 use toolbooth_client::{self as client, Registry, Signer};
-use toolbooth_protocol::{Account, Amount, Tool, ToolDefinition, ToolError};
+use toolbooth_protocol::{Account, Address, Amount, Tool, ToolDefinition, ToolError};
 use toolbooth_transport::Isolation;
 
 pub(crate) use self::document::documented_functions;
@@ -28,10 +29,12 @@ pub use self::{
     options::AddOptions,
     preview::Preview,
     source::{Import, Source},
+    unsigned::Unsigned,
 };
 use self::{
     handover::{check_nothing_at_stake, holds_vouchers, until_calls_end},
     plan::{Planner, Registered},
+    unsigned::Proposal,
 };
 use crate::{
     error::{Error, Result},
@@ -48,8 +51,10 @@ const PAUSE_BLOCKS: u32 = 1800;
 /// A tool that the gateway now serves.
 #[non_exhaustive]
 pub struct Added {
-    /// Its record, as the chain has it.
+    /// Its record, as the chain has it or will have it.
     pub record: ToolDefinition,
+    /// What its owner has yet to sign, if the owner's key is not here.
+    pub unsigned: Option<Unsigned>,
     /// How that has changed, if it was registered before.
     pub changes: Option<Changes>,
     /// What it may share and reach.
@@ -60,18 +65,29 @@ pub struct Added {
     pub warnings: Vec<String>,
 }
 
-/// Acts on a registry as `signer`, and on the gateway that is kept in a folder.
+/// Acts on a registry for an owner of tools, and on the gateway that is kept in a folder.
 #[derive(Clone)]
 pub struct Seller {
     registry: Registry,
-    signer: Signer,
+    owner: Address,
+    signer: Option<Signer>,
     folder: Folder,
 }
 
 impl Seller {
     /// `signer` owns the tools, and pays the fees. The gateway need not be running.
     pub fn new(registry: Registry, signer: Signer, folder: Folder) -> Self {
-        Self { registry, signer, folder }
+        Self { registry, owner: signer.address(), signer: Some(signer), folder }
+    }
+
+    /// For an `owner` whose key is elsewhere. It sends nothing, and leaves that [to be signed](Unsigned).
+    pub fn without_key(registry: Registry, owner: Address, folder: Folder) -> Self {
+        Self { registry, owner, signer: None, folder }
+    }
+
+    fn planner<'a>(&'a self, options: &'a AddOptions, is_preview: bool) -> Planner<'a> {
+        let Self { registry, owner, signer, folder } = self;
+        Planner { registry, owner: *owner, signer: signer.as_ref(), folder, options, is_preview }
     }
 
     /// Registers or updates a tool, names this gateway as its operator, gives the operator tokens
@@ -79,25 +95,32 @@ impl Seller {
     ///
     /// It waits for finality at most twice: for the functions, and then for the record.
     pub async fn add(&self, options: &AddOptions) -> Result<Added> {
-        let Self { registry, signer, folder } = self;
-        let planner = Planner { registry, signer, folder, options, is_preview: false };
+        let (Self { registry, folder, .. }, planner) = (self, self.planner(options, false));
         let (current, mut plan) = planner.plan().await?;
         plan.warnings.extend(operator::why_no_vouchers(registry).await?.map(Into::into));
 
-        let (record, funded) = match current {
-            Some(current) if !planner.owns(&current) => (current.record, Ok(())),
-            current => self.publish(current.as_ref(), plan.record, &planner).await?,
+        let ((record, unsigned), funded) = match (current, &self.signer) {
+            (Some(current), _) if !planner.owns(&current) => ((current.record, None), Ok(())),
+            (current, None) => (self.prepare(current, plan.record, options).await?, Ok(())),
+            (current, Some(signer)) => {
+                let (record, funded) =
+                    self.publish(signer, current.as_ref(), plan.record, &planner).await?;
+                ((record, None), funded)
+            }
         };
         let choices = SellerChoices {
             provenance: plan.provenance,
             metered: options.metered,
-            job_timeout_secs: None,
+            job_timeout_secs: Some(record.job_timeout_secs.unwrap_or(0)),
         };
         let isolation = plan.private.isolation.clone().unwrap_or_default();
-        folder.approve_with(registry, &record, plan.private, choices).await?;
+        if unsigned.as_ref().is_none_or(|unsigned| unsigned.is_approved) {
+            folder.approve_with(registry, &record, plan.private, choices).await?;
+        }
         funded.map_err(Error::OperatorNotFunded)?;
         Ok(Added {
             record,
+            unsigned,
             changes: plan.changes,
             isolation,
             readable: plan.readable,
@@ -107,8 +130,7 @@ impl Seller {
 
     /// What [`add`](Self::add) would do. It reads the tool's source, and sends and approves nothing.
     pub async fn preview(&self, options: &AddOptions) -> Result<Preview> {
-        let Self { registry, signer, folder } = self;
-        let planner = Planner { registry, signer, folder, options, is_preview: true };
+        let (Self { registry, folder, .. }, planner) = (self, self.planner(options, true));
         let (current, mut plan) = planner.plan().await?;
         plan.warnings.extend(operator::why_no_vouchers(registry).await?.map(Into::into));
         let mut preview = Preview::new(plan, current.is_none());
@@ -128,8 +150,11 @@ impl Seller {
             check_nothing_at_stake(registry, &tool.state).await?;
         }
         preview.record.operator = operator.map(|operator| operator.address());
-        let cost = registry.publishing_cost(signer, tool, &preview.record).await?;
-        (preview.fees, preview.storage_deposit) = (cost.fee, cost.storage_deposit);
+        if let Some(signer) = &self.signer {
+            let cost = registry.publishing_cost(signer, tool, &preview.record).await?;
+            (preview.fees, preview.storage_deposit) = (cost.fee, cost.storage_deposit);
+            preview.in_asset = cost.in_asset;
+        }
         preview.operator_funds = self.missing_funds(operator, options.operator_funds).await?;
         Ok(preview)
     }
@@ -145,10 +170,10 @@ impl Seller {
         tool: &Tool,
         change: impl Future<Output = Result<T, client::Error>>,
     ) -> Result<(T, Vec<ChannelReport>)> {
-        let (Self { registry, signer, folder }, id) = (self, tool.state.id);
-        if tool.state.owner != signer.address() {
+        let (Self { registry, owner, signer, folder }, id) = (self, tool.state.id);
+        let Some(signer) = signer.as_ref().filter(|_| tool.state.owner == *owner) else {
             return Err(Error::refused(ToolError::NotOwner(id)));
-        }
+        };
         if !holds_vouchers(folder, tool)? {
             check_nothing_at_stake(registry, &tool.state).await?;
             return Ok((change.await?, Vec::new()));
@@ -170,22 +195,55 @@ impl Seller {
         outcome
     }
 
+    /// What the owner must sign to put `record` on chain, and that record as it then is.
+    async fn prepare(
+        &self,
+        current: Option<Registered>,
+        record: ToolDefinition,
+        options: &AddOptions,
+    ) -> Result<(ToolDefinition, Option<Unsigned>)> {
+        let Self { registry, owner, folder, .. } = self;
+        let tool = current.as_ref().map(|current| &current.tool);
+        if let Some(tool) = tool
+            && !options.force
+            && !holds_vouchers(folder, tool)?
+        {
+            check_nothing_at_stake(registry, &tool.state).await?;
+        }
+        let operator = folder.operator()?.account();
+        let funds = self.missing_funds(Some(operator), options.operator_funds).await?;
+        let proposal = Proposal { owner: *owner, current: tool, record, operator, funds };
+        Ok(match (proposal.prepare(registry)?, current) {
+            ((_, None), Some(current)) => (current.record, None),
+            ((record, Some(mut unsigned)), Some(current)) => {
+                // It may never be signed, and must not stop what is being sold.
+                let settings = folder.settings.read()?;
+                unsigned.is_approved = !settings.tools.get(&record.tool_id).is_some_and(|old| {
+                    old.objection(&current.record).is_none() && old.objection(&record).is_some()
+                });
+                (record, Some(unsigned))
+            }
+            (new, None) => new,
+        })
+    }
+
     /// Puts `record` on chain. All else is sent beside its functions, and shares their wait.
     /// Returns it as the chain has it, and whether the operator was funded.
     async fn publish(
         &self,
+        signer: &Signer,
         current: Option<&Registered>,
         mut record: ToolDefinition,
         planner: &Planner<'_>,
     ) -> Result<(ToolDefinition, Result<(), client::Error>)> {
-        let Planner { registry, signer, folder, options, .. } = *planner;
+        let Planner { registry, folder, options, .. } = *planner;
         let (id, operator) = (record.tool_id, folder.operator()?.account());
         record.operator = Some(operator.address());
         record.validate_for_registration()?;
         let missing = self.missing_funds(Some(operator), options.operator_funds).await?;
         let fund = async {
             if !missing.is_zero() {
-                registry.chain().transfer(signer, operator, missing).await?;
+                registry.send_fee_funds(signer, operator, missing).await?;
             }
             Ok(())
         };
@@ -225,6 +283,16 @@ impl Seller {
         Ok((planner.registered(id).await?.record, funded))
     }
 
+    /// What the seller keeps of a call at `price`, and which buyers are worth a claim, in words.
+    pub async fn earnings(&self, price: Amount) -> Result<String> {
+        self.folder.earnings(&self.registry, &self.estimator()?, price).await
+    }
+
+    /// The key to ask fees with. They are the same for an account that holds nothing.
+    fn estimator(&self) -> Result<Signer> {
+        self.signer.clone().map_or_else(Signer::random, Ok).map_err(Error::file(&self.folder.path))
+    }
+
     /// What fills the operator's account up, once it has less than half of what it should.
     async fn missing_funds(
         &self,
@@ -234,7 +302,7 @@ impl Seller {
         let (wanted, reserve) = match wanted {
             Some(wanted) => (wanted.0, 0),
             None => {
-                let fee = operator::base_fee(&self.registry, &self.signer).await?;
+                let fee = operator::base_fee(&self.registry, &self.estimator()?).await?;
                 (
                     fee.0.saturating_mul(OPERATOR_FEES),
                     self.folder.reserve(&self.registry, fee).await?.0,
@@ -242,7 +310,7 @@ impl Seller {
             }
         };
         let held = match operator {
-            Some(operator) => self.registry.chain().balance(operator).await?.spendable.0,
+            Some(operator) => self.registry.fee_funds(operator).await?.0,
             None => 0,
         };
         let is_low = held < (wanted / 2).saturating_add(reserve);

@@ -1,9 +1,12 @@
 //! `gateway add`: from a working tool to a paid, listed and approved one.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use reqwest::Url;
+use serde::Serialize;
 use toolbooth_gateway::{AddOptions, Added, Folder, Seller};
-use toolbooth_protocol::{Amount, Revision};
+use toolbooth_protocol::{Account, Amount, Revision, ToolDefinition};
 
 use super::preview;
 use crate::{
@@ -42,6 +45,12 @@ pub(super) struct Add {
     /// Charge each function's price again, whatever the upstream asks
     #[arg(long, conflicts_with = "metered")]
     unmetered: bool,
+    /// Let a call take this long, as a job, such as 2h; at most the close delay less an hour, and 0 for no jobs
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    job_timeout: Option<Duration>,
+    /// Sign nothing here: print a link at which this account signs in a browser
+    #[arg(long, value_name = "ADDR")]
+    owner: Option<Account>,
     /// Where agents reach this gateway [default on a dev chain: where it listens]
     #[arg(long, value_name = "URL")]
     public_url: Option<Url>,
@@ -82,10 +91,21 @@ pub(super) struct Add {
 
 impl Add {
     pub(super) async fn run(self, session: &Session, folder: Folder) -> Result<()> {
-        let (signer, registry) = (session.signer()?, session.registry().await?);
+        let explorer = session.settings.indexer.as_deref();
+        let (owner, signer) = match self.owner {
+            Some(_) if explorer.is_none() && !self.dry_run => {
+                return Err(failure!(
+                    "NoIndexer",
+                    "the owner signs at the registry's explorer: name that with --indexer URL"
+                ));
+            }
+            Some(owner) => (owner.address(), None),
+            None => session.signer().map(|signer| (signer.address(), Some(signer)))?,
+        };
+        let registry = session.registry().await?;
         let mut options = AddOptions::default();
         if let Some(name) = &self.tool {
-            let tool = name.own(&registry.finalized().await?, signer.address()).await?;
+            let tool = name.own(&registry.finalized().await?, owner).await?;
             options.tool = Some(tool.state.id);
         }
         options.import = self.source.to_import()?;
@@ -103,15 +123,18 @@ impl Add {
         (options.refresh, options.all_functions) = (self.refresh, self.all_functions);
         (options.operator_funds, options.force) = (self.operator_funds, self.force);
         (options.fix, options.unfix) = (self.fix, self.unfix);
-        options.function_prices = self.function_price;
+        (options.function_prices, options.job_timeout) = (self.function_price, self.job_timeout);
         options.metered = (self.metered || self.unmetered).then_some(self.metered);
 
-        let seller = Seller::new(registry.clone(), signer.clone(), folder.clone());
+        let seller = match signer {
+            Some(signer) => Seller::new(registry.clone(), signer, folder.clone()),
+            None => Seller::without_key(registry.clone(), owner, folder.clone()),
+        };
         let say_earnings = async |price: Amount| {
             // The estimate is only advice, so its failure stops nothing.
             if !price.is_zero()
                 && !session.out.json
-                && let Ok(earnings) = folder.earnings(&registry, &signer, price).await
+                && let Ok(earnings) = seller.earnings(price).await
             {
                 session.out.say(earnings);
             }
@@ -120,11 +143,11 @@ impl Add {
             let preview = seller.preview(&options).await.map_err(source::advise)?;
             source::warn(&preview.warnings);
             source::warn_if_open(&preview.record).await;
-            preview::print(session.out, &preview, registry.unit());
+            preview::print(session.out, &preview, registry.unit(), self.owner.is_none());
             say_earnings(preview.record.price_per_call).await;
             return Ok(());
         }
-        let Added { record, changes, isolation, readable, warnings, .. } =
+        let Added { record, unsigned, changes, isolation, readable, warnings, .. } =
             seller.add(&options).await.map_err(source::advise)?;
         source::warn(&warnings);
         source::warn_if_open(&record).await;
@@ -134,8 +157,16 @@ impl Add {
                 "warning: channels and heartbeats need its owner to run `toolbooth update {id} --operator {operator}`, and that account to have tokens for fees"
             ));
         }
-        session.out.records(std::slice::from_ref(&record));
+        let link = unsigned.as_ref().zip(explorer).map(|(it, explorer)| it.link(explorer));
+        match &link {
+            Some(link) => session.out.one(
+                &ToSign { record: &record, link },
+                &[("Prepared", record.name.clone()), ("Id", id.to_string())],
+            ),
+            None => session.out.records(std::slice::from_ref(&record)),
+        }
         let mut facts = preview::isolation(&record, &isolation, &readable);
+        facts.push(("Jobs", preview::job_timeout(&record)));
         facts.extend(
             changes.iter().flat_map(|changes| preview::changes(changes, &record, self.refresh)),
         );
@@ -146,12 +177,39 @@ impl Add {
         }
         say_earnings(record.price_per_call).await;
         let gateway = record.gateway.as_deref().unwrap_or("its gateway");
-        session.out.say(match folder.serving_at(&registry)? {
-            Some(_) => format!("It is being served at {gateway}. Try `toolbooth call {id}`."),
-            None => format!("Now run `toolbooth gateway serve`, where {gateway} reaches it."),
-        });
+        let is_serving = folder.serving_at(&registry)?.is_some();
+        if !is_serving {
+            session
+                .out
+                .say(format!("Now run `toolbooth gateway serve`, where {gateway} reaches it."));
+        }
+        if unsigned.is_some_and(|unsigned| !unsigned.is_approved) {
+            output::note(
+                "note: run this command again as soon as the link is signed. The gateway sells the \
+                 tool as it is until the signature, and then nothing until that second run.",
+            );
+        }
+        match link.zip(self.owner) {
+            Some((link, owner)) => {
+                session.out.say(format!("Sign it as {owner}, at this link:\n{link}"))
+            }
+            None if is_serving => {
+                session
+                    .out
+                    .say(format!("It is being served at {gateway}. Try `toolbooth call {id}`."));
+            }
+            None => {}
+        }
         Ok(())
     }
+}
+
+/// A record that is not on chain yet, and where its owner signs it.
+#[derive(Serialize)]
+struct ToSign<'a> {
+    #[serde(flatten)]
+    record: &'a ToolDefinition,
+    link: &'a str,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

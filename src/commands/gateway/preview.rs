@@ -1,6 +1,6 @@
 //! What `gateway add` says of a tool, and all that its `--dry-run` prints.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use serde_json::Value;
 use toolbooth_gateway::{Changes, Preview};
@@ -13,7 +13,7 @@ use crate::{
     output::{self, Output},
 };
 
-pub(super) fn print(out: Output, preview: &Preview, unit: Amount) {
+pub(super) fn print(out: Output, preview: &Preview, unit: Amount, has_key: bool) {
     let Preview { record, fees, storage_deposit, operator_funds, .. } = preview;
     let Split { creator, treasury } = record.price_per_call.split_in(unit);
     let price = match record.creator_wallet.filter(|_| record.is_paid()) {
@@ -31,6 +31,12 @@ pub(super) fn print(out: Output, preview: &Preview, unit: Amount) {
     };
     let command =
         record.spawn_spec.as_ref().map(|spec| format!("{} (public)", serde_json::json!(spec)));
+    let fees = match preview.in_asset {
+        _ if !has_key => "the page shows them before the owner signs".into(),
+        None => format!("at most {} tokens for publishing", fees.tokens()),
+        in_asset => format!("at most {}", currency::fee(*fees, in_asset)),
+    };
+    let storage_deposit = format!("{} tokens", storage_deposit.tokens());
     let action = if preview.is_new { "register" } else { "update" };
     let mut fields = vec![
         ("Would", format!("{action} {}, version {}", record.name, record.version)),
@@ -46,8 +52,9 @@ pub(super) fn print(out: Output, preview: &Preview, unit: Amount) {
         ("Keys", preview.keys.join(", ")),
         ("Fixed", preview.fixed.join(", ")),
         ("Left out", preview.withheld.join(", ")),
-        ("Fees", format!("at most {} tokens for publishing", fees.tokens())),
-        ("Storage deposit", format!("{} tokens", storage_deposit.tokens())),
+        ("Jobs", job_timeout(record)),
+        ("Fees", fees),
+        ("Storage deposit", output::optional(has_key.then_some(storage_deposit))),
         ("To the operator", format!("{} tokens, for its own fees", operator_funds.tokens())),
     ];
     fields.extend(isolation(record, &preview.isolation, &preview.readable));
@@ -63,6 +70,13 @@ pub(super) fn print(out: Output, preview: &Preview, unit: Amount) {
 
 /// Lines with their labels. An empty one is not printed.
 type Facts = Vec<(&'static str, String)>;
+
+pub(super) fn job_timeout(record: &ToolDefinition) -> String {
+    let timeout = record.job_timeout_secs.map(|seconds| Duration::from_secs(seconds.into()));
+    output::optional(
+        timeout.map(|it| format!("a call may take {}", humantime::format_duration(it))),
+    )
+}
 
 pub(super) fn isolation(
     record: &ToolDefinition,

@@ -24,7 +24,8 @@ pub struct Changes {
     pub changed: Vec<(String, Vec<&'static str>)>,
     /// The functions that are new in the source, and are not sold.
     pub not_sold: Vec<String>,
-    /// Which of the tool's `price`, `wallet`, `gateway`, `endpoint`, `type` and `command` differ.
+    /// Which of the tool's `price`, `wallet`, `gateway`, `endpoint`, `type`, `command`,
+    /// `job timeout` and `receipt key` differ.
     pub terms: Vec<&'static str>,
 }
 
@@ -41,6 +42,8 @@ impl Changes {
             ("endpoint", old.endpoint != new.endpoint),
             ("type", old.tool_type != new.tool_type),
             ("command", old.spawn_spec != new.spawn_spec),
+            ("job timeout", old.job_timeout_secs != new.job_timeout_secs),
+            ("receipt key", old.receipt_key != new.receipt_key),
         ];
         let lacking = |of: &ToolDefinition, other: &ToolDefinition| {
             let names = of.functions.iter().map(Function::name);

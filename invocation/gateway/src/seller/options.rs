@@ -1,5 +1,7 @@
 //! What a seller asks of `gateway add`.
 
+use std::time::Duration;
+
 use toolbooth_protocol::{Account, Amount, Revision, ToolId};
 use toolbooth_transport::Natives;
 use url::Url;
@@ -22,6 +24,8 @@ pub struct AddOptions {
     pub function_prices: Vec<(String, Amount)>,
     /// Whether the upstream may lower the charge for a call that a voucher pays for.
     pub metered: Option<bool>,
+    /// The longest that a call may take, as a job. Zero makes calls plain ones again.
+    pub job_timeout: Option<Duration>,
     /// Where the creator's share goes.
     pub wallet: Option<Account>,
     /// Where agents reach this gateway. On a dev chain the default is where it listens.

@@ -1,11 +1,11 @@
 //! From a working tool to the record that is to be registered, and what is to be sealed for it.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use secrecy::ExposeSecret;
 use toolbooth_client::{self as client, Registry, Signer};
 use toolbooth_protocol::{
-    Function, Tool, ToolDefinition, ToolError, ToolId, ToolType, pack_functions,
+    Address, Function, Tool, ToolDefinition, ToolError, ToolId, ToolType, pack_functions,
 };
 use toolbooth_transport::{
     carries_credential,
@@ -27,6 +27,7 @@ use crate::{
     config::{Config, DEFAULT_LISTEN},
     error::{Error, Result},
     folder::{Folder, Provenance, UpstreamSecrets, is_sealed},
+    jobs,
 };
 
 /// A tool as the chain has it.
@@ -94,7 +95,9 @@ impl Plan {
 /// Works out what adding a tool comes to.
 pub(super) struct Planner<'a> {
     pub(super) registry: &'a Registry,
-    pub(super) signer: &'a Signer,
+    pub(super) owner: Address,
+    /// The owner's key, if it is here.
+    pub(super) signer: Option<&'a Signer>,
     pub(super) folder: &'a Folder,
     pub(super) options: &'a AddOptions,
     /// Whether it must send nothing.
@@ -129,6 +132,10 @@ impl Planner<'_> {
         };
         prices::set(&mut plan.record, &self.options.function_prices)?;
         plan.check_isolation()?;
+        // A record from a file, or another owner's, may name any timeout.
+        if let Some(seconds) = plan.record.job_timeout_secs {
+            jobs::check_timeout(Duration::from_secs(seconds.into()), self.registry)?;
+        }
         if let Some(Registered { record, .. }) = &current {
             let known =
                 self.folder.approvals.selection(record.tool_id)?.unwrap_or_default().exclude;
@@ -150,14 +157,28 @@ impl Planner<'_> {
     }
 
     async fn find(&self, name: &str) -> Result<Option<Registered>> {
-        match self.registry.finalized().await?.find(self.signer.address(), name).await? {
+        match self.registry.finalized().await?.find(self.owner, name).await? {
             Some(id) => self.registered(id).await.map(Some),
             None => Ok(None),
         }
     }
 
     pub(super) fn owns(&self, current: &Registered) -> bool {
-        current.tool.state.owner == self.signer.address()
+        current.tool.state.owner == self.owner
+    }
+
+    /// The id under which an earlier link would register the owner's tool called `name`, if nobody
+    /// has signed that. A new link keeps it, so that no approval is left behind.
+    async fn unsigned(&self, name: &str) -> Result<Option<ToolId>> {
+        let (settings, view) = (self.folder.settings.read()?, self.registry.finalized().await?);
+        for (id, approval) in &settings.tools {
+            if (approval.name.as_str(), approval.owner()) == (name, Some(self.owner))
+                && view.tool(*id).await?.is_none()
+            {
+                return Ok(Some(*id));
+            }
+        }
+        Ok(None)
     }
 
     /// The signer's one tool that was added from this very source, under whatever name.
@@ -218,6 +239,8 @@ impl Planner<'_> {
             let version = record.version.clone();
             record = merged(current.record.clone(), record, self.options)?;
             take_version(&mut record, version, &earlier);
+        } else if self.signer.is_none() {
+            record.tool_id = self.unsigned(&record.name).await?.unwrap_or(record.tool_id);
         }
         self.set_terms(&mut record, &mut warnings).await?;
 
@@ -326,11 +349,14 @@ impl Planner<'_> {
         let chain = self.registry.chain();
         record.price_per_call = self.options.price.unwrap_or(record.price_per_call);
         if let Some(wallet) = self.options.wallet {
-            let address = match self.is_preview {
-                true => chain.payout_address(wallet).await,
-                false => chain.map_payout_address(self.signer, wallet).await,
+            let address = match self.signer.filter(|_| !self.is_preview) {
+                Some(signer) => chain.map_payout_address(signer, wallet).await,
+                None => chain.payout_address(wallet).await,
             };
+            let signs_elsewhere = self.signer.is_none() && wallet.address() == self.owner;
             record.creator_wallet = Some(match address {
+                // The page maps the account that signs.
+                Err(client::Error::UnmappedAccount(_)) if signs_elsewhere => self.owner,
                 Err(error @ client::Error::UnmappedAccount(_)) if self.is_preview => {
                     warnings
                         .push(format!("unless the wallet holds tokens, adding will fail: {error}"));
@@ -352,6 +378,14 @@ impl Planner<'_> {
             let listening = self.folder.serving_at(self.registry)?.unwrap_or(DEFAULT_LISTEN);
             record.gateway = Some(format!("http://{listening}"));
         }
+        if let Some(timeout) = self.options.job_timeout {
+            let seconds = jobs::check_timeout(timeout, self.registry)?;
+            record.job_timeout_secs = (seconds > 0).then_some(seconds);
+        }
+        record.receipt_key = match self.is_preview {
+            true => self.folder.existing_receipt_key()?.or(record.receipt_key),
+            false => Some(self.folder.receipt_signer()?.key()),
+        };
         Ok(())
     }
 }
@@ -360,7 +394,7 @@ impl Planner<'_> {
 fn check_unchanged(current: &Registered, record: &ToolDefinition, options: &AddOptions) -> Result {
     let terms = options.price.is_some() || options.wallet.is_some() || options.public_url.is_some();
     let functions = options.changes_functions() || !options.function_prices.is_empty();
-    if terms || functions || *record != current.record {
+    if terms || functions || options.job_timeout.is_some() || *record != current.record {
         return Err(Error::refused(ToolError::NotOwner(record.tool_id)));
     }
     if record.tool_type == ToolType::McpStdio && options.revision.is_none() {

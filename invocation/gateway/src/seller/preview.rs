@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
+use toolbooth_client::AssetCost;
 use toolbooth_protocol::{Amount, ToolDefinition};
 use toolbooth_transport::{Isolation, Scheme};
 
@@ -32,8 +33,11 @@ pub struct Preview {
     pub keys: Vec<String>,
     /// The names of the arguments that the gateway would set.
     pub fixed: Vec<String>,
-    /// The most that the chain would charge for publishing the record and its functions.
+    /// The most that the chain would charge for publishing the record and its functions. This
+    /// and the next two are not known without the owner's key.
     pub fees: Amount,
+    /// What the fees and the deposit would take of the registry's asset, if that pays for them.
+    pub in_asset: Option<AssetCost>,
     /// What the chain would lock for storing the record.
     pub storage_deposit: Amount,
     /// What would be sent to the operator's account, for its fees.
@@ -68,6 +72,7 @@ impl Preview {
             readable,
             is_metered: false,
             fees: Amount::ZERO,
+            in_asset: None,
             storage_deposit: Amount::ZERO,
             operator_funds: Amount::ZERO,
             record,
