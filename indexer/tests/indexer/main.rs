@@ -22,6 +22,9 @@ macro_rules! on_both {
 mod api;
 mod database;
 mod fixture;
+#[allow(dead_code, reason = "the protocol's own tests use the rest")]
+#[path = "../../../contracts/protocol/tests/protocol/model.rs"]
+mod model;
 
 mod accounts;
 mod audit;
@@ -34,6 +37,7 @@ mod http;
 mod mcp;
 mod migrations;
 mod money;
+mod random;
 mod ratings;
 mod restart;
 mod sales;
