@@ -5,15 +5,17 @@
 #[rustfmt::skip]
 #[path = "../../../invocation/transport/src"]
 mod transport {
+    pub mod output;
     pub mod problem;
     pub mod x402;
 }
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, Value as Output};
+use serde_json::Value;
 use toolbooth_protocol::{Address, Amount, Hash, Revision, ToolId};
 
 use self::transport::{
+    output::Output,
     problem::{Code, Problem},
     x402::{Proof, Settlement, Terms, from_header, to_header},
 };
