@@ -32,11 +32,11 @@ use toolbooth_transport::{
     x402::{self, PAYMENT_KEY, Proof, RECEIPT_KEY},
 };
 
-use super::{Seen, collect, payment, sell};
+use super::{Seen, collect, payment, sell, start};
 use crate::{
     interop::{listen, mcp_url, package, run},
     receipts,
-    support::{Shop, eventually, http},
+    support::{Shop, World, eventually, http, postgres::Postgres},
 };
 
 /// rmcp's task server. Its `echo` waits until it is opened, and fails for the text "fail".
@@ -175,6 +175,39 @@ async fn the_extension_s_tasks_are_served_followed_and_outlive_the_gateway() {
     assert_eq!(answer["structuredContent"], asked, "{answer}");
     receipts::check(&shop, ("echo", &asked), &answer, &answer["_meta"][RECEIPT_KEY]).await;
     assert_eq!((slow.runs.load(SeqCst), shop.total("served").await), (3, shop.price));
+}
+
+#[tokio::test]
+async fn any_gateway_answers_for_a_job_and_takes_it_over() {
+    let (postgres, mut world) = (Postgres::start(), World::new().await);
+    world.cli = world.cli.with("TOOLBOOTH_GATEWAY_DATABASE", postgres.url("postgres", "postgres"));
+    let (mut shop, (slow, upstream)) = tokio::join!(Shop::with(world, "0.25", &[]), Slow::start());
+    sell(&mut shop, "slow", &upstream, "1h").await;
+    let mut other = shop.world.cli.spawn(&["gateway", "serve", "--listen", "127.0.0.1:0"]);
+    let mut elsewhere = other.next_line().await["gateway"].as_str().unwrap().to_owned();
+    let channel = shop.open("5").await;
+    let [kept, dropped] = [1, 2].map(|calls| shop.voucher(&channel, calls));
+    let jobs = [start(&shop, "kept", Some(&kept)).await, start(&shop, "no", Some(&dropped)).await];
+
+    // From here on, every request goes to the process that did not start them.
+    let [job, cancelled] = jobs.each_ref().map(|it| it.job().replace(&shop.url, &elsewhere));
+    std::mem::swap(&mut shop.url, &mut elsewhere);
+    for url in [&job, &cancelled] {
+        let has_begun = |it: &Seen| it.body["progress"]["message"] == "thinking";
+        let seen = async || Some(Seen::of(http().get(url)).await).filter(has_begun);
+        eventually("its progress is shared", seen).await;
+    }
+    assert_eq!(start(&shop, "kept", Some(&kept)).await.job(), jobs[0].job());
+    start(&shop, "other", Some(&kept)).await.assert_fails("PaymentInUse", None);
+    Seen::of(http().delete(&cancelled)).await;
+    collect(&cancelled).await.assert_fails("JobCancelled", Some(false));
+
+    shop.gateway.kill().await;
+    slow.is_open.send_replace(true);
+    let (answer, asked) = (collect(&job).await, json!({ "text": "kept" }));
+    assert_eq!(answer.body["structuredContent"], asked, "{answer:?} {}", other.log());
+    receipts::check(&shop, ("echo", &asked), &answer.body, &answer.settlement).await;
+    assert_eq!((slow.runs.load(SeqCst), shop.total("served").await), (2, shop.price));
 }
 
 #[tokio::test]
