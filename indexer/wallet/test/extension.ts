@@ -1,5 +1,7 @@
 // A browser wallet that signs as the polkadot.js extension does, with that extension's own code.
 
+import assert from "node:assert/strict";
+
 import RequestExtrinsicSign from "@polkadot/extension-base/background/RequestExtrinsicSign";
 import { metadataExpand } from "@polkadot/extension-chains";
 import type { MetadataDef } from "@polkadot/extension-inject/types";
@@ -49,7 +51,8 @@ export class Extension {
     const { whileAsked, known } = this;
     this.whileAsked = undefined;
     await whileAsked?.();
-    const registry = known ? (metadataExpand(known, false).registry as TypeRegistry) : new TypeRegistry();
+    const registry = known ? metadataExpand(known, false).registry : new TypeRegistry();
+    assert(registry instanceof TypeRegistry);
     // It warns of each extension that it does not know, empty ones too.
     const { warn } = console;
     console.warn = () => undefined;

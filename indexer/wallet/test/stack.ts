@@ -41,8 +41,10 @@ export async function rpc<T>(method: string, ...params: unknown[]): Promise<T> {
 }
 
 export async function eventually(what: string, holds: () => Promise<boolean>, pause = 100) {
-  for (const end = Date.now() + DEADLINE_MS; !(await holds()); await sleep(pause)) {
+  const end = Date.now() + DEADLINE_MS;
+  while (!(await holds())) {
     assert(Date.now() < end, what);
+    await sleep(pause);
   }
 }
 
