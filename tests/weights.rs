@@ -7,8 +7,8 @@ use std::{env, fs};
 use parity_scale_codec::Encode;
 use toolbooth_client::{Deployment, Registry, Signer, Weight, message};
 use toolbooth_protocol::{
-    Account, Address, Amount, Beat, Change, ChannelId, Hash, Rating, Revision, ToolId, ToolState,
-    limits,
+    Account, Address, Amount, Beat, Change, ChannelId, ChequeClaim, Hash, Rating, Revision, ToolId,
+    ToolState, limits,
 };
 
 use crate::{
@@ -254,18 +254,21 @@ async fn weights_and_blob_size_match_the_snapshot() {
     assert!(blob <= BLOB_BUDGET, "the blob takes {blob} bytes");
 }
 
-/// The fees of a direct payment, and of one cheque in a full batch of tools' first claims.
+/// The fees of a direct payment, and of each cheque that a full batch adds to a lone claim.
 async fn fees(world: &World) -> (u128, u128) {
     let World { registry, creator, agent, stranger, .. } = world;
     let tool = world.paid_tool("paid", tokens("1"), stranger.address()).await;
     let direct = registry.pay(agent, &tool, Hash([7; 32])).await.unwrap().receipt.fee;
-    let open = (0..Registry::CHEQUES_PER_TRANSACTION).map(|_| async {
+    let open = (0..=Registry::CHEQUES_PER_TRANSACTION).map(|_| async {
         let book = OpenChequebook::open(world, agent, deposit("2", "1")).await;
         book.claim(world, tool.id, tool.price, 1)
     });
     let claims = futures::future::join_all(open).await;
-    let batch = registry.claim_cheques(creator, &claims).await.unwrap().receipts[0].fee;
-    (direct.0, batch.0 / claims.len() as u128)
+    let fee = async |some: &[ChequeClaim]| {
+        registry.claim_cheques(creator, some).await.unwrap().receipts[0].fee
+    };
+    let (lone, batch) = (fee(&claims[..1]).await, fee(&claims[1..]).await);
+    (direct.0, (batch.0 - lone.0) / (Registry::CHEQUES_PER_TRANSACTION as u128 - 1))
 }
 
 #[tokio::test]

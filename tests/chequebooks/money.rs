@@ -94,7 +94,8 @@ async fn one_deposit_pays_two_tools_and_its_rest_comes_back() {
         (&found["status"], found["tools"]["items"].as_array().unwrap().len()),
         (&json!("closed"), 2)
     );
-    for (path, words) in [("chequebooks/1", "has taken back"), ("activity", "Chequebook 1")] {
+    for (path, words) in [("chequebooks/1", "went back to its payer"), ("activity", "Chequebook 1")]
+    {
         let page = http().get(format!("{url}/{path}")).send().await.unwrap().text().await.unwrap();
         assert!(page.contains(words) && page.contains("second"), "{page}");
     }

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use serde_json::json;
-use toolbooth_client::{Closes, message};
+use toolbooth_client::{Closes, Receipt, message};
 use toolbooth_protocol::{Address, Amount, ChannelId, ChannelStatus, ChequebookId, ToolError};
 
 use super::{OpenChequebook, audited_indexer, cash, deposit, owed, pay_shortfalls};
@@ -67,9 +67,10 @@ async fn sign_twice(world: World) {
         let before = world.balance(agent.account()).await;
         let last = pay_shortfalls(&world, agent, id, &both[..1], true).await.unwrap();
         assert_eq!((last.paid, last.refund), (one, Some(tokens("10"))));
+        let Receipt { fee, new_accounts, storage_refund, .. } = last.receipt;
         let returned = match registry.asset() {
             Some(_) => tokens("9").0,
-            None => tokens("9").0 + last.receipt.storage_refund.0 - last.receipt.fee.0,
+            None => tokens("9").0 + storage_refund.0 - fee.0 - new_accounts.0,
         };
         assert_eq!(world.balance(agent.account()).await - before, returned);
     };

@@ -72,7 +72,7 @@ async fn a_seller_and_a_buyer_move_to_version_4_with_a_chequebook_and_a_channel_
     assert_eq!(buyer.json(&["channel", "close", &channel]).await["refund"], json!(tokens("4.75")));
     buyer.json(&["chequebook", "close"]).await;
     wait_out_the_delay(world).await;
-    assert_eq!(buyer.json(&["chequebook", "close"]).await["refund"], json!(tokens("29.75")));
+    assert_eq!(buyer.json(&["chequebook", "close"]).await["refund"], json!(tokens("19.75")));
     assert_eq!(assert_solvent(world).await, (Amount::ZERO, Amount::ZERO));
 
     assert!(shop.gateway.stop().await.success(), "{}", shop.gateway.log());
