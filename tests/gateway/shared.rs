@@ -188,7 +188,7 @@ async fn three_processes_charge_each_answer_once_through_kills_pauses_upgrades_a
     let wallets =
         [(); 3].map(|()| shop.world.buyer().with("SSL_CERT_FILE", nginx.certificate().display()));
     wallets[1].json(&["channel", "open", &shop.tool.to_string(), "--deposit", "5"]).await;
-    wallets[2].json(&["chequebook", "open", "--deposit", "20"]).await;
+    wallets[2].json(&["chequebook", "open", "--deposit", "40", "--bond", "20"]).await;
     buy_during(&shop, &wallets, "killed", async {
         let process = busy(&mut processes).await;
         process.service.kill().await;
