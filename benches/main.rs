@@ -36,7 +36,7 @@ use tokio::task::block_in_place;
 use crate::corpus::Corpus;
 
 /// Measures the indexer, the gateway and the SDK against their targets, each with its baseline.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(name = "scripts/bench")]
 struct Settings {
     /// What to measure. The default is everything, or without the data sets all that needs none.
@@ -50,6 +50,15 @@ struct Settings {
     /// The model for blended search.
     #[arg(long, default_value = "Xenova/all-MiniLM-L6-v2")]
     embedding_model: String,
+    /// Calls on each of a gateway's connections in one round.
+    #[arg(long, env = "BENCH_ROUND_CALLS", default_value_t = 313)]
+    round_calls: usize,
+    /// The program of an earlier release, for the row `earlier`.
+    #[arg(long, env = "BENCH_EARLIER_PROGRAM")]
+    earlier_program: Option<PathBuf>,
+    /// The program that runs a row's node and gateway.
+    #[arg(skip = PathBuf::from(server::PROGRAM))]
+    program: PathBuf,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -95,9 +104,11 @@ enum Row {
     Flood,
     /// The memory of 1,000 waiting jobs, and what they cost ordinary calls.
     Jobs,
+    /// Calls a second against an earlier release's, if its program is given.
+    Earlier,
 }
 
-const WITHOUT_DATA: [Row; 11] = [
+const WITHOUT_DATA: [Row; 12] = [
     Row::Throughput,
     Row::Log,
     Row::Receipts,
@@ -109,6 +120,7 @@ const WITHOUT_DATA: [Row; 11] = [
     Row::Memory,
     Row::Flood,
     Row::Jobs,
+    Row::Earlier,
 ];
 
 /// As in the program, since some of its code is timed in this process.
@@ -138,6 +150,7 @@ async fn main() -> Result<()> {
             Row::Log => throughput::log(&settings).await?,
             Row::Receipts => throughput::receipts(&settings).await?,
             Row::Shared => throughput::shared(&settings).await?,
+            Row::Earlier => throughput::earlier(&settings).await?,
             Row::Overhead => overhead::run(&settings).await?,
             Row::Fees => fees::run(&settings).await?,
             Row::Cheques => cheques::run(&settings).await?,

@@ -55,7 +55,8 @@ impl Node {
     ) -> Result<Self> {
         let dir = folder.to_str().context("the chain's folder is not UTF-8")?;
         let arguments = [&["devnet", "--port", port, "--dir", dir], options].concat();
-        let server = Server::start(&settings.scratch, &arguments, "node").await?;
+        let server =
+            Server::start_program(&settings.program, &settings.scratch, &arguments, "node").await?;
         let url = server.url.clone();
         Ok(Self {
             server,

@@ -20,12 +20,11 @@ use toolbooth_transport::{Reach, http_client};
 const PATIENCE: Duration = Duration::from_secs(3_600);
 /// The first pause between two looks, which grows to a hundredth of the time waited.
 const POLL: Duration = Duration::from_millis(2);
-/// `BENCH_PROGRAM` may name another, such as an earlier release.
-const PROGRAM: &str = env!("CARGO_BIN_EXE_toolbooth");
+pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_toolbooth");
 
 /// A `toolbooth` command that ignores the user's own settings. Dropping its child kills it.
-fn command(data_dir: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(std::env::var_os("BENCH_PROGRAM").unwrap_or(PROGRAM.into()));
+fn command(program: &Path, data_dir: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program);
     command.args(arguments).arg("--json").arg("--data-dir").arg(data_dir);
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("TOOLBOOTH_") {
@@ -44,7 +43,16 @@ fn command(data_dir: &Path, arguments: &[&str]) -> Command {
 
 /// Runs a command to its end, and gives what it printed.
 pub(crate) async fn run(data_dir: &Path, arguments: &[&str]) -> Result<Value> {
-    let output = command(data_dir, arguments).output().await?;
+    run_program(Path::new(PROGRAM), data_dir, arguments).await
+}
+
+/// The same for any `toolbooth`, such as an earlier release.
+pub(crate) async fn run_program(
+    program: &Path,
+    data_dir: &Path,
+    arguments: &[&str],
+) -> Result<Value> {
+    let output = command(program, data_dir, arguments).output().await?;
     ensure!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
     Ok(serde_json::from_slice(&output.stdout)?)
 }
@@ -58,7 +66,18 @@ pub(crate) struct Server {
 impl Server {
     /// Its URL is under `key` in the line that it prints when ready.
     pub(crate) async fn start(data_dir: &Path, arguments: &[&str], key: &str) -> Result<Self> {
-        let mut child = command(data_dir, arguments).spawn().context("cannot run toolbooth")?;
+        Self::start_program(Path::new(PROGRAM), data_dir, arguments, key).await
+    }
+
+    /// The same for any `toolbooth`, such as an earlier release.
+    pub(crate) async fn start_program(
+        program: &Path,
+        data_dir: &Path,
+        arguments: &[&str],
+        key: &str,
+    ) -> Result<Self> {
+        let mut child =
+            command(program, data_dir, arguments).spawn().context("cannot run toolbooth")?;
 
         let mut lines = BufReader::new(child.stdout.as_mut().expect("it is piped")).lines();
         let line = timeout(PATIENCE, lines.next_line()).await??;

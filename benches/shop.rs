@@ -1,6 +1,9 @@
 //! A gateway in a process of its own, which sells a REST service that does nothing.
 
-use std::{net::Ipv4Addr, path::Path};
+use std::{
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use axum::{
@@ -11,7 +14,7 @@ use axum::{
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir_in};
 use tokio::{net::TcpListener, task::JoinSet};
-use toolbooth_client::{Chain, Deployment, Registry, Signer};
+use toolbooth_client::{Chain, Registry, Signer};
 use toolbooth_protocol::{Address, Amount, ToolState, limits};
 
 use crate::{
@@ -33,6 +36,7 @@ pub(crate) struct Shop {
     pub(crate) paid: ToolState,
     pub(crate) node: Node,
     service: String,
+    program: PathBuf,
     /// The arguments that started the gateway.
     serve: Vec<String>,
     _service: JoinSet<std::io::Result<()>>,
@@ -69,10 +73,17 @@ impl Shop {
         let folder = tempdir_in(&settings.scratch)?;
         let node = Node::with(settings, &folder.path().join("chain"), devnet).await?;
         let chain = Chain::connect(&node.url).await?;
-        let mut deployment = Deployment::new(Signer::from_uri("//Ferdie")?.account());
-        deployment.asset = asset;
-        deployment.close_delay_blocks = Some(limits::CLOSE_DELAY_BLOCKS);
-        let registry = Registry::deploy(&chain, &Signer::from_uri("//Alice")?, deployment).await?;
+        // Each program deploys its own version of the contract.
+        let (program, treasury) = (settings.program.clone(), Signer::from_uri("//Ferdie")?);
+        let (treasury, blocks) =
+            (treasury.account().to_string(), limits::CLOSE_DELAY_BLOCKS.to_string());
+        let asset = asset.map(|asset| asset.to_string());
+        let mut deploy = vec!["deploy", "--node", &node.url, "--signer", "//Alice"];
+        deploy.extend(["--treasury", &treasury, "--close-delay-blocks", &blocks]);
+        deploy.extend(asset.iter().flat_map(|asset| ["--asset", asset]));
+        let deployed =
+            server::run_program(&program, folder.path(), &deploy).await?["contract"].take();
+        let registry = Registry::open(&chain, serde_json::from_value(deployed)?).await?;
         let (service, _service) = serve_nothing().await?;
 
         let contract = registry.address().to_string();
@@ -80,10 +91,11 @@ impl Shop {
         // Every call comes from one address.
         let serve = ["gateway", "serve", "--listen", "127.0.0.1:0", "--rate-limit", "1000000"];
         let serve = [&serve[..], options, &chain].concat();
-        let gateway = Server::start(folder.path(), &serve, "gateway").await?;
+        let gateway = Server::start_program(&program, folder.path(), &serve, "gateway").await?;
         let serve = Vec::from_iter(serve.into_iter().map(String::from));
 
         let seller = Seller {
+            program: &program,
             folder: folder.path(),
             registry: &registry,
             node: &node.url,
@@ -93,7 +105,19 @@ impl Shop {
         let (free, paid) =
             (seller.add("free", Amount::ZERO).await?, seller.add("paid", PRICE).await?);
         let upstream = format!("{service}/{FUNCTION}");
-        Ok(Self { gateway, registry, upstream, free, paid, node, service, serve, _service, folder })
+        Ok(Self {
+            gateway,
+            registry,
+            upstream,
+            free,
+            paid,
+            node,
+            service,
+            program,
+            serve,
+            _service,
+            folder,
+        })
     }
 
     /// Where the gateway takes calls of `tool`.
@@ -109,7 +133,7 @@ impl Shop {
     /// Starts one more process on the gateway's shared ledger.
     pub(crate) async fn another_process(&self) -> Result<Server> {
         let serve = Vec::from_iter(self.serve.iter().map(String::as_str));
-        Server::start(self.folder.path(), &serve, "gateway").await
+        Server::start_program(&self.program, self.folder.path(), &serve, "gateway").await
     }
 
     /// Takes the receipt key out of the paid tool's record, so that the gateway signs none.
@@ -131,8 +155,9 @@ impl Shop {
     }
 
     fn seller(&self) -> Seller<'_> {
-        let Self { registry, node, service, serve, folder, .. } = self;
+        let Self { registry, node, service, program, serve, folder, .. } = self;
         Seller {
+            program,
             folder: folder.path(),
             registry,
             node: &node.url,
@@ -149,6 +174,7 @@ fn database(serve: &[String]) -> Option<&str> {
 
 /// The command, as the gateway's owner runs it.
 struct Seller<'a> {
+    program: &'a Path,
     folder: &'a Path,
     registry: &'a Registry,
     node: &'a str,
@@ -174,7 +200,7 @@ impl Seller<'_> {
         if let (Some(url), "gateway") = (self.database, command[0]) {
             arguments.extend(["--database", url]);
         }
-        server::run(self.folder, &arguments).await
+        server::run_program(self.program, self.folder, &arguments).await
     }
 }
 

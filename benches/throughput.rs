@@ -18,8 +18,6 @@ use crate::{
 };
 
 const CONNECTIONS: usize = 64;
-/// Calls on each connection in one round.
-const ROUND_CALLS: usize = 313;
 const ROUNDS: usize = 5;
 /// A small difference needs more rounds to show.
 const LOG_ROUNDS: usize = 15;
@@ -30,6 +28,7 @@ struct Buyers {
     shop: Shop,
     /// A second process on the shop's ledger, which takes every other connection.
     second: Option<Server>,
+    round_calls: usize,
     members: Vec<(Caller, OpenChannel, OpenChequebook)>,
 }
 
@@ -56,7 +55,7 @@ pub(crate) async fn rate(settings: &Settings) -> Result<()> {
     }
     buyers.check_ledger().await?;
 
-    let rate = |time: &Timings| (CONNECTIONS * ROUND_CALLS) as f64 * 1e3 / time.median();
+    let rate = |time: &Timings| (CONNECTIONS * settings.round_calls) as f64 * 1e3 / time.median();
     for ((label, _), time) in kinds.iter().zip(&timings) {
         report::figure(label, format!("{:.0} calls/s, a round in {}", rate(time), time.range()));
     }
@@ -71,7 +70,8 @@ pub(crate) async fn log(settings: &Settings) -> Result<()> {
     report::heading("Paid calls, with the call log and without");
     let with = Buyers::start(settings, &[]).await?;
     let without = Buyers::start(settings, &["--log-days", "0"]).await?;
-    let [with, without] = compare([("with", with), ("without", without)], LOG_ROUNDS).await?;
+    let [with, without] =
+        compare(&mut [("with", with), ("without", without)], Payment::Voucher, LOG_ROUNDS).await?;
     report::verdict("the log's cost", 100.0 * (1.0 - with / without), "%", Target::AtMost(5.0));
     Ok(())
 }
@@ -80,8 +80,8 @@ pub(crate) async fn receipts(settings: &Settings) -> Result<()> {
     report::heading("Paid calls, with signed receipts and without");
     let (with, mut shop) = (Buyers::start(settings, &[]).await?, Shop::open(settings).await?);
     shop.stop_receipts().await?;
-    let sides = [("with", with), ("without", Buyers::of(shop).await?)];
-    let [with, without] = compare(sides, LOG_ROUNDS).await?;
+    let mut sides = [("with", with), ("without", Buyers::of(settings, shop).await?)];
+    let [with, without] = compare(&mut sides, Payment::Voucher, LOG_ROUNDS).await?;
     report::verdict("their cost", 100.0 * (1.0 - with / without), "%", Target::AtMost(5.0));
     Ok(())
 }
@@ -97,10 +97,10 @@ pub(crate) async fn shared(settings: &Settings) -> Result<()> {
     two.second = Some(two.shop.another_process().await?);
 
     let before = [servers[0].processor_time()?, servers[1].processor_time()?];
-    let sides = [("SQLite", file), ("PostgreSQL, one process", one), ("PostgreSQL, two", two)];
-    let [file, one, two] = compare(sides, ROUNDS).await?;
+    let mut sides = [("SQLite", file), ("PostgreSQL, one process", one), ("PostgreSQL, two", two)];
+    let [file, one, two] = compare(&mut sides, Payment::Voucher, ROUNDS).await?;
     for ((server, before), label) in servers.iter().zip(before).zip(["one process", "two"]) {
-        let calls = (CONNECTIONS * ROUND_CALLS * (ROUNDS + 1)) as f64;
+        let calls = (CONNECTIONS * settings.round_calls * (ROUNDS + 1)) as f64;
         let micros = (server.processor_time()? - before).as_secs_f64() * 1e6 / calls;
         report::figure(&format!("database time, {label}"), format!("{micros:.0} µs a call"));
     }
@@ -109,26 +109,48 @@ pub(crate) async fn shared(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// Each side's calls by voucher a second. They take turns, and each goes first as often.
-async fn compare<const N: usize>(sides: [(&str, Buyers); N], rounds: usize) -> Result<[f64; N]> {
-    let mut sides = sides.map(|(label, buyers)| (label, buyers, Timings::default()));
+pub(crate) async fn earlier(settings: &Settings) -> Result<()> {
+    report::heading("Calls through the gateway, against an earlier release");
+    let Some(program) = settings.earlier_program.clone() else {
+        report::figure("not measured", "BENCH_EARLIER_PROGRAM names no program");
+        return Ok(());
+    };
+    let earlier = Buyers::start(&Settings { program, ..settings.clone() }, &[]).await?;
+    let mut sides = [("earlier", earlier), ("now", Buyers::start(settings, &[]).await?)];
+    for (label, payment) in [("by voucher", Payment::Voucher), ("free", Payment::None)] {
+        let [earlier, now] = compare(&mut sides, payment, LOG_ROUNDS).await?;
+        report::verdict(
+            &format!("{label}, now against earlier"),
+            now / earlier,
+            "x",
+            Target::AtLeast(1.0),
+        );
+    }
+    Ok(())
+}
+
+/// Each side's calls a second. They take turns, and each goes first as often.
+async fn compare<const N: usize>(
+    sides: &mut [(&str, Buyers); N],
+    payment: Payment,
+    rounds: usize,
+) -> Result<[f64; N]> {
+    let mut times = [(); N].map(|()| Timings::default());
     for round in 0..=rounds {
-        for side in round..round + N {
-            let (_, buyers, times) = &mut sides[side % N];
-            let time = buyers.round(Payment::Voucher).await?;
+        for side in (round..round + N).map(|side| side % N) {
+            let time = sides[side].1.round(payment).await?;
             if round > 0 {
-                times.push(time);
+                times[side].push(time);
             }
         }
     }
-    for (_, buyers, _) in &sides {
+    let mut rates = [0.0; N];
+    for (((label, buyers), times), rate) in sides.iter().zip(&times).zip(&mut rates) {
         buyers.check_ledger().await?;
-    }
-    Ok(sides.map(|(label, _, times)| {
-        let rate = (CONNECTIONS * ROUND_CALLS) as f64 * 1e3 / times.median();
+        *rate = (CONNECTIONS * buyers.round_calls) as f64 * 1e3 / times.median();
         report::figure(label, format!("{rate:.0} calls/s, a round in {}", times.range()));
-        rate
-    }))
+    }
+    Ok(rates)
 }
 
 pub(crate) async fn memory(settings: &Settings) -> Result<()> {
@@ -152,17 +174,17 @@ pub(crate) async fn memory(settings: &Settings) -> Result<()> {
 
 impl Buyers {
     async fn start(settings: &Settings, options: &[&str]) -> Result<Self> {
-        Self::of(Shop::with(settings, options).await?).await
+        Self::of(settings, Shop::with(settings, options).await?).await
     }
 
-    async fn of(shop: Shop) -> Result<Self> {
+    async fn of(settings: &Settings, shop: Shop) -> Result<Self> {
         let join = async |uri| {
             let payer = Signer::from_uri(uri)?;
             let channel = OpenChannel::open(&shop, &payer).await?;
             anyhow::Ok((Caller::new()?, channel, OpenChequebook::open(&shop, &payer).await?))
         };
         let members = try_join_all(PAYERS.into_iter().cycle().take(CONNECTIONS).map(join)).await?;
-        Ok(Self { shop, second: None, members })
+        Ok(Self { shop, second: None, round_calls: settings.round_calls, members })
     }
 
     /// The calls that have been paid for.
@@ -172,10 +194,10 @@ impl Buyers {
 
     /// The time that every connection takes for its calls. Signing comes before it.
     async fn round(&mut self, payment: Payment) -> Result<Duration> {
-        let Self { shop, second, members } = self;
+        let Self { shop, second, round_calls, members } = self;
         let mut scripts = Vec::new();
         for (caller, channel, chequebook) in members {
-            let payments = (0..ROUND_CALLS).map(|_| match payment {
+            let payments = (0..*round_calls).map(|_| match payment {
                 Payment::None => Ok(None),
                 Payment::Voucher => channel.sign(shop).map(Some),
                 Payment::Cheque => chequebook.sign(shop).map(Some),
