@@ -98,6 +98,14 @@ impl Entry {
         Ok(Self::Booked { key, paid: true, fee: Some(fee), price, asset_fee: Some(asset_fee) })
     }
 
+    /// Notes the storage deposit that a transaction has locked for the deposit with this handle.
+    pub(crate) fn locked(handle: Hash, receipt: &TransactionReceipt) -> Self {
+        // What a swap bought has been counted as spent already.
+        let bought = receipt.in_asset.map_or(Amount::ZERO, |paid| paid.bought);
+        let locked = receipt.storage_deposit.checked_sub(sum([receipt.storage_refund, bought]));
+        Self::Deposit(handle, Change::Locked(locked.unwrap_or_default()))
+    }
+
     /// Books a transaction that no block holds, or ever will.
     pub(crate) fn unsent(key: Hash) -> Self {
         let fee = Some(Amount::ZERO);

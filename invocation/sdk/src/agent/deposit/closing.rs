@@ -145,7 +145,7 @@ async fn advance(
             Err(Error::Chain(ChainError::Refused(
                 ChannelClosing(_) | ChannelClosed(_) | ChequebookClosing(_),
             ))) => {}
-            sent => _ = sent?,
+            sent => cx.wallet.record([Entry::locked(handle, &sent?.1)])?,
         }
         // Only a channel's gateway can cut the delay short.
         patience = tool.map_or(patience, |_| cx.options.patience);

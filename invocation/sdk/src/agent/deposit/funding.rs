@@ -14,7 +14,6 @@ use crate::{
     error::{Error, Result},
     policy::outlay::Outlay,
     wallet::{
-        account::sum,
         deposit::{Change, DepositId, Key, Kind, LocalDeposit},
         locks::DepositLock,
         state::Entry,
@@ -147,13 +146,8 @@ async fn conclude(cx: &Context, handle: Hash, outcome: &Outcome, signed: bool) -
             // The chain rounds a deposit up, and the signer may have added to it elsewhere.
             let view = cx.registry.at(cx.registry.chain().block(receipt.block).await?);
             status::read(cx, handle, *id, &view).await?;
-            // What a swap bought has been counted as spent already.
-            let counted = receipt.in_asset.map_or(Amount::ZERO, |paid| paid.bought);
-            let locked =
-                receipt.storage_deposit.checked_sub(sum([receipt.storage_refund, counted]));
-            let locked = locked.unwrap_or_default();
             entries.push(Entry::landed(handle, Amount::ZERO, receipt)?);
-            entries.push(Entry::Deposit(handle, Change::Locked(locked)));
+            entries.push(Entry::locked(handle, receipt));
         }
         Err(error) => entries.extend(Entry::failed(handle, error, signed)),
     }
