@@ -52,7 +52,7 @@ story("activity counts bonds, lists a bounce under its chequebook, and only rati
   await visit(page, "/activity");
   await sees(page, "#news li", /Chequebook 1\s+10 USDC\s+Opened, with 2 USDC of it as bond/);
   await sees(page, "#news li", /Chequebook 1\s+3 USDC\s+Topped up/);
-  await sees(page, "#news li", /^\s*Chequebook 2\s+0.5 USDC\s+Bounced[^]*to weather/);
+  await sees(page, "#news li", /^\s*Chequebook 2\s+0.5 USDC\s+Bounced[^]*for weather/);
   assert.match(await rows(page, "#news .rated"), /^weather Rated 4 stars[^;]*$/);
 });
 

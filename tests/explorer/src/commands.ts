@@ -24,7 +24,7 @@ story("every command that a page prints works for a buyer with no deposit", asyn
   }
 
   const calls = [...lines].filter((line) => line.startsWith("toolbooth call"));
-  assert.deepEqual(calls.map((line) => line.split(" ")[3]), ["list_cities", "echo", "plan_trip", "echo"]);
+  assert.deepEqual(calls.map((line) => line.split(" ")[3]), ["list_cities", "plan_trip", "echo", "echo"]);
   // A deposit would pay for the calls, so it comes after them.
   for (const line of new Set([...calls, ...lines])) await buyer(line);
 });

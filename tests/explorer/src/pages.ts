@@ -22,7 +22,7 @@ story(
     await sees(page, "#commands code", /channel open \S+ --deposit 25 --max-price 0.25$/);
     assert.match(await rows(page, "#revisions li"), /^Revision 2 .* Price 1 \w+ → 0.25 \w+; Registered/);
     await sees(page, "#revisions", /price of erase_stations\s*0.1 \w+ → 0.05 /i);
-    assert.match(await rows(page, "#payments tbody tr"), /^8 calls, on channel 1 by \S+ just now 2 /);
+    assert.match(await rows(page, "#payments tbody tr"), /^8 calls, on channel 1 by [^;]* 2 \w+ 1.9 /);
     assert.match(await rows(page, "#channels tbody tr"), /^1 Closed of \S+ 8 2 \w+ 5 /);
 
     await page.locator("#command-call").getByRole("button", { name: "Copy" }).click();

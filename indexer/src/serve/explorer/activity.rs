@@ -30,7 +30,7 @@ const NEWS: [(&str, &str); 17] = [
     ("chequebook_topped_up", "Topped up"),
     ("chequebook_close_requested", "Closing"),
     ("chequebook_reclaimed", "Refunded, as it closed"),
-    ("bounced", "Bounced, short by this much"),
+    ("bounced", "Bounced: this much is missing"),
     ("shortfall_paid", "Paid a bounced cheque"),
 ];
 
