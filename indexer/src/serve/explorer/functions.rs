@@ -21,8 +21,7 @@ const PAGE_STEPS: usize = 400_000;
 /// What a function says of itself, and how that is shown.
 const HINTS: [(&str, &str); 2] =
     [("readOnlyHint", "read-only"), ("destructiveHint", "destructive")];
-/// A function that says nothing of itself is taken to read if its name starts with one of these,
-/// and holds none of the next.
+/// A function that says nothing of itself is judged by the verbs in its name.
 const READING_VERBS: [&str; 9] =
     ["get", "list", "search", "find", "read", "describe", "show", "lookup", "count"];
 const WRITING_VERBS: [&str; 7] =
@@ -35,6 +34,7 @@ enum Effect {
     SeemsToRead,
     Adds,
     Unknown,
+    SeemsToWrite,
     Destroys,
 }
 
@@ -104,8 +104,9 @@ impl Function {
         let effect = match HINTS.map(|(key, _)| annotations[key].as_bool()) {
             [_, Some(true)] => Effect::Destroys,
             [Some(true), _] => Effect::Reads,
-            [None, _] if seems_to_read(&name) => Effect::SeemsToRead,
             [_, Some(false)] => Effect::Adds,
+            _ if seems_to_write(&name) => Effect::SeemsToWrite,
+            [None, _] if seems_to_read(&name) => Effect::SeemsToRead,
             _ => Effect::Unknown,
         };
         let hints = HINTS.iter().filter(|(key, _)| annotations[key] == true);
@@ -124,11 +125,14 @@ impl Function {
     }
 }
 
-/// As `get_rate` and `getRate` do, and `getaway` and `find_and_replace` do not.
+/// As `get_rate` and `getRate` do, and `getaway` does not.
 fn seems_to_read(name: &str) -> bool {
     let first = name.split(|c: char| !c.is_ascii_lowercase()).next();
     first.is_some_and(|word| READING_VERBS.contains(&word))
-        && !WRITING_VERBS.iter().any(|verb| name.to_ascii_lowercase().contains(verb))
+}
+
+fn seems_to_write(name: &str) -> bool {
+    WRITING_VERBS.iter().any(|verb| name.to_ascii_lowercase().contains(verb))
 }
 
 fn indented(value: &Value) -> Option<String> {
