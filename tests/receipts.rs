@@ -63,15 +63,14 @@ async fn each_way_to_buy_gives_a_receipt_that_the_official_verifier_accepts() {
     let [first, next, last] = [again, settlement, &forged].map(x402::to_header);
     let verdicts: Value =
         serde_json::from_str(&run(&["src/receipts.ts", &first, &next, &last]).await).unwrap();
-    let mut record = shop.world.cli.json(&["export", &id]).await;
+    let record = shop.world.cli.json(&["export", &id]).await;
     for (index, claims) in [receipt, second].into_iter().enumerate() {
         assert_eq!(verdicts[index], json!({ "key": record["receipt_key"], "claims": claims }));
     }
     assert!(verdicts[2]["refused"].as_str().unwrap().contains("signature"), "{verdicts}");
 
     // A record from before receipts sells without, until the tool is added again.
-    record.as_object_mut().unwrap().remove("receipt_key");
-    shop.world.cli.write("record.json", record.to_string());
+    shop.world.cli.write("record.json", r#"{"receipt_key": null}"#);
     let buy_at = async |revision: u32| {
         let served = async || get(&format!("{}/tools/{id}", shop.url)).await;
         eventually("it is served", async || served().await.filter(|it| it["revision"] == revision))
