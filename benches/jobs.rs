@@ -35,8 +35,6 @@ use crate::{
 
 const JOBS: usize = 1_000;
 const CONNECTIONS: usize = 64;
-/// Calls on each connection in one round.
-const ROUND_CALLS: usize = 157;
 const ROUNDS: usize = 15;
 
 /// A gateway, with a channel for each connection.
@@ -59,14 +57,14 @@ pub(crate) async fn run(settings: &Settings) -> Result<()> {
 
     for round in 0..=ROUNDS {
         for side in [round % 2, 1 - round % 2] {
-            let time = sides[side].round().await?;
+            let time = sides[side].round(settings.round_calls).await?;
             if round > 0 {
                 sides[side].times.push(time);
             }
         }
     }
     for (label, Side { times, .. }) in ["with", "without"].into_iter().zip(&sides) {
-        let rate = (CONNECTIONS * ROUND_CALLS) as f64 * 1e3 / times.median();
+        let rate = (CONNECTIONS * settings.round_calls) as f64 * 1e3 / times.median();
         report::figure(label, format!("{rate:.0} calls/s, a round in {}", times.range()));
     }
     let cost = 100.0 * (1.0 - sides[1].times.median() / sides[0].times.median());
@@ -84,10 +82,10 @@ impl Side {
     }
 
     /// The time that every connection takes for its calls. Signing comes before it.
-    async fn round(&mut self) -> Result<Duration> {
+    async fn round(&mut self, calls: usize) -> Result<Duration> {
         let mut scripts = Vec::new();
         for (caller, channel) in &mut self.buyers {
-            let payments = (0..ROUND_CALLS).map(|_| channel.sign(&self.shop));
+            let payments = (0..calls).map(|_| channel.sign(&self.shop));
             scripts.push((caller.clone(), payments.collect::<Result<Vec<_>>>()?));
         }
         let started = Instant::now();
