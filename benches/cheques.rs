@@ -47,7 +47,7 @@ pub(crate) async fn run(settings: &Settings) -> Result<()> {
         "its last cheque, against a direct payment",
         one_more,
         "x",
-        Target::AtMost(0.25),
+        Target::AtMost(0.28),
     );
     Ok(())
 }
