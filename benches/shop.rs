@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::{
     Json, Router, extract,
     routing::{get, post},
@@ -139,13 +139,13 @@ impl Shop {
     /// Takes the receipt key out of the paid tool's record, so that the gateway signs none.
     pub(crate) async fn stop_receipts(&mut self) -> Result<()> {
         let (id, file) = (self.paid.id.to_string(), self.folder.path().join("record.json"));
-        let mut record = self.seller().run(&["export", &id]).await?;
-        record.as_object_mut().and_then(|it| it.remove("receipt_key")).context("it has no key")?;
-        std::fs::write(&file, record.to_string())?;
+        std::fs::write(&file, json!({ "receipt_key": null }).to_string())?;
         let file = file.display().to_string();
         self.seller().run(&["update", &id, &file, "--signer", "//Alice"]).await?;
         let tool = self.registry.finalized().await?.tool(self.paid.id).await?;
-        self.paid = tool.context("it is not registered")?.state;
+        let now = tool.context("it is not registered")?.state;
+        ensure!(now.revision > self.paid.revision, "the record had no receipt key");
+        self.paid = now;
         Ok(())
     }
 

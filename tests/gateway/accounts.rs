@@ -142,7 +142,7 @@ async fn the_statement_agrees_with_the_chain(world: World) {
         assert!(rows[0].iter().any(|cell| cell == "0.100000000000000013"), "{csv}");
         let symbol = &shop.world.chain.token().symbol;
         assert_eq!(
-            csv.trim_end().ends_with(&format!(",{symbol},{symbol}")),
+            csv.trim_end().ends_with(&format!(",{symbol},{symbol},0")),
             command == "statement"
         );
     }

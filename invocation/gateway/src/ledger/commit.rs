@@ -36,7 +36,7 @@ impl Ledger {
             let group = Vec::from_iter(group);
             // Before the write, since one that fails can still reach the disk.
             group.iter().for_each(|charge| self.spent.add(&charge.hold.payment.memo.0));
-            let (mut db, charges) = (self.writer.lock().await, Vec::from_iter(&group));
+            let (mut db, charges) = (self.for_writing().await, Vec::from_iter(&group));
             let committed = commit(&mut db, &self.with_charges(&charges, &[]), &charges).await;
             let is_saved = committed.is_ok();
             self.note_failure(committed);

@@ -261,6 +261,7 @@ impl Ledger {
         now: u64,
     ) -> Result<Vec<Debt>> {
         let mut db = self.writer.lock().await;
+        db.abandon_transaction();
         if self.is_shared() {
             self.begin_turn(&mut db, &[], true).await?;
         }
