@@ -12,7 +12,7 @@ use crate::{
         function_prices::change,
         interceptor::{Interceptor, refuse},
     },
-    channels::gains,
+    channels::{assert_solvent, gains},
     support::{self, Cli, McpClient, Mock, Shop, USDC, World, eventually, get, tokens},
 };
 
@@ -87,9 +87,10 @@ async fn a_cap_allows_nothing_in_another_currency_and_fees_have_their_own() {
     buyer.json(&["policy", "set", "--fees-per-day", "1"]).await;
     echo(&stored(), &shop, "hello").await.unwrap();
     let spending = &buyer.json(&["policy"]).await["spending"];
+    let (deposit, price) = (assert_solvent(world).await.0.0, tokens("0.1").0);
     assert_eq!(
         json!([spending["spent_today"], spending["in_chequebooks"], spending["left_today"]]),
-        json!(["0.1", "9.9", "90"].map(tokens))
+        json!([price, deposit - price, tokens("100").0 - deposit].map(Amount))
     );
     assert_ne!(spending["fees"], "0");
     assert_eq!(buyer.json(&["policy", "--asset", "native"]).await["spending"]["spent_today"], "0");
