@@ -16,6 +16,8 @@ export interface Connected extends Account {
 /** On `document`: the account, or something that it has, has changed. */
 export const CHANGED = "toolbooth:wallet";
 
+export const NO_NODE = "This site names no node, so its pages cannot sign. Its operator can start it with --public-node.";
+
 export const announce = () => document.dispatchEvent(new Event(CHANGED));
 export const connected = () => load("account") as Connected | undefined;
 
@@ -49,9 +51,7 @@ const wallets = new Map<unknown, Promise<Wallet>>();
 export function openRegistry(): Promise<Registry> {
   return remembered(registries, null, async () => {
     const [{ Registry }, site] = await Promise.all([library(), status()]);
-    if (!site.public_node) {
-      throw new Problem("This site names no node, so its pages cannot sign. Its operator can start it with --public-node.");
-    }
+    if (!site.public_node) throw new Problem(NO_NODE);
     return Registry.open(site.public_node, site);
   });
 }

@@ -48,7 +48,7 @@ export class Dialog {
         }, choices.length === 1);
       const buttons = choices.map(choice);
       if (choices.length === 1) this.show(content, leave, ...buttons);
-      else this.show([...content, h("div", { className: "choices" }, ...buttons)], leave);
+      else this.show([...content, h("div", { className: "options" }, ...buttons)], leave);
     });
   }
 

@@ -8,8 +8,11 @@ import { load, randomHex, save } from "./storage.js";
 import { transact } from "./transact.js";
 
 const FOLDER = "payment/";
-/** For this long a gateway gives the answer again that a payment has bought, in milliseconds. */
-const ANSWER_KEPT = 24 * 60 * 60 * 1000;
+const DAY = 24 * 60 * 60 * 1000;
+/** A payment is good for 30 days by the chain's clock. This leaves room for the browser's. */
+const PAYMENT_KEPT = 60 * DAY;
+/** For this long a gateway gives the answer again that a payment has bought. */
+const ANSWER_KEPT = DAY;
 
 export interface Payment {
   /** The tool's. */
@@ -20,7 +23,8 @@ export interface Payment {
   call: Call;
   /** `asking`: that call's outcome is not known. `unused`: it is good for any call of the tool. */
   state: "asking" | "unused" | "spent";
-  spentAt?: number;
+  /** When it is forgotten, in Unix milliseconds. */
+  until: number;
 }
 
 export type Kept = Payment & { key: string };
@@ -29,7 +33,7 @@ export type Kept = Payment & { key: string };
 export function keptPayments(tool = ""): Kept[] {
   return journal.keys(FOLDER + tool).flatMap((key) => {
     const { data, outcome } = journal.get<Payment>(key) ?? {};
-    const isOld = data?.spentAt !== undefined && Date.now() - data.spentAt > ANSWER_KEPT;
+    const isOld = data && Date.now() > data.until;
     if (isOld) journal.forget(key);
     return data && outcome && !isOld ? { ...data, key } : [];
   });
@@ -82,7 +86,7 @@ export async function pay({ price, onNewPrice, ...wanted }: Purchase): Promise<s
           ["Price", `${money(price, registry.currency)}. It is never refunded, but stays good for 30 days if the call fails`],
         ],
         done: "Your payment is final. The answer is under the function that you called, on the tool's page.",
-        data: { name, secret: `0x${hex}`, offer, call: request, state: "asking" } satisfies Payment,
+        data: { name, secret: `0x${hex}`, offer, call: request, state: "asking", until: Date.now() + PAYMENT_KEPT } satisfies Payment,
       };
     },
   });
@@ -107,11 +111,11 @@ async function offerFor(request: Call, contract: string, revision: number): Prom
 }
 
 /** Shows a payment to its gateway, for a `wanted` call or else its latest, and notes what became of it. */
-export async function redeem(key: string, onProgress: (text: string) => void, wanted?: Omit<Call, "gateway">): Promise<Reply> {
+export async function redeem(key: string, onProgress: (text: string) => void, wanted?: Call): Promise<Reply> {
   const entry = journal.get<Payment>(key);
   if (!entry?.data || !entry.outcome) throw new Problem("Another tab has used this payment.");
   const { data, outcome } = entry;
-  const request = { ...data.call, ...wanted };
+  const request = wanted ?? data.call;
   const note = (change: Partial<Payment>) => {
     if (data.state !== "spent") journal.set(key, { ...entry, data: { ...data, call: request, ...change } });
   };
@@ -121,7 +125,8 @@ export async function redeem(key: string, onProgress: (text: string) => void, wa
   const payment = { x402Version: 2, accepted: data.offer, payload };
   const reply = await call(request, { session: sessionFor(request.gateway), payment, onProgress });
   if (reply.body.error === "PaymentSpent" || reply.body.error === "PaymentExpired") journal.forget(key);
-  else if (reply.isCharged) note({ state: "spent", spentAt: Date.now() });
-  else if (reply.isCharged === false) note({ state: "unused" });
+  else if (reply.isCharged) note({ state: "spent", until: Date.now() + ANSWER_KEPT });
+  // One that the gateway will never take must not stand in for every later payment.
+  else if (reply.isCharged === false && reply.body.error !== "InvalidPayment") note({ state: "unused" });
   return reply;
 }

@@ -27,7 +27,7 @@ export interface Registration {
   functions: { compressed: Uint8Array; text: Uint8Array } | undefined;
 }
 
-export const DAMAGED = "This link is cut short or damaged. Copy all that `toolbooth gateway add` printed.";
+export const DAMAGED = "This link is cut short or damaged. Copy all that “toolbooth gateway add” printed.";
 
 export async function readRegistration(fragment: string): Promise<Registration> {
   const [terms = "", functions = ""] = fragment.replace(/^#/, "").split(".");

@@ -63,7 +63,7 @@ export async function transact({ key, title, propose }: Action): Promise<Outcome
     };
 
     const warning = proposal.warning?.(quote);
-    const terms = facts([...proposal.facts, ...costs(registry, quote), ["Signed by", `${account.name}, ${account.id}`]]);
+    const terms = facts([...proposal.facts, ...costs(registry, quote), ["Signed by", `${account.name}, ${account.id.slice(0, 8)}…${account.id.slice(-8)}`]]);
     if (!(await dialog.choose([terms, warning && callout(warning)], [["Sign", true]]))) return undefined;
     dialog.wait("Waiting for your wallet…");
     await check();

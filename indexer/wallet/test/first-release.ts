@@ -3,9 +3,9 @@
 import assert from "node:assert/strict";
 
 import { Person, shows, step } from "./browser.js";
-import { onSale, startService, toolbooth } from "./stack.js";
+import { eventually, onSale, rest, startService, toolbooth } from "./stack.js";
 
-step("a dev account pays for a call, and is offered nothing that the contract lacks", async () => {
+step("a dev account pays for calls, through a late change of price and a pruned node, and is offered nothing that the contract lacks", async () => {
   const { source } = await startService();
   const add = ["gateway", "add", ...source, "--price", "0.25", "--wallet", `0x${"12".repeat(20)}`];
   const { tool_id } = await toolbooth<{ tool_id: string }>(add);
@@ -22,6 +22,35 @@ step("a dev account pays for a call, and is offered nothing that the contract la
   await shows(newcomer.dialog, "Pay for one call");
   await newcomer.sign(/Signed by Ferdie/);
   await shows(forecast.locator(".answer"), "Clear: Oslo 3");
+
+  // From here on the node can be made to get a transaction late, and to have no blocks.
+  const faults = { beforeSubmit: (): Promise<unknown> => Promise.resolve(), isPruned: false };
+  const isIndexed = async () => (await rest<{ items: unknown[] }>("payments")).items.length === 2;
+  await page.routeWebSocket(/^ws:/, (socket) => {
+    const node = socket.connectToServer();
+    socket.onMessage(async (message) => {
+      const { id, method } = JSON.parse(String(message)) as Record<"id" | "method", string>;
+      if (method === "author_submitExtrinsic") await faults.beforeSubmit();
+      if (method === "chain_getBlock" && faults.isPruned) {
+        await eventually("the payment is indexed", isIndexed);
+        socket.send(JSON.stringify({ jsonrpc: "2.0", id, result: null }));
+      } else {
+        node.send(message);
+      }
+    });
+  });
+  await page.reload();
+  await newcomer.tries("forecast");
+  await forecast.getByLabel("city").fill("Bergen");
+  faults.beforeSubmit = () => toolbooth(["update", tool_id, "--price", "0.3"]);
+  await newcomer.press("Pay 0.25 UNIT and call");
+  await newcomer.signs(/Price 0.25 UNIT/, /The price has changed from 0.25 UNIT to 0.3 UNIT.* Only the network fee was paid/);
+
+  Object.assign(faults, { beforeSubmit: () => Promise.resolve(), isPruned: true });
+  await onSale(tool_id);
+  await newcomer.press("Pay 0.3 UNIT and call");
+  await newcomer.sign();
+  await shows(forecast.locator(".answer"), "Clear: Bergen");
 
   await newcomer.press("Ferdie");
   await newcomer.dialog.getByRole("link").click();

@@ -1,14 +1,17 @@
 // What needs no node and no browser.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { test } from "node:test";
 
 import { TOKEN, money, parseAmount } from "../src/amount.js";
 import { parseAddress, parsePublicKey } from "../src/chain/address.js";
 import { EVENTS } from "../src/chain/contract.js";
 import { ERRORS, SENTENCES } from "../src/chain/refusals.js";
-import { gatewayUrl } from "../src/gateway.js";
+import { call, gatewayUrl } from "../src/gateway.js";
 import { Problem } from "../src/problem.js";
 import { argumentsFrom, argumentsFromJson, fieldsOf } from "../src/schema.js";
 
@@ -54,6 +57,24 @@ void test("a secure page calls only a secure gateway", () => {
   for (const text of [null, "", "http://gateway.example", "javascript:alert(1)", "https://bank.example@thief.example"]) {
     assert.throws(() => gatewayUrl(text), Problem);
   }
+});
+
+void test("a paid call is repeated past a passing failure, and its job is followed at its own gateway", async () => {
+  Object.assign(globalThis, { location: { protocol: "http:" } });
+  const job = { id: "a".repeat(32), url: "http://127.0.0.1:1/elsewhere", progress: { message: "half" } };
+  const replies: [number, unknown][] = [[402, { error: "PaymentUnknown" }], [202, job], [502, "a proxy's"], [200, { content: [] }]];
+  const seen: string[] = [];
+  const server = createServer(({ method = "", url = "" }, response) => {
+    const [status, body] = replies.shift() ?? [500];
+    seen.push(`${method} ${url}`);
+    response.writeHead(status, status === 200 ? { "payment-response": btoa('{"success":true}') } : {}).end(JSON.stringify(body));
+  });
+  await once(server.listen(0, "127.0.0.1").unref(), "listening");
+  const gateway = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
+  const onProgress = (text: string) => seen.push(text);
+  const reply = await call({ gateway, tool: "t", function: "a/b", arguments: "{}" }, { session: "s", payment: {}, onProgress });
+  const [post, get] = ["POST /tools/t/call/a%2Fb", `GET /tools/t/jobs/${job.id}`];
+  assert.deepEqual([seen, reply.isCharged], [[post, post, "It runs as a job: half", get, get], true]);
 });
 
 void test("a form follows references and combinations, and keeps every digit", () => {

@@ -33,7 +33,7 @@ export function answer(reply: Reply): Child[] {
 }
 
 /** Spends a payment, and shows in `output` what came of it. */
-export async function showRedeemed(output: Element, key: string, wanted?: Omit<Call, "gateway">) {
+export async function showRedeemed(output: Element, key: string, wanted?: Call) {
   const onProgress = (text: string) => {
     fill(output, waiting(text));
   };

@@ -6,7 +6,7 @@ import { type Field, argumentsFrom, argumentsFromJson, fieldsOf } from "../schem
 /** `example` is JSON that fits the schema. `read` gives the arguments as JSON text, or throws why it cannot. */
 export function argumentFields(schema: unknown, example: string): { element: HTMLElement; read: () => string } {
   const controls = fieldsOf(schema)?.map((field) => [field, control(field)] as const);
-  const json = h("textarea", { className: "code", spellcheck: false, value: example });
+  const json = h("textarea", { className: "json", spellcheck: false, value: example });
   const fromFields = () => argumentsFrom((controls ?? []).map(([field, { value }]) => [field, value]));
   const element = stack();
   const showJson = () => {
@@ -37,7 +37,7 @@ export function argumentFields(schema: unknown, example: string): { element: HTM
 
 function control({ kind, isRequired: required, choices, preset: placeholder }: Field) {
   if (kind === "number") return input({ inputMode: "decimal", required, placeholder });
-  if (kind !== "choice") return h("textarea", { rows: 1, className: kind === "json" ? "code" : "", required, placeholder });
+  if (kind !== "choice") return h("textarea", { rows: 1, className: kind === "json" ? "json" : "", required, placeholder });
   const options = choices.map((value) => h("option", { value }, value.startsWith('"') ? (JSON.parse(value) as string) : value));
   return h("select", { required }, h("option", { value: "" }), ...options);
 }

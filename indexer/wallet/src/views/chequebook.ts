@@ -61,11 +61,11 @@ export function openingForm(): HTMLElement {
             return parts.bond < least && `This bond is too small for steady use: gateways need about ${money(least, currency)}.`;
           },
           laterFees: FEES_TO_CLOSE,
-          done: "Chequebook {chequebook} is open. Your agent pays from it with `--chequebook {chequebook} --signer KEY`.",
+          done: "Chequebook {chequebook} is open. Your agent pays from it with “--chequebook {chequebook} --signer KEY”.",
         };
       },
     });
-  const hint = "`toolbooth key new` prints one. The key needs no money of its own.";
+  const hint = "“toolbooth key new” prints one. The key needs no money of its own.";
   return folded("Open a chequebook for an agent", open, labelled("Agent's public key", key, hint), ...deposit.elements);
 }
 

@@ -1,6 +1,6 @@
 // The masthead's button: choosing a wallet and an account, and letting go of them.
 
-import { CHANGED, type Connected, connected, openWallet, providers, setConnected } from "../connection.js";
+import { CHANGED, type Connected, NO_NODE, connected, openWallet, providers, setConnected } from "../connection.js";
 import { Dialog } from "../dialog.js";
 import { type Child, button, fill, h, quiet } from "../dom.js";
 import { status } from "../indexer.js";
@@ -24,7 +24,9 @@ export async function connect(dialog = new Dialog("Connect a wallet")): Promise<
   try {
     dialog.wait("Looking for wallets…");
     const wallets = Object.keys(providers()).map((name): [string, string | null] => [name, name]);
-    if ((await status()).is_dev) wallets.push(["Dev accounts", null]);
+    const site = await status();
+    if (!site.public_node) throw new Problem(NO_NODE);
+    if (site.is_dev) wallets.push(["Dev accounts", null]);
     if (wallets.length === 0) throw new Problem(NO_WALLET);
     const wallet = wallets.length > 1 ? await dialog.choose([quiet("Which wallet?")], wallets) : wallets[0]?.[1];
     if (wallet === undefined) return undefined;

@@ -36,5 +36,5 @@ export function stars({ tool_id: tool, name, volume, stars: given }: Purchase): 
       ariaPressed: String(count === given),
     }),
   );
-  return h("div", { className: "stars", role: "group", ariaLabel: "Your rating" }, ...buttons);
+  return h("div", { className: "star-buttons", role: "group", ariaLabel: "Your rating" }, ...buttons);
 }

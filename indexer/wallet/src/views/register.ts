@@ -23,10 +23,10 @@ export async function registerView(): Promise<Child> {
     // The link to skip the masthead is no registration.
     if (location.hash !== "#main") location.reload();
   });
-  if (!location.hash) return quiet("Open the link that `toolbooth gateway add --owner ADDRESS` prints.");
+  if (!location.hash) return quiet("Open the link that “toolbooth gateway add --owner ADDRESS” prints.");
   const [link, site] = await Promise.all([readRegistration(location.hash), status()]);
   if (link.chain !== site.chain || link.contract !== site.contract) {
-    throw new Problem("This link is for another registry than this site's. Give `toolbooth gateway add` that registry's --indexer.");
+    throw new Problem("This link is for another registry than this site's. Give “toolbooth gateway add” that registry's --indexer.");
   }
 
   const definition = parsed(() => link.definition);
@@ -132,7 +132,7 @@ async function recordSteps(link: Registration, parts: Parts, context: Context): 
 
   const tool = await registry.tool(id);
   if (tool.revision !== link.revision) {
-    throw new Problem("This link is signed already, or the tool has changed since it was made. Run `toolbooth gateway add` again.");
+    throw new Problem("This link is signed already, or the tool has changed since it was made. Run “toolbooth gateway add” again.");
   }
   if (!functions) {
     if (tool.listing.manifest?.hash !== hash) throw new Problem(DAMAGED);

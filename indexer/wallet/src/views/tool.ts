@@ -10,7 +10,7 @@ import { Problem } from "../problem.js";
 import { type Context, type Proposal, transact } from "../transact.js";
 import { hasRatings, mayOwe, stars } from "./rating.js";
 
-const CLAIM_FIRST = "run `toolbooth channel claim` and `toolbooth chequebook claim` where its gateway is";
+const CLAIM_FIRST = "run “toolbooth channel claim” and “toolbooth chequebook claim” where its gateway is";
 
 export async function toolView({ tool: id = "" }: DOMStringMap): Promise<Child> {
   const account = connected();
@@ -59,7 +59,7 @@ function ownerActions(shown: Tool): Child[] {
           payee && ["Payout wallet", `${payee.address}, your account`],
         ],
         warning: () =>
-          tool.price === 0n && !isGuarded && "Its own address is public, so buyers may skip the price. Sell it with `toolbooth gateway add`.",
+          tool.price === 0n && !isGuarded && "Its own address is public, so buyers may skip the price. Sell it with “toolbooth gateway add”.",
         done: "The price is changed.",
       };
     });
@@ -126,7 +126,7 @@ function acceptance(shown: Tool, account: Connected): Child {
         facts: [
           ["Price", `${money(tool.price, registry.currency)} a call`],
           ["Payout wallet", wallet.value.trim()],
-          ["Effect", "You own it. Its gateway stops selling it, until you add it to yours with `toolbooth gateway add --owner`"],
+          ["Effect", "You own it. Its gateway stops selling it, until you add it to yours with “toolbooth gateway add --owner”"],
         ],
         done: "It is yours.",
       };

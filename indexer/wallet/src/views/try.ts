@@ -43,7 +43,7 @@ export function tryView({ tool = "", function: name = "", arguments: example = "
     element.closest("details")?.setAttribute("open", "");
     void calling(() => showRedeemed(output, payment.key));
   };
-  const [last] = own().flatMap(({ key, spentAt }) => (spentAt ? { key, spentAt } : [])).sort((one, other) => other.spentAt - one.spentAt);
+  const [last] = own().filter(({ state }) => state === "spent").sort((one, other) => other.until - one.until);
   if (last) fill(output, button("Show the answer that you paid for", () => calling(() => showRedeemed(output, last.key))));
   document.addEventListener(CHANGED, collect);
   setTimeout(collect);
@@ -101,7 +101,7 @@ async function callForm(tool: string, name: string, example: string, output: Ele
     const kept = keptPayments(tool).find((it) => it.state === "asking" && isSameCall(it.call, wanted)) ?? unused();
     const onNewPrice = (price: bigint) => (terms = { ...terms, price });
     const payment = kept?.key ?? (await pay({ ...wanted, price: terms.price, onNewPrice }));
-    if (payment) await showRedeemed(output, payment, wanted);
+    if (payment) await showRedeemed(output, payment, kept && { ...wanted, gateway: gateway.href });
   };
 
   label();
