@@ -29,7 +29,7 @@ story("every command that a page prints works for a buyer with no deposit", asyn
   for (const line of new Set([...calls, ...lines])) await buyer(line);
 });
 
-story("results follow payments and handovers, and a close delay follows the clock", async (page) => {
+story("results follow payments and handovers, and a close is followed to its end", async (page) => {
   await visit(page, "/?sort=volume");
   await sees(page, "#feed", "Live");
   assert.deepEqual((await names(page)).slice(0, 2), ["weather", "handed"]);
@@ -46,4 +46,10 @@ story("results follow payments and handovers, and a close delay follows the cloc
     await visit(page, "/chequebooks/1");
     assert.match(await page.locator("#chequebook").innerText(), /close delay ends, in \d+ blocks/);
   });
+  const blocks = Number(/in (\d+) blocks/.exec(await page.locator("#chequebook").innerText())?.[1]);
+  for (let block = 0; block < blocks; block++) await advanceTime(1);
+  await page.evaluate(() => document.dispatchEvent(new Event("toolbooth:refresh")));
+  await sees(page, "#chequebook", "The close delay is over, so the rest can go back");
+  await toolbooth("sweep", "--all");
+  await sees(page, "#chequebook", /It closed [^]*10 USDC went back to its payer/);
 });
