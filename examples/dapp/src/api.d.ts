@@ -106,6 +106,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/accounts/{address}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get what an address owns, has been paid and has spent. */
+        get: operations["get_account"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/channels": {
         parameters: {
             query?: never;
@@ -215,7 +232,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List each day's earnings, of one wallet or of all. */
+        /** List each day's earnings. */
         get: operations["list_daily_earnings"];
         put?: never;
         post?: never;
@@ -285,6 +302,23 @@ export interface paths {
         };
         /** List payments. */
         get: operations["list_payments"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/purchases": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List what each account has paid each tool, with its rating. */
+        get: operations["list_purchases"];
         put?: never;
         post?: never;
         delete?: never;
@@ -399,6 +433,22 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** @description The totals of any address. Amounts are decimal strings of atto-tokens. */
+        Account: {
+            address: string;
+            /** @description Failed payouts and refunds that wait for it in the contract. */
+            credit: string;
+            /** @description The payments for tools while it owned them, whichever wallet they went to. */
+            earned: components["schemas"]["Sums"];
+            /** @description The payments that went to it as a wallet, whoever owned the tools. */
+            received: components["schemas"]["Sums"];
+            spent: components["schemas"]["Spending"];
+            /**
+             * Format: int32
+             * @description The valid tools that it owns now.
+             */
+            tools: number;
+        };
         /** @description An ERC-20. */
         Asset: {
             address: string;
@@ -449,7 +499,7 @@ export interface components {
             reclaim_block?: number | null;
             /**
              * Format: int64
-             * @description When its payer deleted it from contract state, for its storage deposit.
+             * @description When it was deleted from contract state, for its storage deposit.
              */
             removed_at?: number | null;
             /** @description The sr25519 key that signs its vouchers. */
@@ -467,6 +517,8 @@ export interface components {
             calls: number;
             /** @description Commission included, as a decimal string of atto-tokens. */
             claimed: string;
+            /** @description What a bounced cheque still owes it. */
+            shortfall: string;
             tool_id: string;
         };
         /**
@@ -476,11 +528,11 @@ export interface components {
         Chequebook: {
             /** @description What is left for claims. */
             balance: string;
-            /** @description What its payer forfeits if a claim bounces. */
+            /** @description What the contract holds back until every bounced cheque is paid. Version 3 forfeits it. */
             bond: string;
             /**
              * Format: int64
-             * @description When a claim asked for more than the balance.
+             * @description When a claim first asked for more than the balance.
              */
             bounced_at?: number | null;
             /** Format: int64 */
@@ -494,7 +546,7 @@ export interface components {
             close_requested_at?: number | null;
             /** Format: int64 */
             closed_at?: number | null;
-            /** @description The bond that went to the treasury, if a claim has bounced. */
+            /** @description The bond that went to the treasury, if a claim has bounced in contract version 3. */
             forfeited: string;
             /** Format: int64 */
             opened_at: number;
@@ -513,10 +565,15 @@ export interface components {
             refund?: string | null;
             /** @description The sr25519 key that signs its cheques. */
             session_key: string;
+            /**
+             * Format: int32
+             * @description The tools that bounced cheques still owe. It cannot be reclaimed while there are any.
+             */
+            shortfalls: number;
             /** @description `open`, `closing` or `closed`. */
             status: string;
         };
-        /** @description All that one payout wallet has earned. */
+        /** @description What one payout wallet has earned. */
         CreatorEarnings: components["schemas"]["Sums"] & {
             /** @description Failed payouts that wait for it in the contract. */
             credit: string;
@@ -547,6 +604,12 @@ export interface components {
             field: string;
             from: unknown;
             to: unknown;
+        };
+        /** @description A function that matches a search. */
+        MatchedFunction: {
+            name: string;
+            /** @description What one call of it costs. */
+            price: string;
         };
         /** @description One page of a list. */
         Page_Channel: {
@@ -586,7 +649,7 @@ export interface components {
                 reclaim_block?: number | null;
                 /**
                  * Format: int64
-                 * @description When its payer deleted it from contract state, for its storage deposit.
+                 * @description When it was deleted from contract state, for its storage deposit.
                  */
                 removed_at?: number | null;
                 /** @description The sr25519 key that signs its vouchers. */
@@ -608,6 +671,8 @@ export interface components {
                 calls: number;
                 /** @description Commission included, as a decimal string of atto-tokens. */
                 claimed: string;
+                /** @description What a bounced cheque still owes it. */
+                shortfall: string;
                 tool_id: string;
             }[];
             /** @description Leads to the next page. Null on the last. */
@@ -618,11 +683,11 @@ export interface components {
             items: {
                 /** @description What is left for claims. */
                 balance: string;
-                /** @description What its payer forfeits if a claim bounces. */
+                /** @description What the contract holds back until every bounced cheque is paid. Version 3 forfeits it. */
                 bond: string;
                 /**
                  * Format: int64
-                 * @description When a claim asked for more than the balance.
+                 * @description When a claim first asked for more than the balance.
                  */
                 bounced_at?: number | null;
                 /** Format: int64 */
@@ -636,7 +701,7 @@ export interface components {
                 close_requested_at?: number | null;
                 /** Format: int64 */
                 closed_at?: number | null;
-                /** @description The bond that went to the treasury, if a claim has bounced. */
+                /** @description The bond that went to the treasury, if a claim has bounced in contract version 3. */
                 forfeited: string;
                 /** Format: int64 */
                 opened_at: number;
@@ -655,6 +720,11 @@ export interface components {
                 refund?: string | null;
                 /** @description The sr25519 key that signs its cheques. */
                 session_key: string;
+                /**
+                 * Format: int32
+                 * @description The tools that bounced cheques still owe. It cannot be reclaimed while there are any.
+                 */
+                shortfalls: number;
                 /** @description `open`, `closing` or `closed`. */
                 status: string;
             }[];
@@ -698,7 +768,7 @@ export interface components {
                 channel_id?: number | null;
                 /**
                  * Format: int64
-                 * @description For a claim from a chequebook, that chequebook.
+                 * @description For a claim from a chequebook, or a shortfall, that chequebook.
                  */
                 chequebook_id?: number | null;
                 creator_share: string;
@@ -723,6 +793,32 @@ export interface components {
                 treasury_share: string;
                 /** @description Where the creator's share went. */
                 wallet: string;
+            }[];
+            /** @description Leads to the next page. Null on the last. */
+            next_cursor?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Purchase: {
+            items: {
+                /** Format: int64 */
+                calls: number;
+                /** Format: int64 */
+                last_paid_at?: number | null;
+                /** @description The tool's name now. */
+                name: string;
+                payer: string;
+                /** Format: int64 */
+                payments: number;
+                /** Format: int64 */
+                rated_at?: number | null;
+                /**
+                 * Format: int32
+                 * @description From 1 to 5.
+                 */
+                stars?: number | null;
+                tool_id: string;
+                /** @description Their sum in atto-tokens, which is the weight of its rating. Unclaimed calls do not show. */
+                volume: string;
             }[];
             /** @description Leads to the next page. Null on the last. */
             next_cursor?: string | null;
@@ -779,20 +875,30 @@ export interface components {
                  * @description Paid calls, plus the free calls that its owner reports.
                  */
                 invocation_count: number;
+                /**
+                 * Format: int32
+                 * @description The most seconds that a call may take, if it sells long jobs.
+                 */
+                job_timeout_secs?: number | null;
                 /** Format: int64 */
                 last_seen_at: number;
                 /** @description In lists, the price of its cheapest function, if that is below `price_per_call`. */
                 lowest_price?: string | null;
                 /** @description The keccak-256 of the functions' RFC 8785 form. */
                 manifest_hash?: string | null;
-                /** @description In search results, the function that matches best. */
+                /** @description The name of the first of those. */
                 matched_function?: string | null;
                 /** @description Beside `lowest_price`, the price of `matched_function`. */
                 matched_function_price?: string | null;
+                /** @description In search results, up to three functions that match, the best first. */
+                matched_functions?: components["schemas"]["MatchedFunction"][] | null;
                 name: string;
                 operator?: string | null;
                 owner: string;
                 price_per_call: string;
+                rating: components["schemas"]["Rating"];
+                /** @description The `did:key` that signs its receipts, if it has one. */
+                receipt_key?: string | null;
                 /** Format: int32 */
                 revision: number;
                 spawn_spec?: {
@@ -826,8 +932,8 @@ export interface components {
             next_cursor?: string | null;
         };
         /**
-         * @description One finalized payment: direct, or a claim from a channel or a chequebook. Amounts are decimal
-         *     strings of atto-tokens.
+         * @description One finalized payment: direct, a claim from a channel or a chequebook, or a shortfall that its
+         *     payer has paid. Amounts are decimal strings of atto-tokens.
          */
         Payment: {
             amount: string;
@@ -845,7 +951,7 @@ export interface components {
             channel_id?: number | null;
             /**
              * Format: int64
-             * @description For a claim from a chequebook, that chequebook.
+             * @description For a claim from a chequebook, or a shortfall, that chequebook.
              */
             chequebook_id?: number | null;
             creator_share: string;
@@ -882,6 +988,43 @@ export interface components {
             title: string;
             /** @description Always `about:blank`. */
             type: string;
+        };
+        /** @description All that one account has paid one tool, and its latest rating of that tool. */
+        Purchase: {
+            /** Format: int64 */
+            calls: number;
+            /** Format: int64 */
+            last_paid_at?: number | null;
+            /** @description The tool's name now. */
+            name: string;
+            payer: string;
+            /** Format: int64 */
+            payments: number;
+            /** Format: int64 */
+            rated_at?: number | null;
+            /**
+             * Format: int32
+             * @description From 1 to 5.
+             */
+            stars?: number | null;
+            tool_id: string;
+            /** @description Their sum in atto-tokens, which is the weight of its rating. Unclaimed calls do not show. */
+            volume: string;
+        };
+        /** @description What a tool's payers think of it. Each one's latest rating counts by what it has paid the tool. */
+        Rating: {
+            /**
+             * Format: int32
+             * @description The accounts that have both paid and rated it.
+             */
+            raters: number;
+            /**
+             * Format: double
+             * @description The weighted mean, from 1 to 5, to two decimals. Null if no rating counts.
+             */
+            stars?: number | null;
+            /** @description What they have paid it. */
+            volume: string;
         };
         /** @description One change of a tool's definition, functions, price, wallet or owner. */
         Revision: {
@@ -927,6 +1070,19 @@ export interface components {
         ServerListMetadata: {
             count: number;
             nextCursor?: string | null;
+        };
+        /** @description What an account has paid. Calls that are not claimed yet do not show. */
+        Spending: {
+            /** Format: int64 */
+            calls: number;
+            /** Format: int64 */
+            payments: number;
+            /**
+             * Format: int32
+             * @description The distinct tools that it has paid.
+             */
+            tools: number;
+            volume: string;
         };
         /** @description What the chain shows of a tool beyond its record. */
         Stats: {
@@ -991,6 +1147,11 @@ export interface components {
             contract: string;
             /**
              * Format: int32
+             * @description Null until a writer of this release has started with a node in reach.
+             */
+            contract_version?: number | null;
+            /**
+             * Format: int32
              * @description The highest finalized block that a node has reported.
              */
             finalized_block: number;
@@ -1000,6 +1161,8 @@ export interface components {
              */
             indexed_block: number;
             indexed_block_hash: string;
+            /** @description Whether this process follows a development chain, whose money is play money. */
+            is_dev: boolean;
             /** Format: int32 */
             lag_blocks: number;
             /**
@@ -1024,8 +1187,12 @@ export interface components {
              * @description Tools that semantic search does not cover yet. Null without a model.
              */
             pending_vectors?: number | null;
+            /** @description A node that a page may connect to, if whoever runs this indexer has named one. */
+            public_node?: string | null;
             /** @description How search ranks: `text`, or `blended` with meaning. */
             ranking: string;
+            /** @description Why `ranking` is `text`, in words. Null if it is not. */
+            ranking_reason?: string | null;
             role: components["schemas"]["Role"];
             /**
              * Format: int64
@@ -1076,20 +1243,30 @@ export interface components {
              * @description Paid calls, plus the free calls that its owner reports.
              */
             invocation_count: number;
+            /**
+             * Format: int32
+             * @description The most seconds that a call may take, if it sells long jobs.
+             */
+            job_timeout_secs?: number | null;
             /** Format: int64 */
             last_seen_at: number;
             /** @description In lists, the price of its cheapest function, if that is below `price_per_call`. */
             lowest_price?: string | null;
             /** @description The keccak-256 of the functions' RFC 8785 form. */
             manifest_hash?: string | null;
-            /** @description In search results, the function that matches best. */
+            /** @description The name of the first of those. */
             matched_function?: string | null;
             /** @description Beside `lowest_price`, the price of `matched_function`. */
             matched_function_price?: string | null;
+            /** @description In search results, up to three functions that match, the best first. */
+            matched_functions?: components["schemas"]["MatchedFunction"][] | null;
             name: string;
             operator?: string | null;
             owner: string;
             price_per_call: string;
+            rating: components["schemas"]["Rating"];
+            /** @description The `did:key` that signs its receipts, if it has one. */
+            receipt_key?: string | null;
             /** Format: int32 */
             revision: number;
             spawn_spec?: {
@@ -1121,7 +1298,7 @@ export interface components {
             commission_bps: number;
             /** @description Failed payouts, anyone's, that wait in the contract. */
             credits: string;
-            /** @description The bonds of chequebooks that bounced, which it got beside the commission. */
+            /** @description The bonds that it got beside the commission, which only contract version 3 forfeits. */
             forfeited: string;
             /** @description Who may accept that role. */
             offered_to?: string | null;
@@ -1332,6 +1509,38 @@ export interface operations {
             };
         };
     };
+    get_account: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description SS58 or 0x */
+                address: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Zeros for an unknown address */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Account"];
+                };
+            };
+            /** @description Why the request failed */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_channels: {
         parameters: {
             query?: {
@@ -1511,8 +1720,16 @@ export interface operations {
     list_earnings: {
         parameters: {
             query?: {
-                /** @description A payout wallet, in SS58 or 0x. */
+                /** @description Those for the tool with this id. */
+                tool?: string;
+                /** @description Those for tools that this account owned at the time, in SS58 or 0x. */
+                owner?: string;
+                /** @description Those that went to this wallet, in SS58 or 0x. */
                 wallet?: string;
+                /** @description The first UTC day, as YYYY-MM-DD. */
+                from?: string;
+                /** @description The last. */
+                to?: string;
                 /** @description The most items to return. The default is 20. */
                 limit?: number;
                 /** @description The previous page's `next_cursor`. */
@@ -1547,7 +1764,11 @@ export interface operations {
     list_daily_earnings: {
         parameters: {
             query?: {
-                /** @description A payout wallet, in SS58 or 0x. Without it, all creators are summed. */
+                /** @description Those for the tool with this id. */
+                tool?: string;
+                /** @description Those for tools that this account owned at the time, in SS58 or 0x. */
+                owner?: string;
+                /** @description Those that went to this wallet, in SS58 or 0x. */
                 wallet?: string;
                 /** @description The first UTC day, as YYYY-MM-DD. */
                 from?: string;
@@ -1587,10 +1808,16 @@ export interface operations {
     list_tool_earnings: {
         parameters: {
             query?: {
-                /** @description Only the tools that this account owns now, in SS58 or 0x. */
+                /** @description Those for the tool with this id. */
+                tool?: string;
+                /** @description Those for tools that this account owned at the time, in SS58 or 0x. */
                 owner?: string;
-                /** @description Only what was paid to this wallet, in SS58 or 0x. */
+                /** @description Those that went to this wallet, in SS58 or 0x. */
                 wallet?: string;
+                /** @description The first UTC day, as YYYY-MM-DD. */
+                from?: string;
+                /** @description The last. */
+                to?: string;
                 /** @description The most items to return. The default is 20. */
                 limit?: number;
                 /** @description The previous page's `next_cursor`. */
@@ -1660,7 +1887,10 @@ export interface operations {
     get_facets: {
         parameters: {
             query?: {
-                /** @description What the tool should do, in plain words. */
+                /**
+                 * @description What the tool should do, in plain words. A tool's id finds that tool, and an address the tools
+                 *     that it owns or that pay it.
+                 */
                 q?: string;
                 /** @description In any letter case. */
                 category?: string;
@@ -1672,6 +1902,8 @@ export interface operations {
                 owner?: string;
                 /** @description The wallet that it pays now, in SS58 or 0x. */
                 wallet?: string;
+                /** @description The account to which it is offered, in SS58 or 0x. */
+                offered_to?: string;
                 /** @description The DID that it claims. */
                 creator_did?: string;
                 /** @description `active` (the default), `inactive`, `deprecated`, `invalid` or `any`. */
@@ -1680,7 +1912,12 @@ export interface operations {
                 callable?: boolean;
                 /** @description The most that its cheapest function may cost, in atto-tokens. */
                 max_price?: string;
-                /** @description `relevance` (the default), `newest`, `oldest`, `price`, `volume` or `name`. */
+                /** @description The fewest stars that it may have, from 1 to 5. A tool with no rating does not pass. */
+                min_rating?: number;
+                /**
+                 * @description `relevance` (the default), `newest`, `oldest`, `price`, `volume`, `calls`, `payers`, `rating`
+                 *     or `name`.
+                 */
                 sort?: string;
             };
             header?: never;
@@ -1720,6 +1957,10 @@ export interface operations {
                 wallet?: string;
                 /** @description A transaction's hash, or the one that an Ethereum wallet knows it by. */
                 transaction?: string;
+                /** @description The first UTC day, as YYYY-MM-DD, or the first second, in Unix time. */
+                from?: string;
+                /** @description The last, likewise. */
+                to?: string;
                 /** @description The most items to return. The default is 20. */
                 limit?: number;
                 /** @description The previous page's `next_cursor`. */
@@ -1738,6 +1979,46 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Page_Payment"];
+                };
+            };
+            /** @description Why the request failed */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_purchases: {
+        parameters: {
+            query?: {
+                /** @description A tool's id. */
+                tool?: string;
+                /** @description SS58 or 0x. */
+                payer?: string;
+                /** @description Whether it has a rating that counts. */
+                rated?: boolean;
+                /** @description The most items to return. The default is 20. */
+                limit?: number;
+                /** @description The previous page's `next_cursor`. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Highest volume first */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Purchase"];
                 };
             };
             /** @description Why the request failed */
@@ -1783,7 +2064,10 @@ export interface operations {
     list_tools: {
         parameters: {
             query?: {
-                /** @description What the tool should do, in plain words. */
+                /**
+                 * @description What the tool should do, in plain words. A tool's id finds that tool, and an address the tools
+                 *     that it owns or that pay it.
+                 */
                 q?: string;
                 /** @description In any letter case. */
                 category?: string;
@@ -1795,6 +2079,8 @@ export interface operations {
                 owner?: string;
                 /** @description The wallet that it pays now, in SS58 or 0x. */
                 wallet?: string;
+                /** @description The account to which it is offered, in SS58 or 0x. */
+                offered_to?: string;
                 /** @description The DID that it claims. */
                 creator_did?: string;
                 /** @description `active` (the default), `inactive`, `deprecated`, `invalid` or `any`. */
@@ -1803,7 +2089,12 @@ export interface operations {
                 callable?: boolean;
                 /** @description The most that its cheapest function may cost, in atto-tokens. */
                 max_price?: string;
-                /** @description `relevance` (the default), `newest`, `oldest`, `price`, `volume` or `name`. */
+                /** @description The fewest stars that it may have, from 1 to 5. A tool with no rating does not pass. */
+                min_rating?: number;
+                /**
+                 * @description `relevance` (the default), `newest`, `oldest`, `price`, `volume`, `calls`, `payers`, `rating`
+                 *     or `name`.
+                 */
                 sort?: string;
                 /** @description The most items to return. The default is 20. */
                 limit?: number;
