@@ -48,7 +48,7 @@ async fn a_heartbeat_revives_a_silent_tool_and_never_a_paused_one() {
 
 #[tokio::test]
 async fn a_rating_is_an_event_and_every_past_revision_can_be_read() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let World { registry, agent, .. } = &world;
     let tool = world.register(&record("tool")).await.id;
     let unknown = Rating { tool: ToolId([9; 16]), stars: 5 };
@@ -100,7 +100,7 @@ async fn an_operator_heartbeats_until_it_is_removed() {
 
 #[tokio::test]
 async fn an_update_changes_what_it_names_and_keeps_the_rest() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let cli = &world.cli;
     let mut original = record("tool");
     original.description = "long ".repeat(1000);

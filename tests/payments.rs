@@ -64,7 +64,7 @@ async fn treasury_plus_creator_plus_change_is_the_value_sent() {
 
 #[tokio::test]
 async fn a_creator_who_pays_for_their_own_tool_loses_only_the_commission() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let tool = world.paid_tool("own", Amount(1000), world.creator.address()).await;
 
     assert_eq!(pay(&world, &world.creator, &tool, tokens("1")).await, [50, -50, -50, 0]);
@@ -162,7 +162,7 @@ async fn a_treasury_that_refuses_money_blocks_no_creator() {
 
 #[tokio::test]
 async fn a_payment_at_an_old_price_is_refused_by_name() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let tool = world.paid_tool("repriced", tokens("1"), world.creator.address()).await;
     world.cli.json(&["update", "repriced", "--price", "0.5"]).await;
 

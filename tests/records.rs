@@ -77,7 +77,7 @@ async fn every_field_comes_back_from_the_chain_and_the_api() {
 
 #[tokio::test]
 async fn a_bad_file_names_each_record_field_and_cause_and_sends_nothing() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let records = [
         json!(record("good")),
         json!(largest("wordy", 1, 0)),
@@ -134,7 +134,7 @@ async fn a_rerun_skips_what_matches_and_refuses_what_differs() {
 
 #[tokio::test]
 async fn a_new_description_keeps_the_rest_of_the_record() {
-    let (world, mut record) = (World::new().await, record("tool"));
+    let (world, mut record) = (World::shared().await, record("tool"));
     record.functions = vec![function("f", "Kept")];
     world.register(&record).await;
     let mut expected = world.cli.json(&["export", "tool"]).await;
@@ -150,7 +150,7 @@ async fn a_new_description_keeps_the_rest_of_the_record() {
 
 #[tokio::test]
 async fn tenzro_records_register_and_our_export_reads_back_in_tenzro() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let mut wallet = [0; 32];
     wallet[12..].copy_from_slice(&world.agent.address().0);
     let text = String::from;
@@ -227,7 +227,7 @@ async fn tools_move_to_a_new_deployment_by_export_and_register() {
 
 #[tokio::test]
 async fn registration_warns_that_env_values_become_public() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let toml = "name = 'tool'\ntool_type = 'mcp-stdio'\n[spawn_spec]\ncommand = 'tool'\nenv = { REGION = 'north-7' }\n";
     world.cli.write("tool.toml", toml);
 
@@ -242,7 +242,7 @@ async fn registration_warns_that_env_values_become_public() {
 
 #[tokio::test]
 async fn a_strangers_text_cannot_drive_the_terminal() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let mut hostile = record("tool\u{202e}");
     hostile.description = "\u{1b}[2J\u{9b}31m\nOwner  somebody else".into();
     hostile.functions = vec![function("\u{1b}]0;title\u{7}", "\r")];

@@ -68,7 +68,7 @@ fn register(tools: impl AsRef<[Registration]>) -> Vec<u8> {
 
 #[tokio::test]
 async fn a_paid_tool_has_a_wallet() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let (creator, price, zero) = (&world.creator, tokens("1"), Some(Address::ZERO));
     let missing = async |signer, input| {
         refused(&world, signer, input, NOTHING, ToolError::MissingCreatorWallet).await
@@ -102,7 +102,7 @@ async fn a_paid_tool_has_a_wallet() {
 
 #[tokio::test]
 async fn a_wallet_that_would_lose_money_or_trap_payments_is_refused() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let precompile: Address = "0x000000000000000000000000000000000000000a".parse().unwrap();
 
     for wallet in [precompile, world.registry.address()] {
@@ -142,7 +142,7 @@ async fn a_payment_that_buys_nothing_is_refused() {
 
 #[tokio::test]
 async fn value_sent_with_any_other_message_goes_back() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let id = world.register(&record("free")).await.id;
 
     assert!(world.raw(&world.creator, "pause", id, tokens("5")).await.is_err());
@@ -158,7 +158,7 @@ async fn value_sent_with_any_other_message_goes_back() {
 
 #[tokio::test]
 async fn only_the_owner_edits_and_only_the_owner_or_operator_heartbeats() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let (stranger, operator) = (&world.stranger, &world.agent);
     let id = world.paid_tool("paid", tokens("1"), world.creator.address()).await.id;
     world.registry.set_operator(&world.creator, id, Some(operator.address())).await.unwrap();
@@ -197,7 +197,7 @@ async fn only_the_owner_edits_and_only_the_owner_or_operator_heartbeats() {
 
 #[tokio::test]
 async fn ids_and_names_are_not_reused() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let (creator, agent) = (&world.creator, &world.agent);
     let taken = world.register(&record("taken")).await.id;
     let other = world.register(&record("other")).await.id;
@@ -263,7 +263,7 @@ async fn what_passes_a_limit_is_refused() {
 
 #[tokio::test]
 async fn a_deployment_needs_a_treasury_and_sound_periods() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let deploy = async |edit: fn(&mut Deployment)| {
         let mut deployment = Deployment::new(world.treasury.account());
         edit(&mut deployment);

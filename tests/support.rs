@@ -12,6 +12,7 @@ pub(crate) mod postgres;
 mod proxy;
 pub(crate) mod runtime;
 mod service;
+mod shared_node;
 mod upstream;
 pub(crate) mod wallet_contracts;
 mod world;

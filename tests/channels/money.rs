@@ -13,7 +13,7 @@ use crate::support::{
 
 #[tokio::test]
 async fn treasury_plus_creator_plus_refund_is_the_deposit() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let World { registry, agent, .. } = &world;
     let parties = [world.treasury.address(), world.stranger.address(), agent.address()];
     let tool = world.paid_tool("tool", Amount(7), parties[1]).await;
@@ -43,7 +43,7 @@ async fn treasury_plus_creator_plus_refund_is_the_deposit() {
 
 #[tokio::test]
 async fn batching_never_changes_the_treasurys_part() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let parties = [world.treasury.address(), world.stranger.address()];
     // One call alone is too cheap to have any commission.
     let tool = world.paid_tool("tool", Amount(19), parties[1]).await;
@@ -59,7 +59,7 @@ async fn batching_never_changes_the_treasurys_part() {
 
 #[tokio::test]
 async fn a_repeated_or_lower_claim_moves_nothing_but_still_closes() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let parties = [world.treasury.address(), world.stranger.address(), world.agent.address()];
     let tool = world.paid_tool("tool", Amount(100), parties[1]).await;
     let tab = OpenChannel::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
@@ -99,7 +99,7 @@ async fn a_claim_pays_the_present_wallet_in_any_tool_status() {
 
 #[tokio::test]
 async fn a_count_that_signers_choose_blocks_nothing() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let tool = world.paid_tool("tool", Amount(100), world.stranger.address()).await;
     let tab = OpenChannel::open(&world, &world.agent, &tool, tokens("1")).await.unwrap();
 

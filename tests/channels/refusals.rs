@@ -11,7 +11,7 @@ use crate::support::{World, record, tokens};
 
 #[tokio::test]
 async fn no_claim_passes_its_voucher_or_its_deposit_and_a_bad_one_stops_no_other() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let World { registry, agent, creator, .. } = &world;
     let wallet = world.stranger.address();
     let tool = world.paid_tool("tool", Amount(100), wallet).await;
@@ -69,7 +69,7 @@ async fn no_claim_passes_its_voucher_or_its_deposit_and_a_bad_one_stops_no_other
 
 #[tokio::test]
 async fn a_voucher_is_good_only_for_the_documented_bytes_of_its_own_chain() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let tool = world.paid_tool("tool", Amount(100), world.stranger.address()).await;
     let (seed, memo) = ([9; 32], [7; 32]);
     let session = Signer::from_seed(&seed);
@@ -134,7 +134,7 @@ async fn a_channel_opens_only_for_an_active_paid_tool_at_the_revision_seen() {
 
 #[tokio::test]
 async fn each_side_does_only_its_own_part_and_a_close_request_is_final() {
-    let world = World::new().await;
+    let world = World::shared().await;
     let World { registry, agent, creator, stranger, .. } = &world;
     let tool = world.paid_tool("tool", Amount(100), creator.address()).await;
     let tab = OpenChannel::open(&world, agent, &tool, tokens("1")).await.unwrap();

@@ -10,12 +10,17 @@ pub(crate) struct Node {
     pub(crate) process: Service,
     options: Vec<String>,
     cli: Cli,
+    is_shared: bool,
 }
 
 impl Node {
     /// Starts a node with these options of `toolbooth devnet`.
     pub(crate) async fn start(options: &[&str]) -> Self {
         Self::start_in(Cli::new(), options).await
+    }
+
+    pub(super) async fn start_shared() -> Self {
+        Self { is_shared: true, ..Self::start(&[]).await }
     }
 
     /// Restarts this node, and starts another on a copy of its chain. They never hear of each other.
@@ -33,7 +38,8 @@ impl Node {
         let mut process =
             cli.spawn(&[&["devnet", "--dir", "chain", "--port", "0"], options].concat());
         let url = process.next_line().await["node"].as_str().unwrap().into();
-        Self { url, process, options: options.iter().map(ToString::to_string).collect(), cli }
+        let options = options.iter().map(ToString::to_string).collect();
+        Self { url, process, options, cli, is_shared: false }
     }
 
     /// Starts the node again, on the same chain and port, once its `process` has ended.
@@ -47,6 +53,7 @@ impl Node {
 
     /// Calls an RPC method with the items of the array `params`.
     pub(crate) async fn rpc(&self, method: &str, params: Value) -> Value {
+        assert!(!self.is_shared, "a test that calls {method} needs a node of its own");
         rpc(&self.url, method, params).await
     }
 

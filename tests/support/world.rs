@@ -1,6 +1,12 @@
-//! A node of a test's own, with the contract deployed on it.
+//! A node, with a registry of a test's own deployed on it.
 
-use std::{io, sync::Mutex};
+use std::{
+    io,
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
+};
 
 use alloy_primitives::hex;
 use parity_scale_codec::Encode;
@@ -11,7 +17,7 @@ use toolbooth_protocol::{
     Account, Address, Amount, Hash, Tool, ToolDefinition, ToolId, ToolState, limits,
 };
 
-use super::{Cli, Node, record, runtime};
+use super::{Cli, Node, record, runtime, shared_node::TestNode};
 
 /// Hub's token, with blocks and finality as many times faster as a test can afford.
 const LAGGING: [&str; 5] = ["--like-hub", "--block-time", "250ms", "--finality-lag", "2"];
@@ -20,7 +26,7 @@ const LAGGING: [&str; 5] = ["--like-hub", "--block-time", "250ms", "--finality-l
 pub(crate) const USDC: Address = Address(hex!("0000053900000000000000000000000001200000"));
 
 pub(crate) struct World {
-    pub(crate) node: Node,
+    pub(crate) node: TestNode,
     pub(crate) chain: Chain,
     pub(crate) registry: Registry,
     /// The command, set to this node and contract, and signing as `creator`.
@@ -33,11 +39,27 @@ pub(crate) struct World {
     pub(crate) stranger: Signer,
     /// `//Dave`.
     pub(crate) treasury: Signer,
+    /// The derivation path that follows each of those four names.
+    path: String,
+}
+
+fn signers(path: &str) -> [Signer; 4] {
+    ["Alice", "Bob", "Charlie", "Dave"]
+        .map(|name| Signer::from_uri(&format!("//{name}{path}")).unwrap())
 }
 
 impl World {
     pub(crate) async fn new() -> Self {
         Self::with(&[]).await
+    }
+
+    /// A world on a node that other tests use meanwhile, with four accounts of its own. It is for
+    /// a test that leaves time and blocks alone, and relies on no other account's balance.
+    pub(crate) async fn shared() -> Self {
+        static WORLDS: AtomicU32 = AtomicU32::new(0);
+        let path = format!("//{}", WORLDS.fetch_add(1, Ordering::Relaxed));
+        let (node, chain) = TestNode::shared(signers(&path).map(|it| it.account())).await;
+        Self::on(node, chain, path, None, false).await
     }
 
     /// A world like Hub, where a block becomes final eight blocks later.
@@ -71,24 +93,29 @@ impl World {
     pub(crate) async fn priced_in(asset: Option<Address>, node_options: &[&str]) -> Self {
         let node = Node::start(node_options).await;
         let chain = Chain::connect(&node.url).await.unwrap();
-        let [creator, agent, stranger, treasury] =
-            ["//Alice", "//Bob", "//Charlie", "//Dave"].map(|uri| Signer::from_uri(uri).unwrap());
+        let is_manual = node_options.contains(&"manual");
+        Self::on(TestNode::Own(Box::new(node)), chain, String::new(), asset, is_manual).await
+    }
 
+    async fn on(
+        node: TestNode,
+        chain: Chain,
+        path: String,
+        asset: Option<Address>,
+        is_manual: bool,
+    ) -> Self {
+        let [creator, agent, stranger, treasury] = signers(&path);
         let mut deployment = Deployment::new(treasury.account());
         (deployment.asset, deployment.close_delay_blocks) =
             (asset, Some(limits::CLOSE_DELAY_BLOCKS));
         let deploy = Registry::deploy(&chain, &creator, deployment);
-        let registry = if node_options.contains(&"manual") {
-            node.sealing(deploy).await
-        } else {
-            deploy.await
-        };
+        let registry = if is_manual { node.sealing(deploy).await } else { deploy.await };
         let registry = registry.unwrap();
         let cli = Cli::new()
             .with("TOOLBOOTH_NODE", &node.url)
             .with("TOOLBOOTH_CONTRACT", registry.address())
-            .with("TOOLBOOTH_SIGNER", "//Alice");
-        Self { node, chain, registry, cli, creator, agent, stranger, treasury }
+            .with("TOOLBOOTH_SIGNER", format!("//Alice{path}"));
+        Self { node, chain, registry, cli, creator, agent, stranger, treasury, path }
     }
 
     /// The same world with another registry.
@@ -115,7 +142,7 @@ impl World {
         Cli::new()
             .with("TOOLBOOTH_NODE", &self.node.url)
             .with("TOOLBOOTH_CONTRACT", self.registry.address())
-            .with("TOOLBOOTH_SIGNER", "//Bob")
+            .with("TOOLBOOTH_SIGNER", format!("//Bob{}", self.path))
     }
 
     pub(crate) async fn view(&self) -> View {
