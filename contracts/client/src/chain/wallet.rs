@@ -65,6 +65,14 @@ impl Chain {
         Ok(Balance { spendable, stranded: self.to_atto(stranded)? })
     }
 
+    /// Whether `signer` has a transaction in the block with this number.
+    pub async fn has_sent_in(&self, signer: &Signer, block: u32) -> Result<bool> {
+        let (before, after) =
+            (self.block(block.saturating_sub(1)).await?, self.block(block).await?);
+        let before = self.account(signer.id(), before.hash).await?.nonce;
+        Ok(self.account(signer.id(), after.hash).await?.nonce > before)
+    }
+
     /// Sends `amount`, a whole number of native units, and leaves the signer's account alive.
     pub async fn transfer(&self, signer: &Signer, to: Account, amount: Amount) -> Result<Receipt> {
         self.check_signer(signer)?;

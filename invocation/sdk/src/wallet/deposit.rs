@@ -132,8 +132,6 @@ pub(crate) struct Life {
     settled: bool,
     /// Whether the chain has it no more. The record stays while it can fetch an answer.
     pub(crate) deleted: bool,
-    /// Whether this wallet may have sent the transaction that deletes it.
-    pub(crate) reclaiming: bool,
     /// Whether its end was found on the chain. The record then stays for the day, to tell its owner.
     pub(crate) ended_elsewhere: bool,
     /// What came back when it was deleted, if that is known.
@@ -178,7 +176,6 @@ pub(crate) enum Change {
     /// No more can be claimed than has been seen.
     Settled,
     Deleted,
-    Reclaiming(bool),
     /// With the refund.
     EndedElsewhere(Option<Amount>),
     Shown(Amount),
@@ -352,7 +349,6 @@ impl LocalDeposit {
             Change::Seen(chain, totals) => life.see(chain, totals),
             Change::Reached(stage) => life.stage = life.stage.max(stage),
             Change::Deleted => (life.stage, life.deleted) = (Stage::Closed, true),
-            Change::Reclaiming(is_sent) => life.reclaiming = is_sent,
             Change::EndedElsewhere(refund) => {
                 (life.ended_elsewhere, life.refund) = (true, refund.or(life.refund))
             }

@@ -156,16 +156,12 @@ async fn advance(
         return Ok(local);
     }
 
-    cx.wallet.record([Entry::Deposit(handle, Change::Reclaiming(true))])?;
     let sent = match cx.send_counted(tool, reclaim, contract::reclaim(cx, id)).await {
         Err(Error::Chain(ChainError::Refused(UnpaidShortfall(book)))) => {
             shortfall::pay_and_reclaim(cx, (&local, book), consent).await
         }
         sent => sent,
     };
-    if matches!(sent, Err(Error::Chain(ChainError::Refused(_)))) {
-        cx.wallet.record([Entry::Deposit(handle, Change::Reclaiming(local.life.reclaiming))])?;
-    }
     let (refund, receipt) = match sent {
         Err(Error::Chain(ChainError::Refused(CloseDelayRunning { .. } | CloseNotRequested(_)))) => {
             return Ok(local);

@@ -154,20 +154,19 @@ async fn learn_ending(cx: &Context, handle: Hash, id: DepositId) -> Result<()> {
     let Some(before) = local(cx, handle)? else { return Ok(()) };
     let learnt = async {
         let Some(Ending { block, refund, .. }) = contract::ending(cx, id).await? else {
-            return Ok(None);
+            return Ok((None, Amount::ZERO));
         };
-        settle(cx, handle, id, block, refund).await
+        // The storage deposit goes to whoever deletes it, which may be the payer in another folder.
+        let is_own = cx.registry.chain().has_sent_in(&cx.signer, block).await?;
+        let last = settle(cx, handle, id, block, refund).await?;
+        let lost = if is_own { Amount::ZERO } else { before.life.locked };
+        Result::Ok((last.and_then(|it| it.life.refund), lost))
     };
-    let last = match learnt.await {
+    let (refund, lost) = match learnt.await {
         // The node no longer has that block, so all that was signed stays counted.
-        Err(Error::Chain(error)) if !error.is_transient() => None,
-        last => last?,
+        Err(Error::Chain(error)) if !error.is_transient() => (None, Amount::ZERO),
+        learnt => learnt?,
     };
-    // The storage deposit goes to whoever deletes it, which for a closed channel is only the payer.
-    let was_closed = last.as_ref().is_some_and(|it| it.life.stage == Stage::Closed);
-    let is_lost = cx.registry.has_shortfalls() && !before.life.reclaiming && !was_closed;
-    let lost = if is_lost { before.life.locked } else { Amount::ZERO };
-    let refund = last.and_then(|it| it.life.refund);
     delete(cx, handle, Some(Change::EndedElsewhere(refund)), lost)
 }
 
