@@ -162,12 +162,15 @@ impl Agent {
             _ => return Err(Error::InvalidArguments),
         };
         let (cx, since) = (&*self.cx, Instant::now());
-        let answer = self.send(tool, function, arguments, options).await?;
+        // Boxed, so that a caller who joins many calls does not overflow its stack.
+        let answer = Box::pin(self.send(tool, function, arguments, options)).await?;
         if let Some(job) = &answer.job {
             let waiting = Waiting(cx, job.id.clone());
             return match options.detach {
                 true => Ok(answer),
-                false => follow::wait(cx, &self.gateways, &waiting.1, options, since).await,
+                false => {
+                    Box::pin(follow::wait(cx, &self.gateways, &waiting.1, options, since)).await
+                }
             };
         }
         let is_left = options.is_abandoned() && self.runs_jobs(tool).await;

@@ -63,7 +63,7 @@ impl Purchases {
                 Step::Repeat => self.repeat(cx, call, request).await?,
                 Step::Permit => {
                     self.check_chequebook(cx).await?;
-                    let expected = self.expected(cx, call, request);
+                    let expected = async { Box::pin(self.expected(cx, call, request)).await };
                     let policy = permit_call(cx, call, facts.kept_payment, expected).await?;
                     let price = check_price(cx, call.price, call.options.max_price, &policy);
                     barred = call.tool.check_available().and(price).err();
@@ -103,7 +103,7 @@ impl Purchases {
                 }
                 Step::PayDirectly => {
                     drop(supply);
-                    return direct::pay(cx, call, request).await;
+                    return Box::pin(direct::pay(cx, call, request)).await;
                 }
                 Step::AwaitClaim => {
                     supply = supply.anew();
@@ -120,7 +120,7 @@ impl Purchases {
                 }
                 step => {
                     let calls = counted.as_ref().map_or(1, |it| Arc::strong_count(it) - 1);
-                    if supply.take(cx, step, demand(cx, call, calls)).await? {
+                    if Box::pin(supply.take(cx, step, demand(cx, call, calls))).await? {
                         call.use_allowance();
                     }
                     None

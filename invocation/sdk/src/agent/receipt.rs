@@ -88,7 +88,7 @@ async fn verify(
     let revision = unchecked.revision;
     let key = match sale.filter(|sale| sale.revision == revision && unchecked.tool == tool) {
         Some(sale) => sale.key,
-        None => key_at(registry, unchecked.tool, revision).await?,
+        None => Box::pin(key_at(registry, unchecked.tool, revision)).await?,
     };
     let no_key = || format!("the tool's record names no key for receipts at revision {revision}");
     let claims = Claims::verify(jws, key.ok_or_else(|| Error::UnverifiableReceipt(no_key()))?)?;

@@ -37,7 +37,7 @@ pub(crate) async fn close(cx: &Context, id: DepositId, consent: Consent) -> Resu
     // From here on it signs nothing, and nothing is added to it.
     cx.wallet.record([Entry::Deposit(handle, Change::Reached(Stage::Closing))])?;
     drop(lock);
-    match advance(cx, handle, id, consent).await {
+    match Box::pin(advance(cx, handle, id, consent)).await {
         Err(error @ Error::Chain(ChainError::Refused(ToolError::UnpaidShortfall(_)))) => {
             Err(show_unknown(cx, handle).await?.unwrap_or(error))
         }
@@ -102,7 +102,7 @@ async fn tidy_kind(cx: &Context, kind: Kind) -> Result<()> {
         })?;
         drop(lock);
         if is_unused {
-            advance(cx, local.handle, id, Consent::Signed).await?;
+            Box::pin(advance(cx, local.handle, id, Consent::Signed)).await?;
         }
     }
     Ok(())
@@ -158,7 +158,7 @@ async fn advance(
 
     let sent = match cx.send_counted(tool, reclaim, contract::reclaim(cx, id)).await {
         Err(Error::Chain(ChainError::Refused(UnpaidShortfall(book)))) => {
-            shortfall::pay_and_reclaim(cx, (&local, book), consent).await
+            Box::pin(shortfall::pay_and_reclaim(cx, (&local, book), consent)).await
         }
         sent => sent,
     };

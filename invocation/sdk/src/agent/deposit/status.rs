@@ -143,7 +143,10 @@ pub(crate) async fn refresh(cx: &Context, handle: Hash) -> Result<()> {
 pub(super) async fn read(cx: &Context, handle: Hash, id: DepositId, view: &View) -> Result<()> {
     match contract::read(view, id).await? {
         Some(found) => see(cx, handle, id, view, found.chain).await,
-        None if contract::was_opened(view, id).await? => learn_ending(cx, handle, id).await,
+        // Boxed, since it is large and rare, and every read of a deposit would hold it.
+        None if contract::was_opened(view, id).await? => {
+            Box::pin(learn_ending(cx, handle, id)).await
+        }
         // A node that is behind has not seen it opened, and its key must not be lost.
         None => Ok(()),
     }
