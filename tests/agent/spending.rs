@@ -46,7 +46,7 @@ async fn it_names_each_tool_and_adds_up_to_what_left_the_account() {
 }
 
 #[tokio::test]
-async fn it_has_what_the_holder_of_a_given_key_has_spent_and_forfeited() {
+async fn it_has_what_the_holder_of_a_given_key_has_spent_and_a_bounce_takes_no_bond() {
     let world = World::new().await;
     let tool = world.paid_tool("tool", tokens("1"), world.creator.address()).await.id;
     let (buyer, session) = (world.buyer(), world.stranger.clone());
@@ -57,7 +57,7 @@ async fn it_has_what_the_holder_of_a_given_key_has_spent_and_forfeited() {
         session,
     };
 
-    for (claimed, paid) in [("3", "3"), ("9", "10")] {
+    for (claimed, paid) in [("3", "3"), ("9", "8")] {
         cash(&world, &world.creator, &[book.claim(&world, tool, tokens(claimed), 1)]).await;
         assert_eq!(buyer.json(&["spending"]).await["totals"][0]["paid"], json!(tokens(paid)));
     }
