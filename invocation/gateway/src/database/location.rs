@@ -4,6 +4,7 @@ use std::{fmt, path::PathBuf, sync::Arc};
 
 use sqlx::{ConnectOptions, postgres::PgConnectOptions};
 use toolbooth_protocol::Hash;
+use url::Url;
 
 use crate::error::{Error, Result};
 
@@ -25,7 +26,8 @@ impl Postgres {
         let url = url.trim_start_matches('\u{feff}').trim();
         let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
         let is_postgres = matches!(scheme.as_deref(), Some("postgres" | "postgresql"));
-        let options = is_postgres.then(|| url.parse::<PgConnectOptions>().ok()).flatten();
+        let is_sound = is_postgres && !spills_password(url);
+        let options = is_sound.then(|| url.parse::<PgConnectOptions>().ok()).flatten();
         let options = options.ok_or_else(|| {
             Error::InvalidSetting(
                 "a gateway's database is a URL such as postgres://USER:PASSWORD@HOST/NAME, with \
@@ -48,6 +50,16 @@ impl Postgres {
         let hash = Hash::keccak(deployment).to_string();
         Location::Schema(self.clone(), format!("toolbooth_ledger_{}", &hash[2..26]))
     }
+}
+
+/// Whether a `/`, `?` or `#` in the password has made parts of it the host, the port or the
+/// database's name, which errors repeat.
+fn spills_password(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| {
+        let names =
+            url.query().unwrap_or_default().split('&').filter_map(|it| it.split('=').next());
+        names.chain([url.path()]).chain(url.fragment()).any(|part| part.contains('@'))
+    })
 }
 
 impl Location {
@@ -75,6 +87,24 @@ impl fmt::Display for Location {
         match self {
             Self::File(path) => write!(f, "{}", path.display()),
             Self::Schema(server, _) => write!(f, "{server}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_password_is_taken_for_the_server() {
+        for password in ["/secret", "7/secret==", "a@secret/b", "a@secret?b", "a@secret#b"] {
+            let refusal =
+                Postgres::parse(&format!("postgres://me:{password}@db/shop")).unwrap_err();
+            assert!(refusal.to_string().contains("percent-encoded"), "{password}: {refusal}");
+        }
+        for url in ["me:7%2Fsecret@db:7/shop", "me:a@secret@db:7/shop", "db:7/shop?user=me@home"] {
+            let server = Postgres::parse(&format!("postgres://{url}")).unwrap();
+            assert!(server.to_string().ends_with(":7/shop"), "{server}");
         }
     }
 }
