@@ -273,6 +273,11 @@ impl Jobs {
         Ok(())
     }
 
+    /// Leaves for adoption the jobs that the ledger takes this process to run, and that it does not.
+    pub(crate) async fn disown_strays(&self) -> Result {
+        self.state.ledger.disown_jobs(|id| self.handle(id).is_none()).await
+    }
+
     /// Ends the jobs whose deposits are no longer open, since what those owe is claimed only once
     /// their last call has ended.
     pub(crate) async fn stop_on_closing_deposits(&self) -> Result {

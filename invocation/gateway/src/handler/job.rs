@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::{Map, Value};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use toolbooth_http::MemoryBudget;
 use toolbooth_protocol::{ToolId, ToolState};
 use toolbooth_transport::{
@@ -29,7 +29,9 @@ use crate::{
 
 /// How often the ledger and the chain are looked at, and a step that failed is tried again.
 const TICK: Duration = Duration::from_secs(1);
-/// The longest wait for the node in one such look.
+/// How often a shared ledger is searched for jobs that nothing runs.
+const STRAYS_EVERY: Duration = Duration::from_secs(10);
+/// The longest wait for the node in one look at the chain.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a request to cancel waits for the job to end.
 const CANCEL_WAIT: Duration = Duration::from_secs(5);
@@ -138,7 +140,7 @@ impl JobHandler {
     pub(crate) async fn keep_watch(self: &Arc<Self>) {
         let _leaving = self.all.stopping.clone().drop_guard();
         let watch = async {
-            let mut may_have_orphans = true;
+            let (mut may_have_orphans, mut searched) = (true, Instant::now());
             loop {
                 if may_have_orphans && let Ok(rows) = self.state.ledger.adopt_jobs().await {
                     rows.into_iter().for_each(|row| drop(tokio::spawn(self.clone().adopt(row))));
@@ -146,6 +148,10 @@ impl JobHandler {
                 }
                 sleep(TICK).await;
                 // Each of these is tried again, and its cause is logged where it is noticed.
+                if self.state.ledger.is_shared() && searched.elapsed() >= STRAYS_EVERY {
+                    let _ = self.all.disown_strays().await;
+                    searched = Instant::now();
+                }
                 if self.running() > 0 {
                     let _ = self.all.stop_cancelled().await;
                     let _ = timeout(PATIENCE, self.all.stop_on_closing_deposits()).await;

@@ -101,6 +101,21 @@ impl Ledger {
         Ok(rows.iter().map(|row| row.id).collect())
     }
 
+    /// Leaves for adoption each job that the ledger gives to this process and that `is_stray`. A
+    /// write that seemed to fail may have added or adopted it.
+    pub(crate) async fn disown_jobs(&self, is_stray: impl Fn(JobId) -> bool) -> Result {
+        let select = "SELECT id FROM jobs WHERE running = 1 AND holder = ?";
+        let update = "UPDATE jobs SET holder = NULL WHERE id = ? AND running = 1 AND holder = ?";
+        let own: Vec<(Vec<u8>,)> =
+            self.for_reading().await.rows(select, values![self.process]).await?;
+        for (id,) in own {
+            if id.as_slice().try_into().is_ok_and(|id| is_stray(JobId(id))) {
+                self.for_writing().await.run(update, values![id, self.process]).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Takes over the running jobs whose process has gone, or has let its lease lapse. Their
     /// reservations went with it.
     pub(crate) async fn adopt_jobs(&self) -> Result<Vec<JobRow>> {

@@ -281,6 +281,20 @@ async fn jobs_are_capped_cancelled_adopted_and_forgotten() {
 }
 
 #[tokio::test]
+async fn a_job_that_its_process_does_not_run_is_adopted() {
+    let folder = TempDir::new().unwrap();
+    for location in in_both(&folder).await {
+        let (ledger, stray, running) = (open(&location).await, job(1, None), job(2, None));
+        for row in [&stray, &running] {
+            assert_eq!(ledger.add_job(row, 2, 0).await.unwrap(), JobAdded::Added);
+        }
+        ledger.disown_jobs(|id| id == stray.id).await.unwrap();
+        let adopted = ledger.adopt_jobs().await.unwrap();
+        assert_eq!(Vec::from_iter(adopted.iter().map(|row| row.id)), [stray.id]);
+    }
+}
+
+#[tokio::test]
 async fn a_ledger_of_release_3_keeps_every_debt_voucher_and_claim() {
     let folder = tempfile::TempDir::new().unwrap();
     let path = folder.path().join("ledger.db");
