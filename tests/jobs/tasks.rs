@@ -186,13 +186,18 @@ async fn any_gateway_answers_for_a_job_and_takes_it_over() {
     let mut other = shop.world.cli.spawn(&["gateway", "serve", "--listen", "127.0.0.1:0"]);
     let mut elsewhere = other.next_line().await["gateway"].as_str().unwrap().to_owned();
     let channel = shop.open("5").await;
-    let [kept, dropped] = [1, 2].map(|calls| shop.voucher(&channel, calls));
-    let jobs = [start(&shop, "kept", Some(&kept)).await, start(&shop, "no", Some(&dropped)).await];
+    let [kept, dropped, late] = [1, 2, 3].map(|calls| shop.voucher(&channel, calls));
+    let jobs = [
+        start(&shop, "kept", Some(&kept)).await,
+        start(&shop, "no", Some(&dropped)).await,
+        start(&shop, "late", Some(&late)).await,
+    ];
 
     // From here on, every request goes to the process that did not start them.
-    let [job, cancelled] = jobs.each_ref().map(|it| it.job().replace(&shop.url, &elsewhere));
+    let [job, cancelled, orphan] =
+        jobs.each_ref().map(|it| it.job().replace(&shop.url, &elsewhere));
     std::mem::swap(&mut shop.url, &mut elsewhere);
-    for url in [&job, &cancelled] {
+    for url in [&job, &cancelled, &orphan] {
         let has_begun = |it: &Seen| it.body["progress"]["message"] == "thinking";
         let seen = async || Some(Seen::of(http().get(url)).await).filter(has_begun);
         eventually("its progress is shared", seen).await;
@@ -202,12 +207,15 @@ async fn any_gateway_answers_for_a_job_and_takes_it_over() {
     Seen::of(http().delete(&cancelled)).await;
     collect(&cancelled).await.assert_fails("JobCancelled", Some(false));
 
+    // One is cancelled while no process runs it, and its task succeeds before it is taken over.
     shop.gateway.kill().await;
+    Seen::of(http().delete(&orphan)).await;
     slow.is_open.send_replace(true);
+    collect(&orphan).await.assert_fails("JobCancelled", Some(false));
     let (answer, asked) = (collect(&job).await, json!({ "text": "kept" }));
     assert_eq!(answer.body["structuredContent"], asked, "{answer:?} {}", other.log());
     receipts::check(&shop, ("echo", &asked), &answer.body, &answer.settlement).await;
-    assert_eq!((slow.runs.load(SeqCst), shop.total("served").await), (2, shop.price));
+    assert_eq!((slow.runs.load(SeqCst), shop.total("served").await), (3, shop.price));
 }
 
 #[tokio::test]

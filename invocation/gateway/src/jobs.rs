@@ -261,9 +261,14 @@ impl Jobs {
     }
 
     fn stop_as_cancelled(&self, id: JobId) {
-        let cancelled =
-            Problem::new(Code::JobCancelled, "the job was cancelled, and costs nothing");
-        self.handle(id).map(|handle| handle.stop.set(cancelled));
+        self.handle(id).map(|handle| handle.stop.set(job_cancelled()));
+    }
+
+    /// Fails if the ledger shows that a job of this process was cancelled, which it may not have
+    /// seen yet.
+    pub(crate) async fn check_not_cancelled(&self, id: JobId) -> Result<(), Problem> {
+        let cancelled = self.state.ledger.jobs_to_cancel().await.unwrap_or_default();
+        if cancelled.contains(&id) { Err(job_cancelled()) } else { Ok(()) }
     }
 
     /// Ends the jobs that were cancelled at another process.
@@ -313,6 +318,10 @@ pub(crate) fn unknown_job() -> Problem {
     let detail = "this tool has no such job here: a job is kept for 24 hours after its end, and a \
                   free one for 10 minutes after it is collected";
     Problem::new(Code::UnknownJob, detail)
+}
+
+fn job_cancelled() -> Problem {
+    Problem::new(Code::JobCancelled, "the job was cancelled, and costs nothing")
 }
 
 fn payment_in_use() -> Problem {

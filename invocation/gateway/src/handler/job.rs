@@ -110,7 +110,11 @@ impl JobHandler {
         call.relay.get_or_insert(relay);
         let run = async {
             let work = forward(&mut admitted, origin(sale.as_ref()), call, Some(&tracker));
-            let forwarded = job.supervise(work, &tracker, relayed).await;
+            let mut forwarded = job.supervise(work, &tracker, relayed).await;
+            if forwarded.is_ok() {
+                let checked = Box::pin(self.all.check_not_cancelled(job.record.job.id)).await;
+                forwarded = checked.and(forwarded);
+            }
             let settled = self.sales.settle(&admitted, call, sale, forwarded).await;
             let ending = match &settled {
                 Ok(Reply { outcome: Ok(output), .. }) => {
