@@ -27,6 +27,7 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch};
+use toolbooth_protocol::ToolId;
 use toolbooth_transport::{
     job::{PREFER_HEADER, RESPOND_ASYNC},
     x402::{self, PAYMENT_KEY, Proof, RECEIPT_KEY},
@@ -204,6 +205,10 @@ async fn any_gateway_answers_for_a_job_and_takes_it_over() {
     }
     assert_eq!(start(&shop, "kept", Some(&kept)).await.job(), jobs[0].job());
     start(&shop, "other", Some(&kept)).await.assert_fails("PaymentInUse", None);
+    // A call that is refused before it reserves must not call that payment unspent either.
+    let sold = std::mem::replace(&mut shop.tool, ToolId::random());
+    start(&shop, "kept", Some(&kept)).await.assert_fails("PaymentInUse", None);
+    shop.tool = sold;
     Seen::of(http().delete(&cancelled)).await;
     collect(&cancelled).await.assert_fails("JobCancelled", Some(false));
 

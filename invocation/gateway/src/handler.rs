@@ -260,12 +260,13 @@ impl CallHandler {
     /// Ends a call that this process has not charged. Another may have, or may be running it.
     async fn refuse(&self, call: &mut Call, purchase: &Purchase, problem: Problem) -> Started {
         let Purchase { payment, request, .. } = *purchase;
-        let reply = match self.state.ledger.recall_now(payment).await {
+        let ledger = &self.state.ledger;
+        let reply = match ledger.recall_now(payment).await {
             Ok(Some(spent)) => match stored_reply(&spent, request, call) {
                 Ok(reply) => return self.end(call, reply, PaymentUse::Repeated),
                 Err(problem) => problem.into(),
             },
-            Ok(None) if problem.code == Code::PaymentInUse => {
+            Ok(None) if problem.code == Code::PaymentInUse || ledger.is_reserved(payment) => {
                 match self.jobs.all.repeated(payment, request).await {
                     Ok(Some(id)) => return Started::Job(id),
                     Ok(None) => busy().into(),

@@ -60,10 +60,15 @@ impl Ledger {
         recall.await.map_err(unreadable)
     }
 
+    /// Whether any process has the payment set aside, as far as this one has heard.
+    pub(crate) fn is_reserved(&self, payment: PaymentId) -> bool {
+        self.holds.lock().contains_key(&payment)
+    }
+
     /// Returns false if it has not been released: a job has it, or a call for too long.
     async fn until_released(&self, payment: PaymentId) -> Result<bool> {
         let mut since = None;
-        while self.holds.lock().contains_key(&payment) {
+        while self.is_reserved(payment) {
             let is_job = self.job_of(payment).await?.is_some_and(|job| job.is_running);
             if is_job || since.get_or_insert_with(Instant::now).elapsed() > MAX_CALL_TIME {
                 return Ok(false);
