@@ -1,6 +1,8 @@
 //! A tool gets a new owner, operator or gateway, and what its channels owe is not lost.
 
-use serde_json::json;
+use std::fs;
+
+use serde_json::{Value, json};
 use toolbooth_protocol::Amount;
 
 use crate::support::{Cli, Conduct, Shop, World, eventually};
@@ -8,6 +10,16 @@ use crate::support::{Cli, Conduct, Shop, World, eventually};
 /// The owner's command on a machine that has none of the gateway's files.
 fn elsewhere(shop: &Shop) -> Cli {
     shop.world.buyer().with("TOOLBOOTH_SIGNER", "//Alice")
+}
+
+/// Does at once what hours of waiting for a job would.
+fn end_pauses(shop: &Shop) {
+    let path = shop.world.cli.folder().join("gateway/settings.json");
+    let mut settings: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    settings["vouchers_from"] = json!({});
+    let edited = path.with_extension("edited");
+    fs::write(&edited, settings.to_string()).unwrap();
+    fs::rename(edited, path).unwrap();
 }
 
 #[tokio::test]
@@ -26,7 +38,9 @@ async fn a_transfer_waits_for_calls_under_way_and_claims_first() {
     let release = async {
         let direct_only =
             async || (shop.unpaid().await.demand["accepts"][0]["scheme"] == "exact").then_some(());
-        eventually("vouchers stop", direct_only).await;
+        eventually("vouchers stop", &direct_only).await;
+        end_pauses(&shop);
+        eventually("the pause is renewed", &direct_only).await;
         shop.mock.set(Conduct::Answer);
     };
     tokio::join!(shop.buy(&tab, 1, 1), transfer, release);

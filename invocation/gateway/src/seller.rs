@@ -32,7 +32,7 @@ pub use self::{
     unsigned::Unsigned,
 };
 use self::{
-    handover::{check_nothing_at_stake, holds_vouchers, until_calls_end},
+    handover::{check_nothing_at_stake, holds_vouchers, pause_until, pause_while_calls_end},
     plan::{Planner, Registered},
     unsigned::Proposal,
 };
@@ -45,8 +45,6 @@ use crate::{
 
 /// What the operator is given by default, in base fees: about two months of heartbeats.
 const OPERATOR_FEES: u128 = 200;
-/// If this process dies half-way, the gateway takes vouchers again after this many blocks.
-const PAUSE_BLOCKS: u32 = 1800;
 
 /// A tool that the gateway now serves.
 #[non_exhaustive]
@@ -179,18 +177,15 @@ impl Seller {
             return Ok((change.await?, Vec::new()));
         }
 
-        let pause_until = |block| folder.settings.edit(|it| Ok(it.vouchers_from.insert(id, block)));
-        let start = registry.chain().finalized().await?.number;
-        pause_until(start.saturating_add(PAUSE_BLOCKS))?;
         let outcome: Result<_> = async {
-            until_calls_end(registry, folder, id).await?;
+            pause_while_calls_end(registry, folder, id).await?;
             let claimed = folder.claim_all_for(registry, signer, id).await?;
             Ok((change.await?, claimed))
         }
         .await;
         // The gateway's node may be behind this one, so it waits to see the block with the change.
         if let Ok(end) = registry.chain().finalized().await {
-            pause_until(end.number)?;
+            pause_until(folder, id, end.number)?;
         }
         outcome
     }

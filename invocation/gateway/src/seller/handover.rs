@@ -14,6 +14,8 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(250);
+/// If this process dies half-way, the gateway takes vouchers again after this many blocks.
+const PAUSE_BLOCKS: u32 = 1800;
 
 /// Whether the gateway that takes the tool's vouchers is this folder's.
 pub(super) fn holds_vouchers(folder: &Folder, tool: &Tool) -> Result<bool> {
@@ -46,13 +48,30 @@ pub(super) async fn check_nothing_at_stake(registry: &Registry, tool: &ToolState
     }
 }
 
-pub(super) async fn until_calls_end(registry: &Registry, folder: &Folder, tool: ToolId) -> Result {
+/// Has the gateway take no vouchers for `tool` before `block`.
+pub(super) fn pause_until(folder: &Folder, tool: ToolId, block: u32) -> Result {
+    folder.settings.edit(|it| Ok(it.vouchers_from.insert(tool, block))).map(drop)
+}
+
+/// Stops vouchers, and waits for the calls under way. A job can outlast a pause, so that is renewed.
+pub(super) async fn pause_while_calls_end(
+    registry: &Registry,
+    folder: &Folder,
+    tool: ToolId,
+) -> Result {
     let mut is_first = true;
-    while folder.is_in_use(registry, tool).await? {
+    loop {
+        let now = registry.chain().finalized().await?.number;
+        let end = folder.settings.read()?.vouchers_from.get(&tool).copied().unwrap_or(0);
+        if is_first || end < now.saturating_add(PAUSE_BLOCKS / 2) {
+            pause_until(folder, tool, now.saturating_add(PAUSE_BLOCKS))?;
+        }
+        if !folder.is_in_use(registry, tool).await? {
+            return Ok(());
+        }
         if std::mem::take(&mut is_first) {
             tracing::info!("waiting for the calls under way to end");
         }
         tokio::time::sleep(POLL).await;
     }
-    Ok(())
 }
