@@ -1,5 +1,6 @@
 //! The seller's side of long jobs, with payments made by hand.
 
+mod rest;
 mod tasks;
 
 use reqwest::{RequestBuilder, header::HeaderMap};
@@ -58,9 +59,14 @@ pub(crate) fn payment(shop: &Shop, proof: &Proof) -> Value {
 
 /// Makes the shop's tool the server at `url`, with jobs of at most `timeout`.
 async fn sell(shop: &mut Shop, name: &str, url: &str, timeout: &str) {
+    sell_from(shop, name, &["--from-mcp", url], timeout).await;
+}
+
+/// The same for any `source` that `gateway add` takes.
+async fn sell_from(shop: &mut Shop, name: &str, source: &[&str], timeout: &str) {
     let price = shop.price.tokens();
-    let add = ["--from-mcp", url, "--name", name, "--price", &price, "--job-timeout", timeout];
-    shop.tool = shop.add(&add).await;
+    let terms = ["--name", name, "--price", &price, "--job-timeout", timeout];
+    shop.tool = shop.add(&[source, &terms[..]].concat()).await;
     let described = format!("{}/tools/{}", shop.url, shop.tool);
     eventually("the gateway serves it", async || get(&described).await).await;
 }
