@@ -1,4 +1,4 @@
-//! The benchmarks. `scripts/bench` runs them, and docs/performance.md gives the method.
+//! The benchmarks. `scripts/bench` runs them, and docs/reference/performance.md gives the method.
 
 mod backfill;
 mod blended;
@@ -134,8 +134,9 @@ async fn main() -> Result<()> {
     fs::create_dir_all(&settings.scratch).context("cannot make the scratch folder")?;
 
     let everything = if corpus.is_some() { Row::value_variants() } else { &WITHOUT_DATA };
-    let corpus =
-        || corpus.as_ref().context("the indexer's rows need DATA: see docs/performance.md");
+    let corpus = || {
+        corpus.as_ref().context("the indexer's rows need DATA: see docs/reference/performance.md")
+    };
     for row in if settings.rows.is_empty() { everything } else { &settings.rows } {
         match row {
             Row::Backfill => backfill::full(&settings, corpus()?).await?,

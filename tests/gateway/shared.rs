@@ -12,7 +12,7 @@ use crate::support::{
     Cli, Conduct, Nginx, Service, Shop, World, eventually, get, http, postgres::Postgres,
 };
 
-const MANUAL: &str = include_str!("../../docs/deploy.md");
+const MANUAL: &str = include_str!("../../docs/guides/run-in-production.md");
 const DATABASE: &str = "TOOLBOOTH_GATEWAY_DATABASE";
 const PASSWORD: &str = "hunter-2f61";
 

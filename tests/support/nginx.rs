@@ -10,7 +10,7 @@ use tokio::{
 
 use super::eventually;
 
-const MANUAL: &str = include_str!("../../docs/deploy.md");
+const MANUAL: &str = include_str!("../../docs/guides/run-in-production.md");
 
 pub(crate) struct Nginx {
     /// The URLs of the manual's two servers.

@@ -1,4 +1,4 @@
-// The registry's messages, as docs/contract.md specifies them.
+// The registry's messages, as docs/reference/contract.md specifies them.
 
 import { randomBytes, randomUUID } from "node:crypto";
 import { deflateSync } from "node:zlib";

@@ -1,4 +1,4 @@
-// Calling a tool through its gateway, as docs/payments.md specifies. All that comes back is a stranger's.
+// Calling a tool through its gateway, as docs/reference/x402-wire-format.md specifies. All that comes back is a stranger's.
 
 import { Problem, sleep } from "./problem.js";
 

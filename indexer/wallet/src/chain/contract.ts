@@ -1,4 +1,4 @@
-// The registry's messages and events, as docs/contract.md specifies them. Its types never change.
+// The registry's messages and events, as docs/reference/contract.md specifies them. Its types never change.
 
 import {
   Blake2256,
