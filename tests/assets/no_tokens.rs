@@ -1,5 +1,7 @@
 //! Accounts that hold the asset and none of the chain's token. Each test has a pool of its own.
 
+use std::fs;
+
 use futures::future::try_join_all;
 use parity_scale_codec::{Compact, Encode};
 use serde_json::{Value, json};
@@ -8,6 +10,7 @@ use toolbooth_client::{
     Action, AssetCost, Chain, Deployment, Error, Options, Receipt, Registry, Signer,
 };
 use toolbooth_protocol::{Address, Amount, Hash};
+use toolbooth_sdk::Agent;
 
 use crate::{
     channels::wait_out_the_delay,
@@ -210,6 +213,17 @@ async fn a_bad_rate_or_a_missing_pool_is_refused_and_costs_nothing() {
     assert_refused(registry.confirm_payment(&pending).await, "BadRate", "rose by over 1%");
     let held = world.balance(buyer.account()).await;
     assert!(held > tokens("49.95").0, "{held}");
+
+    // A wallet that was waiting for it gives it up, and goes on to the next payment's checks.
+    let (folder, genesis, contract) = (world.buyer(), world.chain.genesis(), registry.address());
+    let purpose = json!({ "genesis": genesis, "contract": contract, "tool": tool.id, "payer": buyer.address() });
+    let opened = json!({ "opened": { "purpose": purpose, "secret": MEMO } });
+    fs::create_dir_all(folder.folder().join("payments")).unwrap();
+    folder.write("payments/sent.jsonl", format!("{opened}\n{}", json!({ "signed": pending })));
+    let options = toolbooth_sdk::Options::new(folder.folder());
+    let agent = Agent::open(registry.clone(), buyer.clone(), options).unwrap();
+    let refusal = agent.pay(tool.id, Some(Amount::ZERO)).await.unwrap_err();
+    assert_eq!(refusal.name(), "PriceTooHigh", "{refusal}");
 
     buy_tokens(&world, 10_000_000).await;
     assert_refused(registry.cost(&buyer, Action::Pay(&tool)).await, "BadRate", "lately cost 2 ");

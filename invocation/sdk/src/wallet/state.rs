@@ -115,11 +115,12 @@ impl Entry {
     /// Books a transaction that `error` ended, unless its money may still have moved.
     pub(crate) fn failed(key: Hash, error: &ChainError, signed: bool) -> Option<Self> {
         use ChainError::*;
+        let has_failed = matches!(error, TransactionFailed(_) | Refused(_));
         match error {
             _ if !signed => Some(Self::unsent(key)),
             TransactionDropped(_) | Journal(_) => Some(Self::unsent(key)),
-            // A block may hold it, and so have taken its fee.
-            TransactionFailed(_) | Refused(_) | InsufficientFunds { .. } => {
+            // A block may hold it, and so have taken its fee. A swap that fails there is a bad rate.
+            _ if has_failed || error.is_unaffordable() => {
                 Some(Self::Booked { key, paid: false, fee: None, price: None, asset_fee: None })
             }
             _ => None,
