@@ -99,4 +99,13 @@ async fn jobs_outlive_their_buyer_and_only_a_success_is_paid() {
 
     // Once it is collected, the same call is a new one.
     assert_eq!(buyer.json(&call(HELLO)).await["output"]["structuredContent"]["run"], 6);
+
+    // Waiting for a job starts no other, even if its function has become free.
+    let lost = agent.start_job(shop.tool, "echo", json!({ "text": "lost" }), &options);
+    interceptor.interrupt(Act::HoldRequest, lost).await;
+    change(&shop, &["--function-price", "echo=0"]).await;
+    let mut jobs = agent.jobs().await.unwrap().into_iter();
+    let lost = jobs.find(|job| job.status == JobStatus::Running).unwrap();
+    let refusal = agent.wait_job(&lost.id).await.unwrap_err();
+    assert_eq!((refusal.name(), shop.mock.runs()), ("JobUnreachable", 6), "{refusal}");
 }

@@ -109,6 +109,12 @@ impl Agent {
             if !local.is_unconfirmed() {
                 return Ok(());
             }
+            // A free call takes up no payment, so each round would start the work anew.
+            let tool = self.cache.read(&self.cx, local.purpose.tool).await?;
+            if self.cx.price_of(&tool.record, &local.function).is_zero() {
+                let reason = "its gateway has not confirmed it, and its function is now free";
+                return Err(follow::unreachable(&local, reason));
+            }
             let arguments = self.job_arguments(id)?;
             match self.send(local.purpose.tool, &local.function, &arguments, &options).await {
                 Ok(Answer { job: Some(job), .. }) => start::release(&self.cx, &job.id),
