@@ -9,7 +9,7 @@ use toolbooth_client::Registry;
 use toolbooth_protocol::Amount;
 use toolbooth_sdk::{Agent, ChannelReport, ChequebookReport, Stage};
 
-use crate::{currency, output, session::Session, settings::duration};
+use crate::{currency, failure, output, session::Session, settings::duration};
 
 #[derive(clap::Args)]
 pub(crate) struct Close {
@@ -52,13 +52,13 @@ impl Close {
             join_all(channels.iter().map(|it| agent.close_channel(it.channel_id))),
             join_all(chequebooks.iter().map(|it| agent.close_chequebook(it.chequebook_id))),
         );
-        let mut failure = None;
+        let mut failures = Vec::new();
         let channels = channels.into_iter().map(|it| it.map(Line::of_channel));
         for closed in channels.chain(chequebooks.into_iter().map(|it| it.map(Line::of_chequebook)))
         {
             match closed {
                 Ok(line) => lines.push(line),
-                Err(error) => failure = failure.or(Some(error)),
+                Err(error) => failures.push(anyhow::Error::from(error)),
             }
         }
 
@@ -69,10 +69,13 @@ impl Close {
                 "Sellers can claim until then. Run `toolbooth close` again from {last} on."
             ));
             mention_sweep(agent.registry());
-        } else if lines.is_empty() && failure.is_none() {
+        } else if lines.is_empty() && failures.is_empty() {
             session.out.say("No deposits.");
         }
-        failure.map_or(Ok(()), |error| Err(error.into()))
+        // Each is printed, since the wallet takes the shortfalls that one lists as shown to their payer.
+        let last = failures.pop();
+        failures.iter().for_each(failure::report);
+        last.map_or(Ok(()), Err)
     }
 }
 

@@ -125,6 +125,12 @@ async fn a_thief_s_shortfall_is_not_paid_unseen_and_a_close_that_another_finishe
     assert_eq!(spending.in_chequebooks, Amount::ZERO);
     assert_all_counted(paid_in - refund, spending.spent_today.0);
 
+    // A folder that has signed nothing is shown the debts of both.
+    let refusals = world.buyer().fails(&["close", "--all"], "UnknownShortfalls").await;
+    for owed in ["owes 0.25 tokens", "owes 50.25 tokens"] {
+        assert!(refusals.contains(owed), "{refusals}");
+    }
+
     let close = async {
         assert_eq!(amount(&emptied.json(&CLOSE).await["refund"]), tokens("2"));
         let refusal = overdrawn.fails(&CLOSE_AND_PAY, "UnknownShortfalls").await;
