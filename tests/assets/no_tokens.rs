@@ -162,13 +162,24 @@ async fn a_swap_buys_only_what_is_missing_also_for_transactions_sent_together() 
         assert!((200..204).contains(&rate_in_percent), "{fee:?} and {in_asset:?}");
     }
 
-    // The largest deposit leaves enough to close it.
+    // A deposit leaves enough to close it, and so does the largest top-up.
     let cost = registry.cost(&buyer, Action::OpenChequebook(deposit("1", "1"))).await.unwrap();
     let quoted = cost.in_asset.unwrap();
     assert_eq!(cost.kept.0, tokens("0.01").0 + 2 * quoted.fee.0, "{cost:?}");
     let room = world.balance(buyer.account()).await - quoted.total().0 - cost.kept.0;
-    let balance = Amount(room - tokens("5.0001").0).tokens();
+    let balance = Amount(room - tokens("6").0).tokens();
     let book = OpenChequebook::open(&world, &buyer, deposit(&balance, "5")).await;
+    let top_up = Action::TopUpChequebook(book.id, deposit("0.5", "0"));
+    let cost = registry.cost(&buyer, top_up).await.unwrap();
+    let quoted = cost.in_asset.unwrap();
+    assert_eq!(cost.kept.0, tokens("0.01").0 + 2 * quoted.fee.0, "{cost:?}");
+    let room = world.balance(buyer.account()).await - quoted.total().0 - cost.kept.0;
+    let top_up = |amount| {
+        let more = deposit(&Amount(amount).tokens(), "0");
+        registry.top_up_chequebook(&buyer, book.id, more, |_| Ok(()))
+    };
+    assert_refused(top_up(room + quoted.fee.0).await, "InsufficientFunds", "what must be left");
+    top_up(room - tokens("0.0001").0).await.unwrap();
 
     // A claim's dry run fails for its deposit, and so does a refund to an account with no tokens.
     let (set, offer) = (Some(operator.address()), Some(owner.address()));

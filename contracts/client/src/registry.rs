@@ -226,6 +226,7 @@ impl Registry {
             explain: refusal,
             reserve: Reserve::default(),
             pull: None,
+            is_deposit: false,
         }
     }
 
@@ -241,6 +242,11 @@ impl Registry {
             },
             None => ContractCall { value: amount, ..call },
         }
+    }
+
+    /// The same for a message that opens a channel or a chequebook, or tops one up.
+    fn depositing_call(&self, label: &str, arguments: impl Encode, amount: Amount) -> ContractCall {
+        ContractCall { is_deposit: true, ..self.paying_call(label, arguments, amount) }
     }
 
     /// What a dry run of `call` returns, for a message whose result is a `T`.

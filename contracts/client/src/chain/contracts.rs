@@ -34,11 +34,13 @@ pub(crate) struct ContractCall {
     /// What the contract will take from the signer's account in an asset. Exactly that is approved,
     /// in the same transaction.
     pub(crate) pull: Option<(Erc20, Amount)>,
+    /// Whether that goes into a channel or a chequebook, which the signer must be able to close.
+    pub(crate) is_deposit: bool,
 }
 
 /// Taking an asset weighs at most this many plain transfers of it, with a read of the balance after.
 const PULL_IN_TRANSFERS: u64 = 3;
-/// A deposit is closed in two transactions, so opening one must not take the last of the asset.
+/// A deposit is closed in two transactions, so paying into one must not take the last of the asset.
 const FEES_TO_CLOSE: u128 = 2;
 
 /// What a transaction must be allowed on top of its dry run, since others' code may use it.
@@ -183,7 +185,7 @@ impl Chain {
             tokens: Some(deposit.max(run.deposit)),
             lacks_tokens: approved.failure.is_some(),
             asset: *amount,
-            later_fees: if run.deposit > 0 { FEES_TO_CLOSE } else { 0 },
+            later_fees: if call.is_deposit { FEES_TO_CLOSE } else { 0 },
         })
     }
 

@@ -19,8 +19,8 @@ pub struct Cost {
     pub new_accounts: Amount,
     /// The most that all this takes of the registry's asset, if that pays for it.
     pub in_asset: Option<AssetCost>,
-    /// What must then be left of the asset: its minimum balance and, where a deposit is opened,
-    /// the two fees that close it.
+    /// What must then be left of the asset: its minimum balance and, where a deposit is opened or
+    /// topped up, the two fees that close it.
     pub kept: Amount,
 }
 

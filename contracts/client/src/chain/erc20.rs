@@ -44,6 +44,7 @@ impl Erc20 {
             explain: |_| ToolError::AssetRefused.into(),
             reserve: Reserve::default(),
             pull: None,
+            is_deposit: false,
         })
     }
 

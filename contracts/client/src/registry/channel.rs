@@ -159,16 +159,16 @@ impl Registry {
         self.check_vouchers().await?;
         let terms = (tool.id, tool.revision, key);
         Ok(match self.asset {
-            Some(_) => self.paying_call("open_channel_with_amount", (terms, value), value),
-            None => self.paying_call("open_channel", terms, value),
+            Some(_) => self.depositing_call("open_channel_with_amount", (terms, value), value),
+            None => self.depositing_call("open_channel", terms, value),
         })
     }
 
     pub(super) async fn top_up_call(&self, id: ChannelId, value: Amount) -> Result<ContractCall> {
         self.check_vouchers().await?;
         Ok(match self.asset {
-            Some(_) => self.paying_call("top_up_with_amount", (id, value), value),
-            None => self.paying_call("top_up", id, value),
+            Some(_) => self.depositing_call("top_up_with_amount", (id, value), value),
+            None => self.depositing_call("top_up", id, value),
         })
     }
 

@@ -190,7 +190,7 @@ impl Registry {
     ) -> Result<ContractCall> {
         self.check_chequebooks()?;
         self.chain.check_vouchers().await?;
-        Ok(self.paying_call(label, (target, deposit), deposit.total()?))
+        Ok(self.depositing_call(label, (target, deposit), deposit.total()?))
     }
 
     pub(super) fn chequebook_call(
