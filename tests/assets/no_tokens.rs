@@ -218,12 +218,16 @@ async fn a_bad_rate_or_a_missing_pool_is_refused_and_costs_nothing() {
     assert!((tokens("24.6")..tokens("24.7")).contains(&funds), "{funds:?}");
 
     // The rate rises by 2% after the payment is signed. Only its fee is lost.
+    let quoted = registry.cost(&buyer, Action::Pay(&tool)).await.unwrap().in_asset.unwrap();
     let pending = world.unsent_payment(&buyer, &tool).await;
     buy_tokens(&world, 200_000).await;
     world.node.rpc("author_submitExtrinsic", json!([json!(pending)["bytes"]])).await;
     assert_refused(registry.confirm_payment(&pending).await, "BadRate", "rose by over 1%");
     let held = world.balance(buyer.account()).await;
     assert!(held > tokens("49.95").0, "{held}");
+    // One that is held to the earlier quote is not even signed.
+    let within = registry.with_asset_costs_up_to(quoted.total());
+    assert_refused(within.pay(&buyer, &tool, MEMO).await, "BadRate", "that was allowed");
 
     // A wallet that was waiting for it gives it up, and goes on to the next payment's checks.
     let (folder, genesis, contract) = (world.buyer(), world.chain.genesis(), registry.address());

@@ -62,6 +62,7 @@ pub struct Registry {
     settings: Settings,
     asset: Option<Erc20>,
     deployed_at: u32,
+    most_asset_costs: Option<Amount>,
 }
 
 impl Registry {
@@ -101,7 +102,14 @@ impl Registry {
             settings,
             asset,
             deployed_at: info.deployed_at,
+            most_asset_costs: None,
         })
+    }
+
+    /// The same registry, where a message is not signed if its fee and swap are by then quoted at
+    /// more than `most` of the asset. It fails with [`Error::BadRate`], unless tokens can pay.
+    pub fn with_asset_costs_up_to(&self, most: Amount) -> Self {
+        Self { most_asset_costs: Some(most), ..self.clone() }
     }
 
     /// The contract's address.
@@ -227,6 +235,7 @@ impl Registry {
             reserve: Reserve::default(),
             pull: None,
             is_deposit: false,
+            most_costs: self.most_asset_costs,
         }
     }
 

@@ -36,6 +36,8 @@ pub(crate) struct ContractCall {
     pub(crate) pull: Option<(Erc20, Amount)>,
     /// Whether that goes into a channel or a chequebook, which the signer must be able to close.
     pub(crate) is_deposit: bool,
+    /// The most that its fee and swap may take of an asset.
+    pub(crate) most_costs: Option<Amount>,
 }
 
 /// Taking an asset weighs at most this many plain transfers of it, with a read of the balance after.
@@ -172,7 +174,7 @@ impl Chain {
         let Some((asset, amount)) = &call.pull else {
             let lacks_tokens = run.lacks_tokens();
             let tokens = (run.deposit > 0 || lacks_tokens).then_some(run.deposit);
-            return Ok(Draft { tokens, lacks_tokens, ..main.into() });
+            return Ok(Draft { tokens, lacks_tokens, most_costs: call.most_costs, ..main.into() });
         };
         let (approval, deposit) =
             (asset.approval(call.contract, *amount)?, self.approval_deposit(asset).await?);
@@ -186,6 +188,7 @@ impl Chain {
             lacks_tokens: approved.failure.is_some(),
             asset: *amount,
             later_fees: if call.is_deposit { FEES_TO_CLOSE } else { 0 },
+            most_costs: call.most_costs,
         })
     }
 

@@ -45,6 +45,7 @@ impl Erc20 {
             reserve: Reserve::default(),
             pull: None,
             is_deposit: false,
+            most_costs: None,
         })
     }
 

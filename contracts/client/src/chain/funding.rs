@@ -17,6 +17,8 @@ use crate::{Error, Signer, error::Result};
 /// So many existential deposits are kept for later deposits, and pay no fee while the asset can. An
 /// account that has only what its swaps left thus always pays fees in the asset.
 const KEPT_FOR_DEPOSITS: u128 = 5;
+/// A unit of the asset for the rounding of each of the two quotes.
+const ROUNDING: u128 = 2;
 
 /// What a transaction does, before it is known how it is paid for.
 pub(super) struct Draft {
@@ -32,12 +34,21 @@ pub(super) struct Draft {
     pub(super) asset: Amount,
     /// How many later fees it must leave enough of the asset for.
     pub(super) later_fees: u128,
+    /// The most that its fee and swap may take of the asset.
+    pub(super) most_costs: Option<Amount>,
 }
 
 impl From<Call> for Draft {
     fn from(call: Call) -> Self {
         let calls = vec![call];
-        Self { calls, tokens: None, lacks_tokens: false, asset: Amount::ZERO, later_fees: 0 }
+        Self {
+            calls,
+            tokens: None,
+            lacks_tokens: false,
+            asset: Amount::ZERO,
+            later_fees: 0,
+            most_costs: None,
+        }
     }
 }
 
@@ -126,7 +137,17 @@ impl Chain {
                 pool.price(tokens),
                 self.minimum_balance(asset),
             )?;
+            // An earlier quote's slippage covers the time until now too, and is not granted again.
+            let allowed = draft.most_costs.map_or(u128::MAX, |most| most.0 / asset.unit().0);
+            if both.saturating_add(ROUNDING) > allowed {
+                let reason = format!(
+                    "its costs have risen above the {} that was allowed for them",
+                    asset.amount(allowed)?.tokens()
+                );
+                return Err(Error::BadRate { symbol: asset.symbol.clone(), reason });
+            }
             let most = if missing > 0 { with_slippage(both.saturating_sub(fee)) } else { 0 };
+            let most = most.min(allowed.saturating_sub(fee));
             let cost = AssetCost {
                 fee: asset.amount(with_slippage(fee))?,
                 swap: asset.amount(most)?,
@@ -222,7 +243,7 @@ impl Chain {
     }
 }
 
-/// One hundredth more than a quote, and a unit for each of the two quotes' rounding.
+/// One hundredth more than a quote, and its rounding.
 fn with_slippage(units: u128) -> u128 {
-    units.saturating_add(units / 100 + 2)
+    units.saturating_add(units / 100 + ROUNDING)
 }

@@ -96,6 +96,11 @@ impl Context {
             .map_err(|error| state.name_deposits_elsewhere(self.registry_id(), error))
     }
 
+    /// The registry for a transaction that may take no more of the asset than `outlay` has counted.
+    pub(crate) fn registry_within(&self, outlay: Outlay) -> Registry {
+        self.registry.with_asset_costs_up_to(outlay.asset_costs())
+    }
+
     /// What the chain would charge for a transaction now. It fails as the transaction would.
     pub(crate) async fn estimate(&self, action: Action<'_>) -> Result<Outlay> {
         Ok(self.outlay(self.registry.cost(&self.signer, action).await?))

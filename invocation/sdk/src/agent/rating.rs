@@ -154,7 +154,7 @@ pub(crate) async fn send(
         entries.push(Entry::Held { key, cost: cx.allow_outlay(state, Some(tool_id), outlay)? });
         Ok(())
     })?;
-    let rate = async { Ok(((), cx.registry.rate(&cx.signer, &ratings).await?)) };
+    let rate = async { Ok(((), cx.registry_within(outlay).rate(&cx.signer, &ratings).await?)) };
     let ((), receipt) = cx.send_held(key, rate).await?;
     let (fee, in_asset, transaction) = (receipt.fee, receipt.in_asset, receipt.transaction);
     Ok(Rated { tool_id, stars, counts, fee, in_asset, transaction })

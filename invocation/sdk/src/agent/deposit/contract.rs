@@ -9,6 +9,7 @@ use toolbooth_protocol::{
 
 use crate::{
     agent::context::Context,
+    policy::outlay::Outlay,
     wallet::deposit::{DepositId, Kind, LocalDeposit, OnChain},
 };
 
@@ -94,12 +95,13 @@ pub(super) fn funding(target: &Target, deposit: Deposit) -> Action<'_> {
 }
 
 pub(super) async fn fund(
-    Context { registry, signer, .. }: &Context,
+    cx: &Context,
     target: &Target,
     key: SessionKey,
-    deposit: Deposit,
+    (deposit, outlay): (Deposit, Outlay),
     save: impl Fn(&Pending) -> io::Result<()> + Sync,
 ) -> Result<(DepositId, Receipt)> {
+    let (registry, signer) = (cx.registry_within(outlay), &cx.signer);
     Ok(match *target {
         Target::NewChannel(ref tool) => {
             let opened = registry.open_channel(signer, tool, key, deposit.balance, save).await?;

@@ -108,7 +108,7 @@ pub(crate) async fn send(
         signed.store(true, Ordering::Relaxed);
         cx.wallet.record_now(Entry::Deposit(handle, Change::Signed(pending.clone())))
     };
-    let outcome = Box::pin(contract::fund(cx, target, session_key, deposit, save)).await;
+    let outcome = Box::pin(contract::fund(cx, target, session_key, (deposit, outlay), save)).await;
     conclude(cx, handle, &outcome, signed.into_inner()).await?;
     Ok(outcome.map(|_| handle)?)
 }

@@ -172,7 +172,7 @@ impl<'a> HeldPayment<'a> {
             *signed.lock() = Some(pending.clone());
             cx.wallet.record_now(Entry::Payment(memo, PaymentChange::Signed(pending.clone())))
         };
-        let outcome = cx.registry.pay_journaled(&cx.signer, tool, memo, save).await;
+        let outcome = cx.registry_within(outlay).pay_journaled(&cx.signer, tool, memo, save).await;
         held.payment.signed = signed.into_inner();
         held.conclude(&outcome)?;
         Ok((held, outcome?))
