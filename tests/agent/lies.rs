@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use toolbooth_protocol::{Amount, Claim};
-use toolbooth_sdk::{Agent, Method, Options};
+use toolbooth_sdk::{Agent, CallOptions, Method, Options};
 use toolbooth_transport::{
     Code,
     x402::{self, Proof, Settlement, Terms},
 };
 
 use super::{
-    agent, agent_with, direct_agent, echo, funds,
+    agent, agent_with, direct_agent, echo,
+    function_prices::change,
+    funds,
     interceptor::{Act, Interceptor, demand, refuse},
     open, payments, times,
 };
@@ -166,6 +169,35 @@ async fn an_answer_whose_receipt_says_that_nothing_was_charged_is_not_booked() {
 
     assert_eq!((payments(world).await, interceptor.ceiling()), (1, shop.price));
     assert_eq!(agent.wallet().receipts().unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn a_job_is_believed_only_for_as_long_as_the_record_allows() {
+    let shop = Shop::new("0.25").await;
+    let (world, interceptor, buyer) =
+        (&shop.world, Interceptor::of(&shop).await, shop.world.buyer());
+    let agent = direct_agent(world, &buyer);
+    let job = json!({ "id": "1".repeat(32), "url": "", "startedAt": 0, "timeoutSeconds": 7200 });
+    let accept = Act::Say(202, None, job.to_string()).once();
+
+    // The record allows no job, so the call is unanswered, and its repeat takes up its payment.
+    for with_channel in [false, true] {
+        if with_channel {
+            open(&buyer, &shop, "5").await;
+        }
+        interceptor.on_paid(accept.clone());
+        let error = echo(&agent, &shop, with_channel).await.unwrap_err();
+        assert_eq!((error.name(), agent.jobs().await.unwrap().len()), ("InvalidReply", 0));
+        echo(&agent, &shop, with_channel).await.unwrap().receipt.unwrap();
+    }
+    assert_eq!((payments(world).await, interceptor.ceiling()), (1, shop.price));
+
+    change(&shop, &["--job-timeout", "1h", "--public-url", &interceptor.url]).await;
+    interceptor.on_paid(accept);
+    let (other, options) = (world.buyer(), CallOptions::default());
+    let (agent, arguments) = (direct_agent(world, &other), json!({ "text": "slow" }));
+    let job = agent.start_job(shop.tool, "echo", arguments, &options).await.unwrap();
+    assert_eq!(job.ends_by - job.started_at, 3600);
 }
 
 #[tokio::test]

@@ -96,7 +96,8 @@ pub(crate) struct Request<'a> {
     session: Option<String>,
     key: Option<&'a SecretString>,
     body: Vec<u8>,
-    wait_secs: u64,
+    /// How long the gateway may wait before it names a job. There is none unless the record allows jobs.
+    wait_secs: Option<u64>,
     terms: Terms,
     last_offer: Arc<LastOffer>,
 }
@@ -143,6 +144,7 @@ impl GatewayClient {
 
         let body = serde_json::to_vec(call.arguments).expect("arguments have string keys");
         let (genesis, contract) = (cx.registry.chain().genesis(), cx.registry.address());
+        let wait_secs = if call.options.is_impatient() { 0 } else { FIRST_WAIT_SECS };
         Ok(Request {
             id: RequestId::new(call.function, call.arguments, &body),
             gateway,
@@ -153,7 +155,7 @@ impl GatewayClient {
             session,
             key,
             body,
-            wait_secs: if call.options.is_impatient() { 0 } else { FIRST_WAIT_SECS },
+            wait_secs: call.job_timeout_secs(cx).map(|_| wait_secs),
             terms: Terms::new(genesis, contract, tool.id, tool.revision, tool.price)
                 .in_asset(cx.asset())
                 .in_unit(cx.registry.unit())
@@ -333,11 +335,18 @@ impl Request<'_> {
     }
 
     async fn exchange(&self, payment: Option<&str>) -> Reply {
-        let request = (self.client.post(self.url.clone()).timeout(self.cx.options.timeout))
+        let mut request = (self.client.post(self.url.clone()).timeout(self.cx.options.timeout))
             .header(header::CONTENT_TYPE, "application/json")
-            .header(PREFER_HEADER, format!("{RESPOND_ASYNC}, wait={}", self.wait_secs))
             .body(self.body.clone());
+        if let Some(wait) = self.wait_secs {
+            request = request.header(PREFER_HEADER, format!("{RESPOND_ASYNC}, wait={wait}"));
+        }
         let reply = send(self.cx, request, self.key, self.session.as_deref(), payment).await;
+        if reply.job.is_some() && self.wait_secs.is_none() {
+            let reason = "it names a job, but the tool's record allows none";
+            let result = Err(Error::InvalidReply(reason.into()));
+            return Reply { result, outcome: Some(PaymentOutcome::Unknown), job: None, ..reply };
+        }
         let code = reply.result.as_ref().err().and_then(Error::code);
         if let Some(pause) = reply.pause.filter(|_| code.is_some_and(Code::is_transient)) {
             *self.last_offer.not_before.lock() = Some(Instant::now() + pause);

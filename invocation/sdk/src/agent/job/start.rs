@@ -77,7 +77,9 @@ pub(crate) fn accepted(
     let mut job = prepared.map_or_else(|| new(cx, call, request, payment), Ok)?;
     // A repeat may have started it long after it was prepared.
     job.started_at = remote.started_at.clamp(job.started_at, unix_now().max(job.started_at));
-    job.timeout_secs = cx.job_timeout_secs(remote.timeout_seconds);
+    // The gateway can only shorten what the record allows, or allowed when the job was prepared.
+    let allowed = job.timeout_secs.max(call.job_timeout_secs(cx).unwrap_or(0));
+    job.timeout_secs = allowed.min(remote.timeout_seconds.into());
     (job.remote, job.holder) = (Some(remote.id), Some(cx.wallet.locks().holder));
     let answer = Answer::of_job(job.report(None));
     cx.wallet.record([Entry::Job(job.into())]).map(|()| answer)
