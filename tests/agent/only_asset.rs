@@ -6,16 +6,20 @@ use toolbooth_client::Signer;
 use toolbooth_protocol::Amount;
 use toolbooth_sdk::{Agent, Error, Options, Stage, Wallet};
 
-use super::{HUB_MONEY, approvals::Owner, echo};
+use super::{approvals::Owner, echo};
 use crate::{
     channels::wait_out_the_delay,
-    support::{Shop, USDC, World, eventually, tokens},
+    support::{Shop, USDC, World, eventually, get, tokens},
 };
+
+const LAGGING: [&str; 5] = ["--like-hub", "--block-time", "250ms", "--finality-lag", "1"];
 
 #[tokio::test]
 async fn it_opens_a_chequebook_buys_and_closes_and_every_cent_is_shown_and_counted() {
     let shop =
-        Shop::taking_cheques(World::priced_in(Some(USDC), &HUB_MONEY).await, "0.25", &[]).await;
+        Shop::taking_cheques(World::priced_in(Some(USDC), &LAGGING).await, "0.25", &[]).await;
+    let url = format!("{}/tools/{}", shop.url, shop.tool);
+    eventually("the gateway serves it", async || get(&url).await).await;
     let (world, folder, key) = (&shop.world, shop.world.buyer(), Signer::random().unwrap());
     let (asset, given) = (world.registry.asset().unwrap(), tokens("50"));
     world.chain.transfer_asset(&world.agent, asset, key.account(), given).await.unwrap();

@@ -7,7 +7,7 @@ use crate::support::{McpClient, Shop, World, eventually, record, tokens};
 
 #[tokio::test]
 async fn only_a_rating_that_can_count_is_sent_and_a_model_finds_the_tool_by_it() {
-    let shop = Shop::taking_cheques(World::new().await, "0.25", &["--claim-at", "100"]).await;
+    let shop = Shop::taking_cheques(World::lagging().await, "0.25", &["--claim-at", "100"]).await;
     let (world, unrated) = (&shop.world, shop.add_another("unrated").await);
     let free = world.register(&record("free")).await.id.to_string();
     let mut indexer = world.cli.spawn(&["index", "--listen", "127.0.0.1:0"]);
