@@ -283,6 +283,8 @@ impl CallHandler {
     }
 
     /// Admits, reserves, forwards and charges. An error means that nothing was charged.
+    ///
+    /// The first steps are boxed, so that a job does not keep their room while it waits.
     async fn attempt(
         &self,
         call: &mut Call,
@@ -290,7 +292,7 @@ impl CallHandler {
     ) -> Result<Reply, Problem> {
         let (purchase, lock) = unspent.map(|it| (&it.purchase, &mut it.lock)).unzip();
         let slot = self.slots.try_acquire().map_err(|_| busy())?;
-        let mut admitted = admit(&self.state, call, purchase.map(|it| &it.proof)).await?;
+        let mut admitted = Box::pin(admit(&self.state, call, purchase.map(|it| &it.proof))).await?;
         let (tool, price) = (admitted.served.state(), admitted.price);
         if !price.is_zero() {
             check_storage(&self.state)?;
@@ -302,7 +304,8 @@ impl CallHandler {
         let mut sale = None;
         if let Some(purchase) = purchase.filter(|_| !price.is_zero()) {
             let sold = Sold::now(&self.state, &admitted.served, &call.path);
-            let sale = sale.insert(self.sales.reserve(tool, price, purchase, sold).await?);
+            let sale =
+                sale.insert(Box::pin(self.sales.reserve(tool, price, purchase, sold)).await?);
             call.payer = Some(sale.payer);
             self.sales.check_payer(call, sale)?;
         }

@@ -144,7 +144,7 @@ impl Backend {
                 (None, Input::Arguments(arguments))
             }
         };
-        let call = self.upstream.send(origin, function, input, relay, tracker);
+        let call = Box::pin(self.upstream.send(origin, function, input, relay, tracker));
         let call = call.or_else(|error| async move {
             self.learn_from(function, &error).await;
             Err(error)

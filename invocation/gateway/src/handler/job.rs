@@ -108,8 +108,10 @@ impl JobHandler {
         let (relay, relayed) = Relay::new(&Value::Null);
         // An MCP client that waits gets the tool's messages itself.
         call.relay.get_or_insert(relay);
-        let run = async {
-            let work = forward(&mut admitted, origin(sale.as_ref()), call, Some(&tracker));
+        // Boxed, since a wrapper holds its future twice, and a job keeps all of that while it waits.
+        let run = Box::pin(async {
+            let work =
+                Box::pin(forward(&mut admitted, origin(sale.as_ref()), call, Some(&tracker)));
             let mut forwarded = job.supervise(work, &tracker, relayed).await;
             if forwarded.is_ok() {
                 let checked = Box::pin(self.all.check_not_cancelled(job.record.job.id)).await;
@@ -125,7 +127,7 @@ impl JobHandler {
             };
             job.end(ending).await;
             settled.unwrap_or_else(Reply::from)
-        };
+        });
         left.run_until_cancelled(run).await.unwrap_or_else(|| gateway_failed().into())
     }
 
