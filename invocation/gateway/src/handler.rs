@@ -284,7 +284,7 @@ impl CallHandler {
 
     /// Admits, reserves, forwards and charges. An error means that nothing was charged.
     ///
-    /// The first steps are boxed, so that a job does not keep their room while it waits.
+    /// Steps are boxed, so that a job does not keep their room while it waits.
     async fn attempt(
         &self,
         call: &mut Call,
@@ -319,7 +319,7 @@ impl CallHandler {
         }
 
         let forwarded = forward(&mut admitted, origin(sale.as_ref()), call, None).await;
-        let mut reply = self.sales.settle(&admitted, call, sale, forwarded).await?;
+        let mut reply = Box::pin(self.sales.settle(&admitted, call, sale, forwarded)).await?;
         if price.is_zero() && purchase.is_some() {
             reply.settlement = Some(Settlement::unspent(self.genesis(), Code::Other));
         }

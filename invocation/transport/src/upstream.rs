@@ -134,7 +134,7 @@ impl Upstream {
             let mut arguments = match (input, &self.kind) {
                 (Input::Arguments(arguments), _) => arguments,
                 (Input::Checked(request), Kind::Api(api)) => {
-                    return api.send(origin, function, request).await;
+                    return Box::pin(api.send(origin, function, request)).await;
                 }
                 (Input::Checked(_), _) => return Err(Error::UnknownFunction),
             };
@@ -148,7 +148,7 @@ impl Upstream {
                 Kind::Api(api) => {
                     let request = api.check(function, None, arguments.iter())?;
                     drop(arguments);
-                    api.send(origin, function, request).await
+                    Box::pin(api.send(origin, function, request)).await
                 }
                 Kind::Native(native) if native.function().name() == function => {
                     native.call(arguments).await

@@ -117,15 +117,15 @@ impl JobHandler {
                 let checked = Box::pin(self.all.check_not_cancelled(job.record.job.id)).await;
                 forwarded = checked.and(forwarded);
             }
-            let settled = self.sales.settle(&admitted, call, sale, forwarded).await;
+            let settled = Box::pin(self.sales.settle(&admitted, call, sale, forwarded)).await;
             let ending = match &settled {
                 Ok(Reply { outcome: Ok(output), .. }) => {
                     Ending::answered(payment.is_none().then(|| output.clone()))
                 }
                 Ok(_) => Ending::in_doubt(),
-                Err(problem) => self.released(payment, problem.clone()).await,
+                Err(problem) => Box::pin(self.released(payment, problem.clone())).await,
             };
-            job.end(ending).await;
+            Box::pin(job.end(ending)).await;
             settled.unwrap_or_else(Reply::from)
         });
         left.run_until_cancelled(run).await.unwrap_or_else(|| gateway_failed().into())

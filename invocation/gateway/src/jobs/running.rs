@@ -83,11 +83,11 @@ impl RunningJob<'_> {
                     if let JobState::Running(resumption) = &mut self.record.state {
                         resumption.task = tasks.borrow().clone();
                     }
-                    write_at = (!self.write().await).then(|| Instant::now() + WRITE_EVERY);
+                    write_at = (!Box::pin(self.write()).await).then(|| Instant::now() + WRITE_EVERY);
                 }
                 () = sleep_until(write_at.unwrap_or(deadline)), if write_at.is_some() => {
                     self.record.job = handle.job.lock().clone();
-                    write_at = (!self.write().await).then(|| Instant::now() + WRITE_EVERY);
+                    write_at = (!Box::pin(self.write()).await).then(|| Instant::now() + WRITE_EVERY);
                 }
                 Some(message) = relayed.recv() => {
                     let Some(progress) = progress(message) else { continue };
