@@ -15,7 +15,6 @@ use axum::{
     Json, Router,
     routing::{get, post},
 };
-use futures::future::try_join_all;
 use serde_json::json;
 use tokio::{net::TcpListener, time::sleep};
 use toolbooth_client::Signer;
@@ -27,80 +26,31 @@ use toolbooth_transport::{
 
 use crate::{
     Settings,
-    caller::{Caller, OpenChannel},
-    report::{self, Target, Timings},
+    caller::OpenChannel,
+    report::{self, Target},
     server,
     shop::{FUNCTION, Shop},
+    throughput::{Buyers, LOG_ROUNDS, Payment, compare},
 };
 
 const JOBS: usize = 1_000;
-const CONNECTIONS: usize = 64;
-const ROUNDS: usize = 15;
 
-/// A gateway, with a channel for each connection.
-struct Side {
-    shop: Shop,
-    buyers: Vec<(Caller, OpenChannel)>,
-    times: Timings,
-}
-
-/// Two gateways take turns, and each goes first in every other pair of rounds.
 pub(crate) async fn run(settings: &Settings) -> Result<()> {
     report::heading(&format!("Paid calls beside {JOBS} waiting jobs, and beside none"));
     rlimit::increase_nofile_limit(4 * JOBS as u64)?;
-    let mut sides = [Side::open(settings).await?, Side::open(settings).await?];
-    let before = sides[0].shop.gateway.peak_megabytes()?;
-    start_jobs(&mut sides[0].shop).await?;
-    let after = sides[0].shop.gateway.peak_megabytes()?;
+    let options = ["--max-jobs-per-payer", &JOBS.to_string()];
+    let mut with = Buyers::start(settings, &options).await?;
+    let without = Buyers::start(settings, &options).await?;
+    let before = with.shop.gateway.peak_megabytes()?;
+    start_jobs(&mut with.shop).await?;
+    let after = with.shop.gateway.peak_megabytes()?;
     report::figure("peak memory, before and after", format!("{before:.1} MB, {after:.1} MB"));
     report::verdict("the jobs' memory", after - before, " MB", Target::AtMost(100.0));
 
-    for round in 0..=ROUNDS {
-        for side in [round % 2, 1 - round % 2] {
-            let time = sides[side].round(settings.round_calls).await?;
-            if round > 0 {
-                sides[side].times.push(time);
-            }
-        }
-    }
-    for (label, Side { times, .. }) in ["with", "without"].into_iter().zip(&sides) {
-        let rate = (CONNECTIONS * settings.round_calls) as f64 * 1e3 / times.median();
-        report::figure(label, format!("{rate:.0} calls/s, a round in {}", times.range()));
-    }
-    let cost = 100.0 * (1.0 - sides[1].times.median() / sides[0].times.median());
-    report::verdict("the jobs' cost", cost, "%", Target::AtMost(10.0));
+    let [with, without] =
+        compare(&mut [("with", with), ("without", without)], Payment::Voucher, LOG_ROUNDS).await?;
+    report::verdict("the jobs' cost", 100.0 * (1.0 - with / without), "%", Target::AtMost(10.0));
     Ok(())
-}
-
-impl Side {
-    async fn open(settings: &Settings) -> Result<Self> {
-        let shop = Shop::with(settings, &["--max-jobs-per-payer", &JOBS.to_string()]).await?;
-        let payer = Signer::from_uri("//Bob")?;
-        let join = async |_| anyhow::Ok((Caller::new()?, OpenChannel::open(&shop, &payer).await?));
-        let buyers = try_join_all((0..CONNECTIONS).map(join)).await?;
-        Ok(Self { shop, buyers, times: Timings::default() })
-    }
-
-    /// The time that every connection takes for its calls. Signing comes before it.
-    async fn round(&mut self, calls: usize) -> Result<Duration> {
-        let mut scripts = Vec::new();
-        for (caller, channel) in &mut self.buyers {
-            let payments = (0..calls).map(|_| channel.sign(&self.shop));
-            scripts.push((caller.clone(), payments.collect::<Result<Vec<_>>>()?));
-        }
-        let started = Instant::now();
-        let tasks = scripts.into_iter().map(|(caller, payments)| {
-            let url = self.shop.url(&self.shop.paid);
-            tokio::spawn(async move {
-                for payment in payments {
-                    caller.call(&url, Some(&payment)).await?;
-                }
-                anyhow::Ok(())
-            })
-        });
-        try_join_all(tasks).await?.into_iter().collect::<Result<()>>()?;
-        Ok(started.elapsed())
-    }
 }
 
 /// Sells a REST service that never answers, and starts the jobs. Each holds a connection to it.

@@ -20,12 +20,12 @@ use crate::{
 const CONNECTIONS: usize = 64;
 const ROUNDS: usize = 5;
 /// A small difference needs more rounds to show.
-const LOG_ROUNDS: usize = 15;
+pub(crate) const LOG_ROUNDS: usize = 15;
 const PAYERS: [&str; 3] = ["//Bob", "//Charlie", "//Dave"];
 
 /// Each connection has a channel and a chequebook of its own, as separate agents would.
-struct Buyers {
-    shop: Shop,
+pub(crate) struct Buyers {
+    pub(crate) shop: Shop,
     /// A second process on the shop's ledger, which takes every other connection.
     second: Option<Server>,
     round_calls: usize,
@@ -33,7 +33,7 @@ struct Buyers {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Payment {
+pub(crate) enum Payment {
     None,
     Voucher,
     Cheque,
@@ -130,7 +130,7 @@ pub(crate) async fn earlier(settings: &Settings) -> Result<()> {
 }
 
 /// Each side's calls a second. They take turns, and each goes first as often.
-async fn compare<const N: usize>(
+pub(crate) async fn compare<const N: usize>(
     sides: &mut [(&str, Buyers); N],
     payment: Payment,
     rounds: usize,
@@ -173,7 +173,7 @@ pub(crate) async fn memory(settings: &Settings) -> Result<()> {
 }
 
 impl Buyers {
-    async fn start(settings: &Settings, options: &[&str]) -> Result<Self> {
+    pub(crate) async fn start(settings: &Settings, options: &[&str]) -> Result<Self> {
         Self::of(settings, Shop::with(settings, options).await?).await
     }
 
