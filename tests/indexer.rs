@@ -25,7 +25,7 @@ use std::ops::Deref;
 use serde_json::Value;
 
 use self::{api::Api, database::Database};
-use crate::support::{Service, World, eventually};
+use crate::support::{Service, World, eventually, postgres};
 
 /// One of each kind, so that a story needs only one node to try both.
 async fn databases() -> [Database; 2] {

@@ -1,5 +1,5 @@
 //! A PostgreSQL server that a test can stop and start. It listens only on a socket in a private
-//! folder. The gateway's own tests use this file too.
+//! folder. The gateway's and the indexer's own tests use this file too.
 
 use std::{
     env, fs,
@@ -19,7 +19,8 @@ const SUPERVISOR: &str = r#"
     PATH=$1:$PATH
     trap 'pg_ctl stop -D data -m immediate >/dev/null 2>&1; rm -rf "$PWD"' EXIT
     trap '' PIPE
-    start() { pg_ctl start -D data -w -l log -o "-k $PWD -p 5432 -c listen_addresses= -c fsync=off"; }
+    options="-k $PWD -p 5432 -c listen_addresses= -c fsync=off -c max_connections=500"
+    start() { pg_ctl start -D data -w -l log -o "$options"; }
     while read -r line; do
         if eval "$line" </dev/null >output 2>&1; then echo done; else cat output log | tr '\n' ' '; echo; fi
     done

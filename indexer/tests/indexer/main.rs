@@ -25,6 +25,9 @@ mod fixture;
 #[allow(dead_code, reason = "the protocol's own tests use the rest")]
 #[path = "../../../contracts/protocol/tests/protocol/model.rs"]
 mod model;
+#[allow(dead_code, reason = "the gateway's tests use the rest")]
+#[path = "../../../tests/support/postgres.rs"]
+mod postgres;
 
 mod accounts;
 mod audit;
