@@ -25,11 +25,25 @@ lint_while_building() {
   export RUSTC_WORKSPACE_WRAPPER CLIPPY_ARGS=-Dwarnings
 }
 
-# Runs cargo as a release is built: with the node's OpenSSL compiled in, as `cargo install` has it,
-# and likewise the C++ library, which the vector index needs.
-release_cargo() {
-  OPENSSL_NO_VENDOR=0 CXXSTDLIB_STATIC=1 cargo "$@"
+# The oldest glibc that a release runs on.
+RELEASE_GLIBC=2.28
+
+# Where `scripts/setup --release` keeps a C and C++ compiler that links against that glibc.
+release_compiler() {
+  echo "$(target_dir)/glibc-$RELEASE_GLIBC"
 }
+
+# Runs cargo as a release is built: with the node's OpenSSL and the vector index's C++ library
+# compiled in, and with the release's compiler if it is installed.
+release_cargo() (
+  local host tools
+  host=$(rustc --print host-tuple | tr a-z- A-Z_)
+  tools=$(release_compiler)/bin/$(uname -m)-conda-linux-gnu
+  if [[ -x $tools-gcc ]]; then
+    export CC=$tools-gcc CXX=$tools-g++ "CARGO_TARGET_${host}_LINKER=$tools-gcc"
+  fi
+  OPENSSL_NO_VENDOR=0 CXXSTDLIB_STATIC=1 cargo "$@"
+)
 
 # Installs the checkout's last commit from a git URL, as a user would. Arguments go to `cargo install`.
 install_commit() {

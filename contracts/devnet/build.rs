@@ -9,10 +9,10 @@ use std::{
 const RUSTFLAGS: &str = "--cfg substrate_runtime -C target-cpu=mvp \
     -C link-arg=--export-table -C link-arg=--allow-undefined";
 
-/// What the outer build sets for itself, and would be wrong here. Clippy's wrapper is inherited, so
-/// that `cargo clippy` covers the runtime's crate too.
-const NOT_INHERITED: [&str; 3] =
-    ["CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_TARGET", "CARGO_TARGET_DIR"];
+/// What the outer build sets for itself, and would be wrong here or rebuild the runtime. Clippy's
+/// wrapper is inherited, so that `cargo clippy` covers the runtime's crate too.
+const NOT_INHERITED: [&str; 5] =
+    ["CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_TARGET", "CARGO_TARGET_DIR", "CC", "CXX"];
 
 fn main() {
     for input in ["Cargo.toml", "Cargo.lock", "empty-xcm", "src"] {
@@ -22,6 +22,8 @@ fn main() {
     let target_dir = shared_folder(&out_dir).join("devnet-runtime");
 
     let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
+    let host = env::var("HOST").expect("cargo sets HOST").replace('-', "_").to_uppercase();
+    cargo.env_remove(format!("CARGO_TARGET_{host}_LINKER"));
     for name in NOT_INHERITED {
         cargo.env_remove(name);
     }
