@@ -132,6 +132,15 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// What it logs unless `TOOLBOOTH_LOG` says otherwise.
+    pub(crate) fn default_log(&self) -> &'static str {
+        match self {
+            #[cfg(feature = "devnet")]
+            Self::Demo(_) => "error,toolbooth=warn",
+            _ => "error,toolbooth=info",
+        }
+    }
+
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let currency = match &self {
             Self::Send(command) => command.currency(),

@@ -22,8 +22,6 @@ use tracing_subscriber::EnvFilter;
 
 use crate::{commands::Command, session::Session, settings::Flags};
 
-const DEFAULT_LOG: &str = "error,toolbooth=info";
-
 /// A pay-per-call registry for the tools that AI agents use.
 ///
 /// Start with `toolbooth demo`. While `toolbooth dev` runs, no command needs any option. Amounts
@@ -46,7 +44,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() -> ExitCode {
     let Arguments { command, flags } = Arguments::parse();
-    let filter = EnvFilter::try_from_env("TOOLBOOTH_LOG").unwrap_or_else(|_| DEFAULT_LOG.into());
+    let filter =
+        EnvFilter::try_from_env("TOOLBOOTH_LOG").unwrap_or_else(|_| command.default_log().into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     // Reporting a failed write would panic when standard error is a file on a full disk.
     log.log_internal_errors(false).with_ansi(std::io::stderr().is_terminal()).init();

@@ -1,11 +1,12 @@
 //! What commands print. All of it passes through here, so a stranger's text stays text.
 
+mod table;
+
 use std::{
     io::{self, Write},
     time::{Duration, UNIX_EPOCH},
 };
 
-use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use toolbooth_protocol::{Amount, ToolDefinition};
@@ -20,20 +21,25 @@ const END_OF_9999: u64 = 253_402_300_799;
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
     pub(crate) json: bool,
+    /// The columns that a table may take. A pipe has no limit, so that each row stays one line.
+    pub(crate) width: Option<u16>,
 }
 
 impl Output {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { json, width: table::terminal_width() }
+    }
+
     /// Prints one result: `value` as JSON, or else `fields` as labelled lines.
     pub(crate) fn one(self, value: &impl Serialize, fields: &[(&str, String)]) {
         if self.json {
             return json_line(value);
         }
-        let mut table = Table::new();
-        table.load_preset(presets::NOTHING);
-        for (label, text) in fields.iter().filter(|(_, text)| !text.is_empty()) {
-            table.add_row([(*label).to_owned(), inert(text, false)]);
-        }
-        line(&table.trim_fmt());
+        // Not wrapped, since a value may be a key or a command to copy.
+        line(&table::labelled(
+            fields.iter().map(|(label, text)| (*label, inert(text, false))),
+            None,
+        ));
     }
 
     /// Prints a list: a line of JSON for each item, or else a table of their `row`s.
@@ -46,21 +52,10 @@ impl Output {
         if self.json {
             return items.iter().for_each(json_line);
         }
-        let mut table = Table::new();
-        table
-            .load_preset(presets::UTF8_HORIZONTAL_ONLY)
-            .remove_style(comfy_table::TableComponent::HorizontalLines);
-        table.remove_style(comfy_table::TableComponent::MiddleIntersections);
-        table.set_content_arrangement(ContentArrangement::Dynamic).set_header(header);
-        table.add_rows(items.iter().map(|item| row(item).map(|cell| inert(&cell, false))));
-        // An id or address that is wrapped cannot be copied.
-        for (column, title) in table.column_iter_mut().zip(header) {
-            if ["Id", "Address", "SS58", "Transaction"].contains(&title) {
-                column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
-            }
-        }
-        if !items.is_empty() {
-            line(&table.trim_fmt());
+        let rows =
+            Vec::from_iter(items.iter().map(|item| row(item).map(|cell| inert(&cell, false))));
+        if !rows.is_empty() {
+            line(&table::list(header, rows, self.width));
         }
     }
 

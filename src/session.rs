@@ -25,7 +25,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) fn new(flags: Flags) -> Result<Self> {
-        Ok(Self { out: Output { json: flags.json }, settings: Settings::resolve(flags)? })
+        Ok(Self { out: Output::new(flags.json), settings: Settings::resolve(flags)? })
     }
 
     /// A connection whose waits for finality are shown.

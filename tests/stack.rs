@@ -40,6 +40,17 @@ async fn the_demo_runs_on_a_chain_like_hub() {
     check_demo(&LIKE_HUB).await;
 }
 
+#[tokio::test]
+async fn the_demo_s_story_fits_a_terminal_and_has_no_log_line() {
+    let cli = Cli::new();
+    let output = cli.shell("toolbooth demo").env_remove("TOOLBOOTH_LOG").output().await.unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    let story = String::from_utf8(output.stdout).unwrap();
+    let (story, _next_steps) = story.split_once("The program is").unwrap();
+    assert!(story.lines().all(|line| line.chars().count() <= 80), "{story}");
+    assert!(story.contains("Counts the bytes, characters, words and lines of a text"), "{story}");
+}
+
 async fn check_demo(options: &[&str]) {
     let story = Cli::new().json(&[&["demo"], options].concat()).await;
     let gain = |step: &Value, who: &str| {

@@ -24,6 +24,8 @@ const TEXT: &str = "A payment buys a call";
 const CHEAP_CALLS: u32 = 100;
 /// Its bond lets the gateway be owed 5, which covers every call.
 const DEPOSIT: Amount = Amount(50 * Amount::TOKEN.0);
+/// The columns of a terminal that nobody has resized.
+const WIDTH: u16 = 80;
 const INDEXING_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -38,7 +40,8 @@ pub(crate) struct Demo {
 impl Demo {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
         let mut stop = Box::pin(stop_requested()?);
-        let (out, folder) = (session.out, TempDir::with_prefix("toolbooth-demo-")?);
+        let out = Output { width: session.out.width.or(Some(WIDTH)), ..session.out };
+        let folder = TempDir::with_prefix("toolbooth-demo-")?;
         out.say("1. Starting a node, an indexer and a gateway, and deploying the contract\n");
         let options = stack::Options { node: self.realism.node_options(), ..Default::default() };
         let stack = Stack::start(folder.path(), &session.cache_dir(), options).await?;
@@ -67,7 +70,7 @@ impl Demo {
 async fn tell(stack: &Stack, folder: &TempDir, out: Output) -> Result<Value> {
     let endpoints = &stack.endpoints;
     out.say(format!(
-        "   The node is at {}, and the contract at {}.",
+        "   The node is at {}.\n   The contract is at {}.",
         endpoints.node, endpoints.contract
     ));
     let (cast, mut story) = (Cast::new(stack, folder.path()).await?, json!(endpoints));
@@ -95,10 +98,10 @@ async fn tell(stack: &Stack, folder: &TempDir, out: Output) -> Result<Value> {
     story["payment"] = pay::to_json(&paid);
     let (price, fee) = (paid.payment.amount.tokens(), paid.receipt.fee.tokens());
     out.say(format!(
-        "   The contract split {price} tokens, 5% to 95%. The agent also paid a fee of {fee}."
+        "   The contract split {price} tokens, 5% to 95%.\n   The agent also paid a fee of {fee}."
     ));
 
-    out.say("\n5. It opens one chequebook, and buys from both tools with no further transaction\n");
+    out.say("\n5. It opens one chequebook, and buys from both tools with no more transactions\n");
     story["chequebook"] = use_chequebook(&cast, &tools, out).await?;
     Ok(story)
 }
@@ -113,7 +116,7 @@ async fn use_chequebook(cast: &Cast, tools: &[ToolDefinition], out: Output) -> R
     }
     let fees = agent.wallet().spending_in(None)?.fees.checked_sub(fees)?;
     out.say(format!(
-        "   It called {:?} once and {:?} {CHEAP_CALLS} times, and paid {} in fees for that.\n",
+        "   It called {:?} once and {:?} {CHEAP_CALLS} times, for {} in fees.\n",
         tools[0].name,
         tools[1].name,
         fees.tokens()
@@ -125,7 +128,7 @@ async fn use_chequebook(cast: &Cast, tools: &[ToolDefinition], out: Output) -> R
     (facts["fees_for_calls"], facts["balances"]) =
         (json!(fees), cast.changes_since(before, out).await?);
     out.say(format!(
-        "   The gateway claimed {} tokens in one transaction, split the same way. The other {} wait for later calls.",
+        "   The gateway claimed {} tokens in one transaction, split the same way.\n   The other {} wait for later calls.",
         chequebook.claimed.tokens(),
         chequebook.balance.checked_add(chequebook.bond)?.tokens()
     ));
@@ -162,7 +165,7 @@ fn conclude(mut story: Value, serving: Option<&TempDir>, out: Output) -> Result<
     out.say(match serving {
         Some(folder) => format!(
             "   export TOOLBOOTH_DATA_DIR='{}'\n   toolbooth call {tool} --args '{{\"text\": \"one two\"}}'\n\n\
-             The explorer is at {indexer}. Ctrl-C stops the stack, and throws it away.",
+             The explorer is at {indexer}.\nCtrl-C stops the stack, and throws it away.",
             folder.path().display()
         ),
         None => "   toolbooth demo --keep    # the same, left serving, with its explorer\n   \
