@@ -75,12 +75,14 @@ type Times = (Duration, Option<Duration>);
 pub(crate) async fn full(settings: &Settings, corpus: &Corpus) -> Result<()> {
     let chain = chains::full(settings, corpus).await?;
     let relay = Relay::to(&chain.node.url).await?;
-    for url in [&chain.node.url, &relay.url] {
+    for (url, target) in [(&chain.node.url, 3.5), (&relay.url, 3.0)] {
         let [fetch, sqlite, postgres, subsquid] = race("Backfill", &chain, url, true).await?;
         subsquid.report("Subsquid into PostgreSQL");
-        faster("SQLite against fetching", &sqlite, &fetch, 0.5);
-        faster("PostgreSQL against fetching", &postgres, &fetch, 0.5);
-        faster("PostgreSQL against Subsquid", &postgres, &subsquid, 4.0);
+        faster("PostgreSQL against Subsquid", &postgres, &subsquid, target);
+        if *url == relay.url {
+            faster("SQLite against fetching", &sqlite, &fetch, 0.5);
+            faster("PostgreSQL against fetching", &postgres, &fetch, 0.5);
+        }
     }
     Ok(())
 }

@@ -23,10 +23,9 @@ use crate::{
 
 /// Batches that wait while the writer commits.
 const QUEUE: usize = 2;
-/// A backfill gathers this many events for one commit, unless that takes longer than this. A commit
-/// rewrites each tool that it touches, and costs the search index a segment.
+/// A backfill gathers this many events for one commit, since a commit rewrites each tool that it
+/// touches, and costs the search index a segment. It waits no longer than the last commit took.
 const GATHER_EVENTS: usize = 16_384;
-const GATHER_TIME: Duration = Duration::from_secs(1);
 /// How long a node may be quiet before it is asked whether it is there.
 const PROBE_AFTER: Duration = Duration::from_secs(10);
 /// Probes in a row with no new block, after which another node gets a turn.
@@ -130,7 +129,7 @@ impl Follower {
         let (sender, mut queue) = mpsc::channel(QUEUE);
         let mut downloader = JoinSet::new();
         downloader.spawn(download(registry.clone(), writer.cursor(), sender));
-        let mut idle_probes = 0;
+        let (mut idle_probes, mut commit_time) = (0, Duration::ZERO);
         loop {
             let Ok(next) = timeout(PROBE_AFTER, queue.recv()).await else {
                 let finalized = registry.chain().finalized().await;
@@ -151,10 +150,11 @@ impl Follower {
                 return Err(nodes.blame(cause.unwrap_or(Error::NodeStalled)));
             };
 
-            let batch = gather(batch, &mut queue).await;
+            let batch = gather(batch, &mut queue, commit_time).await;
             let started = Instant::now();
             writer.apply(&batch).await?;
-            telemetry.committed(started.elapsed());
+            commit_time = started.elapsed();
+            telemetry.committed(commit_time);
             nodes.forgive();
             (idle_probes, self.delays) = (0, delays());
         }
@@ -174,8 +174,8 @@ async fn download(registry: Registry, from: Cursor, queue: mpsc::Sender<Batch>) 
 }
 
 /// Adds to `batch` those that follow it. One that reaches the finalized head waits for nothing.
-async fn gather(mut batch: Batch, queue: &mut mpsc::Receiver<Batch>) -> Batch {
-    let deadline = Instant::now() + GATHER_TIME;
+async fn gather(mut batch: Batch, queue: &mut mpsc::Receiver<Batch>, patience: Duration) -> Batch {
+    let deadline = Instant::now() + patience;
     while batch.events.len() < GATHER_EVENTS {
         let later = match batch.through.number < batch.finalized {
             true => timeout_at(deadline, queue.recv()).await.ok().flatten(),

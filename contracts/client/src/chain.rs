@@ -132,9 +132,11 @@ impl Chain {
     /// Connects, with other than the default options.
     pub async fn connect_with(url: &str, options: Options) -> Result<Self> {
         let node = Node::connect(url).await?;
-        let head = node.finalized().await?;
-        let (runtime, properties, chain_type) = tokio::try_join!(
+        let head = node.finalized_hash().await?;
+        let (runtime, _, properties, chain_type) = tokio::try_join!(
             node.load_runtime(head),
+            // Nearly every caller asks for the finalized block next.
+            node.locate(head),
             node.request::<Value>("system_properties", json!([])),
             node.request::<Value>("system_chainType", json!([])),
         )?;
@@ -209,12 +211,12 @@ impl Chain {
 
     /// The runtime in the state after `block`, which is the one that executes its children.
     pub(crate) async fn runtime_after(&self, block: BlockRef) -> Result<Runtime> {
-        let version = self.node().spec_version(block.hash).await?;
+        let version = self.node().version(block.hash).await?.spec_version;
         let mut runtimes = self.0.runtimes.lock().await;
         if let Some(runtime) = runtimes.get(&version) {
             return Ok(runtime.clone());
         }
-        let runtime = Box::pin(self.node().load_runtime(block)).await?;
+        let runtime = Box::pin(self.node().load_runtime(block.hash)).await?;
         Ok(runtimes.entry(version).insert_entry(runtime).get().clone())
     }
 

@@ -62,6 +62,8 @@ pub struct Registry {
     settings: Settings,
     asset: Option<Erc20>,
     deployed_at: u32,
+    /// Where its log ended when it was opened.
+    opened: Cursor,
     most_asset_costs: Option<Amount>,
 }
 
@@ -69,17 +71,18 @@ impl Registry {
     /// Opens the registry at `address`, after checking its version and that it was deployed for
     /// this chain. Any such contract can be read, but see [`check_code`](Self::check_code).
     pub async fn open(chain: &Chain, address: Address) -> Result<Self> {
-        // Every version answers the two reads below.
-        let view = View::new(chain.clone(), address, 1, chain.finalized().await?);
-        let version = view.version().await.map_err(|error| match error {
+        // All three are asked at once, though an early version has no settings to answer with.
+        let view = View::new(chain.clone(), address, CONTRACT_VERSION, chain.finalized().await?);
+        let (version, info, settings) = tokio::join!(view.version(), view.info(), view.settings());
+        let version = version.map_err(|error| match error {
             Error::TransactionFailed(_) => Error::NotARegistry(address),
             other => other,
         })?;
         if version > CONTRACT_VERSION {
             return Err(Error::UnsupportedVersion(version));
         }
-        let view = View::new(chain.clone(), address, version, view.block());
-        let (info, settings) = tokio::try_join!(view.info(), view.settings())?;
+        let info = info?;
+        let settings = if version < CHEQUEBOOKS_SINCE { Settings::default() } else { settings? };
         if info.config.genesis != chain.genesis() {
             return Err(Error::WrongChain {
                 expected: info.config.genesis,
@@ -102,6 +105,7 @@ impl Registry {
             settings,
             asset,
             deployed_at: info.deployed_at,
+            opened: Cursor { block: view.block().number, sequence: info.log.sequence },
             most_asset_costs: None,
         })
     }

@@ -57,7 +57,9 @@ impl Nodes {
     /// Connects to the current node, and checks that its chain continues from `head`.
     async fn open(&self, head: Option<&Head>, telemetry: &Telemetry) -> Result<Registry> {
         let chain = Chain::connect(self.nodes[self.current].url.as_str()).await?;
-        let finalized = chain.finalized().await?.number;
+        let (finalized, registry) =
+            tokio::join!(chain.finalized(), Registry::open(&chain, self.contract));
+        let finalized = finalized?.number;
         if let Some(Head { deployment, progress }) = head {
             deployment.check_chain(chain.genesis())?;
             if finalized < progress.block {
@@ -67,7 +69,7 @@ impl Nodes {
                 return Err(Error::DivergedChain(progress.block));
             }
         }
-        let registry = Registry::open(&chain, self.contract).await?;
+        let registry = registry?;
         telemetry.saw_finalized(finalized);
         let local_url = (chain.is_dev() && chain.is_loopback()).then(|| self.name());
         telemetry.set_node(NodeInfo { is_dev: chain.is_dev(), local_url });

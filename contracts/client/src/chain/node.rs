@@ -7,32 +7,38 @@ mod storage;
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use alloy_primitives::{Bytes, U32};
+use parity_scale_codec::Encode;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use subxt::{
-    OnlineClient,
-    backend::LegacyBackend,
+    Metadata,
     rpcs::{self, client::RpcParams},
-    utils::H256,
 };
 use tokio::{sync::Mutex, time::timeout};
 use toolbooth_protocol::Hash;
 use url::Url;
 
 use self::link::Link;
-use super::{BlockRef, Runtime};
+use super::{
+    BlockRef, Runtime,
+    runtime::{HubConfig, Version, decode},
+};
 use crate::{Error, error::Result};
 
 /// How often a quiet node is asked for its head, which exposes a connection that died silently.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// Blocks whose runtime version is remembered. Most work comes back to the last few.
 const VERSIONS: usize = 32;
+/// The formats of metadata that describe runtime APIs, the best first.
+const METADATA_FORMATS: [u32; 2] = [16, 15];
 
 pub(crate) struct Node {
     url: Url,
     genesis: Hash,
     link: Mutex<Option<Arc<Link>>>,
-    versions: Mutex<VecDeque<(Hash, u32)>>,
+    versions: Mutex<VecDeque<(Hash, Version)>>,
+    /// The last block whose height was looked up.
+    located: Mutex<Option<BlockRef>>,
     large_download: Mutex<()>,
 }
 
@@ -51,6 +57,7 @@ impl Node {
             genesis,
             link,
             versions: Mutex::default(),
+            located: Mutex::default(),
             large_download: Mutex::default(),
         })
     }
@@ -94,7 +101,11 @@ impl Node {
     }
 
     pub(super) async fn finalized(&self) -> Result<BlockRef> {
-        self.locate(self.request("chain_getFinalizedHead", json!([])).await?).await
+        self.locate(self.finalized_hash().await?).await
+    }
+
+    pub(super) async fn finalized_hash(&self) -> Result<Hash> {
+        self.request("chain_getFinalizedHead", json!([])).await
     }
 
     pub(crate) async fn best(&self) -> Result<BlockRef> {
@@ -106,9 +117,24 @@ impl Node {
         Ok(BlockRef { number, hash: hash.ok_or_else(|| no_block(number))? })
     }
 
-    async fn locate(&self, hash: Hash) -> Result<BlockRef> {
+    /// The blocks at these heights, in one request.
+    pub(crate) async fn blocks(&self, numbers: &[u32]) -> Result<Vec<BlockRef>> {
+        let hashes: Vec<Option<Hash>> =
+            self.request("chain_getBlockHash", json!([numbers])).await?;
+        let block = |(index, &number): (usize, &u32)| {
+            let hash = hashes.get(index).copied().flatten();
+            Ok(BlockRef { number, hash: hash.ok_or_else(|| no_block(number))? })
+        };
+        numbers.iter().enumerate().map(block).collect()
+    }
+
+    pub(super) async fn locate(&self, hash: Hash) -> Result<BlockRef> {
+        if let Some(known) = self.located.lock().await.filter(|known| known.hash == hash) {
+            return Ok(known);
+        }
         let header: Option<Header> = self.request("chain_getHeader", json!([hash])).await?;
-        Ok(BlockRef { number: header.ok_or_else(|| no_block(hash))?.number.to(), hash })
+        let block = BlockRef { number: header.ok_or_else(|| no_block(hash))?.number.to(), hash };
+        Ok(*self.located.lock().await.insert(block))
     }
 
     /// Waits until a block above `height` is finalized, and gives the latest finalized height.
@@ -127,29 +153,31 @@ impl Node {
         }
     }
 
-    pub(super) async fn spec_version(&self, block: Hash) -> Result<u32> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Version {
-            spec_version: u32,
-        }
+    pub(super) async fn version(&self, block: Hash) -> Result<Version> {
         if let Some((_, known)) = self.versions.lock().await.iter().find(|(at, _)| *at == block) {
             return Ok(*known);
         }
-        let version: Version = self.request("state_getRuntimeVersion", json!([block])).await?;
+        let version = self.request("state_getRuntimeVersion", json!([block])).await?;
         let mut versions = self.versions.lock().await;
         versions.truncate(VERSIONS - 1);
-        versions.push_front((block, version.spec_version));
-        Ok(version.spec_version)
+        versions.push_front((block, version));
+        Ok(version)
     }
 
     /// Downloads the metadata in the state after `block`.
-    pub(super) async fn load_runtime(&self, block: BlockRef) -> Result<Runtime> {
-        let backend = Arc::new(LegacyBackend::builder().build(self.link().await?.rpc.clone()));
-        let client = OnlineClient::<super::runtime::HubConfig>::from_backend(backend).await;
-        let client = client.map_err(|error| unreachable(&self.url, error))?;
-        let at = client.at_block_hash_and_number(H256(block.hash.0), block.number.into()).await;
-        at.map(Runtime::new).map_err(|error| unreachable(&self.url, error))
+    pub(super) async fn load_runtime(&self, block: Hash) -> Result<Runtime> {
+        let (version, metadata) = tokio::try_join!(self.version(block), self.metadata(block))?;
+        Runtime::new(HubConfig { genesis: self.genesis, version, metadata: metadata.into() })
+    }
+
+    async fn metadata(&self, block: Hash) -> Result<Metadata> {
+        for format in METADATA_FORMATS {
+            let reply = self.runtime_call("Metadata_metadata_at_version", format.encode(), block);
+            if let Some(bytes) = decode::<Option<Vec<u8>>>(&reply.await?)? {
+                return decode(&bytes);
+            }
+        }
+        Err(Error::unsupported("its metadata is in neither version 15 nor version 16"))
     }
 
     pub(super) async fn runtime_call(

@@ -10,7 +10,7 @@ use parity_scale_codec::{Compact, Decode};
 use scale_info::TypeDef;
 use sp_crypto_hashing::{blake2_128, twox_128};
 use subxt::{
-    OnlineClientAtBlock,
+    OfflineClient, OfflineClientAtBlock,
     config::DefaultExtrinsicParamsBuilder,
     error::DispatchError,
     ext::scale_value::{Composite, Value},
@@ -19,7 +19,7 @@ use subxt::{
 };
 use toolbooth_protocol::{Address, Hash};
 
-pub(super) use self::config::{EncodedLocation, HubConfig};
+pub(super) use self::config::{EncodedLocation, HubConfig, Version};
 use self::records::Record;
 use super::{BlockRef, Chain, funding::Funded};
 use crate::{Error, Signer, error::Result};
@@ -34,7 +34,7 @@ const RESTRICT_ORIGINS: &str = "RestrictOrigins";
 pub(super) const TOKEN_LOCATION: [u8; 2] = [1, 0];
 
 #[derive(Clone)]
-pub(crate) struct Runtime(OnlineClientAtBlock<HubConfig>);
+pub(crate) struct Runtime(OfflineClientAtBlock<HubConfig>);
 
 /// What one block's events say about its transactions and contracts.
 #[derive(Default)]
@@ -66,8 +66,9 @@ pub(crate) struct Emitted {
 }
 
 impl Runtime {
-    pub(super) fn new(client: OnlineClientAtBlock<HubConfig>) -> Self {
-        Self(client)
+    pub(super) fn new(config: HubConfig) -> Result<Self> {
+        // The configuration is of one runtime, whatever the block.
+        OfflineClient::new_with_config(config).at_block(0_u32).map(Self).map_err(Error::unsupported)
     }
 
     pub(crate) fn spec_version(&self) -> u32 {

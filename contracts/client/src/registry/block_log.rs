@@ -20,12 +20,6 @@ pub(super) struct BlockLog {
     fees: HashMap<u32, u128>,
 }
 
-/// The events of all pallets in one block, still encoded.
-pub(super) struct Downloaded {
-    block: BlockRef,
-    bytes: Option<Bytes>,
-}
-
 impl BlockLog {
     /// The block with events before this one. It is always a lower one, so every walk ends. A block
     /// without its events ends a walk, and shows later as a gap.
@@ -36,30 +30,23 @@ impl BlockLog {
 
 impl Registry {
     pub(super) async fn block_log(&self, number: u32) -> Result<BlockLog> {
-        self.decode_block(self.download(number).await?, None).await
+        let ((block, bytes), runtime) =
+            tokio::try_join!(self.download(number), self.chain.runtime_of(number))?;
+        self.decode_block(block, bytes, runtime)
     }
 
-    pub(super) async fn download(&self, number: u32) -> Result<Downloaded> {
+    /// The events of all pallets in one block, still encoded.
+    pub(super) async fn download(&self, number: u32) -> Result<(BlockRef, Option<Bytes>)> {
         let block = self.chain.block(number).await?;
-        Ok(Downloaded { block, bytes: self.chain.encoded_events(block).await? })
+        Ok((block, self.chain.encoded_events(block).await?))
     }
 
-    /// For a block that may not be needed. One that is very large is left for [`Self::download`].
-    pub(super) async fn download_ahead(&self, number: u32) -> Option<Downloaded> {
-        let block = self.chain.block(number).await.ok()?;
-        Some(Downloaded { block, bytes: self.chain.encoded_events_if_small(block).await.ok()? })
-    }
-
-    /// Without `runtime`, it looks up the one that wrote the block.
-    pub(super) async fn decode_block(
+    pub(super) fn decode_block(
         &self,
-        Downloaded { block, bytes }: Downloaded,
-        runtime: Option<&Runtime>,
+        block: BlockRef,
+        bytes: Option<Bytes>,
+        runtime: Runtime,
     ) -> Result<BlockLog> {
-        let runtime = match runtime {
-            Some(runtime) => runtime.clone(),
-            None => self.chain.runtime_of(block.number).await?,
-        };
         let events = runtime.events_of(block, bytes)?;
         let entries = self.decode_log(block.number, &events.emitted)?;
         Ok(BlockLog { block, runtime, entries, fees: events.fees })

@@ -8,11 +8,16 @@ mod walk;
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future, stream};
-use tokio::{sync::Semaphore, time::Instant};
+use futures::{
+    FutureExt, Stream, StreamExt, TryStreamExt,
+    future::{self, RemoteHandle},
+    stream,
+};
+use tokio::time::Instant;
 use toolbooth_protocol::{Amount, Hash, Info, SequencedEvent};
 
-use super::Registry;
+use self::walk::Downloads;
+use super::{Registry, View};
 use crate::{BlockRef, Error, error::Result};
 
 /// The events that a window is sized to hold. Each window costs the node a dry run.
@@ -21,8 +26,6 @@ const WINDOW_EVENTS: u64 = 4096;
 const MAX_WINDOW_EVENTS: u64 = 2 * WINDOW_EVENTS;
 /// Windows found at once, and downloaded at once, ahead of the reader.
 const PREFETCH: usize = 8;
-/// Blocks that all of them together download at once.
-const DOWNLOADS: usize = 32;
 /// A node that takes this long to give a block's hash is spared round trips rather than work.
 const DISTANT: Duration = Duration::from_millis(15);
 
@@ -99,18 +102,22 @@ impl Registry {
     pub fn follow(&self, cursor: Cursor) -> impl Stream<Item = Result<Batch>> + Send + use<> {
         let start =
             Cursor { block: cursor.block.max(self.deployed_at.saturating_sub(1)), ..cursor };
-        let plan = (self.clone(), start, u32::MAX);
-        let windows = stream::try_unfold(plan, |(registry, start, span)| async move {
-            let (windows, next, span) = registry.next_windows(start, span).await?;
-            Ok::<_, Error>(Some((stream::iter(windows).map(Ok), (registry, next, span))))
+        let (blocks, events) = (
+            self.opened.block.saturating_sub(start.block),
+            self.opened.sequence.saturating_sub(start.sequence),
+        );
+        let span = if events > MAX_WINDOW_EVENTS { span_for(blocks, events) } else { u32::MAX };
+        let registry = self.clone();
+        let plan = move |start, span| spawn(registry.clone().next_windows(start, span));
+        // The next windows are found while these are read.
+        let windows = stream::try_unfold((plan, None), move |(plan, next)| async move {
+            let (windows, start, span) = next.unwrap_or_else(|| plan(start, span)).await?;
+            let next = Some(plan(start, span));
+            Ok::<_, Error>(Some((stream::iter(windows).map(Ok), (plan, next))))
         });
-        let (registry, downloads) = (self.clone(), Arc::new(Semaphore::new(DOWNLOADS)));
-        let batches = windows.try_flatten().map_ok(move |window| {
-            // A task of its own, so that it goes on while the reader is busy.
-            let (task, batch) = registry.clone().read(window, downloads.clone()).remote_handle();
-            tokio::spawn(task);
-            batch
-        });
+        let (registry, downloads) = (self.clone(), Arc::new(Downloads::default()));
+        let read = move |window| spawn(registry.clone().read(window, downloads.clone()));
+        let batches = windows.try_flatten().map_ok(read);
         batches.try_buffered(PREFETCH).scan(false, |failed, batch| {
             future::ready((!std::mem::replace(failed, batch.is_err())).then_some(batch))
         })
@@ -119,7 +126,7 @@ impl Registry {
     /// Finds one or more windows after `start`, of `span` blocks each if that suits. Gives where
     /// they end, and the span to try there.
     async fn next_windows(
-        &self,
+        self,
         mut start: Cursor,
         mut span: u32,
     ) -> Result<(Vec<Window>, Cursor, u32)> {
@@ -129,20 +136,20 @@ impl Registry {
             let ends = std::iter::successors(Some(start.block), |end| {
                 (*end < finalized).then(|| end.saturating_add(span).min(finalized))
             });
-            let probes = ends.skip(1).take(PREFETCH).map(|number| async move {
-                let asked = Instant::now();
-                let end = self.chain.block(number).await?;
-                Ok::<_, Error>((end, asked.elapsed() >= DISTANT, self.at(end).info().await?))
-            });
-            for probe in future::join_all(probes).await {
-                let (end, is_distant, info) = match probe {
+            let asked = Instant::now();
+            let ends =
+                self.chain.node().blocks(&Vec::from_iter(ends.skip(1).take(PREFETCH))).await?;
+            let is_distant = asked.elapsed() >= DISTANT;
+            let views = Vec::from_iter(ends.iter().map(|end| self.at(*end)));
+            let probes = future::join_all(views.iter().map(View::info)).await;
+            for (end, probe) in ends.into_iter().zip(probes) {
+                let info = match probe {
                     Err(_) if !windows.is_empty() => break,
                     probe => probe?,
                 };
                 let (blocks, sequence) = (end.number - start.block, info.log.sequence);
                 let events = sequence.saturating_sub(start.sequence);
-                let scaled = u64::from(blocks) * WINDOW_EVENTS / events.max(1);
-                span = u32::try_from(scaled).unwrap_or(u32::MAX).max(1);
+                span = span_for(blocks, events);
                 if events > MAX_WINDOW_EVENTS && blocks > 1 {
                     break;
                 }
@@ -153,7 +160,7 @@ impl Registry {
         Ok((windows, start, span))
     }
 
-    async fn read(self, window: Window, downloads: Arc<Semaphore>) -> Result<Batch> {
+    async fn read(self, window: Window, downloads: Arc<Downloads>) -> Result<Batch> {
         let events = match window.info.log.block > window.start.block {
             true => walk::events(&self, &window, &downloads).await?,
             false => Vec::new(),
@@ -168,4 +175,18 @@ impl Registry {
             None => Ok(Batch { events, through: end, now: info.now, finalized }),
         }
     }
+}
+
+/// The blocks in a window, where so many `blocks` have so many `events`.
+fn span_for(blocks: u32, events: u64) -> u32 {
+    let scaled = u64::from(blocks) * WINDOW_EVENTS / events.max(1);
+    u32::try_from(scaled).unwrap_or(u32::MAX).max(1)
+}
+
+/// Runs `work` as a task of its own, so that it goes on while the reader is busy. Dropping the
+/// handle cancels it.
+fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> RemoteHandle<T> {
+    let (task, output) = work.remote_handle();
+    tokio::spawn(task);
+    output
 }

@@ -152,7 +152,7 @@ impl View {
     }
 
     pub(super) async fn settings(&self) -> Result<Settings> {
-        self.read_or_default("settings").await
+        self.read("settings", ()).await
     }
 
     /// For a message that came with chequebooks, and whose default is right before them.

@@ -54,10 +54,12 @@ impl Link {
                     RpcClient::new(Client::builder().build_with_tokio(sender, receiver))
                 }
             };
-            let genesis = rpc.request("chain_getBlockHash", positional(json!([0]))).await?;
             let (subscribe, unsubscribe) =
                 ("chain_subscribeFinalizedHeads", "chain_unsubscribeFinalizedHeads");
-            let headers = rpc.subscribe::<Header>(subscribe, RpcParams::new(), unsubscribe).await?;
+            let (genesis, headers) = tokio::try_join!(
+                rpc.request("chain_getBlockHash", positional(json!([0]))),
+                rpc.subscribe::<Header>(subscribe, RpcParams::new(), unsubscribe),
+            )?;
             Ok::<_, rpcs::Error>((rpc, genesis, headers))
         };
         let opened = within_rate_limit(CONNECT_TIMEOUT, handshake).await;
