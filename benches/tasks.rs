@@ -13,9 +13,10 @@ use crate::{
     synthetic,
 };
 
-const SETS: [(&str, &str); 2] = [
-    ("tasks", include_str!("queries/tasks.jsonl")),
-    ("steps", include_str!("queries/steps.jsonl")),
+/// Each with its targets for servers and for functions, in percent.
+const SETS: [(&str, &str, [f64; 2]); 2] = [
+    ("tasks", include_str!("queries/tasks.jsonl"), [82.0, 60.0]),
+    ("steps", include_str!("queries/steps.jsonl"), [86.0, 75.0]),
 ];
 
 #[derive(Deserialize)]
@@ -48,28 +49,23 @@ pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
     tokio::try_join!(text.ready(), blended.ready())?;
     blended.status_when(|status| status["pending_vectors"] == 0).await?;
 
-    for (set, lines) in SETS {
-        let mut held_out = Vec::new();
+    for (set, lines, targets) in SETS {
+        let mut held_out = Tally::default();
         for (ranking, indexer) in [("text", &text), ("blended", &blended)] {
-            let [tuned, other] = halves(indexer, lines).await?;
-            let figures = format!(
-                "server in the top five: tuned {:.1}%, held out {:.1}% of {}; with its function {:.1}%",
-                tuned.percent(1),
-                other.percent(1),
-                other.0[0],
-                other.percent(2)
-            );
-            report::figure(&format!("{set}, {ranking}"), figures);
-            held_out.push(other.percent(1));
+            let both = halves(indexer, lines).await?;
+            for (half, tally) in ["tuned", "held out"].into_iter().zip(both) {
+                let (needs, servers, functions) = (tally.0[0], tally.percent(1), tally.percent(2));
+                let figures = format!(
+                    "of {needs} needs, {servers:.1}% met, {functions:.1}% with the function"
+                );
+                report::figure(&format!("{set}, {ranking}, {half}"), figures);
+            }
+            held_out = both[1];
         }
-        let (text, blended) = (held_out[0], held_out[1]);
-        report::verdict(&format!("{set}: blended"), blended, "%", Target::AtLeast(80.0));
-        report::verdict(
-            &format!("{set}: blended against text"),
-            blended,
-            "%",
-            Target::AtLeast(text),
-        );
+        for (part, (what, target)) in (1..).zip(["servers", "functions"].into_iter().zip(targets)) {
+            let label = format!("{set}: {what}");
+            report::verdict(&label, held_out.percent(part), "%", Target::AtLeast(target));
+        }
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ const SERVED: f32 = 0.12;
 pub(crate) fn choose(aspects: &[Vec<f32>], allowed: impl Fn(usize) -> bool) -> Vec<usize> {
     let (mut chosen, mut served) = (Vec::new(), vec![0.0; aspects.len()]);
     while chosen.len() < limits::MATCHED_FUNCTIONS {
-        let mut best = None;
+        let mut best: Option<(f32, usize, usize)> = None;
         for (aspect, scores) in aspects.iter().enumerate() {
             for (function, score) in scores.iter().enumerate().filter(|(_, score)| **score > 0.0) {
                 let score = score - served[aspect];

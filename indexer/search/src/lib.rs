@@ -7,6 +7,7 @@ mod error;
 mod facets;
 mod filter;
 mod folder;
+mod functions;
 mod index;
 mod leaders;
 pub mod limits;

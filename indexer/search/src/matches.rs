@@ -9,6 +9,7 @@ use crate::{
     error::text_error,
     facets::Tally,
     filter::Conditions,
+    functions,
     leaders::{Found, Leaders},
     limits,
     order::{Basis, Collector, Cursor, First, Span},
@@ -152,19 +153,15 @@ impl<'a> Matches<'a> {
         let mut functions = Vec::new();
         if let Some(TextMatches { snapshot, plan, meaning }) = &self.text {
             let details = snapshot.details(position).map_err(text_error)?;
-            let mut scores = details.function_scores(plan);
-            if let Some(meaning) = meaning {
-                meaning.blend_functions(position, &mut scores);
-            }
-            let priced =
-                details.functions.into_iter().map(|(name, own)| (name, row.price_within(own)));
-            let fits = |price| self.query.filter.max_price.is_none_or(|most| price <= most);
-            let matching =
-                priced.zip(scores).filter(|((_, price), score)| *score > 0.0 && fits(*price));
-            let mut matching = Vec::from_iter(matching);
-            matching.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-            matching.truncate(limits::MATCHED_FUNCTIONS);
-            functions.extend(matching.into_iter().map(|(function, _)| function));
+            let scores = details.function_scores(plan);
+            let aspects = match meaning {
+                Some(meaning) => meaning.blend_functions(position, &scores),
+                None => vec![scores],
+            };
+            let price = |index: usize| row.price_within(details.functions[index].1);
+            let fits = |index| self.query.filter.max_price.is_none_or(|most| price(index) <= most);
+            let named = |index: usize| (details.functions[index].0.clone(), price(index));
+            functions.extend(functions::choose(&aspects, fits).into_iter().map(named));
         }
         Ok(Some(Hit { position, score, functions, lowest_price: row.lowest_price() }))
     }

@@ -3,6 +3,10 @@
 //! A task seldom names the tool that saves its result. It says `~/plans/budget.xlsx`, whose own words
 //! would lead to tools for planning.
 
+use crate::words::{self, Kind};
+
+/// A query with more words than this, apart from grammar, is a sentence.
+const KEYWORDS: usize = 2;
 /// What paths and URLs that end in one of these extensions stand for.
 const FILE_TYPES: [(&[&str], &str); 7] = [
     (&["xlsx", "xls"], "Excel spreadsheet file"),
@@ -46,6 +50,27 @@ impl<'a> Request<'a> {
             steps.extend(Some(step).filter(|step| !steps.contains(step)));
         }
         Self { text, prose, literals, steps }
+    }
+
+    pub(crate) fn is_sentence(&self) -> bool {
+        let mut count = 0;
+        words::each(&self.prose, |word, kind| {
+            count +=
+                usize::from(matches!(kind, Kind::Whole | Kind::Pair) && !words::is_stop_word(word));
+        });
+        count > KEYWORDS
+    }
+
+    /// The same steps, as one function would take them: a file is either read or written.
+    pub(crate) fn actions(&self) -> Vec<String> {
+        let actions = |step: &&str| match *step {
+            step if step == URL.1 || step == DIRECTORY.1 => vec![step.into()],
+            step => {
+                let file = if step == FILE.1 { FILE.0 } else { step };
+                vec![format!("read {file}"), format!("write {file}")]
+            }
+        };
+        self.steps.iter().flat_map(actions).collect()
     }
 }
 

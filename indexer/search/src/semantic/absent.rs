@@ -74,5 +74,7 @@ impl Semantic {
         match *self {}
     }
 
-    pub(crate) fn blend_functions(&self, _: u32, _: &mut [f32]) {}
+    pub(crate) fn blend_functions(&self, _: u32, _: &[f32]) -> Vec<Vec<f32>> {
+        match *self {}
+    }
 }

@@ -27,6 +27,8 @@ const TEXT_WEIGHT: f32 = 0.03;
 const FUNCTION_TEXT_WEIGHT: f32 = 0.06;
 /// The similarity at which a tool matches with no word in common.
 const MATCHING: f32 = 0.2;
+/// The same for a sentence, whose names and numbers take it further from every tool.
+const MATCHING_SENTENCE: f32 = 0.1;
 /// What a step that a path or a URL implies counts for, against the query itself.
 const IMPLIED: f32 = 0.6;
 /// Steps in one point of blended score. They let like tools tie, and earnings decide.
@@ -36,7 +38,11 @@ const TRIES: [usize; 2] = [256, 4_096];
 
 /// A query's vectors, and the tools' to compare them with.
 pub(crate) struct Meaning<'a> {
+    /// What tools are compared with.
     parts: Vec<Part>,
+    /// What a tool's functions are.
+    aspects: Vec<Part>,
+    matching: f32,
     vectors: &'a RwLock<Vectors>,
 }
 
@@ -46,11 +52,18 @@ impl<'a> Meaning<'a> {
         model: &Model,
         vectors: &'a RwLock<Vectors>,
     ) -> Result<Self, SearchError> {
-        let mut parts = vec![Part::new(model.query(&request.prose)?, 1.0)];
+        let (whole, stretches) = model.query(&request.prose)?;
+        let mut parts = vec![Part::new(whole.clone(), 1.0)];
         for step in &request.steps {
             parts.push(Part::new(model.fixed_query(step)?, IMPLIED));
         }
-        Ok(Self { parts, vectors })
+        let stated = [whole].into_iter().chain(stretches);
+        let mut aspects = Vec::from_iter(stated.map(|vector| Part::new(vector, 1.0)));
+        for action in request.actions() {
+            aspects.push(Part::new(model.fixed_query(&action)?, IMPLIED));
+        }
+        let matching = if request.is_sentence() { MATCHING_SENTENCE } else { MATCHING };
+        Ok(Self { parts, aspects, matching, vectors })
     }
 
     /// A `new` collector that has met the matches with their blended scores: enough for a page of
@@ -65,39 +78,43 @@ impl<'a> Meaning<'a> {
     ) -> Result<C, SearchError> {
         let vectors = self.vectors.read();
         let similarity = &Similarity::new(&self.parts, &vectors);
-        let mut neighbours = Neighbours::new(similarity, conditions, MATCHING);
+        let mut neighbours = Neighbours::new(similarity, conditions, self.matching);
         let mut counts = wanted.into_iter().flat_map(|page| TRIES.map(|more| page + more));
         loop {
             let nearest = &neighbours.nearest(counts.next())?;
             let total_weight = plan.total_weight().max(f32::EPSILON);
-            let mut blend = Blend { blended: new(), similarity, nearest, conditions, total_weight };
+            let (blended, matching) = (new(), self.matching);
+            let mut blend =
+                Blend { blended, similarity, nearest, conditions, total_weight, matching };
             let scores = snapshot.scores(plan, conditions.table, &nearest.tools);
             for (position, text) in nearest.tools.iter().zip(scores.map_err(text_error)?) {
                 blend.add(*position, text);
             }
             snapshot.collect(plan, conditions.table, &mut blend).map_err(text_error)?;
-            let wordless = self::blend(0.0, nearest.ceiling);
+            let wordless = self::blend(0.0, nearest.ceiling, matching);
             if wordless == 0.0 || wordless < blend.blended.threshold() {
                 return Ok(blend.blended);
             }
         }
     }
 
-    /// Turns the text scores of a tool's functions into blended ones.
-    pub(crate) fn blend_functions(&self, position: u32, scores: &mut [f32]) {
+    /// The blended scores of a tool's functions for each aspect, from their `text` scores.
+    pub(crate) fn blend_functions(&self, position: u32, text: &[f32]) -> Vec<Vec<f32>> {
         let vectors = self.vectors.read();
-        let similarity = Similarity::new(&self.parts, &vectors);
-        let ids = vectors.of_tool(position).iter().skip(1);
-        let similarities = Vec::from_iter(ids.map(|id| similarity.of_vector(*id)));
-        // A function with no vector is not held to be further off than any other.
-        let closest = similarities.iter().copied().fold(0.0, f32::max);
-        for (function, score) in scores.iter_mut().enumerate() {
-            let presumed = if *score > 0.0 { closest } else { 0.0 };
-            *score = blend(
-                FUNCTION_TEXT_WEIGHT * *score,
-                similarities.get(function).copied().unwrap_or(presumed),
-            );
-        }
+        let ids = vectors.of_tool(position).get(1..).unwrap_or_default();
+        let scores = |aspect: &Part| {
+            let similarities =
+                Vec::from_iter(ids.iter().map(|id| aspect.similarity(vectors.get(*id))));
+            // A function with no vector is not held to be further off than any other.
+            let closest = similarities.iter().copied().fold(0.0, f32::max);
+            let score = |(function, text): (usize, &f32)| {
+                let presumed = if *text > 0.0 { closest } else { 0.0 };
+                let similarity = similarities.get(function).copied().unwrap_or(presumed);
+                blend(FUNCTION_TEXT_WEIGHT * text, similarity.max(0.0), self.matching)
+            };
+            text.iter().enumerate().map(score).collect()
+        };
+        self.aspects.iter().map(scores).collect()
     }
 }
 
@@ -108,14 +125,15 @@ struct Blend<'a, C> {
     nearest: &'a Nearest,
     conditions: &'a Conditions<'a>,
     total_weight: f32,
+    matching: f32,
 }
 
 impl<C: Collector> Blend<'_, C> {
     fn add(&mut self, position: u32, text: f32) {
         // Until a tool has vectors, the share of the words that it matches stands in.
         let share = || (text / self.total_weight).min(1.0);
-        let score =
-            blend(TEXT_WEIGHT * text, self.similarity.of_tool(position).unwrap_or_else(share));
+        let similarity = self.similarity.of_tool(position).unwrap_or_else(share);
+        let score = blend(TEXT_WEIGHT * text, similarity, self.matching);
         if score > 0.0 {
             self.blended.collect(position, score);
         }
@@ -147,8 +165,8 @@ impl<C: Collector> Collector for Blend<'_, C> {
 }
 
 /// `text` has been weighted.
-fn blend(text: f32, similarity: f32) -> f32 {
-    if text == 0.0 && similarity < MATCHING {
+fn blend(text: f32, similarity: f32, matching: f32) -> f32 {
+    if text == 0.0 && similarity < matching {
         return 0.0;
     }
     ((similarity + text) * STEPS).ceil() / STEPS

@@ -25,6 +25,8 @@ pub(super) const WEIGHTS: [&str; 2] = ["onnx/model_quantized.onnx", "onnx/model.
 
 /// How much of a text the model reads, which bounds the time it takes.
 const TOKENS: usize = 128;
+/// A query of more than twice this many tokens also gets a vector for each stretch of about as many.
+const STRETCH_TOKENS: usize = 8;
 /// A name's part in a passage's vector, against its description's.
 const NAME_WEIGHT: f32 = 0.5;
 /// What every passage says, and so tells none from another. This share of its vector is taken off
@@ -40,7 +42,7 @@ pub struct Model {
     encoder: Encoder,
     tokenizer: Tokenizer,
     generic: Vec<f32>,
-    fixed_queries: Mutex<HashMap<&'static str, Vec<i8>>>,
+    fixed_queries: Mutex<HashMap<String, Vec<i8>>>,
     fingerprint: String,
     weights: PathBuf,
 }
@@ -102,15 +104,22 @@ impl Model {
         self.generic.len()
     }
 
-    pub(super) fn query(&self, text: &str) -> Result<Vec<i8>, SearchError> {
-        Ok(quantize(self.embed(start(text))?))
+    /// The query's vector, and its stretches', which all come from one run of the model.
+    pub(super) fn query(&self, text: &str) -> Result<(Vec<i8>, Vec<Vec<i8>>), SearchError> {
+        let tokens = self.tokens(start(text))?;
+        // The first and the last only mark the ends.
+        let words = tokens.get(1..tokens.len() - 1).filter(|it| it.len() > 2 * STRETCH_TOKENS);
+        let stretches = words.into_iter().flat_map(|words| {
+            words.chunks(words.len().div_ceil(words.len().div_ceil(STRETCH_TOKENS)))
+        });
+        Ok((quantize(mean(&tokens)), stretches.map(mean).map(quantize).collect()))
     }
 
-    /// The same for a text of our own, which is embedded once.
-    pub(super) fn fixed_query(&self, text: &'static str) -> Result<Vec<i8>, SearchError> {
+    /// The vector of one of a few texts of our own, which is embedded once.
+    pub(super) fn fixed_query(&self, text: &str) -> Result<Vec<i8>, SearchError> {
         let mut known = self.fixed_queries.lock();
-        let vector = known.get(text).cloned().map_or_else(|| self.query(text), Ok)?;
-        Ok(known.entry(text).or_insert(vector).clone())
+        let vector = known.get(text).cloned().map_or_else(|| self.embed(text).map(quantize), Ok)?;
+        Ok(known.entry(text.into()).or_insert(vector).clone())
     }
 
     /// Embeds the two parts apart: in one text, a long description would drown the name.
@@ -130,19 +139,29 @@ impl Model {
         vector
     }
 
-    /// The mean of the tokens' vectors, at length one. Texts go through singly, so that a vector
-    /// never depends on its neighbours in a batch.
+    /// The mean of the tokens' vectors, at length one.
     pub fn embed(&self, text: &str) -> Result<Vec<f32>, SearchError> {
-        let run = || -> Fallible<Vec<f32>> {
+        Ok(mean(&self.tokens(text)?))
+    }
+
+    /// A vector for each token, of which there is at least one. Texts go through singly, so that a
+    /// vector never depends on its neighbours in a batch.
+    fn tokens(&self, text: &str) -> Result<Vec<Vec<f32>>, SearchError> {
+        let run = || -> Fallible<Vec<Vec<f32>>> {
             let tokens = self.tokenizer.encode_fast(text, true)?;
             let states = self.encoder.run(tokens.get_ids())?;
             let dimensions = states.len().checked_div(tokens.len()).filter(|it| *it > 0);
-            let mut sum = vec![0.0; dimensions.ok_or("it gives no vector for a token")?];
-            states.chunks_exact(sum.len()).for_each(|state| add(&mut sum, state, 1.0));
-            Ok(sum)
+            let dimensions = dimensions.ok_or("it gives no vector for a token")?;
+            Ok(states.chunks_exact(dimensions).map(Vec::from).collect())
         };
-        run().map(unit).map_err(|cause| SearchError::Model { model: self.name.clone(), cause })
+        run().map_err(|cause| SearchError::Model { model: self.name.clone(), cause })
     }
+}
+
+fn mean(vectors: &[Vec<f32>]) -> Vec<f32> {
+    let mut sum = vec![0.0; vectors[0].len()];
+    vectors.iter().for_each(|vector| add(&mut sum, vector, 1.0));
+    unit(sum)
 }
 
 pub(super) fn no_weights() -> String {

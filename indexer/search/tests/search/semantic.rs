@@ -143,6 +143,26 @@ mod with_a_model {
         );
     }
 
+    #[test]
+    fn each_step_of_a_task_gets_a_function() {
+        let functions = [
+            ("list_flights", "Lists the flights between two airports"),
+            ("cheapest_flight", "Finds the cheapest flight between two cities"),
+            ("flight_prices", "Gives the prices of flights to a city"),
+            ("book_flight", "Books a flight"),
+            ("send_email", "Mails a message"),
+        ];
+        let cache = tempfile::tempdir().unwrap();
+        let index = Index::open(Folder::claim(cache.path()), Some(MODEL)).unwrap();
+        fill(&index, &[with_functions(tool("agency", "Arranges journeys"), &functions)]);
+        wait_for_vectors(&index);
+        let task = "Look for cheap flights from Oslo to Rome, and compare the airlines' fares. \
+            Then write an e-mail to my sister.";
+        let named =
+            Vec::from_iter(hits(&index, task).remove(0).functions.into_iter().map(|it| it.0));
+        assert!(named[0].contains("flight") && named.contains(&"send_email".into()), "{named:?}");
+    }
+
     /// More tools than are compared one by one. Their vectors are mixtures of a few real ones.
     #[test]
     fn the_graph_finds_what_comparing_every_vector_does() {
