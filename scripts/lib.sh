@@ -45,6 +45,14 @@ release_cargo() (
   OPENSSL_NO_VENDOR=0 CXXSTDLIB_STATIC=1 cargo "$@"
 )
 
+# Fails if the program needs a symbol of a newer glibc than that.
+check_glibc() {
+  local newest
+  newest=$({ echo "GLIBC_$RELEASE_GLIBC" && { objdump --dynamic-syms "$1" 2>/dev/null || true; }; } |
+    sed -En 's/.*GLIBC_([0-9.]+).*/\1/p' | sort --version-sort | tail -n 1)
+  [[ $newest == "$RELEASE_GLIBC" ]] || die "$1 needs glibc $newest, and a release must run on $RELEASE_GLIBC"
+}
+
 # Installs the checkout's last commit from a git URL, as a user would. Arguments go to `cargo install`.
 install_commit() {
   [[ -z $(git status --porcelain) ]] || die "a release is made of a commit: commit your changes first"

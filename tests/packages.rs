@@ -103,6 +103,7 @@ async fn the_wheel_buys_through_its_client_both_recipes_and_uvx() {
     };
     let with_pip = if buyer.is_release { "" } else { "--without-pip" };
     buyer.run(&format!("python3 -m venv {with_pip} venv; {dependencies}")).await;
+    buyer.run("ls $PACKAGES/*-manylinux_2_28_*.whl").await;
     buyer.run(r#"cp "$CHECKOUT"/packages/python/{recipes,tests}/*.py ."#).await;
 
     buyer.run("venv/bin/toolbooth policy set --per-day 50").await;
@@ -136,6 +137,8 @@ async fn the_npm_package_buys_through_its_client_its_recipe_and_npx() {
     let project = r#"mkdir app; cd app; echo '{"type":"module"}' > package.json"#;
     buyer.run(&format!("{project}; {install}; cp -R {source}/{{recipes,tests}} .")).await;
 
+    let libc = buyer.run("cd app/node_modules/toolbooth; npm pkg get libc[0]").await;
+    assert_eq!(libc.trim(), r#""glibc""#);
     buyer.run("cd app; npx toolbooth policy set --per-day 50").await;
     buyer.buys("cd app; node --import tsx tests/client.ts").await;
     buyer.run("cd app; npx toolbooth policy set --autonomy full").await;
