@@ -127,7 +127,7 @@ impl Catalogue {
         let Some(approval) = settings.tools.get(&id) else { return Ok(None) };
         match self.loaded(id).filter(|served| served.approval == *approval) {
             Some(served) => Ok(Some(served)),
-            None => self.reload(id).await,
+            None => Box::pin(self.reload(id)).await,
         }
     }
 

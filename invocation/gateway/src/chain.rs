@@ -133,11 +133,13 @@ impl ChainView {
         let _asking = self.asking.lock().await;
         match (known(), id) {
             (Some(seen), _) => Ok(Some(seen)),
-            (None, (DepositId::Channel(channel), _)) => self.read_channel(channel).await,
+            (None, (DepositId::Channel(channel), _)) => Box::pin(self.read_channel(channel)).await,
             (None, (DepositId::Chequebook(chequebook), tool)) => {
                 let _reading = self.reading.lock().await;
                 let view = self.registry.at(self.chequebooks.lock().at);
-                if let (Some(found), total) = read::chequebook(&view, chequebook, tool).await? {
+                if let (Some(found), total) =
+                    Box::pin(read::chequebook(&view, chequebook, tool)).await?
+                {
                     self.chequebooks.lock().insert(found, tool, total);
                 }
                 Ok(self.known(id))

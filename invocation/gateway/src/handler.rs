@@ -284,7 +284,8 @@ impl CallHandler {
 
     /// Admits, reserves, forwards and charges. An error means that nothing was charged.
     ///
-    /// Steps are boxed, so that a job does not keep their room while it waits.
+    /// Steps are boxed, so that a job does not keep their room while it waits. So is each rare
+    /// branch within them, since a future is copied whole whenever it moves.
     async fn attempt(
         &self,
         call: &mut Call,

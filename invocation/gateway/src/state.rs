@@ -61,7 +61,7 @@ impl GatewayState {
         let known = self.operator.condition.lock().funds;
         let Funds { costs, .. } = match known {
             Some(funds) => funds,
-            None => self.read_funds().await?,
+            None => Box::pin(self.read_funds()).await?,
         };
         Ok(Credit { config: &self.config, costs, now: self.chain.now() })
     }

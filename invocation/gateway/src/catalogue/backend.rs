@@ -95,7 +95,8 @@ impl Backend {
         if let Some(functions) = cell.get() {
             return Ok(functions.clone());
         }
-        let listed = within(self.patience, cell.get_or_try_init(|| self.list())).await.cloned();
+        let listed = within(self.patience, cell.get_or_try_init(|| self.list()));
+        let listed = Box::pin(listed).await.cloned();
         listed.inspect_err(|problem| *self.failure.lock() = Some(problem.clone()))
     }
 
@@ -146,7 +147,7 @@ impl Backend {
         };
         let call = Box::pin(self.upstream.send(origin, function, input, relay, tracker));
         let call = call.or_else(|error| async move {
-            self.learn_from(function, &error).await;
+            Box::pin(self.learn_from(function, &error)).await;
             Err(error)
         });
         let output = within(tracker.map_or(MAX_CALL_TIME, |_| Duration::MAX), call).await?;

@@ -35,8 +35,9 @@ impl Reserver {
         let id = PaymentId::of(proof).ok_or_else(|| invalid("no payment has that number"))?;
         let (reservation, settlement) = match proof {
             Proof::Direct { block, sequence, secret } => {
-                let payment = self.payment(tool, *block, *sequence, secret.memo()).await?;
-                self.reserve_direct(id, payment).await
+                let payment =
+                    Box::pin(self.payment(tool, *block, *sequence, secret.memo())).await?;
+                Box::pin(self.reserve_direct(id, payment)).await
             }
             Proof::Channel { voucher, .. } => {
                 self.reserve_signed(tool, price, id, Signed::Voucher(*voucher)).await
@@ -213,7 +214,7 @@ impl Reserver {
             return Err(deposit.closed());
         }
         if !covers(&seen) {
-            return Err(self.beyond_deposit(id, ceiling).await?);
+            return Err(Box::pin(self.beyond_deposit(id, ceiling)).await?);
         }
 
         if operator.condition.lock().failing.contains(&deposit) {
@@ -238,7 +239,7 @@ impl Reserver {
         let reservation = ledger.reserve(payment, seen, (signed, price), now, allow).await?;
         // A handover that began meanwhile may have counted the calls under way without this one.
         if ledger.is_shared() {
-            self.state.refresh_settings().await?;
+            Box::pin(self.state.refresh_settings()).await?;
         }
         check_takes()?;
         Ok((reservation, Settlement::charged(registry.chain().genesis(), seen.payer, price, None)))

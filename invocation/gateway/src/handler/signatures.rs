@@ -1,5 +1,7 @@
 //! Checks the signatures of calls that arrive together as one batch, which halves the cost of each.
 
+use std::collections::HashMap;
+
 use parking_lot::Mutex;
 use schnorrkel::{PublicKey, signing_context, verify_batch};
 use tokio::{sync::oneshot, task::yield_now};
@@ -9,10 +11,13 @@ use toolbooth_protocol::{SessionKey, Signature};
 const CONTEXT: &[u8] = b"substrate";
 /// One false signature makes its whole batch be checked singly, and the thread is busy meanwhile.
 const BATCH: usize = 32;
+/// Keys that are kept decompressed, which takes a fifth as long as a check.
+const KEYS: usize = 4_096;
 
 #[derive(Default)]
 pub(super) struct Verifier {
     waiting: Mutex<Vec<Check>>,
+    keys: Mutex<HashMap<[u8; 32], PublicKey>>,
 }
 
 struct Check {
@@ -30,8 +35,8 @@ impl Verifier {
         message: Vec<u8>,
         signature: Signature,
     ) -> bool {
-        let (Ok(key), Ok(signature)) =
-            (PublicKey::from_bytes(&key.0), schnorrkel::Signature::from_bytes(&signature.0))
+        let (Some(key), Ok(signature)) =
+            (self.key(key), schnorrkel::Signature::from_bytes(&signature.0))
         else {
             return false;
         };
@@ -51,6 +56,18 @@ impl Verifier {
             decide(batch);
         }
         decided.await.unwrap_or(false)
+    }
+
+    fn key(&self, SessionKey(bytes): SessionKey) -> Option<PublicKey> {
+        if let Some(known) = self.keys.lock().get(&bytes) {
+            return Some(*known);
+        }
+        let (key, mut keys) = (PublicKey::from_bytes(&bytes).ok()?, self.keys.lock());
+        if keys.len() >= KEYS {
+            keys.clear();
+        }
+        keys.insert(bytes, key);
+        Some(key)
     }
 }
 

@@ -41,7 +41,7 @@ impl Ledger {
     pub(crate) async fn recall(&self, payment: PaymentId) -> Result<Option<Spent>> {
         self.until_released(payment).await?;
         match self.spent.may_have(&payment.memo.0) {
-            true => self.for_reading().await.spent(payment).await,
+            true => self.spent(payment).await,
             false => Ok(None),
         }
     }
@@ -55,9 +55,13 @@ impl Ledger {
         self.ask(Request::CatchUp).await?;
         let recall = async {
             self.until_released(payment).await?;
-            self.for_reading().await.spent(payment).await
+            self.spent(payment).await
         };
         recall.await.map_err(unreadable)
+    }
+
+    async fn spent(&self, payment: PaymentId) -> Result<Option<Spent>> {
+        Box::pin(async { self.for_reading().await.spent(payment).await }).await
     }
 
     /// Whether any process has the payment set aside, as far as this one has heard.
@@ -69,7 +73,7 @@ impl Ledger {
     async fn until_released(&self, payment: PaymentId) -> Result<bool> {
         let mut since = None;
         while self.is_reserved(payment) {
-            let is_job = self.job_of(payment).await?.is_some_and(|job| job.is_running);
+            let is_job = Box::pin(self.job_of(payment)).await?.is_some_and(|job| job.is_running);
             if is_job || since.get_or_insert_with(Instant::now).elapsed() > MAX_CALL_TIME {
                 return Ok(false);
             }
@@ -130,7 +134,7 @@ impl Ledger {
                 }
                 _ => {}
             }
-            if self.for_reading().await.spent(payment).await.map_err(unreadable)?.is_some() {
+            if self.spent(payment).await.map_err(unreadable)?.is_some() {
                 return Err(Problem::new(Code::PaymentSpent, "this payment has just been spent"));
             }
             if self.is_held(&hold) {

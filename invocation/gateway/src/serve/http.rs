@@ -78,7 +78,8 @@ pub(super) async fn call(
     let reply = match started {
         Started::Ended(reply) => reply,
         Started::Job(id) => {
-            match handler.jobs.wait_for(tool, id, if is_async { wait } else { UNTIL_END }).await {
+            let wait = if is_async { wait } else { UNTIL_END };
+            match Box::pin(handler.jobs.wait_for(tool, id, wait)).await {
                 Ok(JobView { ended: Some((_, reply)), .. }) => reply,
                 Ok(JobView { job, .. }) => return accepted(&job),
                 Err(problem) => problem.into(),

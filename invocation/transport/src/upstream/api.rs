@@ -121,11 +121,11 @@ impl Api {
         origin.set_headers(request.headers_mut());
         let accept = request.headers().get(ACCEPT).cloned();
         let mut has_body = request.method() != Method::HEAD;
-        let spare = request.try_clone();
+        let spare = request.try_clone().map(Box::new);
         let mut response = endpoint.exchange(*request, &route.without_keys).await?;
         if let Some((path, mut request)) = with_other_slash(&response).zip(spare) {
             request.url_mut().set_path(&path);
-            response = endpoint.exchange(request, &route.without_keys).await?;
+            response = Box::pin(endpoint.exchange(*request, &route.without_keys)).await?;
         }
 
         // 303 says that the request has been carried out, and where to get its result.
@@ -136,7 +136,8 @@ impl Api {
             };
             let mut request = endpoint.request(Method::GET, url).build()?;
             request.headers_mut().extend(accept.clone().map(|accept| (ACCEPT, accept)));
-            (response, has_body) = (endpoint.exchange(request, &route.without_keys).await?, true);
+            let exchange = Box::pin(endpoint.exchange(request, &route.without_keys));
+            (response, has_body) = (exchange.await?, true);
         }
         if see_other(&response).is_none_or(|url| self.is_own(&url)) {
             response = endpoint.successful(response).await?;

@@ -109,7 +109,7 @@ impl Endpoint {
         }
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
         let retry_after = retry_after.map(|wait| self.scrubber.quote(wait));
-        let body = self.body_within(response, FAILURE_BYTES).await.unwrap_or_default();
+        let body = Box::pin(self.body_within(response, FAILURE_BYTES)).await.unwrap_or_default();
         let detail = match self.scrubber.quote(&String::from_utf8_lossy(&body)) {
             detail if detail.is_empty() => status.canonical_reason().unwrap_or("no reason").into(),
             detail => detail,

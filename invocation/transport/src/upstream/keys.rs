@@ -82,7 +82,7 @@ impl Keys {
                 }
                 Key::Cookie(name, value) => set_cookie(request, name, value.expose_secret())?,
                 Key::Token(source) => {
-                    let (token, is_new) = source.token().await?;
+                    let (token, is_new) = Box::pin(source.token()).await?;
                     request.headers_mut().insert(AUTHORIZATION, token.clone());
                     old_tokens.extend((!is_new).then_some((&**source, token)));
                 }
