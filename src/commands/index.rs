@@ -50,6 +50,10 @@ pub(crate) struct Index {
 
 impl Index {
     pub(crate) async fn run(self, session: &Session) -> Result<()> {
+        // Building the search index scatters its memory, and huge pages then hold a sixth more.
+        #[cfg(target_os = "linux")]
+        rustix::thread::disable_transparent_huge_pages(true).ok();
+
         let stop = stop_requested()?;
         let cache = session.settings.data_dir.join("cache");
         let mut config = Config::new(self.database.url(session)?, self.listen, cache);

@@ -15,7 +15,7 @@ use std::{
     sync::Arc,
 };
 
-use memmap2::Mmap;
+use memmap2::MmapOptions;
 use parking_lot::Mutex;
 use tantivy::{
     Directory, HasLen,
@@ -31,6 +31,8 @@ use crate::folder::{Checkpoint, Folder};
 /// The files that tantivy rewrites. They live in memory, and in the checkpoint.
 const CATALOGUES: [&str; 2] = ["meta.json", ".managed.json"];
 const BUFFER_BYTES: usize = 1 << 16;
+/// A longer read of stored details is a merge's, which takes a whole file at once.
+const COPIED_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub(super) struct Files {
@@ -85,9 +87,7 @@ impl Files {
             Sink::Disk(file) if name.ends_with(".store") => {
                 Arc::new(Unmapped { length: file.metadata()?.len() as usize, file })
             }
-            // SAFETY: the file is finished, and nothing of ours opens it for writing again.
-            #[allow(unsafe_code)]
-            Sink::Disk(file) => Arc::new(OwnedBytes::new(unsafe { Mmap::map(&file)? })),
+            Sink::Disk(file) => Arc::new(map(&file, 0..file.metadata()?.len() as usize)?),
         };
         self.open.lock().insert(name.into(), OpenFile { handle, is_on_disk });
         Ok(())
@@ -184,6 +184,14 @@ impl TerminatingWrite for Writer {
     }
 }
 
+fn map(finished: &File, range: Range<usize>) -> io::Result<OwnedBytes> {
+    let mut options = MmapOptions::new();
+    options.offset(range.start as u64).len(range.len());
+    // SAFETY: the file is finished, and nothing of ours opens it for writing again.
+    #[allow(unsafe_code)]
+    unsafe { options.map(finished) }.map(OwnedBytes::new)
+}
+
 /// Stored details are most of the index, and are read a tool at a time. Mapped, they would all
 /// come to count as the process's memory.
 #[derive(Debug)]
@@ -200,6 +208,10 @@ impl HasLen for Unmapped {
 
 impl FileHandle for Unmapped {
     fn read_bytes(&self, range: Range<usize>) -> io::Result<OwnedBytes> {
+        // The allocator would hold on to a copy of each of a merge's files.
+        if range.len() > COPIED_BYTES {
+            return map(&self.file, range);
+        }
         let mut bytes = vec![0; range.len()];
         self.file.read_exact_at(&mut bytes, range.start as u64)?;
         Ok(OwnedBytes::new(bytes))
