@@ -1,4 +1,4 @@
-//! Search by text and meaning among a million tools, against embedding the query and exact search.
+//! Search by text and meaning among a million tools, against text alone and exact search.
 
 use std::{collections::HashMap, fs, path::Path, time::Instant};
 
@@ -19,7 +19,8 @@ const TOOLS: usize = 1_000_000;
 const CHECKED: usize = 200;
 const TOP: usize = 10;
 
-pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
+/// `text_p99` is known if the row `search` came first.
+pub(crate) async fn run(settings: &Settings, corpus: &Corpus, text_p99: Option<f64>) -> Result<()> {
     report::heading(&format!("Blended search among {TOOLS} tools: {QUERIES} queries"));
     let database = synthetic::registry(settings, corpus, TOOLS).await?;
     let name = &settings.embedding_model;
@@ -47,8 +48,10 @@ pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
     report::figure("only embedding the query", embedding.spread());
     report::figure("the search", blended.spread());
     report::figure("", format!("{:.0} MB", indexer.server.peak_megabytes()?));
-    let ratio = blended.percentile(99) / embedding.percentile(99);
-    report::verdict("p99 against embedding", ratio, "x", Target::AtMost(1.5));
+    if let Some(text_p99) = text_p99 {
+        let ratio = blended.percentile(99) / text_p99;
+        report::verdict("p99 against text alone", ratio, "x", Target::AtMost(2.5));
+    }
 
     indexer.server.stop().await?;
     let recall = tokio::task::block_in_place(|| recall(&folder.join("cache"), name, corpus))?;

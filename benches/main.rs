@@ -137,13 +137,14 @@ async fn main() -> Result<()> {
     let corpus = || {
         corpus.as_ref().context("the indexer's rows need DATA: see docs/reference/performance.md")
     };
+    let mut text_p99 = None;
     for row in if settings.rows.is_empty() { everything } else { &settings.rows } {
         match row {
             Row::Backfill => backfill::full(&settings, corpus()?).await?,
             Row::Sparse => backfill::sparse(&settings, corpus()?).await?,
             Row::Latency => latency::run(&settings, corpus()?).await?,
-            Row::Search => search::run(&settings, corpus()?).await?,
-            Row::Blended => blended::run(&settings, corpus()?).await?,
+            Row::Search => text_p99 = Some(search::run(&settings, corpus()?).await?),
+            Row::Blended => blended::run(&settings, corpus()?, text_p99).await?,
             Row::Embedding => block_in_place(|| embedding::run(&settings, corpus()?))?,
             Row::Tasks => tasks::run(&settings, corpus()?).await?,
             Row::Relevance => relevance::run(&settings, corpus()?).await?,

@@ -21,7 +21,8 @@ struct Measured {
     restart: f64,
 }
 
-pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
+/// Gives the p99 among a million tools.
+pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<f64> {
     report::heading(&format!("Text search with filters: {QUERIES} queries, one at a time"));
     let small = measure(settings, corpus, 10_000).await?;
     let medium = measure(settings, corpus, 100_000).await?;
@@ -37,7 +38,7 @@ pub(crate) async fn run(settings: &Settings, corpus: &Corpus) -> Result<()> {
     at_most("1,000,000 tools: p99 against 100,000", p99(&large) / p99(&medium), "x", 3.0);
     at_most("1,000,000 tools: peak resident memory", large.megabytes, " MB", 1_000.0);
     at_most("1,000,000 tools: a restart against a build", large.restart, "x", 0.05);
-    Ok(())
+    Ok(p99(&large))
 }
 
 async fn measure(settings: &Settings, corpus: &Corpus, tools: usize) -> Result<Measured> {

@@ -61,7 +61,7 @@ pub(crate) async fn rate(settings: &Settings) -> Result<()> {
     }
     for ((label, _), time) in kinds.iter().zip(&timings).skip(1) {
         let share = rate(time) / rate(&timings[0]);
-        report::verdict(&format!("{label}, against free"), share, "x", Target::AtLeast(0.5));
+        report::verdict(&format!("{label}, against free"), share, "x", Target::AtLeast(0.55));
     }
     Ok(())
 }
@@ -117,13 +117,15 @@ pub(crate) async fn earlier(settings: &Settings) -> Result<()> {
     };
     let earlier = Buyers::start(&Settings { program, ..settings.clone() }, &[]).await?;
     let mut sides = [("earlier", earlier), ("now", Buyers::start(settings, &[]).await?)];
-    for (label, payment) in [("by voucher", Payment::Voucher), ("free", Payment::None)] {
+    for (label, payment, target) in
+        [("by voucher", Payment::Voucher, 1.3), ("free", Payment::None, 1.0)]
+    {
         let [earlier, now] = compare(&mut sides, payment, LOG_ROUNDS).await?;
         report::verdict(
             &format!("{label}, now against earlier"),
             now / earlier,
             "x",
-            Target::AtLeast(1.0),
+            Target::AtLeast(target),
         );
     }
     Ok(())
