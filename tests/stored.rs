@@ -19,8 +19,8 @@ use toolbooth_transport::{Code, Problem, x402};
 
 use crate::support::{Cli, World, eventually, get, postgres::Postgres, tokens};
 
-const RELEASES: [Release; 3] = [Release(1), Release(2), Release(3)];
-const WITH_GATEWAY: [Release; 2] = [Release(2), Release(3)];
+const RELEASES: [Release; 4] = [Release(1), Release(2), Release(3), Release(4)];
+const WITH_GATEWAY: [Release; 3] = [Release(2), Release(3), Release(4)];
 
 #[derive(Clone, Copy)]
 struct Release(u32);
@@ -45,15 +45,27 @@ impl Release {
         json_lines(&entries(&self.path(folder)).find(|path| path.is_file()).unwrap())
     }
 
+    /// What the changes in its wallet's journal have at `pointer`, in order.
+    fn journaled(self, pointer: &str) -> Vec<Value> {
+        let lines = json_lines(&self.path("wallet/journal.jsonl"));
+        let changes = lines.iter().filter_map(Value::as_array).flatten();
+        changes.filter_map(|change| change.pointer(pointer).cloned()).collect()
+    }
+
+    /// How the direct payment that has bought nothing was opened, and how it was paid.
+    fn unspent(self) -> (Value, Value) {
+        if self.0 < 4 {
+            let mut lines = self.payment("payments");
+            return (lines[0]["opened"].take(), lines[2]["paid"].take());
+        }
+        (self.journaled("/payment_created").remove(0), self.journaled("/payment/1/paid").remove(0))
+    }
+
     /// The direct payment that was signed and never finished.
     fn unfinished(self) -> Pending {
         let signed = match self.0 {
             ..3 => self.payment("payments/pending")[1]["signed"].take(),
-            _ => {
-                let mut entries = json_lines(&self.path("wallet/journal.jsonl")).into_iter();
-                let signed = entries.find_map(|it| it.pointer("/0/payment/1/signed").cloned());
-                signed.unwrap()
-            }
+            _ => self.journaled("/payment/1/signed").pop().unwrap(),
         };
         serde_json::from_value(signed).unwrap()
     }
@@ -65,7 +77,7 @@ impl Release {
 
     /// The chain, contract, tool and payer of its direct payment.
     fn purpose(self) -> Value {
-        self.payment("payments")[0]["opened"]["purpose"].take()
+        self.unspent().0["purpose"].take()
     }
 
     fn deployment(self) -> (Hash, Address) {
@@ -170,7 +182,7 @@ async fn an_index_is_migrated_and_serves_what_it_held() {
         assert_eq!((&tool["revision"], &tool["invocation_count"]), (&json!(2), &json!(4)));
 
         let payment = read(&format!("{weather}/payments")).await["items"][0].take();
-        let made = release.payment("payments")[2]["paid"].take();
+        let (_, made) = release.unspent();
         assert_eq!(payment["transaction"], made["receipt"]["transaction"]);
         assert_eq!(payment["creator_share"], json!(tokens("0.2375")));
         assert_eq!(read("tools?q=时钟&status=any").await["items"][0]["inactive_reason"], "paused");
@@ -179,6 +191,9 @@ async fn an_index_is_migrated_and_serves_what_it_held() {
         }
         if release.cheques() > 0 {
             assert_eq!(read("chequebooks/1").await["bond"], json!(tokens("0.4")));
+        }
+        if release.0 > 3 {
+            assert_eq!(tool["rating"]["stars"].as_f64(), Some(4.0));
         }
     }
 }
@@ -197,10 +212,9 @@ async fn a_key_signs_and_its_payments_are_presented_or_finished() {
         world.cli.json(&["update", "change.json"]).await;
         let call = ["call", &weather, "--args", r#"{"city": "Oslo"}"#, "--signer", "default"];
         world.cli.fails(&call, "Forbidden").await;
-        let lines = release.payment("payments");
-        let (secret, made) = (&lines[0]["opened"]["secret"], &lines[2]["paid"]);
+        let (opened, made) = release.unspent();
         let (block, sequence) = (&made["receipt"]["block"], &made["sequence"]);
-        let expected = json!({ "block": block, "sequence": sequence, "secret": secret });
+        let expected = json!({ "block": block, "sequence": sequence, "secret": opened["secret"] });
         assert_eq!(presented.try_recv().unwrap()["payload"], expected);
 
         let transaction = release.unfinished().transaction();
@@ -277,7 +291,8 @@ async fn a_wallet_keeps_its_policy_receipts_channel_and_toolset() {
 #[tokio::test]
 async fn a_gateway_keeps_its_ledger_keys_and_sealed_secret() {
     let postgres = Postgres::start();
-    for (release, is_moved) in [(Release(2), false), (Release(3), false), (Release(3), true)] {
+    let in_place = WITH_GATEWAY.map(|release| (release, false));
+    for (release, is_moved) in in_place.into_iter().chain([(Release(3), true)]) {
         let mut world = release.restore().await;
         reopen(&world, release).await;
         if is_moved {
