@@ -93,7 +93,7 @@ async fn tell(stack: &Stack, folder: &TempDir, out: Output) -> Result<Value> {
     let before = cast.balances().await?;
     let paid = cast.agent.pay(tools[0].tool_id, None).await?;
     story["output"] = call(&cast, &tools[0], TEXT).await?;
-    out.say(format!("   {TEXT:?} gives {}\n", story["output"]["structuredContent"]));
+    out.say(format!("   {TEXT:?} gives\n   {}\n", story["output"]["structuredContent"]));
     story["balances"] = cast.changes_since(before, out).await?;
     story["payment"] = pay::to_json(&paid);
     let (price, fee) = (paid.payment.amount.tokens(), paid.receipt.fee.tokens());

@@ -172,9 +172,15 @@ async fn forking<T>(
 ) -> T {
     let (node, done) = (&world.node, Cell::new(false));
     let seal = async {
+        let mut idle_looks = 0_u32;
         while !done.get() {
             if node.pooled().await == 0 {
                 tokio::time::sleep(Duration::from_millis(10)).await;
+                idle_looks += 1;
+                // A pool that loses a transaction in a fork refuses it until the next block.
+                if idle_looks.is_multiple_of(200) {
+                    node.seal(true, None).await;
+                }
             } else if random.random_ratio(1, 5) {
                 let parent = world.chain.finalized().await.unwrap().hash;
                 node.seal(false, None).await;

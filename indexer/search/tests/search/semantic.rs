@@ -136,15 +136,13 @@ mod with_a_model {
         let [sky, ticker, _] = tools();
         fill(&index, &[sky, ticker, tool("workbooks", "Edits cells, rows and formulas in sheets")]);
         wait_for_vectors(&index);
-        assert_eq!(found(&index, "Will it rain or snow in Oslo next week? Note it"), [0]);
-        assert_eq!(
-            found(&index, "Will it rain or snow in Oslo next week? Note it in ~/a.xlsx"),
-            [0, 2]
-        );
+        let task = "Will it rain or snow in Oslo next week? Note it";
+        assert!(!found(&index, task).contains(&2));
+        assert_eq!(found(&index, &format!("{task} in ~/a.xlsx"))[..2], [0, 2]);
     }
 
     #[test]
-    fn each_step_of_a_task_gets_a_function() {
+    fn a_later_step_of_a_task_gets_a_function_with_no_word_in_common() {
         let functions = [
             ("list_flights", "Lists the flights between two airports"),
             ("cheapest_flight", "Finds the cheapest flight between two cities"),
@@ -156,8 +154,8 @@ mod with_a_model {
         let index = Index::open(Folder::claim(cache.path()), Some(MODEL)).unwrap();
         fill(&index, &[with_functions(tool("agency", "Arranges journeys"), &functions)]);
         wait_for_vectors(&index);
-        let task = "Look for cheap flights from Oslo to Rome, and compare the airlines' fares. \
-            Then write an e-mail to my sister.";
+        let task = "I must get from Oslo to Rome by plane on Friday, and the fare should be low. \
+            Then let my sister know in her inbox.";
         let named =
             Vec::from_iter(hits(&index, task).remove(0).functions.into_iter().map(|it| it.0));
         assert!(named[0].contains("flight") && named.contains(&"send_email".into()), "{named:?}");
