@@ -133,7 +133,7 @@ async fn any_sequence_of_operations_holds_every_invariant() {
 }
 
 #[tokio::test]
-async fn so_does_any_sequence_whose_blocks_are_replaced_and_final_late() {
+async fn so_does_any_sequence_while_blocks_are_replaced_and_final_late() {
     // Each step waits for finality, so this chain is faster than the usual lagging one.
     let options = ["--block-time", "150ms", "--finality-lag", "0.5", "--reorg-every", "8"];
     simulate(World::with(&options).await).await;
