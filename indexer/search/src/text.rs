@@ -107,7 +107,7 @@ impl Text {
         merges.set_min_layer_size(64);
         merges.set_level_log_size(2.0);
         // A merge has a whole segment in memory at once, so there is one at a time, of bounded size.
-        merges.set_max_docs_before_merge(32_000);
+        merges.set_max_docs_before_merge(20_000);
         merges.set_del_docs_ratio_before_merge(0.25);
         let options = IndexWriterOptions::builder().memory_budget_per_thread(WRITER_BYTES);
         let writer = index.writer_with_options(options.num_merge_threads(1).build())?;

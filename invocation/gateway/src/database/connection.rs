@@ -274,6 +274,10 @@ async fn connection_to(location: &Location) -> sqlx::Result<Connection> {
                 .journal_mode(SqliteJournalMode::Wal)
                 .synchronous(SqliteSynchronous::Full)
                 .pragma("temp_store", "memory")
+                // Every charge waits for a checkpoint, and each touches a random page of an index.
+                // Fewer and larger checkpoints write each page once. The units are pages and KiB.
+                .pragma("wal_autocheckpoint", "8192")
+                .pragma("cache_size", "-8192")
                 .busy_timeout(Duration::from_secs(30))
                 .disable_statement_logging();
             options.connect().await.map(Connection::Sqlite)
