@@ -119,6 +119,8 @@ pub(super) fn stars(rating: &Value) -> Option<String> {
     Some(format!("{stars} of 5, by {raters} who paid {volume}"))
 }
 
+/// For the demo.
+#[cfg(feature = "devnet")]
 pub(super) fn print(items: &[Value], out: Output) {
     print_table(items, false, out);
 }
