@@ -137,8 +137,9 @@ mod with_a_model {
         fill(&index, &[sky, ticker, tool("workbooks", "Edits cells, rows and formulas in sheets")]);
         wait_for_vectors(&index);
         let task = "Will it rain or snow in Oslo next week? Note it";
-        assert!(!found(&index, task).contains(&2));
-        assert_eq!(found(&index, &format!("{task} in ~/a.xlsx"))[..2], [0, 2]);
+        // A sentence also matches tools that are only faintly similar, here the ticker.
+        assert_eq!(found(&index, task), [0, 1]);
+        assert_eq!(found(&index, &format!("{task} in ~/a.xlsx")), [0, 2, 1]);
     }
 
     #[test]
